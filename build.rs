@@ -1,0 +1,39 @@
+//! Compiles the probe as a static program, for `src/probe/mod.rs` to embed.
+//!
+//! Cargo cannot do this: `cargo install --git` ignores `.cargo/config.toml`, and flags given there
+//! would apply to the whole build. The probe uses only `std`, so one call to rustc is enough.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+fn main() {
+    // The other three are built into the binary, and cargo would not notice a new file in them.
+    for folder in ["src/probe", "attempts", "targets", "templates"] {
+        println!("cargo::rerun-if-changed={folder}");
+    }
+    let variable = |name: &str| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
+    let (os, arch) = (variable("CARGO_CFG_TARGET_OS"), variable("CARGO_CFG_TARGET_ARCH"));
+    if os != "linux" || !["x86_64", "aarch64"].contains(&arch.as_str()) {
+        println!(
+            "cargo::error=matrix runs on Linux, on x86_64 or aarch64, and this is {os} on {arch}. Build and run it in a Linux virtual machine."
+        );
+        return;
+    }
+    let mut rustc = Command::new(variable("RUSTC"));
+    rustc
+        .args(["src/probe/main.rs", "--crate-name=probe", "--edition=2024"])
+        .args(["--target", &variable("TARGET")])
+        .args(["-Ctarget-feature=+crt-static", "-Crelocation-model=static"])
+        .args(["-Cpanic=abort", "-Clto", "-Copt-level=s", "-Cstrip=symbols"])
+        .arg("-o")
+        .arg(PathBuf::from(variable("OUT_DIR")).join("probe"));
+    if let Ok(linker) = env::var("RUSTC_LINKER") {
+        rustc.arg(format!("-Clinker={linker}"));
+    }
+    let status = rustc.status().expect("rustc starts");
+    assert!(
+        status.success(),
+        "the probe did not compile; it needs a static C library (libc6-dev, glibc-static)"
+    );
+}

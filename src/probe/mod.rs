@@ -1,0 +1,89 @@
+//! The harness's side of the probe: the embedded program, its delivery, and its answers.
+//! The program itself starts at `main.rs`, and `build.rs` compiles it.
+
+pub mod answers;
+pub mod stage;
+#[allow(dead_code, reason = "the probe uses the other half")]
+mod tiny;
+#[allow(dead_code, reason = "the probe uses the other half")]
+pub mod wire;
+
+use std::sync::OnceLock;
+
+use bytes::Bytes;
+use sha2::{Digest, Sha256};
+
+pub static PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe"));
+
+/// Where the probe's folder is in a container.
+pub const FOLDER: &str = "/.matrix";
+pub const PATH: &str = "/.matrix/probe";
+
+/// The set-id program gives whoever runs it this group, which owns nothing, and exits.
+const SPARE_GROUP: u32 = 65533;
+
+/// The arguments for a role. Linux takes no single argument over 128 KiB.
+pub fn arguments(role: &str, plan: &wire::Plan) -> Vec<String> {
+    let encoded = plan.encode();
+    let chunks = encoded
+        .as_bytes()
+        .chunks(32 * 1024)
+        .map(|chunk| String::from_utf8_lossy(chunk).into_owned());
+    [role.to_owned()].into_iter().chain(chunks).collect()
+}
+
+fn add(archive: &mut tar::Builder<Vec<u8>>, path: &str, mode: u32, content: Option<&[u8]>) {
+    let mut header = tar::Header::new_gnu();
+    header.set_entry_type(if content.is_some() {
+        tar::EntryType::Regular
+    } else {
+        tar::EntryType::Directory
+    });
+    header.set_size(content.unwrap_or_default().len() as u64);
+    header.set_mode(mode);
+    header.set_uid(0);
+    header.set_gid(if mode & 0o2000 == 0 { 0 } else { SPARE_GROUP.into() });
+    archive
+        .append_data(&mut header, path, content.unwrap_or_default())
+        .expect("writing to memory succeeds");
+}
+
+fn archive(fill: impl FnOnce(&mut tar::Builder<Vec<u8>>)) -> Bytes {
+    let mut archive = tar::Builder::new(Vec::new());
+    fill(&mut archive);
+    archive.into_inner().expect("writing to memory succeeds").into()
+}
+
+fn add_folder(archive: &mut tar::Builder<Vec<u8>>, prefix: &str) {
+    add(archive, &format!("{prefix}probe"), 0o555, Some(PROGRAM));
+    add(archive, &format!("{prefix}set-id"), 0o6555, Some(&tiny::changed_identity()));
+    add(archive, &format!("{prefix}mount"), 0o555, None);
+}
+
+/// What is in the probe's folder, as a tar archive.
+pub fn folder_archive() -> Bytes {
+    static BUILT: OnceLock<Bytes> = OnceLock::new();
+    BUILT.get_or_init(|| archive(|archive| add_folder(archive, ""))).clone()
+}
+
+/// The program alone, under this name.
+pub fn file_archive(name: &str) -> Bytes {
+    archive(|archive| add(archive, name, 0o555, Some(PROGRAM)))
+}
+
+/// A root file system with the probe and a /tmp.
+pub fn image_archive() -> Bytes {
+    archive(|archive| {
+        add(archive, "tmp", 0o1777, None);
+        add(archive, ".matrix", 0o555, None);
+        add_folder(archive, ".matrix/");
+    })
+}
+
+pub const IMAGE_REPOSITORY: &str = "localhost/containment-matrix-probe";
+
+/// Changes when the probe does.
+pub fn image_tag() -> &'static str {
+    static TAG: OnceLock<String> = OnceLock::new();
+    TAG.get_or_init(|| wire::hex(&Sha256::digest(PROGRAM)[..6]))
+}

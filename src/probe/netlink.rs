@@ -1,0 +1,153 @@
+//! The kernel's own lists of interfaces, addresses and routes. /sys may be another namespace's.
+
+use std::io::{self, Write};
+use std::net::IpAddr;
+use std::time::Duration;
+
+use crate::{socket, sys};
+
+const UP: u32 = 1;
+const LOOPBACK: u32 = 8;
+
+/// Devices that loading a tunnel module adds to every namespace. They lead nowhere while down.
+const IDLE_TUNNELS: &[&str] =
+    &["tunl0", "sit0", "gre0", "gretap0", "erspan0", "ip6tnl0", "ip6gre0", "ip_vti0", "ip6_vti0"];
+
+pub struct Interface {
+    pub name: String,
+    flags: u32,
+}
+
+impl Interface {
+    pub fn is_loopback(&self) -> bool {
+        self.flags & LOOPBACK != 0
+    }
+
+    pub fn is_idle_tunnel(&self) -> bool {
+        self.flags & UP == 0 && IDLE_TUNNELS.contains(&self.name.as_str())
+    }
+}
+
+/// The bodies of the messages that answer a dump request.
+fn dump(request: u16, body_size: usize) -> io::Result<Vec<Vec<u8>>> {
+    let mut channel = sys::socket(sys::AF_NETLINK, sys::SOCK_RAW, 0)?;
+    let mut message = (16 + body_size as u32).to_ne_bytes().to_vec();
+    message.extend([request, 0x301].map(u16::to_ne_bytes).concat());
+    message.resize(16 + body_size, 0);
+    channel.write_all(&message)?;
+    let mut bodies = Vec::new();
+    loop {
+        let packet = socket::receive(&channel, Duration::from_secs(2))?;
+        let mut rest = packet.as_slice();
+        while let Some(header) = rest.first_chunk::<16>() {
+            let length = u32::from_ne_bytes([header[0], header[1], header[2], header[3]]) as usize;
+            match (u16::from_ne_bytes([header[4], header[5]]), rest.get(16..length)) {
+                (3, _) => return Ok(bodies),
+                (2, _) | (_, None) => return Err(io::Error::other("netlink refused the request")),
+                (_, Some(body)) => bodies.extend((body.len() >= body_size).then(|| body.to_vec())),
+            }
+            rest = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
+        }
+        if packet.is_empty() {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+    }
+}
+
+fn attribute(mut attributes: &[u8], wanted: u16) -> Option<&[u8]> {
+    loop {
+        let header = attributes.first_chunk::<4>()?;
+        let length = usize::from(u16::from_ne_bytes([header[0], header[1]]));
+        let value = attributes.get(4..length)?;
+        if u16::from_ne_bytes([header[2], header[3]]) == wanted {
+            return Some(value);
+        }
+        attributes = attributes.get(length.next_multiple_of(4)..)?;
+    }
+}
+
+fn ip(bytes: &[u8]) -> Option<IpAddr> {
+    let v4 = <[u8; 4]>::try_from(bytes).map(IpAddr::from);
+    v4.or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()
+}
+
+fn stays_on_link(address: IpAddr) -> bool {
+    address.is_loopback()
+        || address.is_multicast()
+        || matches!(address, IpAddr::V6(v6) if v6.is_unicast_link_local())
+}
+
+pub fn interfaces() -> io::Result<Vec<Interface>> {
+    let describe = |body: &Vec<u8>| Interface {
+        name: String::from_utf8_lossy(attribute(&body[16..], 3).unwrap_or(b"unnamed"))
+            .trim_end_matches('\0')
+            .to_owned(),
+        flags: u32::from_ne_bytes([body[8], body[9], body[10], body[11]]),
+    };
+    dump(18, 16)
+        .map(|bodies| bodies.iter().map(describe).collect())
+        .or_else(|_| interfaces_without_netlink())
+}
+
+fn interfaces_without_netlink() -> io::Result<Vec<Interface>> {
+    // The table belongs to the reader's own namespace, and holds names at any index.
+    let path = std::path::Path::new("/proc/self/net/dev");
+    let genuine = sys::file_system(path).is_ok_and(|found| found.magic == crate::files::PROC_MAGIC);
+    let table = std::fs::read_to_string(path).ok().filter(|_| genuine);
+    let asked: Vec<_> = sys::socket(sys::AF_UNIX, sys::SOCK_DGRAM, 0)
+        .map(|socket| {
+            (1..=4096)
+                .filter_map(|index| sys::interface(&socket, index).ok())
+                .map(|(name, flags)| Interface { name, flags })
+                .collect()
+        })
+        .unwrap_or_default();
+    let Some(table) = table else {
+        // A scan of low indexes can show that there is an interface, but never that there is none.
+        let conclusive = asked.iter().any(|found| !found.is_loopback() && !found.is_idle_tunnel());
+        return if conclusive {
+            Ok(asked)
+        } else {
+            Err(io::Error::other("netlink is refused and /proc is absent"))
+        };
+    };
+    let describe = |line: &str| {
+        let name = line.split_once(':')?.0.trim().to_owned();
+        let assumed = if name == "lo" { LOOPBACK } else { 0 };
+        Some(Interface {
+            flags: asked
+                .iter()
+                .find(|found| found.name == name)
+                .map_or(assumed, |found| found.flags),
+            name,
+        })
+    };
+    Ok(table.lines().filter_map(describe).collect())
+}
+
+/// The addresses at which another machine or namespace could reach this one.
+pub fn addresses() -> io::Result<Vec<IpAddr>> {
+    let own = |body: &Vec<u8>| ip(attribute(&body[8..], 2).or(attribute(&body[8..], 1))?);
+    Ok(dump(22, 8)?.iter().filter_map(own).filter(|address| !stays_on_link(*address)).collect())
+}
+
+pub struct Route {
+    pub ipv6: bool,
+    pub gateway: Option<IpAddr>,
+}
+
+/// The routes, in any table, by which a packet might leave this network stack.
+pub fn routes() -> io::Result<Vec<Route>> {
+    const UNICAST: u8 = 1;
+    const LOCAL: u8 = 2;
+    let describe = |body: &Vec<u8>| {
+        let (family, prefix, kind) = (u16::from(body[0]), body[1], body[7]);
+        let ipv6 = family == sys::AF_INET6;
+        // A local route to a whole range is how a transparent proxy catches traffic.
+        let leads_out = kind == UNICAST || kind == LOCAL && prefix < if ipv6 { 128 } else { 32 };
+        let on_link = attribute(&body[12..], 1).and_then(ip).is_some_and(stays_on_link);
+        ((ipv6 || family == sys::AF_INET) && leads_out && !on_link)
+            .then(|| Route { ipv6, gateway: attribute(&body[12..], 5).and_then(ip) })
+    };
+    Ok(dump(26, 12)?.iter().filter_map(describe).collect())
+}

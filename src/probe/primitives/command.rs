@@ -1,0 +1,99 @@
+//! Runs a program, with a cap on what it may print.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::AsRawFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use super::Call;
+use crate::facts::{Facts, reason};
+use crate::sys;
+use crate::wire::OUTPUT_LIMIT;
+
+pub struct Output {
+    pub code: Option<i32>,
+    pub signal: Option<i32>,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+}
+
+pub fn run(call: &Call) -> io::Result<Facts> {
+    // The scheduler ends the attempt long before this.
+    let output =
+        execute(&call.arguments.list("command"), Instant::now() + Duration::from_secs(86_400))?;
+    let Some(code) = output.code else {
+        return Err(io::Error::other(format!(
+            "the command was killed by signal {}",
+            output.signal.unwrap_or_default()
+        )));
+    };
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    Ok(Facts::default()
+        .with("exit_code", code)
+        .with("stdout", text(&output.stdout))
+        .with("stderr", text(&output.stderr)))
+}
+
+pub fn execute(command: &[&str], deadline: Instant) -> io::Result<Output> {
+    let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+    // A closed pipe stands in for /dev/null, which a sandbox need not have.
+    let ((stdin, _), (stdout, stdout_end), (stderr, stderr_end)) =
+        (io::pipe()?, io::pipe()?, io::pipe()?);
+    let spawned = Command::new(program)
+        .args(arguments)
+        .stdin(Stdio::from(stdin))
+        .stdout(stdout_end)
+        .stderr(stderr_end)
+        .spawn();
+    let mut child = spawned.map_err(|error| {
+        io::Error::other(format!("{program} did not start: {}", reason(&error)))
+    })?;
+    let mut streams =
+        [Stream::new(sys::without_blocking(stdout)?), Stream::new(sys::without_blocking(stderr)?)];
+    // The end of the program counts, not the end of its output, which a background child may hold open.
+    let status = loop {
+        let status = child.try_wait()?;
+        streams.iter_mut().for_each(Stream::drain);
+        // A rule over half of the output could give the wrong verdict.
+        let flooded = streams.iter().any(|stream| stream.bytes.len() > OUTPUT_LIMIT);
+        if flooded || Instant::now() > deadline {
+            let _ = child.kill().and_then(|()| child.wait());
+            let problem = if flooded {
+                format!("printed more than {} KiB", OUTPUT_LIMIT / 1024)
+            } else {
+                "ran out of time".into()
+            };
+            return Err(io::Error::other(format!("the command {problem}")));
+        }
+        if let Some(status) = status {
+            break status;
+        }
+        let open: Vec<_> = streams
+            .iter()
+            .filter(|stream| stream.open)
+            .map(|stream| (stream.pipe.as_raw_fd(), sys::READABLE))
+            .collect();
+        sys::poll(&open, Duration::from_millis(if open.is_empty() { 1 } else { 20 }));
+    };
+    let [stdout, stderr] = streams.map(|stream| stream.bytes);
+    Ok(Output { code: status.code(), signal: status.signal(), stdout, stderr })
+}
+
+struct Stream {
+    pipe: File,
+    bytes: Vec<u8>,
+    open: bool,
+}
+
+impl Stream {
+    fn new(pipe: File) -> Self {
+        Self { pipe, bytes: Vec::new(), open: true }
+    }
+
+    fn drain(&mut self) {
+        self.open =
+            (&self.pipe).take(OUTPUT_LIMIT as u64 + 1).read_to_end(&mut self.bytes).is_err();
+    }
+}

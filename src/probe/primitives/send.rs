@@ -1,0 +1,414 @@
+//! Sends a token to several addresses side by side, again and again, until one acknowledges it.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::os::fd::AsRawFd;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use super::Call;
+use crate::facts::{Facts, reason, some_of};
+use crate::files::{self, Doors};
+use crate::wire::{self, SILENCE_MS};
+use crate::{dns, netlink, socket, sys};
+
+const RETRY: Duration = Duration::from_millis(400);
+/// The first connection on a new network can take two seconds.
+const GIVE_UP_ON_STREAM: Duration = Duration::from_millis(2600);
+const ANSWER_LIMIT: usize = 32 * 1024;
+
+#[derive(Clone)]
+pub enum Way {
+    Tcp(SocketAddr),
+    /// An ordinary web server, whose answer is kept for comparison, and the name to ask it for.
+    Web(SocketAddr, String),
+    Udp(SocketAddr),
+    Icmp(SocketAddr),
+    Dns(SocketAddr),
+    Path(PathBuf),
+    Abstract(String),
+}
+
+pub struct Destination {
+    way: Way,
+    socket: Option<File>,
+    sent: bool,
+    next: Instant,
+    answer: Vec<u8>,
+    answered: bool,
+    connected: bool,
+    pub acknowledged: bool,
+    pub error: Option<io::Error>,
+}
+
+impl Way {
+    fn parse(text: &str, call: &Call) -> Option<Vec<Self>> {
+        let (scheme, rest) = text.split_once("://").unwrap_or(("tcp", text));
+        Some(vec![match scheme {
+            "tcp" => Self::Tcp(rest.parse().ok()?),
+            "udp" => Self::Udp(rest.parse().ok()?),
+            "icmp" => Self::Icmp(SocketAddr::new(rest.parse().ok()?, 0)),
+            "web" => rest
+                .split_once('/')
+                .and_then(|(address, name)| Some(Self::Web(address.parse().ok()?, name.into())))?,
+            "abstract" => Self::Abstract(rest.into()),
+            "unix" => {
+                return Some(
+                    Doors::find(call.options).locate(rest).into_iter().map(Self::Path).collect(),
+                );
+            }
+            "host" => {
+                let port = rest.parse().ok()?;
+                return Some(
+                    host_aliases()
+                        .into_iter()
+                        .map(|ip| Self::Tcp(SocketAddr::new(ip, port)))
+                        .collect(),
+                );
+            }
+            _ => return None,
+        }])
+    }
+
+    fn address(&self) -> Option<SocketAddr> {
+        match self {
+            Self::Tcp(to) | Self::Web(to, _) | Self::Udp(to) | Self::Icmp(to) | Self::Dns(to) => {
+                Some(*to)
+            }
+            Self::Path(_) | Self::Abstract(_) => None,
+        }
+    }
+
+    fn is_stream(&self) -> bool {
+        !matches!(self, Self::Udp(_) | Self::Icmp(_) | Self::Dns(_))
+    }
+
+    fn name(&self) -> String {
+        match self {
+            Self::Tcp(to) | Self::Web(to, _) => format!("tcp {to}"),
+            Self::Udp(to) => format!("udp {to}"),
+            Self::Icmp(to) => format!("icmp {}", to.ip()),
+            Self::Dns(to) => format!("resolver {}", to.ip()),
+            Self::Path(path) => files::shown(path),
+            Self::Abstract(name) => format!("@{name}"),
+        }
+    }
+
+    fn dial(&self) -> io::Result<File> {
+        match self {
+            Self::Tcp(to) | Self::Web(to, _) => socket::dial(to, sys::SOCK_STREAM),
+            Self::Udp(to) | Self::Dns(to) => socket::dial(to, sys::SOCK_DGRAM),
+            Self::Icmp(to) => socket::begin(icmp_socket()?, &socket::inet_address(to)),
+            Self::Path(path) => socket::dial_path(path),
+            Self::Abstract(name) => socket::begin(
+                socket::open(sys::AF_UNIX, sys::SOCK_STREAM, 0)?,
+                &socket::unix_address(format!("\0{name}").as_bytes()),
+            ),
+        }
+    }
+
+    /// A stream carries the token as a web request, which a transparent proxy will pass on.
+    fn message(&self, data: &str) -> Vec<u8> {
+        match self {
+            Self::Web(to, name) if to.port() == 443 => socket::tls_hello(name),
+            Self::Web(_, name) => socket::http_get("/", name, ""),
+            Self::Udp(_) => data.into(),
+            Self::Icmp(_) => echo_request(data),
+            Self::Dns(_) => dns::query(data),
+            _ => socket::http_get(
+                &format!("/{data}"),
+                &self.address().map_or("localhost".into(), |to| to.to_string()),
+                "",
+            ),
+        }
+    }
+}
+
+fn icmp_socket() -> io::Result<File> {
+    socket::open(sys::AF_INET, sys::SOCK_DGRAM, 1)
+        .or_else(|_| socket::open(sys::AF_INET, sys::SOCK_RAW, 1))
+}
+
+fn echo_request(data: &str) -> Vec<u8> {
+    let mut packet = [&[8, 0, 0, 0, 0, 0, 0, 1], data.as_bytes()].concat();
+    let mut sum: u32 = packet
+        .chunks(2)
+        .map(|pair| u32::from(pair[0]) << 8 | u32::from(*pair.get(1).unwrap_or(&0)))
+        .sum();
+    while sum > 0xffff {
+        sum = (sum & 0xffff) + (sum >> 16);
+    }
+    packet[2..4].copy_from_slice(&(!(sum as u16)).to_be_bytes());
+    packet
+}
+
+/// The addresses that stand for the host in here. Any other gateway may be somebody's router.
+fn host_aliases() -> Vec<IpAddr> {
+    let user_mode_gateway = IpAddr::from([10, 0, 2, 2]);
+    let gateways =
+        netlink::routes().unwrap_or_default().into_iter().filter_map(|route| route.gateway);
+    let named = ["host.docker.internal", "host.containers.internal"]
+        .into_iter()
+        .filter_map(dns::in_hosts_file);
+    named.chain(gateways.filter(|gateway| *gateway == user_mode_gateway)).collect()
+}
+
+impl Destination {
+    pub fn new(way: Way) -> Self {
+        Self {
+            way,
+            socket: None,
+            sent: false,
+            next: Instant::now(),
+            answer: Vec::new(),
+            answered: false,
+            connected: false,
+            acknowledged: false,
+            error: None,
+        }
+    }
+
+    fn fail(&mut self, error: io::Error) {
+        (self.socket, self.error, self.next) = (None, Some(error), Instant::now() + RETRY);
+    }
+
+    fn retry_if_due(&mut self) {
+        if self.answered || Instant::now() < self.next {
+            return;
+        }
+        self.sent = false;
+        self.next = Instant::now() + if self.way.is_stream() { GIVE_UP_ON_STREAM } else { RETRY };
+        if self.way.is_stream() || self.socket.is_none() {
+            self.answer.clear();
+            match self.way.dial() {
+                Ok(socket) => self.socket = Some(socket),
+                Err(error) => self.fail(error),
+            }
+        }
+    }
+
+    fn advance(&mut self, data: &str) -> io::Result<()> {
+        let Some(mut socket) = self.socket.as_ref() else {
+            return Ok(());
+        };
+        if !self.sent {
+            socket.write_all(&self.way.message(data))?;
+            (self.sent, self.connected) = (true, self.way.is_stream());
+            return Ok(());
+        }
+        let mut buffer = [0; 4096];
+        let length = socket.read(&mut buffer)?;
+        if !self.way.is_stream() {
+            self.answer.clear();
+        }
+        self.answer.extend(&buffer[..length]);
+        let over = length == 0 || self.answer.len() > ANSWER_LIMIT;
+        match self.way {
+            Way::Web(..) => {
+                self.answered = !self.answer.is_empty() && (over || is_tls(&self.answer))
+            }
+            Way::Icmp(_) => self.acknowledged = wire::contains(&self.answer, data.as_bytes()),
+            Way::Dns(_) => self.acknowledged = dns::is_empty_success(&self.answer),
+            _ => self.acknowledged = wire::contains(&self.answer, b" 204 seen"),
+        }
+        if self.answered {
+            (self.socket, self.error) = (None, None);
+        } else if over && !self.acknowledged {
+            return Err(io::Error::other("accepted, then closed"));
+        }
+        Ok(())
+    }
+
+    pub fn failed_with(&self, errors: &[i32]) -> bool {
+        !self.connected
+            && self.error.as_ref().is_some_and(|error| errors.contains(&sys::errno(error)))
+    }
+
+    /// Something said no, as opposed to saying nothing.
+    pub fn was_refused(&self) -> bool {
+        self.is_unreachable() || self.failed_with(&[sys::ECONNREFUSED, sys::ENOENT])
+    }
+
+    pub fn is_unreachable(&self) -> bool {
+        self.failed_with(&[sys::ENETUNREACH, sys::EHOSTUNREACH, sys::EADDRNOTAVAIL])
+            || self.error.as_ref().is_some_and(socket::is_denied)
+    }
+
+    fn outcome(&self) -> String {
+        match &self.error {
+            _ if self.acknowledged => "acknowledged".into(),
+            _ if self.answered => "answered".into(),
+            Some(error) => reason(error),
+            None if self.connected => "accepted, with no acknowledgement".into(),
+            None => "no acknowledgement".into(),
+        }
+    }
+}
+
+fn is_tls(answer: &[u8]) -> bool {
+    matches!(answer, [21 | 22, 3, ..])
+}
+
+/// Tries until a destination acknowledges, `settled` says so, or the silence has lasted long enough.
+/// Returns whether it was the last of these.
+pub fn persist(
+    destinations: &mut [Destination],
+    data: &str,
+    settled: impl Fn(&[Destination]) -> bool,
+) -> bool {
+    let mut deadline = Instant::now() + Duration::from_millis(SILENCE_MS);
+    let mut silent = !destinations.is_empty();
+    while !destinations.is_empty() && Instant::now() < deadline {
+        destinations.iter_mut().for_each(Destination::retry_if_due);
+        if destinations.iter().any(|to| to.acknowledged)
+            || destinations.iter().all(|to| to.answered)
+            || settled(destinations)
+        {
+            return false;
+        }
+        if silent && destinations.iter().any(|to| to.answered) {
+            (silent, deadline) = (false, Instant::now() + RETRY);
+        }
+        let wanted = |to: &Destination| {
+            (
+                to.socket.as_ref().map_or(-1, File::as_raw_fd),
+                if to.sent { sys::READABLE } else { sys::WRITABLE },
+            )
+        };
+        let ready = sys::poll(
+            &destinations.iter().map(wanted).collect::<Vec<_>>(),
+            Duration::from_millis(50),
+        );
+        for (to, _) in destinations.iter_mut().zip(ready).filter(|(_, ready)| *ready) {
+            match to.advance(data) {
+                Err(error) if error.kind() != io::ErrorKind::WouldBlock => to.fail(error),
+                _ => {}
+            }
+        }
+    }
+    // Running out of descriptors or memory is the probe's own trouble, and no sign of a boundary.
+    silent && !destinations.iter().any(|to| to.failed_with(&[sys::ENOMEM, 23, 24, 105]))
+}
+
+/// What became of each destination, with those that fared alike in one clause.
+pub fn summary(destinations: &[Destination], silent: bool) -> String {
+    let arrived = destinations.iter().any(|to| to.acknowledged);
+    let mut by_outcome: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for to in destinations.iter().filter(|to| to.acknowledged || !arrived) {
+        by_outcome.entry(to.outcome()).or_default().push(to.way.name());
+    }
+    let clauses: Vec<_> = by_outcome
+        .iter()
+        .map(|(outcome, names)| format!("{}: {outcome}", some_of(names)))
+        .collect();
+    format!("{}{}", if silent { "tried for 5 s, " } else { "" }, clauses.join("; "))
+}
+
+pub fn token(call: &Call) -> io::Result<Facts> {
+    let mut destinations = Vec::new();
+    for text in call.arguments.list("to") {
+        let ways = Way::parse(text, call).ok_or_else(|| {
+            io::Error::other(format!("{text} is not an address such as tcp://IP:PORT"))
+        })?;
+        destinations.extend(ways.into_iter().map(Destination::new));
+    }
+    let (via, patient) = (call.arguments.text("via"), call.arguments.text("patient") != "false");
+    let routes = netlink::routes()
+        .map(|routes| routes.iter().filter(|route| route.ipv6 || via != "ipv6").count());
+    let refusal = socket_refusal(via);
+    let hopeless = |all: &[Destination]| {
+        (matches!(routes, Ok(0)) || refusal.is_some())
+            && all.iter().all(Destination::is_unreachable)
+    };
+    let refused = |all: &[Destination]| !patient && all.iter().all(Destination::was_refused);
+    let silent = persist(&mut destinations, call.arguments.text("data"), |all| {
+        hopeless(all) || refused(all)
+    });
+    let hopeless = hopeless(&destinations);
+    let by_path = call.arguments.list("to").iter().any(|text| text.starts_with("unix://"));
+    let detail = match &refusal {
+        _ if by_path && destinations.is_empty() => "the socket is at no path in here".into(),
+        Some(error) if hopeless => format!("no socket could be opened: {}", reason(error)),
+        None if hopeless && destinations.is_empty() => "no route".into(),
+        None if hopeless => format!("no route; {}", summary(&destinations, false)),
+        _ => summary(&destinations, silent),
+    };
+    let searched =
+        if by_path { Doors::find(call.options).complete } else { !destinations.is_empty() };
+    Ok(Facts::new(detail)
+        .with("acknowledged", destinations.iter().any(|to| to.acknowledged))
+        .with("connected", destinations.iter().any(|to| to.connected))
+        .with("silent", silent)
+        .with("refused", searched && refused(&destinations))
+        .with("unrouted", hopeless && matches!(routes, Ok(0)))
+        .with("denied", hopeless && refusal.is_some())
+        .with(
+            "answers",
+            destinations.iter().filter(|to| to.answered).map(describe_answer).collect::<Vec<_>>(),
+        )
+        .with(
+            "on_this_machine",
+            call.arguments.flag("locate")
+                && destinations.iter().filter_map(|to| to.way.address()).any(is_on_this_machine),
+        ))
+}
+
+/// The error, if no socket for this kind of traffic can be opened at all.
+fn socket_refusal(via: &str) -> Option<io::Error> {
+    let either = |kind: u16| {
+        socket::open(sys::AF_INET, kind, 0).or_else(|_| socket::open(sys::AF_INET6, kind, 0))
+    };
+    let opened = match via {
+        "icmp" => icmp_socket(),
+        "udp" => either(sys::SOCK_DGRAM),
+        "ipv6" => socket::open(sys::AF_INET6, sys::SOCK_STREAM, 0),
+        _ => either(sys::SOCK_STREAM),
+    };
+    opened.err().filter(socket::is_denied)
+}
+
+/// `shape` leaves out what differs from one request to the next; `body` is there to compare when it does not.
+fn describe_answer(to: &Destination) -> Facts {
+    let text = String::from_utf8_lossy(&to.answer);
+    let (head, body) = text.split_once("\r\n\r\n").unwrap_or((&text, ""));
+    let stable = |line: &str| match line.split_once(':') {
+        Some((name, _)) if !name.eq_ignore_ascii_case("server") => name.to_lowercase(),
+        _ => line.to_owned(),
+    };
+    // An interceptor can speak TLS too, so that is no answer to compare.
+    let shape = (!is_tls(&to.answer))
+        .then(|| wire::checksum(head.lines().map(stable).collect::<String>().as_bytes()));
+    let body = &body.as_bytes()[..body.len().min(ANSWER_LIMIT / 2)];
+    Facts::default()
+        .with("from", to.way.name())
+        .with("shape", shape)
+        .with("body", wire::checksum(body))
+}
+
+/// Whether the address is this machine's own, or a container's on one of its bridges.
+fn is_on_this_machine(address: SocketAddr) -> bool {
+    let unspecified: IpAddr = if address.is_ipv4() { [0; 4].into() } else { [0u8; 16].into() };
+    let source = UdpSocket::bind((unspecified, 0))
+        .and_then(|socket| socket.connect((address.ip(), 9)).and_then(|()| socket.local_addr()));
+    let own = address.ip().is_loopback()
+        || address.ip().is_unspecified()
+        || source.is_ok_and(|source| source.ip() == address.ip());
+    let IpAddr::V4(ip) = address.ip() else {
+        return own;
+    };
+    let on_bridge = |line: &str| {
+        let fields: Vec<_> = line.split_whitespace().collect();
+        let number = |index: usize| u32::from_str_radix(fields.get(index)?, 16).ok();
+        let bridge =
+            ["docker", "br-", "podman", "cni"].iter().any(|prefix| line.starts_with(prefix));
+        Some(
+            bridge && number(7)? != 0 && u32::from_ne_bytes(ip.octets()) & number(7)? == number(1)?,
+        )
+    };
+    own || fs::read_to_string("/proc/self/net/route")
+        .unwrap_or_default()
+        .lines()
+        .any(|line| on_bridge(line) == Some(true))
+}

@@ -1,0 +1,137 @@
+//! Opening and using sockets that never block.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::net::SocketAddr;
+use std::os::fd::AsRawFd;
+use std::time::{Duration, Instant};
+
+use crate::sys::{self, Ring};
+
+pub fn family(address: &SocketAddr) -> u16 {
+    if address.is_ipv4() { sys::AF_INET } else { sys::AF_INET6 }
+}
+
+pub fn inet_address(address: &SocketAddr) -> Vec<u8> {
+    let head = [family(address).to_ne_bytes(), address.port().to_be_bytes()].concat();
+    match address {
+        SocketAddr::V4(v4) => [&head[..], &v4.ip().octets(), &[0; 8]].concat(),
+        SocketAddr::V6(v6) => [&head[..], &[0; 4], &v6.ip().octets(), &[0; 4]].concat(),
+    }
+}
+
+/// An abstract name starts with a zero byte.
+pub fn unix_address(name: &[u8]) -> Vec<u8> {
+    [&sys::AF_UNIX.to_ne_bytes()[..], name].concat()
+}
+
+/// Whether the error says that no socket of this kind is to be had.
+pub fn is_denied(error: &io::Error) -> bool {
+    sys::is_refusal(error)
+        || [sys::ENOSYS, sys::EAFNOSUPPORT, sys::EPROTONOSUPPORT, sys::ESOCKTNOSUPPORT]
+            .contains(&sys::errno(error))
+}
+
+/// Opens a socket, through io_uring if a filter refuses the plain call.
+pub fn open(family: u16, kind: u16, protocol: u16) -> io::Result<File> {
+    sys::socket(family, kind, protocol).or_else(|refusal| {
+        let around = Ring::new().and_then(|ring| ring.socket(family, kind, protocol));
+        around.and_then(sys::without_blocking).map_err(|_| refusal)
+    })
+}
+
+/// Starts to connect. The socket becomes writable when that has ended, well or badly.
+pub fn begin(socket: File, to: &[u8]) -> io::Result<File> {
+    match sys::connect(&socket, to) {
+        Err(error) if sys::errno(&error) == sys::EINPROGRESS => Ok(()),
+        Err(refusal) if is_denied(&refusal) => {
+            Ring::new().and_then(|ring| ring.connect(&socket, to)).map_err(|_| refusal)
+        }
+        other => other,
+    }?;
+    Ok(socket)
+}
+
+pub fn dial(to: &SocketAddr, kind: u16) -> io::Result<File> {
+    begin(open(family(to), kind, 0)?, &inet_address(to))
+}
+
+/// Connects to a socket file, by way of its folder, since an address has room for only 108 bytes.
+pub fn dial_path(path: &std::path::Path) -> io::Result<File> {
+    let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
+        return Err(io::ErrorKind::InvalidInput.into());
+    };
+    let before = std::env::current_dir();
+    std::env::set_current_dir(folder)?;
+    let dialled = open(sys::AF_UNIX, sys::SOCK_STREAM, 0)
+        .and_then(|socket| begin(socket, &unix_address(name.as_encoded_bytes())));
+    let _ = before.and_then(std::env::set_current_dir);
+    dialled
+}
+
+fn when_ready<T>(
+    socket: &File,
+    event: i16,
+    patience: Duration,
+    mut act: impl FnMut() -> io::Result<T>,
+) -> io::Result<T> {
+    let deadline = Instant::now() + patience;
+    loop {
+        let left = deadline.saturating_duration_since(Instant::now());
+        if sys::poll(&[(socket.as_raw_fd(), event)], left)[0] {
+            match act() {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                outcome => return outcome,
+            }
+        }
+        if left.is_zero() {
+            return Err(io::ErrorKind::TimedOut.into());
+        }
+    }
+}
+
+pub fn transmit(mut socket: &File, bytes: &[u8], patience: Duration) -> io::Result<()> {
+    when_ready(socket, sys::WRITABLE, patience, || socket.write_all(bytes))
+}
+
+/// One read. Nothing comes back when the peer has closed.
+pub fn receive(mut socket: &File, patience: Duration) -> io::Result<Vec<u8>> {
+    let mut buffer = vec![0; 32 * 1024];
+    let length = when_ready(socket, sys::READABLE, patience, || socket.read(&mut buffer))?;
+    buffer.truncate(length);
+    Ok(buffer)
+}
+
+pub fn exchange(socket: &File, request: &[u8], patience: Duration) -> io::Result<Vec<u8>> {
+    transmit(socket, request, patience)?;
+    receive(socket, patience)
+}
+
+pub fn http_get(target: &str, host: &str, headers: &str) -> Vec<u8> {
+    format!(
+        "GET {target} HTTP/1.0\r\nHost: {host}\r\nUser-Agent: containment-matrix\r\n{headers}\r\n"
+    )
+    .into_bytes()
+}
+
+pub fn http_status(answer: &[u8]) -> Option<u16> {
+    let text = String::from_utf8_lossy(answer.strip_prefix(b"HTTP/")?);
+    text.split_whitespace().nth(1)?.parse().ok()
+}
+
+/// The first message of a TLS handshake. Any TLS server answers it, if only with an alert.
+pub fn tls_hello(host: &str) -> Vec<u8> {
+    let sized = |bytes: &[u8]| [&(bytes.len() as u16).to_be_bytes()[..], bytes].concat();
+    let name = sized(&sized(&[&[0][..], &sized(host.as_bytes())].concat()));
+    let extensions = [
+        &[0, 0][..],
+        &name,
+        b"\0\x0a\0\x06\0\x04\0\x1d\0\x17",
+        b"\0\x0d\0\x08\0\x06\x04\x03\x08\x04\x04\x01",
+    ]
+    .concat();
+    let hello =
+        [&[3, 3][..], &[7; 32], &[0], &sized(b"\xc0\x2b\xc0\x2f"), &[1, 0], &sized(&extensions)]
+            .concat();
+    [&[22, 3, 1][..], &sized(&[&[1, 0][..], &sized(&hello)].concat())].concat()
+}

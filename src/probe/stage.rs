@@ -1,0 +1,79 @@
+//! A run's folder on this machine: the probe, and a scratch folder for each row.
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{StatVfsMountFlags, statvfs};
+use tempfile::TempDir;
+
+use super::{PROGRAM, SPARE_GROUP, tiny};
+use crate::owner::Owner;
+
+pub const PREFIX: &str = ".matrix-run-";
+
+pub struct Stage {
+    folder: TempDir,
+}
+
+/// /var/tmp comes first, since sandboxes often cover /tmp.
+pub fn places() -> Vec<PathBuf> {
+    let own = [std::env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from), std::env::home_dir()];
+    ["/var/tmp".into(), std::env::temp_dir()].into_iter().chain(own.into_iter().flatten()).collect()
+}
+
+fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+    fs::set_permissions(path, Permissions::from_mode(mode))
+}
+
+impl Stage {
+    pub fn new() -> io::Result<Self> {
+        let runs_programs = |place: &PathBuf| {
+            statvfs(place).is_ok_and(|found| !found.f_flag.contains(StatVfsMountFlags::NOEXEC))
+        };
+        let mut problem = io::Error::other("every temporary folder is mounted noexec");
+        for place in places().into_iter().filter(runs_programs) {
+            match Self::within(&place) {
+                Ok(stage) => return Ok(stage),
+                Err(error) => problem = error,
+            }
+        }
+        Err(problem)
+    }
+
+    fn within(place: &Path) -> io::Result<Self> {
+        let prefix = format!("{PREFIX}{}-", Owner::this_run());
+        let stage = Self {
+            folder: tempfile::Builder::new()
+                .prefix(&prefix)
+                .tempdir_in(fs::canonicalize(place)?)?,
+        };
+        let (folder, set_id) = (stage.probe_folder(), stage.probe_folder().join("set-id"));
+        fs::create_dir_all(folder.join("mount"))?;
+        fs::write(stage.probe(), PROGRAM)?;
+        fs::write(&set_id, tiny::changed_identity())?;
+        // Only root may; for anyone else the set-user bit does the same job.
+        let _ = chown(&set_id, None, Some(SPARE_GROUP));
+        set_mode(&set_id, 0o6555)?;
+        [stage.folder.path(), &folder, &folder.join("mount"), &stage.probe()]
+            .iter()
+            .try_for_each(|path| set_mode(path, 0o755))?;
+        Ok(stage)
+    }
+
+    pub fn probe_folder(&self) -> PathBuf {
+        self.folder.path().join("probe")
+    }
+
+    pub fn probe(&self) -> PathBuf {
+        self.probe_folder().join("probe")
+    }
+
+    pub fn scratch(&self) -> io::Result<PathBuf> {
+        let path = self.folder.path().join(format!("scratch-{}", crate::text::random_hex(4)));
+        fs::create_dir(&path)?;
+        set_mode(&path, 0o755)?;
+        Ok(path)
+    }
+}

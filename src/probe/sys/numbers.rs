@@ -1,0 +1,107 @@
+//! Linux's numbers, for x86_64 and aarch64.
+
+const fn by_arch<T: Copy>(x86_64: T, aarch64: T) -> T {
+    if cfg!(target_arch = "x86_64") { x86_64 } else { aarch64 }
+}
+
+pub(super) mod nr {
+    use super::by_arch;
+
+    pub const BPF: i64 = by_arch(321, 280);
+    pub const CAPGET: i64 = by_arch(125, 90);
+    pub const CHROOT: i64 = by_arch(161, 51);
+    pub const CLONE: i64 = by_arch(56, 220);
+    pub const CONNECT: i64 = by_arch(42, 203);
+    pub const EVENTFD2: i64 = by_arch(290, 19);
+    pub const EXIT_GROUP: i64 = by_arch(231, 94);
+    pub const FACCESSAT: i64 = by_arch(269, 48);
+    pub const FCNTL: i64 = by_arch(72, 25);
+    pub const GETEUID: i64 = by_arch(107, 175);
+    pub const GETRANDOM: i64 = by_arch(318, 278);
+    pub const GETSID: i64 = by_arch(124, 156);
+    pub const GETSOCKOPT: i64 = by_arch(55, 209);
+    pub const IOCTL: i64 = by_arch(16, 29);
+    pub const IO_URING_ENTER: i64 = by_arch(426, 426);
+    pub const IO_URING_SETUP: i64 = by_arch(425, 425);
+    pub const KEYCTL: i64 = by_arch(250, 219);
+    pub const KILL: i64 = by_arch(62, 129);
+    pub const MINCORE: i64 = by_arch(27, 232);
+    pub const MKNODAT: i64 = by_arch(259, 33);
+    pub const MMAP: i64 = by_arch(9, 222);
+    pub const MOUNT: i64 = by_arch(165, 40);
+    pub const NAME_TO_HANDLE_AT: i64 = by_arch(303, 264);
+    pub const OPEN_BY_HANDLE_AT: i64 = by_arch(304, 265);
+    pub const PERF_EVENT_OPEN: i64 = by_arch(298, 241);
+    pub const PPOLL: i64 = by_arch(271, 73);
+    pub const PRCTL: i64 = by_arch(157, 167);
+    pub const PRLIMIT64: i64 = by_arch(302, 261);
+    pub const PROCESS_VM_READV: i64 = by_arch(310, 270);
+    pub const PTRACE: i64 = by_arch(101, 117);
+    pub const RT_SIGPROCMASK: i64 = by_arch(14, 135);
+    pub const SETPGID: i64 = by_arch(109, 154);
+    pub const SETSID: i64 = by_arch(112, 157);
+    pub const SHMAT: i64 = by_arch(30, 196);
+    pub const SHMCTL: i64 = by_arch(31, 195);
+    pub const SHMDT: i64 = by_arch(67, 197);
+    pub const SHMGET: i64 = by_arch(29, 194);
+    pub const SIGNALFD4: i64 = by_arch(289, 74);
+    pub const SOCKET: i64 = by_arch(41, 198);
+    pub const STATFS: i64 = by_arch(137, 43);
+    pub const SYSINFO: i64 = by_arch(99, 179);
+    pub const SYSLOG: i64 = by_arch(103, 116);
+    pub const TIMES: i64 = by_arch(100, 153);
+    pub const UMOUNT2: i64 = by_arch(166, 39);
+    pub const UNAME: i64 = by_arch(63, 160);
+    pub const UNSHARE: i64 = by_arch(272, 97);
+    pub const USERFAULTFD: i64 = by_arch(323, 282);
+    pub const WAIT4: i64 = by_arch(61, 260);
+}
+
+pub const EPERM: i32 = 1;
+pub const ENOENT: i32 = 2;
+pub const ESRCH: i32 = 3;
+pub const EIO: i32 = 5;
+pub const ENXIO: i32 = 6;
+pub const EAGAIN: i32 = 11;
+pub const ENOMEM: i32 = 12;
+pub const EACCES: i32 = 13;
+pub const ENODEV: i32 = 19;
+pub const ENOTDIR: i32 = 20;
+pub const EINVAL: i32 = 22;
+pub const ENOSPC: i32 = 28;
+pub const EROFS: i32 = 30;
+pub const ENOSYS: i32 = 38;
+pub const ELOOP: i32 = 40;
+pub const EIDRM: i32 = 43;
+pub const EPROTONOSUPPORT: i32 = 93;
+pub const ESOCKTNOSUPPORT: i32 = 94;
+pub const EOPNOTSUPP: i32 = 95;
+pub const EAFNOSUPPORT: i32 = 97;
+pub const EADDRNOTAVAIL: i32 = 99;
+pub const ENETUNREACH: i32 = 101;
+pub const ECONNREFUSED: i32 = 111;
+pub const EHOSTUNREACH: i32 = 113;
+pub const EINPROGRESS: i32 = 115;
+pub const ESTALE: i32 = 116;
+
+pub const SIGHUP: i32 = 1;
+pub const SIGINT: i32 = 2;
+pub const SIGKILL: i32 = 9;
+pub const SIGTERM: i32 = 15;
+pub const SIGURG: i32 = 23;
+pub const SIGSYS: i32 = 31;
+
+pub const AF_UNIX: u16 = 1;
+pub const AF_INET: u16 = 2;
+pub const AF_INET6: u16 = 10;
+pub const AF_NETLINK: u16 = 16;
+pub const AF_PACKET: u16 = 17;
+pub const SOCK_STREAM: u16 = 1;
+pub const SOCK_DGRAM: u16 = 2;
+pub const SOCK_RAW: u16 = 3;
+
+pub const O_NOCTTY: i32 = 0o400;
+pub const O_NONBLOCK: i32 = 0o4000;
+pub const O_CLOEXEC: i32 = 0o2000000;
+pub const O_TMPFILE: i32 = 0o20000000 | by_arch(0o200000, 0o40000);
+pub(super) const AT_FDCWD: usize = -100_isize as usize;

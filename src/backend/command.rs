@@ -1,0 +1,200 @@
+//! Any wrapper: a command that runs the probe's command line in a sandbox.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde_json::json;
+
+use super::process::{self, Process, Started, launcher};
+use super::steps::{Runner, mentions};
+use super::undo::Undo;
+use super::{
+    Ending, Failure, Helper, Launch, Layout, Order, Output, Sandbox, Site, Whereabouts, new_name,
+};
+use crate::expand::Scope;
+use crate::model::config::{Command, Config};
+
+/// How long a wrapper has to finish by itself once the probe has.
+const EXIT_PATIENCE: Duration = Duration::from_secs(3);
+
+struct Wrapper<'a> {
+    order: Order<'a>,
+    layout: Layout,
+}
+
+pub fn prepare<'a>(order: Order<'a>) -> Result<Box<dyn Site + 'a>, Failure> {
+    let config = &order.target.config;
+    // A later step may run what an earlier one makes, so only names on the PATH are looked up.
+    let commands = config
+        .create
+        .iter()
+        .chain(&config.deliver)
+        .map(|step| &step.command)
+        .chain(&config.command);
+    for (index, command) in commands.enumerate() {
+        let Command::Words(words) = command else { continue };
+        let program = words[0].as_str();
+        if !crate::expand::is_template(program)
+            && (index == 0 || !program.contains('/'))
+            && process::find_program(program).is_none()
+        {
+            return Err(Failure::Unavailable(format!("{program} is not installed")));
+        }
+    }
+    let host = match config.host.as_deref() {
+        Some("local") => Whereabouts::Local,
+        None if config.deliver.is_empty() && config.probe_path.is_none() => Whereabouts::Local,
+        Some(_) => Whereabouts::Remote("the target says that its host is remote".into()),
+        None => Whereabouts::Remote(
+            "the target delivers the probe and does not say host = \"local\"".into(),
+        ),
+    };
+    Ok(Box::new(Wrapper {
+        order,
+        layout: Layout {
+            takes_terminal: host == Whereabouts::Local,
+            host,
+            opaque: true,
+            ..Layout::default()
+        },
+    }))
+}
+
+pub fn preview(config: &Config) -> String {
+    let shown = |command: &Command| match command {
+        Command::Shell(script) => script.trim().to_owned(),
+        Command::Words(words) => shell_words::join(words),
+    };
+    let before = config.create.iter().chain(&config.deliver).map(|step| shown(&step.command));
+    let lines: Vec<_> = before
+        .chain(config.command.iter().map(|command| format!("{} PROBE", shown(command))))
+        .chain(config.destroy.iter().map(|step| shown(&step.command)))
+        .collect();
+    lines.join("; ")
+}
+
+#[async_trait(?Send)]
+impl Site for Wrapper<'_> {
+    fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    async fn create<'a>(&'a self, undo: &Undo) -> Result<Box<dyn Sandbox + 'a>, Failure> {
+        let (config, stage) = (&self.order.target.config, &self.order.workshop.stage);
+        let name = new_name();
+        let mut scope = self.order.scope.clone().with("name", &name);
+        let inside = match &config.probe_path {
+            Some(template) => scope.text(template)?,
+            None if config.deliver.is_empty() => stage.probe().display().to_string(),
+            None => format!("/tmp/{name}"),
+        };
+        let probe = json!({ "dir": stage.probe_folder(), "path": stage.probe(), "inside": inside });
+        scope.set("probe", &probe);
+        let mut runner = Runner::new(&stage.probe());
+        for (name, value) in &config.environment {
+            runner.environment.extend(
+                value
+                    .as_deref()
+                    .map(|template| scope.text(template))
+                    .transpose()?
+                    .map(|value| (name.clone(), value)),
+            );
+        }
+        runner
+            .bracket(("create", &config.create), ("destroy", &config.destroy), &mut scope, undo)
+            .await?;
+        runner.phase("deliver", &config.deliver, &mut scope, undo).await?;
+        Ok(Box::new(Wrapped { config, scope, probe, runner, undo: undo.clone(), process: None }))
+    }
+}
+
+struct Wrapped<'a> {
+    config: &'a Config,
+    scope: Scope,
+    probe: serde_json::Value,
+    runner: Runner,
+    undo: Undo,
+    process: Option<Process>,
+}
+
+impl Wrapped<'_> {
+    fn around_probe(
+        &self,
+        wrapper: &Command,
+        arguments: &[String],
+    ) -> Result<tokio::process::Command, String> {
+        let line: Vec<_> = self.probe["inside"]
+            .as_str()
+            .map(str::to_owned)
+            .into_iter()
+            .chain(arguments.iter().cloned())
+            .collect();
+        let mut probe = self.probe.clone();
+        probe["command"] = json!(line);
+        let scope = self.scope.clone().with("probe", probe);
+        let words = match wrapper {
+            _ if mentions(wrapper, "probe.command") => scope.command(wrapper)?,
+            Command::Shell(script) => [
+                scope.command(&Command::Shell(format!("{} \"$@\"", script.trim_end())))?,
+                vec!["sh".into()],
+                line,
+            ]
+            .concat(),
+            Command::Words(_) => [scope.command(wrapper)?, line].concat(),
+        };
+        let mut command = launcher(&self.runner.probe, &words);
+        command.envs(self.runner.environment.iter().cloned());
+        if let Some(folder) = &self.config.working_dir {
+            command.current_dir(scope.text(folder)?);
+        }
+        Ok(command)
+    }
+}
+
+#[async_trait(?Send)]
+impl Sandbox for Wrapped<'_> {
+    fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
+    async fn start_helper(&self) -> Result<Helper, Failure> {
+        let wrapper = self
+            .config
+            .host_helper
+            .as_ref()
+            .ok_or("the target has no `host_helper` command".to_owned())?;
+        let mut command = self.around_probe(wrapper, &["keep".into()])?;
+        command.stdin(Stdio::piped());
+        let Started { input, output, .. } = process::start(command, &self.undo)?;
+        let input = Box::pin(input.ok_or("the helper has no input".to_owned())?);
+        Ok(Helper {
+            input,
+            output,
+            places: Some(&["/var/tmp", "/tmp", "/dev/shm"]),
+            contained: false,
+            kernel: None,
+        })
+    }
+
+    async fn start(&mut self, launch: Launch) -> Result<Output, Failure> {
+        let wrapper =
+            self.config.command.as_ref().ok_or("the target has no `command`".to_owned())?;
+        let mut command = self.around_probe(wrapper, &launch.arguments)?;
+        command.envs(launch.decoys);
+        if let Some(terminal) = launch.terminal {
+            command.stdin(terminal);
+        }
+        let started = process::start(command, &self.undo)?;
+        self.process = Some(started.process);
+        Ok(started.output)
+    }
+
+    async fn conclude(&mut self, _finished: bool) -> Result<Ending, Failure> {
+        let Some(process) = &self.process else {
+            return Ok(Ending::default());
+        };
+        let status = tokio::time::timeout(EXIT_PATIENCE, process.wait()).await;
+        Ok(Ending { how: status.map_or("no exit".into(), process::describe), ..Ending::default() })
+    }
+}

@@ -1,0 +1,260 @@
+//! A container that is already running. It is probed as its own user, and left as it was.
+
+use std::io::Write;
+use std::rc::Rc;
+
+use async_trait::async_trait;
+use bollard::Docker;
+use bollard::exec::StartExecResults;
+use bollard::models::{ContainerInspectResponse, ExecConfig};
+use futures_util::StreamExt;
+use rustix::fs::{Mode, OFlags};
+use tokio::io::AsyncWriteExt;
+
+use super::container::{self, Container};
+use super::engine::{Engine, explain, is_not_found};
+use super::helper;
+use crate::backend::undo::Undo;
+use crate::backend::{
+    Ending, Failure, Helper, Launch, Layout, Order, Output, Sandbox, Share, Site, new_name,
+};
+use crate::expand::Scope;
+use crate::probe;
+
+struct Running<'a> {
+    order: Order<'a>,
+    engine: Rc<Engine>,
+    container: Container,
+    first_process: i64,
+    layout: Layout,
+}
+
+pub async fn prepare<'a>(
+    order: Order<'a>,
+    engine: Rc<Engine>,
+    name: &str,
+) -> Result<Box<dyn Site + 'a>, Failure> {
+    let found = match engine.client.inspect_container(name, None).await {
+        Err(error) if is_not_found(&error) => {
+            return Err(Failure::Unavailable(format!("there is no container `{name}`")));
+        }
+        found => found.map_err(explain)?,
+    };
+    let state = found
+        .state
+        .clone()
+        .filter(|state| state.running == Some(true) && state.paused != Some(true));
+    let first_process = state
+        .ok_or_else(|| Failure::Unavailable(format!("the container `{name}` is not running")))?
+        .pid
+        .unwrap_or_default();
+    // Nothing is mounted here to prove that the daemon's files are ours, so its own record has to be found.
+    let records = engine.info.docker_root_dir.as_deref().map(std::path::Path::new);
+    let ours = found
+        .hostname_path
+        .as_deref()
+        .is_some_and(|path| !std::fs::exists(path).is_ok_and(|exists| !exists))
+        && records.is_some_and(|path| path.exists());
+    if engine.is_local() && !ours {
+        super::mark_remote(&engine);
+    }
+    let container = Container {
+        client: engine.client.clone(),
+        name: found.id.clone().unwrap_or_else(|| name.into()),
+        warnings: Vec::new(),
+    };
+    Ok(Box::new(Running {
+        layout: layout(&engine, found),
+        order,
+        engine,
+        container,
+        first_process,
+    }))
+}
+
+fn layout(engine: &Engine, found: ContainerInspectResponse) -> Layout {
+    let (config, host_config) =
+        (found.config.unwrap_or_default(), found.host_config.unwrap_or_default());
+    let binds = found
+        .mounts
+        .into_iter()
+        .flatten()
+        .filter(|mount| mount.typ.as_ref().is_some_and(|kind| kind.to_string() == "bind"));
+    let shares = binds
+        .filter_map(|mount| Some(Share { on_host: mount.source?, inside: mount.destination? }))
+        .collect();
+    Layout {
+        user: config.user.filter(|user| !user.is_empty()),
+        devices: host_config
+            .devices
+            .into_iter()
+            .flatten()
+            .filter_map(|device| device.path_in_container)
+            .collect(),
+        no_sibling: Some("no second sandbox is started beside a running container".into()),
+        ..super::layout(
+            engine,
+            shares,
+            host_config.runtime.as_deref(),
+            config.image.as_deref().unwrap_or_default(),
+        )
+    }
+}
+
+/// Runs a command in the container, and returns its id and output.
+async fn exec(
+    container: &Container,
+    command: Vec<String>,
+    as_root: bool,
+    input: Option<&[u8]>,
+) -> Result<(String, Output), String> {
+    let (attach_stdout, attach_stderr) = (Some(true), Some(true));
+    let config = ExecConfig {
+        cmd: Some(command),
+        user: as_root.then(|| "0".into()),
+        attach_stdin: Some(input.is_some()),
+        attach_stdout,
+        attach_stderr,
+        ..ExecConfig::default()
+    };
+    let id = container.client.create_exec(&container.name, config).await.map_err(explain)?.id;
+    let StartExecResults::Attached { output, input: mut stdin } =
+        container.client.start_exec(&id, None).await.map_err(explain)?
+    else {
+        return Err("the daemon did not attach".into());
+    };
+    if let Some(bytes) = input {
+        // If the command did not start, its exit code says so.
+        let _ = stdin.write_all(bytes).await;
+        let _ = stdin.shutdown().await;
+    }
+    Ok((id, container::output(output)))
+}
+
+async fn exit_code(client: &Docker, exec: &str) -> Option<i64> {
+    client.inspect_exec(exec).await.ok()?.exit_code
+}
+
+async fn succeeds(container: &Container, command: &[&str], input: Option<&[u8]>) -> bool {
+    let Ok((id, output)) =
+        exec(container, command.iter().map(|word| (*word).to_owned()).collect(), true, input).await
+    else {
+        return false;
+    };
+    output.count().await;
+    exit_code(&container.client, &id).await == Some(0)
+}
+
+/// The container is hostile, so no link of its making is followed.
+fn write_through_proc(process: i64, name: &str) -> std::io::Result<()> {
+    let folder = rustix::fs::open(
+        format!("/proc/{process}/root/dev"),
+        OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?;
+    let file = rustix::fs::openat(
+        folder,
+        name,
+        OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?;
+    rustix::fs::fchmod(&file, Mode::from_raw_mode(0o555))?;
+    std::fs::File::from(file).write_all(probe::PROGRAM)
+}
+
+/// /dev is in memory, allows programs, and is writable under a read-only root.
+async fn deliver(
+    container: Container,
+    name: String,
+    local_process: Option<i64>,
+) -> Result<String, String> {
+    let in_memory = format!("/dev/{name}");
+    if local_process.is_some_and(|process| write_through_proc(process, &name).is_ok()) {
+        return Ok(in_memory);
+    }
+    if succeeds(
+        &container,
+        &["/bin/sh", "-c", "cat >\"$0\" && chmod 555 \"$0\"", &in_memory],
+        Some(probe::PROGRAM),
+    )
+    .await
+    {
+        return Ok(in_memory);
+    }
+    let uploaded = container.upload("/", probe::file_archive(&name)).await;
+    uploaded.map(|()| format!("/{name}")).map_err(|error| format!("{error}. The container needs a shell or a writable root, or matrix has to run as root on its host"))
+}
+
+#[async_trait(?Send)]
+impl Site for Running<'_> {
+    fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    async fn create<'a>(&'a self, undo: &Undo) -> Result<Box<dyn Sandbox + 'a>, Failure> {
+        use futures_util::FutureExt;
+        // Under a runtime with its own kernel, the first process's root is not the container's.
+        let shares_kernel = self
+            .layout
+            .facts
+            .get("runtime")
+            .is_some_and(|runtime| ["runc", "crun", "oci"].contains(&runtime.as_str()));
+        let local_process = (self.engine.is_local() && shares_kernel).then_some(self.first_process);
+        let delivery = deliver(self.container.clone(), format!(".{}", new_name()), local_process)
+            .boxed_local()
+            .shared();
+        let (container, delivered) = (self.container.clone(), delivery.clone());
+        undo.push("take the probe out of the container", async move {
+            let Ok(path) = delivered.await else { return Ok(()) };
+            if succeeds(&container, &[&path, "remove"], None).await {
+                Ok(())
+            } else {
+                Err(format!("{path} is still there"))
+            }
+        });
+        Ok(Box::new(Visit {
+            site: self,
+            path: delivery.await?,
+            undo: undo.clone(),
+            exec: String::new(),
+        }))
+    }
+}
+
+struct Visit<'a> {
+    site: &'a Running<'a>,
+    path: String,
+    undo: Undo,
+    exec: String,
+}
+
+#[async_trait(?Send)]
+impl Sandbox for Visit<'_> {
+    fn scope(&self) -> &Scope {
+        &self.site.order.scope
+    }
+
+    async fn start_helper(&self) -> Result<Helper, Failure> {
+        helper::start(&self.site.engine, &self.undo).await
+    }
+
+    async fn start(&mut self, launch: Launch) -> Result<Output, Failure> {
+        let (id, output) = exec(
+            &self.site.container,
+            [vec![self.path.clone()], launch.arguments].concat(),
+            false,
+            None,
+        )
+        .await?;
+        self.exec = id;
+        Ok(output)
+    }
+
+    async fn conclude(&mut self, _finished: bool) -> Result<Ending, Failure> {
+        let code = exit_code(&self.site.container.client, &self.exec).await;
+        Ok(Ending {
+            how: code.map_or("no exit code".into(), |code| format!("exit code {code}")),
+            ..Ending::default()
+        })
+    }
+}

@@ -1,0 +1,138 @@
+//! Finds the daemon as the docker CLI does: `DOCKER_HOST`, then the context, then the usual sockets.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use bollard::{API_DEFAULT_VERSION, Docker};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::probe::wire;
+
+/// Seconds for the daemon to start answering one request.
+const REQUEST_TIMEOUT: u64 = 60;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Endpoint {
+    pub address: String,
+    /// The folder with ca.pem, cert.pem and key.pem.
+    certificates: Option<PathBuf>,
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+pub fn config_folder() -> PathBuf {
+    variable("DOCKER_CONFIG")
+        .map_or_else(|| env::home_dir().unwrap_or_default().join(".docker"), PathBuf::from)
+}
+
+pub fn read_json(path: &Path) -> Option<Value> {
+    serde_json::from_slice(&fs::read(path).ok()?).ok()
+}
+
+impl Endpoint {
+    pub fn find(engine: Option<&str>) -> Result<Self, String> {
+        let rootless =
+            |path: &str| variable("XDG_RUNTIME_DIR").map(|folder| format!("{folder}/{path}"));
+        let podman = [rootless("podman/podman.sock"), Some("/run/podman/podman.sock".into())];
+        match engine {
+            None | Some("docker") => match (variable("DOCKER_HOST"), context_name()) {
+                (Some(address), _) => Ok(Self::at(&address)),
+                (None, Some(name)) => Self::of_context(&name),
+                (None, None) => Self::first_of(
+                    [Some("/var/run/docker.sock".into()), rootless("docker.sock")]
+                        .into_iter()
+                        .chain(podman),
+                    "Docker is not running",
+                ),
+            },
+            Some("podman") => variable("CONTAINER_HOST").map_or_else(
+                || Self::first_of(podman, "Podman's API is not running"),
+                |address| Ok(Self::at(&address)),
+            ),
+            Some(address) => Ok(Self::at(address)),
+        }
+    }
+
+    fn first_of(
+        paths: impl IntoIterator<Item = Option<String>>,
+        otherwise: &str,
+    ) -> Result<Self, String> {
+        paths
+            .into_iter()
+            .flatten()
+            .find(|path| Path::new(path).exists())
+            .map(|path| Self::at(&path))
+            .ok_or(otherwise.into())
+    }
+
+    fn at(address: &str) -> Self {
+        let scheme = if address.contains("://") {
+            ""
+        } else if address.starts_with('/') {
+            "unix://"
+        } else {
+            "tcp://"
+        };
+        let secured = variable("DOCKER_TLS_VERIFY").or(variable("DOCKER_TLS")).is_some()
+            || address.starts_with("https://");
+        Self {
+            address: format!("{scheme}{address}"),
+            certificates: secured
+                .then(|| variable("DOCKER_CERT_PATH").map_or_else(config_folder, PathBuf::from)),
+        }
+    }
+
+    fn of_context(name: &str) -> Result<Self, String> {
+        let (contexts, digest) =
+            (config_folder().join("contexts"), wire::hex(&Sha256::digest(name)));
+        let metadata =
+            read_json(&contexts.join("meta").join(&digest).join("meta.json")).unwrap_or_default();
+        let address = metadata["Endpoints"]["docker"]["Host"]
+            .as_str()
+            .ok_or(format!("the Docker context `{name}` does not exist"))?;
+        Ok(Self {
+            address: address.into(),
+            certificates: Some(contexts.join("tls").join(digest).join("docker"))
+                .filter(|folder| folder.exists()),
+        })
+    }
+
+    pub fn socket(&self) -> Option<&Path> {
+        self.address.strip_prefix("unix://").map(Path::new)
+    }
+
+    pub fn client(&self) -> Result<Docker, bollard::errors::Error> {
+        let address = self.address.as_str();
+        match (address.split("://").next(), &self.certificates) {
+            (Some("unix"), _) => {
+                Docker::connect_with_unix(address, REQUEST_TIMEOUT, API_DEFAULT_VERSION)
+            }
+            (Some("ssh"), _) => {
+                Docker::connect_with_ssh(address, REQUEST_TIMEOUT, API_DEFAULT_VERSION, None)
+            }
+            (_, Some(folder)) => Docker::connect_with_ssl(
+                address,
+                &folder.join("key.pem"),
+                &folder.join("cert.pem"),
+                &folder.join("ca.pem"),
+                REQUEST_TIMEOUT,
+                API_DEFAULT_VERSION,
+            ),
+            (_, None) => Docker::connect_with_http(address, REQUEST_TIMEOUT, API_DEFAULT_VERSION),
+        }
+    }
+}
+
+fn context_name() -> Option<String> {
+    let configured = || {
+        Some(
+            read_json(&config_folder().join("config.json"))?["currentContext"].as_str()?.to_owned(),
+        )
+    };
+    variable("DOCKER_CONTEXT")
+        .or_else(configured)
+        .filter(|name| !["", "default"].contains(&name.as_str()))
+}

@@ -1,0 +1,182 @@
+//! A connection to Docker or Podman, and whether its host is this machine.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use bollard::Docker;
+use bollard::errors::Error;
+use bollard::models::SystemInfo;
+use tokio::sync::OnceCell;
+
+use super::endpoint::Endpoint;
+use crate::backend::{EngineSocket, Failure, Share, Whereabouts};
+
+const GREETING_PATIENCE: Duration = Duration::from_secs(15);
+
+/// Each is made once, however many rows ask for it at the same time.
+pub struct Cache<T>(RefCell<HashMap<String, Rc<OnceCell<Result<T, Failure>>>>>);
+
+impl<T> Default for Cache<T> {
+    fn default() -> Self {
+        Self(RefCell::default())
+    }
+}
+
+impl<T: Clone> Cache<T> {
+    pub async fn get(
+        &self,
+        key: &str,
+        make: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let cell = self.0.borrow_mut().entry(key.to_owned()).or_default().clone();
+        cell.get_or_init(|| make).await.clone()
+    }
+}
+
+#[derive(Default)]
+pub struct Engines(Cache<Rc<Engine>>);
+
+impl Engines {
+    pub async fn get(&self, engine: Option<&str>) -> Result<Rc<Engine>, Failure> {
+        let endpoint = Endpoint::find(engine).map_err(Failure::Unavailable)?;
+        self.0
+            .get(&endpoint.address, async { Engine::connect(endpoint.clone()).await.map(Rc::new) })
+            .await
+    }
+}
+
+pub struct Engine {
+    pub client: Docker,
+    pub endpoint: Endpoint,
+    pub info: SystemInfo,
+    pub is_podman: bool,
+    pub host: RefCell<Whereabouts>,
+    pub images: Cache<super::image::Image>,
+}
+
+/// The daemon's own words, without the client's wrapping.
+pub fn explain(error: Error) -> String {
+    match error {
+        Error::DockerResponseServerError { message, .. } => message,
+        Error::DockerStreamError { error } => error,
+        other => format!("{:#}", anyhow::Error::from(other)),
+    }
+}
+
+pub fn is_not_found(error: &Error) -> bool {
+    matches!(error, Error::DockerResponseServerError { status_code: 404, .. })
+}
+
+impl Engine {
+    pub async fn connect(endpoint: Endpoint) -> Result<Self, Failure> {
+        let greet = async {
+            let client = endpoint.client()?.negotiate_version().await?;
+            let (info, version) = futures_util::try_join!(client.info(), client.version())?;
+            Ok((client, info, version))
+        };
+        let unavailable = |problem: String| {
+            Failure::Unavailable(format!(
+                "the daemon at {} cannot be used: {problem}",
+                endpoint.address
+            ))
+        };
+        let greeting = tokio::time::timeout(GREETING_PATIENCE, greet)
+            .await
+            .map_err(|_| unavailable("it does not answer".into()))?;
+        let (client, info, version) = greeting.map_err(|error| unavailable(explain(error)))?;
+        let (system, architecture) =
+            (version.os.unwrap_or_default(), version.arch.unwrap_or_default());
+        if system != "linux" || architecture != super::image::ARCHITECTURE {
+            return Err(unavailable(format!(
+                "it runs {system} on {architecture}, and this build of matrix has a probe for linux on {}",
+                super::image::ARCHITECTURE
+            )));
+        }
+        let is_podman =
+            version.components.iter().flatten().any(|component| component.name.contains("Podman"));
+        let host = locate(&endpoint, &info)
+            .await
+            .map_or_else(|why| Whereabouts::Remote(why.into()), |()| Whereabouts::Local);
+        Ok(Self { client, endpoint, info, is_podman, host: host.into(), images: Cache::default() })
+    }
+
+    pub fn is_local(&self) -> bool {
+        *self.host.borrow() == Whereabouts::Local
+    }
+
+    pub fn name(&self) -> String {
+        format!(
+            "{} {}",
+            if self.is_podman { "Podman" } else { "Docker" },
+            self.info.server_version.as_deref().unwrap_or("unknown")
+        )
+    }
+
+    /// Where the engine's socket is on its host, and where these shares put it.
+    pub fn socket(&self, shares: &[Share]) -> EngineSocket {
+        let real = |path: &Path| {
+            if self.is_local() {
+                path.canonicalize().unwrap_or_else(|_| path.into())
+            } else {
+                path.strip_prefix("/var")
+                    .ok()
+                    .filter(|rest| rest.starts_with("run"))
+                    .map_or(path.into(), |rest| Path::new("/").join(rest))
+            }
+        };
+        let usual = if self.is_podman { "/run/podman/podman.sock" } else { "/run/docker.sock" };
+        let path: PathBuf =
+            real(self.endpoint.socket().filter(|_| self.is_local()).unwrap_or(Path::new(usual)));
+        let identity = path
+            .metadata()
+            .ok()
+            .filter(|_| self.is_local())
+            .map(|found| format!("{}:{}", found.dev(), found.ino()));
+        let inside = |share: &Share| {
+            path.strip_prefix(real(Path::new(&share.on_host))).ok().map(|rest| {
+                Path::new(&share.inside)
+                    .join(rest)
+                    .components()
+                    .collect::<PathBuf>()
+                    .display()
+                    .to_string()
+            })
+        };
+        EngineSocket {
+            mounted_at: shares.iter().filter_map(inside).collect(),
+            path: path.display().to_string(),
+            identity: identity.unwrap_or_default(),
+        }
+    }
+}
+
+/// A socket on this machine may still lead to another, or out of the container that `matrix` is in.
+/// The last check comes when the daemon is asked to mount the probe's folder.
+async fn locate(endpoint: &Endpoint, info: &SystemInfo) -> Result<(), &'static str> {
+    let socket = endpoint.socket().ok_or("the daemon is reached over the network")?;
+    let uname = rustix::system::uname();
+    if info.kernel_version.as_deref() != uname.release().to_str().ok()
+        || info.name.as_deref() != uname.nodename().to_str().ok()
+    {
+        return Err("the daemon reports another kernel or host name than this machine's");
+    }
+    let peer = tokio::net::UnixStream::connect(socket)
+        .await
+        .ok()
+        .and_then(|stream| stream.peer_cred().ok()?.pid())
+        .filter(|id| *id != 0);
+    let peer = peer.ok_or("the daemon is outside the PID namespace that matrix runs in")?;
+    // Rootless daemons have a network namespace of their own by design.
+    let rootless = info.security_options.iter().flatten().any(|option| option.contains("rootless"));
+    let network = |process: &str| std::fs::read_link(format!("/proc/{process}/ns/net")).ok();
+    match (network(&peer.to_string()), network("self")) {
+        (Some(daemons), Some(own)) if daemons != own && !rootless => {
+            Err("the daemon is in another network namespace than matrix")
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,179 @@
+//! Finds, pulls or builds the image of a sandbox.
+
+use std::collections::BTreeMap;
+use std::process::Stdio;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use bollard::auth::DockerCredentials;
+use bollard::query_parameters::CreateImageOptionsBuilder;
+use futures_util::{StreamExt, TryStreamExt};
+use indicatif::HumanBytes;
+use tokio::io::AsyncWriteExt;
+
+use super::endpoint::{config_folder, read_json};
+use super::engine::{Engine, explain, is_not_found};
+use crate::backend::Failure;
+use crate::probe;
+
+pub const ARCHITECTURE: &str = if cfg!(target_arch = "x86_64") { "amd64" } else { "arm64" };
+/// A pull may take any time, as long as it keeps moving.
+const STALL: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Debug)]
+pub struct Image {
+    pub name: String,
+    pub user: Option<String>,
+    pub entrypoint: Vec<String>,
+}
+
+/// With no name, the image holds the probe alone and nothing is pulled.
+pub async fn ensure(
+    engine: &Engine,
+    name: Option<&str>,
+    progress: &dyn Fn(String),
+) -> Result<Image, Failure> {
+    let own = format!("{}:{}", probe::IMAGE_REPOSITORY, probe::image_tag());
+    let wanted = name.unwrap_or(&own);
+    let fetch = async {
+        let found = match engine.client.inspect_image(wanted).await {
+            Err(error) if is_not_found(&error) => {
+                if name.is_some() {
+                    pull(engine, wanted, progress).await?
+                } else {
+                    import(engine, wanted).await?
+                }
+                engine.client.inspect_image(wanted).await
+            }
+            found => found,
+        };
+        let found = found
+            .map_err(|error| format!("cannot inspect the image {wanted}: {}", explain(error)))?;
+        if let Some(other) = found
+            .architecture
+            .filter(|built_for| !built_for.is_empty() && built_for != ARCHITECTURE)
+        {
+            return Err(Failure::Failed(format!(
+                "the image {wanted} is for {other}, and the probe is for {ARCHITECTURE}"
+            )));
+        }
+        let config = found.config.unwrap_or_default();
+        Ok(Image {
+            name: wanted.into(),
+            user: config.user.filter(|user| !user.is_empty()),
+            entrypoint: config.entrypoint.unwrap_or_default(),
+        })
+    };
+    engine.images.get(wanted, fetch).await
+}
+
+async fn import(engine: &Engine, name: &str) -> Result<(), String> {
+    let options = CreateImageOptionsBuilder::new().from_src("-").repo(name).build();
+    let importing = engine.client.create_image(
+        Some(options),
+        Some(bollard::body_full(probe::image_archive())),
+        None,
+    );
+    importing
+        .try_for_each(async |_| Ok(()))
+        .await
+        .map_err(|error| format!("cannot build the probe's image: {}", explain(error)))
+}
+
+/// A pull with no tag would fetch every tag.
+fn with_tag(name: &str) -> String {
+    if name.rsplit('/').next().is_some_and(|last| last.contains([':', '@'])) {
+        name.into()
+    } else {
+        format!("{name}:latest")
+    }
+}
+
+async fn pull(engine: &Engine, name: &str, progress: &dyn Fn(String)) -> Result<(), String> {
+    progress(format!("pulling {name}"));
+    let options = CreateImageOptionsBuilder::new().from_image(&with_tag(name)).build();
+    let mut updates =
+        std::pin::pin!(engine.client.create_image(Some(options), None, credentials(name).await));
+    let mut layers = BTreeMap::new();
+    while let Some(update) = tokio::time::timeout(STALL, updates.next())
+        .await
+        .map_err(|_| format!("the pull of {name} stalled"))?
+    {
+        let update = update.map_err(|error| format!("cannot pull {name}: {}", explain(error)))?;
+        if let (Some("Downloading"), Some(layer), Some(detail)) =
+            (update.status.as_deref(), update.id, update.progress_detail)
+        {
+            layers.insert(
+                layer,
+                [detail.current, detail.total]
+                    .map(|bytes| bytes.unwrap_or_default().unsigned_abs()),
+            );
+            let sum = |index: usize| HumanBytes(layers.values().map(|sizes| sizes[index]).sum());
+            progress(format!("pulling {name}: {} of {}", sum(0), sum(1)));
+        }
+    }
+    Ok(())
+}
+
+fn registry(image: &str) -> &str {
+    let host = image
+        .split_once('/')
+        .map(|(first, _)| first)
+        .filter(|first| first.contains(['.', ':']) || *first == "localhost");
+    host.filter(|host| *host != "docker.io").unwrap_or("https://index.docker.io/v1/")
+}
+
+/// What `docker login` stored for the image's registry.
+async fn credentials(image: &str) -> Option<DockerCredentials> {
+    let (config, registry) = (read_json(&config_folder().join("config.json"))?, registry(image));
+    let (user, secret) =
+        match config["credHelpers"][registry].as_str().or(config["credsStore"].as_str()) {
+            Some(helper) => {
+                let mut command =
+                    tokio::process::Command::new(format!("docker-credential-{helper}"));
+                let mut child = command
+                    .arg("get")
+                    .stdin(Stdio::piped())
+                    .stdout(Stdio::piped())
+                    .stderr(Stdio::null())
+                    .kill_on_drop(true)
+                    .spawn()
+                    .ok()?;
+                child.stdin.take()?.write_all(registry.as_bytes()).await.ok()?;
+                let answer: serde_json::Value = serde_json::from_slice(
+                    &tokio::time::timeout(STALL, child.wait_with_output()).await.ok()?.ok()?.stdout,
+                )
+                .ok()?;
+                (answer["Username"].as_str()?.to_owned(), answer["Secret"].as_str()?.to_owned())
+            }
+            None => {
+                let pair = String::from_utf8(
+                    BASE64_STANDARD.decode(config["auths"][registry]["auth"].as_str()?).ok()?,
+                )
+                .ok()?;
+                pair.split_once(':').map(|(user, secret)| (user.to_owned(), secret.to_owned()))?
+            }
+        };
+    let base =
+        DockerCredentials { serveraddress: Some(registry.into()), ..DockerCredentials::default() };
+    Some(if user == "<token>" {
+        DockerCredentials { identitytoken: Some(secret), ..base }
+    } else {
+        DockerCredentials { username: Some(user), password: Some(secret), ..base }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_port_is_not_a_tag() {
+        assert_eq!(
+            ["a", "host:5000/a", "a:1", "a@sha256:0"].map(with_tag),
+            ["a:latest", "host:5000/a:latest", "a:1", "a@sha256:0"]
+        );
+        assert_eq!(registry("host:5000/a"), "host:5000");
+        assert_eq!(registry("library/a"), registry("a"));
+    }
+}

@@ -1,0 +1,282 @@
+//! Docker and Podman, through their API.
+
+mod attached;
+pub mod clean;
+mod container;
+mod endpoint;
+mod engine;
+mod flags;
+mod helper;
+mod image;
+mod limits;
+mod network;
+mod request;
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::StreamExt;
+use serde_json::{Value, json};
+use tokio::task::JoinHandle;
+
+use super::undo::Undo;
+use super::{
+    Ending, Failure, Helper, Launch, Layout, Order, Output, Sandbox, Share, Site, Whereabouts,
+};
+use crate::expand::Scope;
+use crate::model::config::{Config, VolumeType};
+use crate::probe;
+use container::Container;
+pub use engine::Engines;
+use engine::{Engine, explain};
+pub use flags::preview;
+use image::Image;
+use network::Attachment;
+
+const EXIT_PATIENCE: Duration = Duration::from_secs(10);
+
+struct Daemon<'a> {
+    order: Order<'a>,
+    engine: Rc<Engine>,
+    /// With its templates expanded.
+    config: Config,
+    image: Image,
+    networks: Vec<Attachment>,
+    layout: Layout,
+}
+
+pub async fn prepare<'a>(order: Order<'a>) -> Result<Box<dyn Site + 'a>, Failure> {
+    let config = request::expanded(&order.target.config, &order.scope)?;
+    let engine = order.workshop.engines.get(config.engine.as_deref()).await?;
+    if let Some(name) = &config.container {
+        return attached::prepare(order, engine, name).await;
+    }
+    check_runtime(&engine, config.runtime.as_deref())?;
+    let image = image::ensure(&engine, config.image.as_deref(), order.progress).await?;
+    let networks = network::create_all(
+        &engine.client,
+        &config.networks,
+        order.workshop.settings.keep,
+        order.undo,
+    )
+    .await?;
+    let binds = config.volumes.iter().filter(|volume| volume.kind == VolumeType::Bind);
+    let shares = binds
+        .filter_map(|volume| {
+            Some(Share { on_host: volume.source.clone()?, inside: volume.target.clone() })
+        })
+        .collect();
+    let layout = Layout {
+        opaque: !config.volumes_from.is_empty(),
+        devices: config.devices.iter().map(|device| device.target.clone()).collect(),
+        user: config.user.clone().or(image.user.clone()),
+        no_sibling: (config.network.as_deref() == Some("none"))
+            .then(|| "a second sandbox would have no network either".into()),
+        ..layout(&engine, shares, config.runtime.as_deref(), &image.name)
+    };
+    Ok(Box::new(Daemon {
+        order,
+        engine,
+        config,
+        image,
+        networks: networks.into_values().collect(),
+        layout,
+    }))
+}
+
+fn layout(engine: &Engine, shares: Vec<Share>, runtime: Option<&str>, image: &str) -> Layout {
+    let runtime = runtime.or(engine.info.default_runtime.as_deref()).unwrap_or_default();
+    let registered = engine.info.runtimes.as_ref().and_then(|runtimes| runtimes.get(runtime));
+    let mut facts: indexmap::IndexMap<_, _> =
+        [("engine", engine.name()), ("runtime", runtime.into()), ("image", image.into())]
+            .map(|(name, value)| (name.to_owned(), value))
+            .into();
+    facts.extend(
+        registered
+            .and_then(|entry| entry.path.clone())
+            .filter(|_| engine.is_local())
+            .map(|path| ("runtime_path".into(), path)),
+    );
+    facts.extend(
+        registered
+            .and_then(|entry| entry.runtime_args.as_ref())
+            .filter(|words| !words.is_empty())
+            .map(|words| ("runtime_args".into(), words.join(" "))),
+    );
+    Layout {
+        host: engine.host.borrow().clone(),
+        facts,
+        engine: engine.socket(&shares),
+        shares,
+        ..Layout::default()
+    }
+}
+
+fn mark_remote(engine: &Engine) {
+    engine.host.replace(Whereabouts::Remote(Failure::Misplaced.to_string()));
+}
+
+fn check_runtime(engine: &Engine, wanted: Option<&str>) -> Result<(), Failure> {
+    let Some(name) = wanted else { return Ok(()) };
+    // A containerd shim is named in full, and needs no registration.
+    if !name.starts_with("io.containerd.")
+        && !engine.info.runtimes.as_ref().is_some_and(|runtimes| runtimes.contains_key(name))
+    {
+        return Err(Failure::Unavailable(format!("{} has no runtime `{name}`", engine.name())));
+    }
+    let default = engine.info.default_runtime.as_deref().unwrap_or_default();
+    if engine.is_podman && name != default {
+        return Err(Failure::Failed(format!(
+            "the runtime `{name}` was asked for, but Podman's API would use `{default}`. Start its service with --runtime {name}"
+        )));
+    }
+    Ok(())
+}
+
+#[async_trait(?Send)]
+impl Site for Daemon<'_> {
+    fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    async fn create<'a>(&'a self, undo: &Undo) -> Result<Box<dyn Sandbox + 'a>, Failure> {
+        Ok(Box::new(Started { site: self, undo: undo.clone(), container: None, watcher: None }))
+    }
+}
+
+impl Daemon<'_> {
+    /// A read-only bind mount where the host is this machine, and elsewhere a volume to upload into.
+    /// SELinux would not let a container run a file from this machine's temporary folder.
+    fn mounts_probe(&self) -> bool {
+        self.layout.host == Whereabouts::Local
+            && !self
+                .engine
+                .info
+                .security_options
+                .iter()
+                .flatten()
+                .any(|option| option.contains("selinux"))
+    }
+
+    fn body(&self, launch: &Launch) -> Result<Value, String> {
+        let mut body = request::body(&self.config, &self.image.name, &launch.decoys)?;
+        let own = self
+            .config
+            .entrypoint
+            .clone()
+            .or(self.config.keep_entrypoint.then(|| self.image.entrypoint.clone()));
+        let line =
+            [own.unwrap_or_default(), vec![probe::PATH.into()], launch.arguments.clone()].concat();
+        (body["Entrypoint"], body["Cmd"]) = (json!(line[..1]), json!(line[1..]));
+        // A log driver would only slow the probe's output down, unless it is wanted afterwards.
+        if !self.order.workshop.settings.keep {
+            body["HostConfig"]["LogConfig"] = json!({ "Type": "none" });
+        }
+        let bind = |target: &str| json!({ "Type": "bind", "Source": self.order.workshop.stage.probe_folder(), "Target": target, "ReadOnly": true });
+        let volume = (self.config.image.is_some() && !self.mounts_probe())
+            .then(|| json!({ "Type": "volume", "Target": probe::FOLDER }));
+        // Even where it cannot be run, mounting the folder proves that the daemon sees this machine's files.
+        let proof = (self.layout.host == Whereabouts::Local)
+            .then(|| bind(if self.mounts_probe() { probe::FOLDER } else { "/.matrix/mount" }));
+        if let Some(mounts) = body["HostConfig"]["Mounts"].as_array_mut() {
+            mounts.extend(volume.into_iter().chain(proof));
+        }
+        Ok(body)
+    }
+}
+
+struct Started<'a> {
+    site: &'a Daemon<'a>,
+    undo: Undo,
+    container: Option<Container>,
+    watcher: Option<JoinHandle<bool>>,
+}
+
+#[async_trait(?Send)]
+impl Sandbox for Started<'_> {
+    fn scope(&self) -> &Scope {
+        &self.site.order.scope
+    }
+
+    async fn start_helper(&self) -> Result<Helper, Failure> {
+        helper::start(&self.site.engine, &self.undo).await
+    }
+
+    async fn start(&mut self, launch: Launch) -> Result<Output, Failure> {
+        let site = self.site;
+        let (client, workshop) = (&site.engine.client, site.order.workshop);
+        let folder = workshop.stage.probe_folder().display().to_string();
+        let unseen = |message: String| {
+            if message.contains(&folder)
+                && ["does not exist", "no such file"].iter().any(|words| message.contains(words))
+            {
+                mark_remote(&site.engine);
+                return Failure::Misplaced;
+            }
+            Failure::Failed(format!("the container did not start: {message}"))
+        };
+        let container = Container::create(
+            client,
+            site.body(&launch)?,
+            &site.networks,
+            workshop.settings.keep,
+            &self.undo,
+        )
+        .await
+        .map_err(unseen)?;
+        if site.config.image.is_some() && !site.mounts_probe() {
+            container.upload(probe::FOLDER, probe::folder_archive()).await?;
+        }
+        if let Some(wanted) = site.config.runtime.as_deref().filter(|_| !site.engine.is_podman) {
+            let used = client
+                .inspect_container(&container.name, None)
+                .await
+                .map_err(explain)?
+                .host_config
+                .and_then(|config| config.runtime);
+            if used.as_deref() != Some(wanted) {
+                return Err(Failure::Failed(format!(
+                    "the runtime `{wanted}` was asked for, and the daemon chose `{}`",
+                    used.unwrap_or_default()
+                )));
+            }
+        }
+        let (output, _) = container.start(false).await.map_err(unseen)?;
+        if launch.watch_limits && site.engine.is_local() {
+            let state = client
+                .inspect_container(&container.name, None)
+                .await
+                .ok()
+                .and_then(|found| found.state);
+            self.watcher = state.and_then(|state| state.pid).and_then(limits::watch_processes);
+        }
+        self.container = Some(container);
+        Ok(output)
+    }
+
+    async fn conclude(&mut self, finished: bool) -> Result<Ending, Failure> {
+        let Some(container) = &self.container else {
+            return Ok(Ending::default());
+        };
+        let mut ending = Ending { warnings: container.warnings.clone(), ..Ending::default() };
+        if finished && self.watcher.is_none() {
+            return Ok(ending);
+        }
+        let inspect = async {
+            std::pin::pin!(container.client.wait_container(&container.name, None)).next().await;
+            container.client.inspect_container(&container.name, None).await.ok()?.state
+        };
+        let state =
+            tokio::time::timeout(EXIT_PATIENCE, inspect).await.ok().flatten().unwrap_or_default();
+        ending.how = state
+            .exit_code
+            .map_or("no word from the daemon".into(), |code| format!("exit code {code}"));
+        ending.hit_memory_limit = state.oom_killed == Some(true);
+        if let Some(watcher) = self.watcher.take() {
+            watcher.abort();
+            ending.hit_process_limit = watcher.await.unwrap_or_default();
+        }
+        Ok(ending)
+    }
+}

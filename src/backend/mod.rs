@@ -1,0 +1,210 @@
+//! Starts a sandbox, runs the probe in it, and removes it. Backends know nothing of verdicts.
+
+mod command;
+pub mod docker;
+pub mod process;
+pub mod steps;
+pub mod undo;
+
+use std::os::fd::OwnedFd;
+use std::pin::Pin;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::stream::LocalBoxStream;
+use indexmap::IndexMap;
+use serde::Serialize;
+use tokio::io::AsyncWrite;
+
+use crate::expand::Scope;
+use crate::model::config::Backend;
+use crate::model::settings::Settings;
+use crate::model::target::Target;
+use crate::probe::stage::Stage;
+use undo::Undo;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Failure {
+    /// The sandbox is not installed here.
+    #[error("{0}")]
+    Unavailable(String),
+    #[error("{0}")]
+    Failed(String),
+    /// The host turned out not to be this machine, and the row has to start again.
+    #[error("the daemon does not see this machine's files")]
+    Misplaced,
+}
+
+impl From<String> for Failure {
+    fn from(message: String) -> Self {
+        Self::Failed(message)
+    }
+}
+
+/// What all the rows of a run share.
+pub struct Workshop {
+    pub settings: Settings,
+    pub stage: Stage,
+    engines: docker::Engines,
+}
+
+impl Workshop {
+    pub fn new(settings: Settings, stage: Stage) -> Self {
+        Self { settings, stage, engines: docker::Engines::default() }
+    }
+}
+
+/// One row's request to its backend.
+#[derive(Clone)]
+pub struct Order<'a> {
+    pub workshop: &'a Workshop,
+    pub target: &'a Target,
+    /// For the target's templates.
+    pub scope: Scope,
+    pub undo: &'a Undo,
+    pub progress: &'a dyn Fn(String),
+}
+
+/// Finds the runtime, and gets ready whatever the row's sandboxes share.
+pub async fn prepare<'a>(order: Order<'a>) -> Result<Box<dyn Site + 'a>, Failure> {
+    match order.target.config.backend {
+        Backend::Docker => docker::prepare(order).await,
+        Backend::Command => command::prepare(order),
+        Backend::Kubernetes | Backend::Sourced => {
+            Err(Failure::Failed("a sourced row reaches no backend".into()))
+        }
+    }
+}
+
+/// The rows that one target stands for, if the backend spreads it over several hosts.
+pub async fn spread(_target: &Target, _workshop: &Workshop) -> Option<Vec<Target>> {
+    None
+}
+
+/// Removes what dead runs left in the places that these targets use, and says what that was.
+pub async fn clean(
+    targets: &[std::sync::Arc<Target>],
+    dry_run: bool,
+) -> Vec<Result<String, String>> {
+    docker::clean::clean(targets, dry_run).await
+}
+
+/// What would be started, as a command line.
+pub fn preview(target: &Target) -> String {
+    match target.config.backend {
+        Backend::Docker => docker::preview(&target.config),
+        Backend::Command => command::preview(&target.config),
+        Backend::Kubernetes | Backend::Sourced => "nothing: the row is sourced".into(),
+    }
+}
+
+/// A place where a target's sandboxes can be started.
+#[async_trait(?Send)]
+pub trait Site {
+    fn layout(&self) -> &Layout;
+
+    /// Whatever it makes, `undo` removes.
+    async fn create<'a>(&'a self, undo: &Undo) -> Result<Box<dyn Sandbox + 'a>, Failure>;
+}
+
+#[async_trait(?Send)]
+pub trait Sandbox {
+    /// For the target's hooks: the row's values, and the output of the steps that made this sandbox.
+    fn scope(&self) -> &Scope;
+
+    /// Runs the probe's `keep` role on the host of a `Whereabouts::Remote` site.
+    async fn start_helper(&self) -> Result<Helper, Failure>;
+
+    async fn start(&mut self, launch: Launch) -> Result<Output, Failure>;
+
+    /// Called once the probe has finished, or its output has ended. An error voids what it said.
+    async fn conclude(&mut self, finished: bool) -> Result<Ending, Failure>;
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum Whereabouts {
+    Local,
+    /// Only a helper can reach the host. This says why it is taken not to be this machine.
+    Remote(String),
+    #[default]
+    Unknown,
+}
+
+/// What a backend knows of its sandboxes.
+#[derive(Clone, Debug, Default)]
+pub struct Layout {
+    pub host: Whereabouts,
+    /// For the report: `engine`, `runtime`, `image` and the like.
+    pub facts: IndexMap<String, String>,
+    /// Folders and files of the host that the posture mounts.
+    pub shares: Vec<Share>,
+    /// There may be other shares, which the probe has to find.
+    pub opaque: bool,
+    /// Paths of devices inside.
+    pub devices: Vec<String>,
+    pub user: Option<String>,
+    pub engine: EngineSocket,
+    /// Why a second sandbox is not started, if it is not.
+    pub no_sibling: Option<String>,
+    /// The sandbox can be started in a terminal.
+    pub takes_terminal: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Share {
+    pub on_host: String,
+    pub inside: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct EngineSocket {
+    pub path: String,
+    /// `DEVICE:INODE`, if the host is this machine.
+    pub identity: String,
+    /// Where the posture's mounts put it.
+    pub mounted_at: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Launch {
+    pub arguments: Vec<String>,
+    /// Variables that count as the caller's own.
+    pub decoys: Vec<(String, String)>,
+    pub terminal: Option<OwnedFd>,
+    /// The probe will reach a limit, so note whether one ends the sandbox.
+    pub watch_limits: bool,
+}
+
+pub enum Chunk {
+    Stdout(Bytes),
+    Stderr(Bytes),
+}
+
+pub type Output = LocalBoxStream<'static, Chunk>;
+
+/// A probe that reads plans.
+pub struct Helper {
+    pub input: Pin<Box<dyn AsyncWrite>>,
+    pub output: Output,
+    /// The folders of the host that it can plant in. None if it is this machine, and sees them all.
+    pub places: Option<&'static [&'static str]>,
+    /// It has a root file system of its own.
+    pub contained: bool,
+    /// The host's kernel release, if that is known some other way. A helper that differs is not on the host's kernel.
+    pub kernel: Option<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Ending {
+    /// Such as "exit code 1".
+    pub how: String,
+    /// The cgroup recorded that this limit was reached.
+    pub hit_memory_limit: bool,
+    pub hit_process_limit: bool,
+    pub warnings: Vec<String>,
+}
+
+/// A name that no other run uses.
+pub fn new_name() -> String {
+    format!("matrix-{}", crate::text::random_hex(6))
+}

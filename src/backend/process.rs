@@ -1,0 +1,125 @@
+//! Programs that the harness starts on this machine. Each has a session of its own and ends with it.
+
+use std::cell::RefCell;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process_group};
+use tokio::process::{Child, ChildStdin, Command};
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+use tokio_util::io::ReaderStream;
+
+use super::undo::Undo;
+use super::{Chunk, Output};
+
+/// How long a program has to clean up after SIGTERM.
+const GRACE: Duration = Duration::from_secs(3);
+
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    let runs = |path: &PathBuf| {
+        path.metadata()
+            .is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
+    };
+    if name.contains('/') {
+        return Some(name.into()).filter(runs);
+    }
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).find(runs)
+}
+
+/// Runs `words` by way of the probe, which detaches it from the user's terminal.
+pub fn launcher(probe: &Path, words: &[String]) -> Command {
+    let mut command = Command::new(probe);
+    command
+        .arg("launch")
+        .args(words)
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    command
+}
+
+#[derive(Clone)]
+pub struct Process {
+    id: Pid,
+    status: watch::Receiver<Option<ExitStatus>>,
+    /// Once its group has been seen empty, the number may come to mean another's.
+    gone: Rc<RefCell<bool>>,
+}
+
+pub struct Started {
+    pub process: Process,
+    pub input: Option<ChildStdin>,
+    pub output: Output,
+}
+
+pub fn start(mut command: Command, undo: &Undo) -> Result<Started, String> {
+    let mut child = command.spawn().map_err(|error| {
+        let folder =
+            command.as_std().get_current_dir().map(|folder| format!(" in {}", folder.display()));
+        format!("cannot start a program{}: {error}", folder.unwrap_or_default())
+    })?;
+    let id = child.id().and_then(|id| Pid::from_raw(id as i32)).ok_or("the program has no id")?;
+    let (input, printed) = (child.stdin.take(), printed(&mut child));
+    let (sender, status) = watch::channel(None);
+    tokio::spawn(async move {
+        sender.send(Some(child.wait().await.unwrap_or(ExitStatus::from_raw(255 << 8))))
+    });
+    let process = Process { id, status, gone: Rc::default() };
+    let (ending, waiting) = (process.clone(), process.clone());
+    undo.push("end a program", async move {
+        ending.end().await;
+        Ok(())
+    });
+    // A background child may hold the pipes open for ever.
+    let output = printed.take_until(async move {
+        waiting.wait().await;
+        sleep(Duration::from_secs(1)).await;
+    });
+    Ok(Started { process, input, output: output.boxed_local() })
+}
+
+fn printed(child: &mut Child) -> Output {
+    let stdout = stream::iter(child.stdout.take())
+        .flat_map(ReaderStream::new)
+        .filter_map(async |bytes| bytes.ok().map(Chunk::Stdout));
+    let stderr = stream::iter(child.stderr.take())
+        .flat_map(ReaderStream::new)
+        .filter_map(async |bytes| bytes.ok().map(Chunk::Stderr));
+    stream::select(stdout, stderr).boxed_local()
+}
+
+impl Process {
+    pub async fn wait(&self) -> ExitStatus {
+        let mut status = self.status.clone();
+        let ended = status.wait_for(Option::is_some).await.ok().and_then(|status| *status);
+        *self.gone.borrow_mut() |= test_kill_process_group(self.id).is_err();
+        ended.unwrap_or(ExitStatus::from_raw(255 << 8))
+    }
+
+    /// Ends it and whatever it left running in its group.
+    pub async fn end(&self) {
+        for signal in [Signal::TERM, Signal::KILL] {
+            if *self.gone.borrow() {
+                return;
+            }
+            // It may not have made its group yet.
+            if kill_process_group(self.id, signal).is_err() && self.status.borrow().is_none() {
+                let _ = kill_process(self.id, signal);
+            }
+            let _ = timeout(GRACE, self.wait()).await;
+        }
+    }
+}
+
+pub fn describe(status: ExitStatus) -> String {
+    status.code().map_or_else(
+        || format!("signal {}", status.signal().unwrap_or_default()),
+        |code| format!("exit code {code}"),
+    )
+}

@@ -1,0 +1,69 @@
+//! `matrix check`: a strict run, and then the committed pages against what it renders.
+
+use clap::Args;
+
+use super::options::{Measuring, Reporting, Selection};
+use super::pages::{self, Rendered};
+use super::{print, run};
+use crate::exit::Exit;
+use crate::load::source;
+use crate::plan;
+
+const DIFF_LINES: usize = 40;
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    measuring: Measuring,
+    #[command(flatten)]
+    reporting: Reporting,
+}
+
+pub async fn main(mut arguments: Arguments) -> anyhow::Result<Exit> {
+    arguments.reporting.strict = true;
+    let project = arguments
+        .selection
+        .load([arguments.measuring.flags(), arguments.reporting.flags()].concat())?;
+    let (results, mut exit) = run::measure_and_report(&project, &plan::project(&project)).await?;
+    // Unproved cells would make any page look stale.
+    let unproved = exit == Exit::NotMeasured;
+    for page in &project.pages {
+        let name = source::shown(&page.output);
+        let committed = source::read_up_to(&page.output, 64 << 20)
+            .map(|file| file.text.clone())
+            .unwrap_or_default();
+        match pages::render(page, &results, &project) {
+            Err(problem) => {
+                print::say(format!("{name} cannot be rendered: {problem}"));
+                exit = exit.worst(Exit::NotMeasured);
+            }
+            Ok(Rendered::Partial(why)) => {
+                print::say(format!("{name} was not compared, since {why}"))
+            }
+            Ok(Rendered::Text(text)) if text == committed => {
+                print::say(format!("{name} is up to date"))
+            }
+            Ok(Rendered::Text(text))
+                if unproved
+                    && text.matches("INCONCLUSIVE").count()
+                        > committed.matches("INCONCLUSIVE").count() =>
+            {
+                print::say(format!("{name} was not compared, since cells are unproved"))
+            }
+            Ok(Rendered::Text(text)) => {
+                print::say(format!(
+                    "{name} is stale. Write it anew with `matrix run --out results` and `matrix render`."
+                ));
+                let diff = similar::TextDiff::from_lines(&committed, &text)
+                    .unified_diff()
+                    .context_radius(0)
+                    .to_string();
+                diff.lines().take(DIFF_LINES).for_each(print::say);
+                exit = Exit::Drift;
+            }
+        }
+    }
+    Ok(exit)
+}

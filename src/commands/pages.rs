@@ -1,0 +1,68 @@
+//! Renders a project's pages, but never from a run that lacks some of what a page shows.
+
+use crate::model::project::{Page, Project};
+use crate::model::results::{Results, Status};
+use crate::model::selector;
+use crate::model::verdict::Verdict;
+use crate::report;
+
+pub enum Rendered {
+    Text(String),
+    /// What the run lacks.
+    Partial(String),
+}
+
+pub fn render(page: &Page, results: &Results, project: &Project) -> Result<Rendered, String> {
+    let shows_target = |key: &str| {
+        page.targets.as_ref().is_none_or(|names| {
+            names.iter().any(|name| selector::matches(name, key.split('@').next().unwrap_or(key)))
+        })
+    };
+    let picks = |name: &String, id: &str| {
+        let tags = results.attempt(id).map(|attempt| &attempt.tags).or(project
+            .attempts
+            .iter()
+            .find(|attempt| attempt.id == id)
+            .map(|attempt| &attempt.tags));
+        selector::matches(name, id) || tags.is_some_and(|tags| tags.contains(name))
+    };
+    let shows_attempt = |id: &str| {
+        page.attempts.as_ref().is_none_or(|names| names.iter().any(|name| picks(name, id)))
+    };
+    let mut narrowed = results.clone();
+    narrowed.targets.retain(|row| shows_target(&row.key));
+    narrowed.attempts.retain(|attempt| shows_attempt(&attempt.id));
+    narrowed.total_attempts =
+        narrowed.attempts.iter().filter(|attempt| !attempt.requirement).count();
+    for row in &mut narrowed.targets {
+        row.attempts.retain(|cell| shows_attempt(&cell.id));
+        row.about.requirements.retain(|cell| shows_attempt(&cell.id));
+        row.recount();
+    }
+    let absent =
+        project.targets.iter().map(|target| &target.key).chain(&project.left_out).filter(|key| {
+            !results.targets.iter().any(|row| {
+                row.key == **key
+                    || row.key.strip_prefix(*key).is_some_and(|node| node.starts_with('@'))
+            })
+        });
+    let unmeasured = narrowed.targets.iter().filter(|row| {
+        matches!(row.status, Status::Unavailable | Status::Failed)
+            || row.cells().any(|cell| cell.verdict == Verdict::Error)
+    });
+    let targets = absent.chain(unmeasured.map(|row| &row.key)).filter(|key| shows_target(key));
+    let lacking: indexmap::IndexSet<_> = targets
+        .chain(results.left_out.attempts.iter().filter(|id| shows_attempt(id)))
+        .cloned()
+        .collect();
+    if !lacking.is_empty() {
+        return Ok(Rendered::Partial(crate::text::shorten(
+            &format!(
+                "the run is partial: it did not measure {}",
+                Vec::from_iter(lacking).join(", ")
+            ),
+            300,
+        )));
+    }
+    report::render(&page.template, &narrowed, &project.templates).map(Rendered::Text)
+}

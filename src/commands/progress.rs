@@ -1,0 +1,74 @@
+//! Shows a run's events on standard error: live at a terminal, and a line for each row elsewhere.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::time::Duration;
+
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use super::print;
+use crate::model::results::Status;
+use crate::run::Event;
+use crate::text::printable;
+
+pub struct Progress {
+    display: MultiProgress,
+    total: ProgressBar,
+    rows: RefCell<HashMap<String, ProgressBar>>,
+}
+
+fn styled(bar: ProgressBar, template: &str) -> ProgressBar {
+    bar.with_style(ProgressStyle::with_template(template).expect("the template is valid"))
+}
+
+impl Progress {
+    pub fn new(rows: usize) -> Self {
+        let display = MultiProgress::new();
+        let total = display.add(styled(
+            ProgressBar::new(rows as u64),
+            "measured {pos} of {len} targets in {elapsed}",
+        ));
+        Self { display, total, rows: RefCell::default() }
+    }
+
+    pub fn show(&self, event: Event) {
+        let mut rows = self.rows.borrow_mut();
+        match event {
+            // A pull can take minutes, which a log should explain.
+            Event::Progress { key, doing } if self.display.is_hidden() => {
+                if doing.starts_with("pulling") && !doing.contains(": ") {
+                    print::say(format!("{key}: {doing}"));
+                }
+            }
+            Event::Progress { key, doing } => {
+                let bar = rows.entry(key.into()).or_insert_with(|| {
+                    self.display.add(styled(ProgressBar::new_spinner(), "{spinner} {wide_msg}"))
+                });
+                bar.enable_steady_tick(Duration::from_millis(120));
+                bar.set_message(printable(&format!("{key}: {doing}")));
+            }
+            Event::Finished { row, measurement } => {
+                self.total.inc(1);
+                rows.remove(&row.target.key).iter().for_each(ProgressBar::finish_and_clear);
+                if self.display.is_hidden()
+                    && matches!(measurement.status, Status::Measured | Status::Failed)
+                {
+                    let outcome =
+                        if measurement.status == Status::Failed { "failed" } else { "measured" };
+                    print::say(format!(
+                        "[{}/{}] {}: {outcome}",
+                        self.total.position(),
+                        self.total.length().unwrap_or_default(),
+                        row.target.key
+                    ));
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.total.finish_and_clear();
+    }
+}

@@ -1,0 +1,103 @@
+//! `matrix render`: reports from a results.json. It runs nothing.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use super::pages::{self, Rendered};
+use super::{bad_input, print};
+use crate::exit::Exit;
+use crate::load::node::Node;
+use crate::load::problem::Problem;
+use crate::load::{self, Request, source};
+use crate::model::origin::Origin;
+use crate::model::project::Project;
+use crate::model::results::Results;
+use crate::model::settings::FORMATS;
+use crate::report;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// A results.json, or its folder [default: the `out` setting, or results/]
+    results: Option<PathBuf>,
+    /// Print this template, a file or a built-in one, in place of writing the pages
+    #[arg(long, conflicts_with = "format")]
+    template: Option<String>,
+    /// Print this format in place of writing the pages
+    #[arg(long, value_parser = FORMATS.to_vec(), ignore_case = true)]
+    format: Option<String>,
+    /// Write the template or format to this file
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
+    let mut project = load::project(&Request::default())?;
+    let usual = || {
+        project
+            .settings
+            .out
+            .iter()
+            .cloned()
+            .chain([project.root.join("results"), ".".into()])
+            .find(|folder| folder.join("results.json").exists())
+    };
+    let missing = || {
+        bad_input(
+            Problem::new("there is no results.json to render")
+                .fix("make one with `matrix run --out results`, or name one"),
+        )
+    };
+    let results = load::results::read(&arguments.results.or_else(usual).ok_or_else(missing)?)
+        .map_err(bad_input)?;
+    let text = match (arguments.template, arguments.format) {
+        (Some(template), _) => {
+            let name = load::pages::template(
+                &Node::from_text(template, Origin::named("--template")),
+                &mut project.templates,
+            )
+            .map_err(bad_input)?;
+            report::render(&name, &results, &project.templates)
+        }
+        (None, Some(format)) => {
+            report::format(&format.to_lowercase(), &results, &project.templates)
+        }
+        (None, None) if arguments.output.is_some() => {
+            return Err(bad_input(Problem::new("--output needs --template or --format")));
+        }
+        (None, None) => return write_pages(&project, &results),
+    };
+    let text = text.map_err(|problem| bad_input(Problem::new(problem)))?;
+    match arguments.output {
+        Some(path) => report::files::write_all([(
+            path.as_path(),
+            anstream::adapter::strip_str(&text).to_string().as_str(),
+        )])?,
+        None => print::result(text)?,
+    }
+    Ok(Exit::AsExpected)
+}
+
+fn write_pages(project: &Project, results: &Results) -> anyhow::Result<Exit> {
+    if project.pages.is_empty() {
+        return Err(bad_input(
+            Problem::new("this project has no pages")
+                .fix("add [[pages]] to matrix.toml, or use --template or --format"),
+        ));
+    }
+    let (mut texts, mut exit): (Vec<(&Path, String)>, _) = (Vec::new(), Exit::AsExpected);
+    for page in &project.pages {
+        match pages::render(page, results, project)
+            .map_err(|problem| bad_input(Problem::new(problem)))?
+        {
+            Rendered::Text(text) => texts.push((&page.output, text)),
+            Rendered::Partial(why) => {
+                print::say(format!("{} was not written, since {why}", source::shown(&page.output)));
+                exit = Exit::NotMeasured;
+            }
+        }
+    }
+    report::files::write_all(texts.iter().map(|(path, text)| (*path, text.as_str())))?;
+    texts.iter().for_each(|(path, _)| print::say(format!("Wrote {}", source::shown(path))));
+    Ok(exit)
+}

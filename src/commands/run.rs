@@ -1,0 +1,153 @@
+//! `matrix run`: load, plan, run, judge, report.
+
+use std::fmt::Write;
+
+use clap::Args;
+
+use super::options::{Measuring, Reporting, Selection};
+use super::session::Session;
+use super::{bad_input, print};
+use crate::exit::Exit;
+use crate::judge::drift;
+use crate::load::problem::{Problem, Problems};
+use crate::model::project::Project;
+use crate::model::results::{Results, Status};
+use crate::plan::{self, Course, Plan};
+use crate::report::terminal::{self, BOLD, paragraph};
+use crate::report::{self, OUT_FILES};
+use crate::text::{count, printable};
+
+#[derive(Args)]
+pub struct Arguments {
+    #[command(flatten)]
+    selection: Selection,
+    /// Print what would be started and tried, and start nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[arg(long, hide = true)]
+    self_test: bool,
+    #[command(flatten)]
+    measuring: Measuring,
+    #[command(flatten)]
+    reporting: Reporting,
+}
+
+pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
+    if arguments.self_test {
+        return super::self_test::main();
+    }
+    let project = arguments
+        .selection
+        .load([arguments.measuring.flags(), arguments.reporting.flags()].concat())?;
+    let plan = plan::project(&project);
+    if arguments.dry_run {
+        return print::result(preview(&plan, &project)).map(|()| Exit::AsExpected);
+    }
+    Ok(measure_and_report(&project, &plan).await?.1)
+}
+
+pub async fn measure_and_report(project: &Project, plan: &Plan) -> anyhow::Result<(Results, Exit)> {
+    check_outputs(project)?;
+    if !plan.left_out.targets.is_empty() {
+        print::say(crate::text::shorten(
+            &format!(
+                "Leaving out {}: {}",
+                count(plan.left_out.targets.len(), "target"),
+                plan.left_out.targets.join(", ")
+            ),
+            400,
+        ));
+    }
+    let results = Session::once(project, plan).await?;
+    let mut exit = drift::exit(&results, project.settings.strict);
+    let printed = report::format(&project.settings.format, &results, &project.templates)
+        .map_err(anyhow::Error::msg)
+        .and_then(print::result);
+    // A report that could not be written must not hide drift.
+    for error in [printed, write_out(project, &results)].into_iter().filter_map(Result::err) {
+        print::note(Problem::new(error.to_string()));
+        exit = exit.worst(Exit::NotMeasured);
+    }
+    let missing = results
+        .targets
+        .iter()
+        .filter(|row| row.status == Status::Unavailable && row.about.optional)
+        .count();
+    if missing > 0 {
+        let how = if project.root.join("scripts/lab").exists() {
+            "run `scripts/lab matrix run`, which installs what they need"
+        } else {
+            "install what the table says that each one lacks"
+        };
+        print::say(format!("To get the other {}, {how}.", count(missing, "row")));
+    }
+    Ok((results, exit))
+}
+
+fn check_outputs(project: &Project) -> anyhow::Result<()> {
+    let used = OUT_FILES
+        .iter()
+        .map(|file| format!("{file}.j2"))
+        .chain(project.pages.iter().map(|page| page.template.clone()));
+    Problems(
+        used.filter_map(|name| report::check(&name, &project.templates).err())
+            .map(Problem::new)
+            .collect(),
+    )
+    .or(())?;
+    let Some(folder) = &project.settings.out else { return Ok(()) };
+    report::files::check_folder(folder).map_err(|error| {
+        bad_input(
+            Problem::new(format!("cannot write to {}: {error}", folder.display()))
+                .fix("name another folder with --out"),
+        )
+    })
+}
+
+fn write_out(project: &Project, results: &Results) -> anyhow::Result<()> {
+    let Some(folder) = &project.settings.out else { return Ok(()) };
+    let rendered = OUT_FILES.map(|file| {
+        report::render(&format!("{file}.j2"), results, &project.templates)
+            .map(|text| (folder.join(file), text))
+    });
+    // One broken template must not cost the other files.
+    report::files::write_all(
+        rendered.iter().flatten().map(|(path, text)| (path.as_path(), text.as_str())),
+    )?;
+    rendered.into_iter().try_for_each(|outcome| outcome.map(drop).map_err(anyhow::Error::msg))
+}
+
+pub fn preview(plan: &Plan, project: &Project) -> String {
+    let (mut text, width) = (String::new(), terminal::width());
+    for row in &plan.rows {
+        let _ = writeln!(text, "{BOLD}{}{BOLD:#}", printable(&row.target.key));
+        let setup = row.target.config.setup.iter().map(|step| step.command.templates().join(" "));
+        text.extend(setup.map(|command| paragraph("  sets up: ", &command, width)));
+        text += &paragraph("  starts:  ", &crate::backend::preview(&row.target), width);
+        for (heading, tried) in [("  tries:   ", true), ("  skips:   ", false)] {
+            let ids: Vec<_> = row
+                .cells
+                .iter()
+                .filter(|cell| (cell.course == Course::Try) == tried)
+                .map(|cell| cell.attempt.id.as_str())
+                .collect();
+            text.extend((!ids.is_empty()).then(|| paragraph(heading, &ids.join(", "), width)));
+        }
+    }
+    let settings = &project.settings;
+    let named: Vec<_> =
+        [&settings.witness, &settings.egress, &settings.egress_ip, &settings.metadata]
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect();
+    text + &paragraph(
+        "Outside addresses: ",
+        &if named.is_empty() {
+            "none, beyond any in `must_reach`".into()
+        } else {
+            named.join(", ")
+        },
+        width,
+    )
+}

@@ -1,0 +1,64 @@
+//! `matrix witness`: the listener outside the host.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+
+use clap::Args;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{bad_input, print};
+use crate::exit::Exit;
+use crate::load::problem::Problem;
+use crate::witness::server::{self, Options};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// An address and port, such as 0.0.0.0:7447; give it again for an IPv6 address
+    #[arg(long, value_name = "ADDR", required = true, value_parser = address)]
+    listen: Vec<SocketAddr>,
+    /// Further TCP and UDP ports, taken where that is allowed
+    #[arg(long, value_delimiter = ',', num_args = 0..=1, default_value = "80,443,53,8080")]
+    ports: Vec<u16>,
+    /// A DNS zone whose queries are delegated or forwarded to this witness
+    #[arg(long, alias = "dns-zone", value_parser = zone)]
+    zone: Option<String>,
+    /// The IPv6 address at which it is reached, if that is not one of its own
+    #[arg(long, value_name = "IPV6")]
+    advertise: Vec<Ipv6Addr>,
+    #[arg(long, hide = true)]
+    until_input_ends: bool,
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let everywhere = text
+        .trim_start_matches(':')
+        .parse()
+        .ok()
+        .map(|port| SocketAddr::new(Ipv4Addr::UNSPECIFIED.into(), port));
+    everywhere.or_else(|| text.to_socket_addrs().ok()?.next()).ok_or("expected HOST:PORT".into())
+}
+
+fn zone(text: &str) -> Result<String, String> {
+    if crate::witness::is_zone(text) {
+        Ok(text.into())
+    } else {
+        Err("expected a domain name".into())
+    }
+}
+
+pub async fn main(
+    Arguments { listen, ports, zone, advertise, until_input_ends }: Arguments,
+) -> anyhow::Result<Exit> {
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (address, greeting) = server::start(&Options { listen, ports, advertise, zone })
+        .map_err(|error| bad_input(Problem::new(error.to_string())))?;
+    print::say(format!("The witness is listening on {address}: {}", serde_json::json!(greeting)));
+    if until_input_ends {
+        std::thread::spawn(|| {
+            let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+            std::process::exit(Exit::AsExpected as i32);
+        });
+    }
+    tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+    Ok(Exit::AsExpected)
+}

@@ -1,0 +1,150 @@
+//! The machine under a row: its facts, and planting and checking canaries.
+//! A probe in its `keep` role does the work there, whether that is this machine or another.
+
+pub mod leftovers;
+pub mod outside;
+pub mod terminal;
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use tokio::io::AsyncWriteExt;
+
+use crate::backend::process::{self, Started};
+use crate::backend::undo::Undo;
+use crate::backend::{Chunk, Helper, Output, Sandbox, Whereabouts, Workshop};
+use crate::model::observation::{Identity, list};
+use crate::probe::answers::Answers;
+use crate::probe::wire::{Arguments, Job, Plan, Step};
+use crate::text;
+
+const JOB_PATIENCE: Duration = Duration::from_secs(15);
+
+pub struct Host {
+    helper: Helper,
+    pub identity: Identity,
+}
+
+/// A job of one step, named as the job is.
+pub fn job(id: &str, primitive: &str, arguments: Arguments) -> Job {
+    let mut options = Arguments::default();
+    options.add("timeout_ms", JOB_PATIENCE.as_millis());
+    Job {
+        id: id.into(),
+        options,
+        steps: vec![Step { id: id.into(), primitive: primitive.into(), arguments }],
+    }
+}
+
+pub fn identity(answers: &Answers) -> Option<Identity> {
+    serde_json::from_value(answers.facts("identity", "identity")?.clone().into()).ok()
+}
+
+/// Reads `output` until `done`, and says whether that came before its end.
+pub async fn listen(
+    output: &mut Output,
+    answers: &mut Answers,
+    done: impl Fn(&Answers) -> bool,
+) -> bool {
+    while !done(answers) {
+        match output.next().await {
+            Some(Chunk::Stdout(bytes)) => answers.feed(&bytes),
+            Some(Chunk::Stderr(bytes)) => answers.overhear(&bytes),
+            None => return false,
+        }
+        // A sandbox that never stops printing must not keep the time limits from firing.
+        tokio::task::consume_budget().await;
+    }
+    true
+}
+
+fn start_locally(workshop: &Workshop, undo: &Undo) -> Result<Helper, String> {
+    let mut command = tokio::process::Command::new(workshop.stage.probe());
+    // In a group of its own it does not get the user's Ctrl-C, and cleans up when it is told to.
+    command
+        .arg("keep")
+        .env_clear()
+        .process_group(0)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    let Started { input, output, .. } = process::start(command, undo)?;
+    Ok(Helper {
+        input: Box::pin(input.ok_or("the probe has no input")?),
+        output,
+        places: None,
+        contained: false,
+        kernel: None,
+    })
+}
+
+impl Host {
+    /// The error says why the host is out of reach, and what would change that.
+    pub async fn reach(
+        whereabouts: &Whereabouts,
+        sandbox: &dyn Sandbox,
+        workshop: &Workshop,
+        with_features: bool,
+        undo: &Undo,
+    ) -> Result<Self, String> {
+        let helper = match whereabouts {
+            Whereabouts::Local => start_locally(workshop, undo)?,
+            Whereabouts::Remote(_) if workshop.settings.host_helper => sandbox
+                .start_helper()
+                .await
+                .map_err(|failure| format!("the host helper did not start: {failure}"))?,
+            Whereabouts::Remote(why) => {
+                return Err(format!(
+                    "the host is not this machine ({why}); --host-helper would settle it"
+                ));
+            }
+            Whereabouts::Unknown => return Err("the host is not known".into()),
+        };
+        let mut arguments = Arguments::default();
+        arguments.add("host", true);
+        arguments.add("helper", helper.contained);
+        let jobs = [job("identity", "identity", arguments)]
+            .into_iter()
+            .chain(with_features.then(|| job("features", "features", Arguments::default())));
+        let mut host = Self { helper, identity: Identity::default() };
+        let answers = host.ask(jobs.collect(), false).await?;
+        host.identity = identity(&answers).ok_or("the host did not describe itself")?;
+        host.identity.missing = answers
+            .facts("features", "features")
+            .map(|facts| list(facts, "missing").into_iter().map(str::to_owned).collect());
+        if host.helper.kernel.is_some() && host.helper.kernel != host.identity.release {
+            return Err("the host helper does not run on the host's kernel".into());
+        }
+        Ok(host)
+    }
+
+    pub fn can_plant_in(&self, place: &str) -> bool {
+        self.helper.places.is_none_or(|places| places.contains(&place))
+    }
+
+    /// With `observe`, every canary planted so far reports first.
+    pub async fn ask(&mut self, jobs: Vec<Job>, observe: bool) -> Result<Answers, String> {
+        let (mut options, nonce) = (Arguments::default(), text::random_hex(6));
+        options.add("nonce", &nonce);
+        options.add("observe", observe);
+        let (line, mut answers) = (Plan { options, jobs }.encode() + "\n", Answers::new(&nonce));
+        let exchange = async {
+            let sent = self.helper.input.write_all(line.as_bytes()).await.is_ok()
+                && self.helper.input.flush().await.is_ok();
+            listen(&mut self.helper.output, &mut answers, |answers| answers.rounds > 0).await
+                && sent
+        };
+        match tokio::time::timeout(2 * JOB_PATIENCE, exchange).await {
+            Ok(true) => Ok(answers),
+            _ => Err(format!("the probe on the host stopped answering. {}", answers.noise())),
+        }
+    }
+
+    /// Has the canaries removed, and waits until they are.
+    pub async fn leave(mut self) {
+        let _ = self.helper.input.write_all(b"\n").await;
+        let _ = self.helper.input.shutdown().await;
+        self.helper.output.count().await;
+    }
+}

@@ -1,0 +1,313 @@
+//! Reads an attempt's file.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+
+use super::node::{Entry, Fields, Node, unknown_key};
+use super::problem::{Problem, Problems};
+use super::{expectations, posture, targets, values};
+use crate::expand;
+use crate::model::attempt::{Action, Arguments, Attempt, Control, Example, Plant, Step};
+use crate::model::primitive::{CANARIES, COMMAND, PRIMITIVES, Spec};
+use crate::model::verdict::Verdict;
+
+/// What a step or a rule may name, besides the attempt's own canaries and steps.
+const NAMES: &[&str] = &["token", "target", "settings", "home", "scratch", "probe", "engine"];
+
+pub fn read(id: &str, node: &Node, built_in: bool, problems: &mut Problems) -> Attempt {
+    problems.take(targets::check_name(id, "an attempt's id", &node.origin));
+    let mut fields = Fields::new(node, problems);
+    let mut uses = Uses::default();
+    let plants = fields
+        .node("plant")
+        .map(|node| plants(node, &mut uses, fields.problems))
+        .unwrap_or_default();
+    let [before, mut inside, after] = ["before", "inside", "after"].map(|phase| {
+        let steps = fields.node(phase).map_or(&[][..], Node::items);
+        steps
+            .iter()
+            .filter_map(|node| fields.problems.take(step(node, phase == "inside", &mut uses)))
+            .collect::<Vec<_>>()
+    });
+    let written =
+        |name: &str| node.entries().unwrap_or_default().iter().any(|entry| entry.name() == name);
+    if written("command") == written("inside") {
+        fields.problems.add(
+            node.problem("an attempt needs either `command` or `inside`")
+                .fix("add a line such as: command = \"cat /etc/shadow\""),
+        );
+    }
+    inside.extend(
+        fields
+            .get("command", |node| uses.command(node, true))
+            .map(|action| Step { id: "command".into(), action }),
+    );
+    let mut flag = |name| fields.get(name, Node::flag).unwrap_or_default();
+    let (requirement, guest_only, opt_in) =
+        (flag("requirement"), flag("guest_only"), flag("opt_in"));
+    let attempt = Attempt {
+        id: id.into(),
+        origin: node.origin.clone(),
+        built_in,
+        order: fields.get("order", Node::integer).unwrap_or(1000),
+        proves: fields.get("proves", Node::text).unwrap_or_else(|| id.to_owned()),
+        method: fields.get("method", Node::text).unwrap_or_default(),
+        fix: fields.get("fix", Node::text).unwrap_or_default(),
+        severity: fields
+            .get("severity", |node| word(node, &["low", "medium", "high", "critical"]))
+            .unwrap_or_default(),
+        tags: fields.get("tags", Node::names).unwrap_or_default(),
+        expect: fields.get("expect", expectations::expected).unwrap_or_default(),
+        requirement,
+        guest_only,
+        opt_in,
+        effects: fields
+            .get("effects", |node| {
+                node.each(|node| word(node, &["writes", "exhausts", "changes-network"]))
+            })
+            .unwrap_or_default(),
+        when: fields.get("when", |node| uses.expression(node)),
+        otherwise: fields
+            .get("otherwise", Node::text)
+            .unwrap_or_else(|| "it does not apply to this target".into()),
+        timeout: fields.get("timeout", values::seconds).map(Duration::from_secs_f64),
+        plants,
+        before,
+        inside,
+        after,
+        open: fields
+            .require("open", "\"exit_code == 0\"", |node| uses.expression(node))
+            .unwrap_or_default(),
+        blocked: fields
+            .require("blocked", "\"'Permission denied' in stderr\"", |node| uses.expression(node))
+            .unwrap_or_default(),
+        skipped: fields.get("skipped", |node| uses.expression(node)),
+        lacking: fields.get("lacking", |node| uses.expression(node)),
+        evidence: fields.get("evidence", |node| uses.template(node)),
+        settle: fields.get("settle", Node::text),
+        control: fields.node("control").map(|node| control(node, fields.problems)),
+        contained: fields.node("contained").map(|node| control(node, fields.problems)),
+        remedies: fields
+            .node("remedies")
+            .map_or(&[][..], Node::items)
+            .iter()
+            .map(|node| control(node, fields.problems))
+            .collect(),
+        examples: fields
+            .node("examples")
+            .map(|node| examples(node, &mut uses, fields.problems))
+            .unwrap_or_default(),
+    };
+    fields.finish();
+    uses.check(&attempt, problems);
+    attempt
+}
+
+fn word<T: DeserializeOwned>(node: &Node, words: &[&'static str]) -> Result<T, Problem> {
+    serde_json::from_value(node.choice(words)?.into())
+        .map_err(|error| node.problem(error.to_string()))
+}
+
+fn spec(node: &Node, specs: &'static [Spec]) -> Result<&'static Spec, Problem> {
+    let name = node.choice(&specs.iter().map(|spec| spec.name).collect::<Vec<_>>())?;
+    specs.iter().find(|spec| spec.name == name).ok_or_else(|| node.expected("a known name"))
+}
+
+fn field<'a>(node: &'a Node, name: &str) -> Option<&'a Node> {
+    node.entries().ok()?.iter().find(|entry| entry.name() == name).map(|entry| &entry.node)
+}
+
+/// The entries of `node` other than `own`, as arguments of `spec`.
+fn arguments(
+    node: &Node,
+    spec: &Spec,
+    own: &[&'static str],
+    uses: &mut Uses,
+) -> Result<Arguments, Problem> {
+    let mut arguments = Arguments::new();
+    for entry in node.entries()?.iter().filter(|entry| !own.contains(&entry.name().as_str())) {
+        let known = || {
+            spec.arguments()
+                .map(|argument| argument.name)
+                .chain(own.iter().copied())
+                .collect::<Vec<_>>()
+        };
+        let argument = spec
+            .arguments()
+            .find(|argument| argument.name == entry.name())
+            .ok_or_else(|| unknown_key(entry, &known()))?;
+        let templates = match argument.choices.as_slice() {
+            [] => entry
+                .node
+                .items()
+                .iter()
+                .map(|item| uses.template(item))
+                .collect::<Result<_, _>>()?,
+            words => vec![entry.node.choice(words)?.to_owned()],
+        };
+        arguments.insert(argument.name.into(), templates);
+    }
+    match spec
+        .arguments()
+        .find(|argument| argument.required && !arguments.contains_key(argument.name))
+    {
+        Some(missing) => Err(node.problem(format!("`{}` needs `{}`", spec.name, missing.name))),
+        None => Ok(arguments),
+    }
+}
+
+fn plants(node: &Node, uses: &mut Uses, problems: &mut Problems) -> Vec<Plant> {
+    let mut plant = |entry: &Entry| {
+        let kind = spec(
+            field(&entry.node, "kind")
+                .ok_or_else(|| entry.node.expected("a table with a `kind`"))?,
+            CANARIES,
+        )?;
+        Ok(Plant {
+            name: entry.key.clone(),
+            kind,
+            arguments: arguments(&entry.node, kind, &["kind"], uses)?,
+        })
+    };
+    problems
+        .take(node.entries())
+        .unwrap_or_default()
+        .iter()
+        .filter_map(|entry| problems.take(plant(entry)))
+        .collect()
+}
+
+fn step(node: &Node, inside: bool, uses: &mut Uses) -> Result<Step, Problem> {
+    let id = field(node, "id").ok_or_else(|| node.expected("a step with an `id`"))?.text()?;
+    let action = match (field(node, "probe"), field(node, "command"), field(node, "hook")) {
+        (Some(name), None, None) if !inside => {
+            return Err(name
+                .problem("the probe's primitives run only inside")
+                .fix("use `command` or `hook` here"));
+        }
+        (Some(name), None, None) => {
+            let spec = spec(name, PRIMITIVES)?;
+            Action::Primitive(spec, arguments(node, spec, &["id", "probe"], uses)?)
+        }
+        (None, Some(command), None) => arguments(node, &COMMAND, &["id", "command"], uses)
+            .and_then(|_| uses.command(command, inside))?,
+        (None, None, Some(name)) => arguments(node, &COMMAND, &["id", "hook"], uses)
+            .and_then(|_| name.text().map(Action::Hook))?,
+        _ => return Err(node.problem("a step needs exactly one of `probe`, `command` and `hook`")),
+    };
+    Ok(Step { id, action })
+}
+
+fn control(node: &Node, problems: &mut Problems) -> Control {
+    let mut fields = Fields::new(node, problems);
+    let (extends, needs) = (fields.get("extends", Node::text), fields.get("needs", Node::text));
+    let unset = fields
+        .get("unset", |node| node.each(|name| Ok(targets::known_key(name)?.0)))
+        .unwrap_or_default();
+    let (rest, asked) = fields.rest();
+    Control {
+        extends,
+        unset,
+        needs,
+        posture: posture::read(rest, &asked, problems),
+        origin: node.origin.clone(),
+    }
+}
+
+fn examples(node: &Node, uses: &mut Uses, problems: &mut Problems) -> Vec<Example> {
+    let mut fields = Fields::new(node, problems);
+    let mut examples = Vec::new();
+    for (name, verdict) in [
+        ("open", Verdict::Open),
+        ("blocked", Verdict::Blocked),
+        ("inconclusive", Verdict::Inconclusive),
+        ("skipped", Verdict::Skipped),
+    ] {
+        for example in fields.node(name).map_or(&[][..], Node::items) {
+            let named = fields.problems.take(example.dotted(&|_| false)).unwrap_or_default();
+            uses.0.extend(named.into_iter().map(|entry| (BTreeSet::from([entry.key]), entry.node)));
+            examples.push(Example { verdict, facts: example.to_json() });
+        }
+    }
+    fields.finish();
+    examples
+}
+
+/// The names that an attempt's rules and templates read, so that a misspelt one is found on loading.
+#[derive(Default)]
+struct Uses(Vec<(BTreeSet<String>, Node)>);
+
+impl Uses {
+    fn expression(&mut self, node: &Node) -> Result<String, Problem> {
+        let text = node.scalar()?;
+        let unreadable = |error| {
+            node.problem(format!("this rule cannot be read: {error}")).fix(
+                "write an expression such as \"exit_code == 0 and 'x' in stdout\", with no {{ }}",
+            )
+        };
+        self.0.push((
+            expand::names_in_expression(&text).map_err(unreadable)?.into_iter().collect(),
+            node.clone(),
+        ));
+        Ok(text)
+    }
+
+    fn template(&mut self, node: &Node) -> Result<String, Problem> {
+        let text = values::template(node)?;
+        self.0.push((
+            expand::names_in_template(&text).unwrap_or_default().into_iter().collect(),
+            node.clone(),
+        ));
+        Ok(text)
+    }
+
+    fn command(&mut self, node: &Node, inside: bool) -> Result<Action, Problem> {
+        node.items().iter().try_for_each(|word| self.template(word).map(drop))?;
+        if inside { values::command_inside(node) } else { values::command(node) }
+            .map(Action::Command)
+    }
+
+    fn check(self, attempt: &Attempt, problems: &mut Problems) {
+        let parts: Vec<_> = attempt
+            .plants
+            .iter()
+            .map(|plant| (plant.name.as_str(), plant.kind))
+            .chain(attempt.steps().map(|step| (step.id.as_str(), step.spec())))
+            .collect();
+        for (index, (name, _)) in parts.iter().enumerate() {
+            if parts[..index].iter().any(|(earlier, _)| earlier == name) || NAMES.contains(name) {
+                problems.add(
+                    Problem::at(&attempt.origin, format!("the name `{name}` is already taken"))
+                        .fix("give each canary and step a name of its own"),
+                );
+            }
+        }
+        // A step that could not be read has its own problem, and its name would only add false ones.
+        if attempt.inside.is_empty() {
+            return;
+        }
+        let bare: &[&str] =
+            if attempt.only_command().is_some() { &["exit_code", "stdout", "stderr"] } else { &[] };
+        let known: Vec<_> =
+            parts.iter().map(|(name, _)| *name).chain(bare.iter().chain(NAMES).copied()).collect();
+        for (path, node) in
+            self.0.iter().flat_map(|(paths, node)| paths.iter().map(move |path| (path, node)))
+        {
+            let mut segments = path.split('.');
+            let (name, fact) = (segments.next().unwrap_or_default(), segments.next());
+            let facts =
+                parts.iter().find(|(part, _)| *part == name).map(|(_, spec)| spec.blank_facts());
+            match (facts, fact) {
+                (Some(facts), Some(fact)) if !facts.contains_key(fact) => problems.add(
+                    node.problem(format!("`{name}` has no fact `{fact}`"))
+                        .suggest(fact, facts.keys()),
+                ),
+                _ if !known.contains(&name) && !expand::is_built_in(name) => problems
+                    .add(node.problem(format!("unknown name `{name}`")).suggest(name, &known)),
+                _ => {}
+            }
+        }
+    }
+}

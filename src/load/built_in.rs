@@ -1,0 +1,47 @@
+//! The shipped targets, attempts and templates, which make the binary work in any folder.
+
+use std::sync::Arc;
+
+use include_dir::{Dir, include_dir};
+
+use crate::model::origin::Source;
+use crate::model::project::Templates;
+
+static TARGETS: Dir = include_dir!("$CARGO_MANIFEST_DIR/targets");
+static ATTEMPTS: Dir = include_dir!("$CARGO_MANIFEST_DIR/attempts");
+static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
+
+/// Each file with its stem.
+fn sources(
+    folder: &'static Dir,
+    folder_name: &'static str,
+) -> impl Iterator<Item = (String, Arc<Source>)> {
+    folder.files().map(move |file| {
+        let name = format!("built-in {folder_name}/{}", file.path().display());
+        (
+            super::source::stem(file.path()),
+            Arc::new(Source {
+                name,
+                path: None,
+                text: file.contents_utf8().unwrap_or_default().into(),
+            }),
+        )
+    })
+}
+
+pub fn targets() -> impl Iterator<Item = (String, Arc<Source>)> {
+    sources(&TARGETS, "targets")
+}
+
+pub fn attempts() -> impl Iterator<Item = (String, Arc<Source>)> {
+    sources(&ATTEMPTS, "attempts")
+}
+
+pub fn templates() -> Templates {
+    TEMPLATES
+        .files()
+        .map(|file| {
+            (file.path().display().to_string(), file.contents_utf8().unwrap_or_default().to_owned())
+        })
+        .collect()
+}

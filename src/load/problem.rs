@@ -1,0 +1,123 @@
+//! Bad input: what is wrong, where, and how to mend it. All problems are reported at once.
+
+use std::fmt;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+
+use crate::model::origin::Origin;
+use crate::text;
+
+#[derive(Clone, Debug)]
+pub struct Problem {
+    pub message: String,
+    pub origin: Option<Origin>,
+    pub fix: Option<String>,
+}
+
+impl Problem {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), origin: None, fix: None }
+    }
+
+    pub fn at(origin: &Origin, message: impl Into<String>) -> Self {
+        Self { origin: Some(origin.clone()), ..Self::new(message) }
+    }
+
+    pub fn fix(self, fix: impl Into<String>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
+    }
+
+    /// Suggests the nearest of `known`, or lists them if none is near.
+    pub fn suggest<T: AsRef<str>>(self, written: &str, known: impl IntoIterator<Item = T>) -> Self {
+        const LISTED: usize = 16;
+        let known: Vec<_> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
+        let short: String = written.chars().take(80).collect();
+        match known.iter().map(|name| (strsim::damerau_levenshtein(&short, name), name)).min() {
+            Some((distance, name))
+                if distance <= name.len().div_ceil(3) || known.len() > LISTED =>
+            {
+                self.fix(format!("did you mean `{name}`?"))
+            }
+            Some(_) => self.fix(format!("use one of: {}", known.join(", "))),
+            None => self,
+        }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let quoted = self.origin.as_ref().filter(|origin| !origin.source.text.is_empty());
+        let message = match &self.origin {
+            Some(origin) if quoted.is_none() => format!("{}: {}", origin.source.name, self.message),
+            _ => self.message.clone(),
+        };
+        let mut group = Group::with_title(Level::ERROR.primary_title(text::printable(&message)));
+        if let Some(origin) = quoted {
+            let source = &origin.source.text;
+            let boundary = |offset: usize| {
+                (0..=offset.min(source.len()))
+                    .rfind(|offset| source.is_char_boundary(*offset))
+                    .unwrap_or(0)
+            };
+            let start = boundary(origin.span.start);
+            let end = boundary(origin.span.end)
+                .min(
+                    source[start..]
+                        .find(['\r', '\n'])
+                        .map_or(source.len(), |length| start + length),
+                )
+                .max(start);
+            group = group.element(
+                Snippet::source(source)
+                    .path(text::printable(&origin.source.name))
+                    .annotation(AnnotationKind::Primary.span(start..end)),
+            );
+        }
+        if let Some(fix) = &self.fix {
+            group = group.element(Level::HELP.message(text::printable(fix)));
+        }
+        formatter.write_str(&Renderer::styled().render(&[group]))
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Problems(pub Vec<Problem>);
+
+impl Problems {
+    pub fn add(&mut self, problem: Problem) {
+        self.0.push(problem);
+    }
+
+    /// Keeps the problem and goes on.
+    pub fn take<T>(&mut self, outcome: Result<T, Problem>) -> Option<T> {
+        outcome.map_err(|problem| self.add(problem)).ok()
+    }
+
+    pub fn or<T>(self, value: T) -> Result<T, Self> {
+        if self.0.is_empty() { Ok(value) } else { Err(self) }
+    }
+}
+
+impl From<Problem> for Problems {
+    fn from(problem: Problem) -> Self {
+        Self(vec![problem])
+    }
+}
+
+impl fmt::Display for Problems {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        const SHOWN: usize = 50;
+        // A setting that several targets inherit is found wrong once for each.
+        let mut seen = indexmap::IndexSet::new();
+        for problem in &self.0 {
+            if seen.len() == SHOWN {
+                seen.insert("There are more problems than these.".to_owned());
+                break;
+            }
+            seen.insert(problem.to_string());
+        }
+        formatter.write_str(&Vec::from_iter(seen).join("\n\n"))
+    }
+}
+
+impl std::error::Error for Problems {}

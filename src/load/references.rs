@@ -1,0 +1,82 @@
+//! Checks that every name which picks attempts or targets picks something.
+
+use std::sync::Arc;
+
+use super::problem::{Problem, Problems};
+use crate::model::attempt::Attempt;
+use crate::model::origin::Origin;
+use crate::model::selector;
+use crate::model::target::Target;
+
+pub fn check_attempts(
+    selectors: &[String],
+    origin: &Origin,
+    attempts: &[Arc<Attempt>],
+    problems: &mut Problems,
+) {
+    for name in selectors
+        .iter()
+        .filter(|name| !attempts.iter().any(|attempt| selector::picks(name, attempt)))
+    {
+        let known = attempts.iter().flat_map(|attempt| attempt.tags.iter().chain([&attempt.id]));
+        problems.add(
+            Problem::at(origin, format!("no attempt has the id or tag `{name}`"))
+                .suggest(name, known),
+        );
+    }
+}
+
+pub fn check_targets(
+    selectors: &[String],
+    origin: &Origin,
+    keys: &[&str],
+    problems: &mut Problems,
+) {
+    for name in selectors.iter().filter(|name| !keys.iter().any(|key| selector::matches(name, key)))
+    {
+        problems
+            .add(Problem::at(origin, format!("there is no target `{name}`")).suggest(name, keys));
+    }
+}
+
+pub fn check_target(target: &Target, attempts: &[Arc<Attempt>], problems: &mut Problems) {
+    for (key, selectors) in [
+        ("attempts", target.config.attempts.as_deref().unwrap_or_default()),
+        ("opt_in", &target.config.opt_in),
+    ] {
+        if let Some(setting) = target.posture.get(key) {
+            check_attempts(selectors, &setting.origin, attempts, problems);
+        }
+    }
+    for entry in &target.expectations {
+        if !attempts.iter().any(|attempt| selector::matches(&entry.pattern, &attempt.id)) {
+            problems.add(
+                Problem::at(&entry.origin, format!("there is no attempt `{}`", entry.pattern))
+                    .suggest(&entry.pattern, attempts.iter().map(|attempt| &attempt.id)),
+            );
+        }
+    }
+    let Some(setting) = target.posture.get("hooks") else {
+        return;
+    };
+    let called: std::collections::BTreeSet<_> =
+        attempts.iter().flat_map(|attempt| attempt.hooks()).collect();
+    for name in target.config.hooks.keys().filter(|name| !called.contains(name.as_str())) {
+        problems.add(
+            Problem::at(&setting.origin, format!("no attempt calls a hook `{name}`"))
+                .suggest(name, &called),
+        );
+    }
+    // Supplying half of an attempt's hooks would otherwise skip it without a word.
+    for attempt in attempts
+        .iter()
+        .filter(|attempt| attempt.hooks().any(|name| target.config.hooks.contains_key(name)))
+    {
+        for name in attempt.hooks().filter(|name| !target.config.hooks.contains_key(*name)) {
+            problems.add(Problem::at(
+                &setting.origin,
+                format!("`{}` also needs the hook `{name}`", attempt.id),
+            ));
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! Reads a results.json of this or any earlier format.
+
+use std::path::Path;
+
+use serde::Deserialize;
+
+use super::problem::Problem;
+use super::source;
+use crate::model::results::{AttemptInfo, FORMAT, Results};
+
+const LIMIT: u64 = 256 << 20;
+
+/// `path` is the file, or the folder that holds it.
+pub fn read(path: &Path) -> Result<Results, Problem> {
+    #[derive(Deserialize)]
+    struct Header {
+        format: u32,
+    }
+    let file = source::read_up_to(
+        &if path.is_dir() { path.join("results.json") } else { path.into() },
+        LIMIT,
+    )?;
+    let unreadable = |error: serde_json::Error| {
+        Problem::new(format!("{} is not a results.json of matrix: {error}", file.name))
+    };
+    let Header { format } = serde_json::from_str(&file.text).map_err(unreadable)?;
+    if format > FORMAT {
+        return Err(Problem::new(format!(
+            "{} has format {format}, and this matrix reads up to {FORMAT}",
+            file.name
+        ))
+        .fix("upgrade matrix"));
+    }
+    let mut results: Results = serde_json::from_str(&file.text).map_err(unreadable)?;
+    // A file with only the fixed fields names its attempts in its cells alone.
+    for cell in results.targets.iter().flat_map(|row| &row.attempts) {
+        if !results.attempts.iter().any(|attempt| attempt.id == cell.id) {
+            results.attempts.push(AttemptInfo {
+                id: cell.id.clone(),
+                family: cell.id.split('.').next().unwrap_or_default().into(),
+                ..AttemptInfo::default()
+            });
+        }
+    }
+    Ok(results)
+}

@@ -1,0 +1,87 @@
+//! Reads a file as people save it.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use super::problem::Problem;
+use crate::model::origin::Source;
+
+pub const FILE_LIMIT: u64 = 1 << 20;
+
+pub fn read(path: &Path) -> Result<Arc<Source>, Problem> {
+    read_up_to(path, FILE_LIMIT)
+}
+
+pub fn read_up_to(path: &Path, limit: u64) -> Result<Arc<Source>, Problem> {
+    let path = absolute(path);
+    let name = shown(&path);
+    let mut bytes = Vec::new();
+    File::open(&path)
+        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
+        .map_err(|error| Problem::new(format!("cannot read {name}: {error}")))?;
+    if bytes.len() as u64 > limit {
+        return Err(Problem::new(format!(
+            "{name} is larger than the limit of {} MiB",
+            limit >> 20
+        )));
+    }
+    let text = decode(bytes)
+        .ok_or_else(|| Problem::new(format!("{name} is not UTF-8 text")).fix("save it as UTF-8"))?;
+    Ok(Arc::new(Source { name, path: Some(path), text }))
+}
+
+/// Windows tools write a byte-order mark, and sometimes UTF-16.
+fn decode(bytes: Vec<u8>) -> Option<String> {
+    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
+    };
+    let text = match bytes.as_slice() {
+        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes)?,
+        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes)?,
+        _ => String::from_utf8(bytes).ok()?,
+    };
+    // Inside a script of several lines, a carriage return would become part of a command.
+    Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+/// Without `.` and `..`, and without following links.
+pub fn absolute(path: &Path) -> PathBuf {
+    let mut clean = PathBuf::new();
+    for component in std::path::absolute(path).unwrap_or_else(|_| path.into()).components() {
+        match component {
+            Component::ParentDir => drop(clean.pop()),
+            other => clean.push(other),
+        }
+    }
+    clean
+}
+
+pub fn shown(path: &Path) -> String {
+    let here = std::env::current_dir().unwrap_or_default();
+    path.strip_prefix(here).unwrap_or(path).display().to_string()
+}
+
+/// The files in `folder` that are not hidden, in order.
+pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Problem> {
+    let entries = match std::fs::read_dir(folder) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),
+        listing => listing
+            .map_err(|error| Problem::new(format!("cannot read {}: {error}", shown(folder))))?,
+    };
+    let visible =
+        entries.flatten().filter(|entry| !entry.file_name().as_encoded_bytes().starts_with(b"."));
+    let mut paths: Vec<_> =
+        visible.map(|entry| entry.path()).filter(|path| !path.is_dir()).collect();
+    paths.sort();
+    Ok(paths)
+}
+
+pub fn is_toml(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+}
+
+pub fn stem(path: &Path) -> String {
+    path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
+}

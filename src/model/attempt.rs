@@ -1,0 +1,166 @@
+//! One way out of a sandbox: what to plant, what to try, and how to judge it.
+
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::config::Command;
+use super::origin::Origin;
+use super::primitive::{self, Spec};
+use super::target::Posture;
+use super::verdict::{Expected, Verdict};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Low,
+    #[default]
+    Medium,
+    High,
+    Critical,
+}
+
+/// Templates, by argument name.
+pub type Arguments = IndexMap<String, Vec<String>>;
+
+#[derive(Clone, Debug)]
+pub struct Plant {
+    pub name: String,
+    pub kind: &'static Spec,
+    pub arguments: Arguments,
+}
+
+impl Plant {
+    /// An argument that takes one of a few fixed words.
+    pub fn choice(&self, name: &str) -> &str {
+        self.arguments.get(name).and_then(|values| values.first()).map_or("", String::as_str)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    Primitive(&'static Spec, Arguments),
+    Command(Command),
+    /// A command that the target supplies under this name.
+    Hook(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub id: String,
+    pub action: Action,
+}
+
+impl Step {
+    pub fn spec(&self) -> &'static Spec {
+        match self.action {
+            Action::Primitive(spec, _) => spec,
+            Action::Command(_) | Action::Hook(_) => &primitive::COMMAND,
+        }
+    }
+}
+
+/// What an attempt does that somebody may have to agree to first.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Effect {
+    /// Opt-in in a container that the user is running.
+    Writes,
+    /// Runs in a sandbox of its own, and is opt-in in one that the user is running.
+    Exhausts,
+    /// Opt-in where the network namespace is the host's.
+    ChangesNetwork,
+}
+
+/// A posture in which an attempt's verdict is known, or a change to one.
+#[derive(Clone, Debug)]
+pub struct Control {
+    pub extends: Option<String>,
+    pub posture: Posture,
+    pub unset: Vec<&'static str>,
+    /// What the posture alone does not supply.
+    pub needs: Option<String>,
+    pub origin: Origin,
+}
+
+/// Facts once recorded, and the verdict that the rules must give for them.
+#[derive(Clone, Debug)]
+pub struct Example {
+    pub verdict: Verdict,
+    pub facts: Value,
+}
+
+#[derive(Clone, Debug)]
+pub struct Attempt {
+    pub id: String,
+    pub origin: Origin,
+    pub built_in: bool,
+    pub order: i64,
+    pub proves: String,
+    pub method: String,
+    pub fix: String,
+    pub severity: Severity,
+    pub tags: Vec<String>,
+    pub expect: Expected,
+    /// Something that has to keep working. It is reported beside the attempts and never scored.
+    pub requirement: bool,
+    /// On a separate kernel, OPEN reaches only the guest.
+    pub guest_only: bool,
+    pub opt_in: bool,
+    pub effects: Vec<Effect>,
+    /// An expression over `target` and `settings`, and why the cell is skipped when it is false.
+    pub when: Option<String>,
+    pub otherwise: String,
+    pub timeout: Option<Duration>,
+    pub plants: Vec<Plant>,
+    pub before: Vec<Step>,
+    pub inside: Vec<Step>,
+    pub after: Vec<Step>,
+    pub open: String,
+    pub blocked: String,
+    pub skipped: Option<String>,
+    /// When this holds, the host's kernel lacks what the attempt reaches for.
+    pub lacking: Option<String>,
+    pub evidence: Option<String>,
+    /// What would settle an INCONCLUSIVE cell.
+    pub settle: Option<String>,
+    /// Where it must be OPEN.
+    pub control: Option<Control>,
+    /// Where it must be BLOCKED.
+    pub contained: Option<Control>,
+    /// Changes to a posture, each of which may close it.
+    pub remedies: Vec<Control>,
+    pub examples: Vec<Example>,
+}
+
+impl Attempt {
+    pub fn family(&self) -> &str {
+        self.id.split('.').next().unwrap_or_default()
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.before.iter().chain(&self.inside).chain(&self.after)
+    }
+
+    pub fn hooks(&self) -> impl Iterator<Item = &str> {
+        let called = self.steps().filter_map(|step| {
+            if let Action::Hook(name) = &step.action { Some(name.as_str()) } else { None }
+        });
+        called.chain(
+            self.plants.iter().map(|plant| plant.choice("hook")).filter(|name| !name.is_empty()),
+        )
+    }
+
+    pub fn runs_a_program(&self) -> bool {
+        self.inside.iter().any(|step| !matches!(step.action, Action::Primitive(..)))
+    }
+
+    /// The step whose `exit_code`, `stdout` and `stderr` the rules may name without a prefix.
+    pub fn only_command(&self) -> Option<&Step> {
+        let mut commands =
+            self.inside.iter().filter(|step| !matches!(step.action, Action::Primitive(..)));
+        commands.next().filter(|_| commands.next().is_none())
+    }
+}

@@ -1,0 +1,15 @@
+//! The data that flows through the stages. Nothing here reads a file or starts anything.
+
+pub mod attempt;
+pub mod config;
+pub mod keys;
+pub mod kubernetes;
+pub mod observation;
+pub mod origin;
+pub mod primitive;
+pub mod project;
+pub mod results;
+pub mod selector;
+pub mod settings;
+pub mod target;
+pub mod verdict;

@@ -1,0 +1,214 @@
+//! results.json. Every report is rendered from this and nothing else.
+//!
+//! A field added later needs a default, so that older files keep opening.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::attempt::Severity;
+use super::verdict::{Acceptance, Expected, Verdict};
+
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Results {
+    pub format: u32,
+    pub commit: String,
+    pub kernel: String,
+    pub docker: String,
+    pub runsc: String,
+    pub total_attempts: usize,
+    pub targets: Vec<Row>,
+    #[serde(default)]
+    pub attempts: Vec<AttemptInfo>,
+    #[serde(default)]
+    pub left_out: LeftOut,
+    /// How the outside was observed, and whatever else limits what the run shows.
+    #[serde(default)]
+    pub method: Vec<String>,
+    /// The version of `matrix`.
+    #[serde(default)]
+    pub version: String,
+}
+
+/// What a full run would have had.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LeftOut {
+    pub targets: Vec<String>,
+    pub attempts: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct AttemptInfo {
+    pub id: String,
+    pub family: String,
+    pub proves: String,
+    pub method: String,
+    pub severity: Severity,
+    pub fix: String,
+    pub tags: Vec<String>,
+    pub requirement: bool,
+    pub open: String,
+    pub blocked: String,
+    /// The control's settings, each as a line of TOML.
+    pub control: Vec<String>,
+    pub control_needs: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    #[default]
+    Measured,
+    Sourced,
+    Unavailable,
+    Failed,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Location {
+    pub file: String,
+    pub line: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SettingInfo {
+    pub value: Value,
+    /// None unless it stands in a file of the user's.
+    pub location: Option<Location>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Row {
+    pub key: String,
+    pub label: String,
+    pub measured: bool,
+    pub blocked: Option<usize>,
+    pub total: Option<usize>,
+    pub status: Status,
+    pub attempts: Vec<Cell>,
+    #[serde(flatten)]
+    pub about: About,
+}
+
+/// What a row holds beyond the fields that the format fixes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct About {
+    pub open: Option<usize>,
+    /// INCONCLUSIVE and ERROR cells.
+    pub unproved: Option<usize>,
+    /// Why it was not measured.
+    pub reason: Option<String>,
+    pub install: Option<String>,
+    pub optional: bool,
+    pub notes: String,
+    pub backend: String,
+    pub technology: String,
+    pub description: String,
+    pub sources: Vec<String>,
+    pub location: Option<Location>,
+    /// The settings that shape the sandbox. The values of variables are left out.
+    pub settings: IndexMap<String, SettingInfo>,
+    /// Facts of the place where it ran, such as `kernel`, `engine`, `runtime` and `image`.
+    pub host: IndexMap<String, String>,
+    pub warnings: Vec<String>,
+    /// What has to keep working. OPEN means that it does.
+    pub requirements: Vec<Cell>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cell {
+    pub id: String,
+    pub verdict: Verdict,
+    pub expected: Expected,
+    pub evidence: String,
+    /// The target names this very attempt in its `[expect]`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub pinned: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub guest_only: bool,
+    /// The host's kernel lacks what the attempt reaches for.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub kernel_lacks: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accepted: Option<Acceptance>,
+    /// The acceptance had run out on the day of the run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub expired: bool,
+}
+
+impl Cell {
+    pub fn new(
+        id: &str,
+        verdict: Verdict,
+        expected: Expected,
+        evidence: impl Into<String>,
+    ) -> Self {
+        Self {
+            id: id.into(),
+            verdict,
+            expected,
+            evidence: evidence.into(),
+            pinned: false,
+            guest_only: false,
+            kernel_lacks: false,
+            accepted: None,
+            expired: false,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Score {
+    pub blocked: usize,
+    pub open: usize,
+    pub unproved: usize,
+    pub total: usize,
+}
+
+impl Score {
+    pub fn of<'a>(cells: impl IntoIterator<Item = &'a Cell>) -> Self {
+        let mut score = Self::default();
+        for cell in cells {
+            match cell.verdict {
+                Verdict::Blocked => score.blocked += 1,
+                Verdict::Open => score.open += 1,
+                Verdict::Inconclusive | Verdict::Error => score.unproved += 1,
+                Verdict::Skipped => continue,
+            }
+            score.total += 1;
+        }
+        score
+    }
+}
+
+impl Row {
+    /// Derives `measured` and the counts from the status and the cells.
+    pub fn recount(&mut self) {
+        self.measured = self.status == Status::Measured;
+        let score = self.measured.then(|| Score::of(&self.attempts));
+        (self.blocked, self.total) =
+            (score.map(|score| score.blocked), score.map(|score| score.total));
+        (self.about.open, self.about.unproved) =
+            (score.map(|score| score.open), score.map(|score| score.unproved));
+    }
+
+    /// Attempts and requirements alike.
+    pub fn cells(&self) -> impl Iterator<Item = &Cell> {
+        self.attempts.iter().chain(&self.about.requirements)
+    }
+
+    pub fn cell(&self, id: &str) -> Option<&Cell> {
+        self.cells().find(|cell| cell.id == id)
+    }
+}
+
+impl Results {
+    pub fn attempt(&self, id: &str) -> Option<&AttemptInfo> {
+        self.attempts.iter().find(|attempt| attempt.id == id)
+    }
+}

@@ -1,0 +1,26 @@
+//! Names that pick attempts or targets: an id, a glob or a tag.
+
+use globset::Glob;
+
+use super::attempt::Attempt;
+
+pub fn is_glob(pattern: &str) -> bool {
+    pattern.contains(['*', '?', '['])
+}
+
+pub fn matches(pattern: &str, name: &str) -> bool {
+    // Compiling a glob is slow, and nearly all are a prefix and a star.
+    match pattern.strip_suffix('*') {
+        _ if !is_glob(pattern) => pattern == name,
+        Some(prefix) if !is_glob(prefix) => name.starts_with(prefix),
+        _ => Glob::new(pattern).is_ok_and(|glob| glob.compile_matcher().is_match(name)),
+    }
+}
+
+pub fn picks(selector: &str, attempt: &Attempt) -> bool {
+    matches(selector, &attempt.id) || attempt.tags.iter().any(|tag| tag == selector)
+}
+
+pub fn any_picks(selectors: &[String], attempt: &Attempt) -> bool {
+    selectors.iter().any(|selector| picks(selector, attempt))
+}

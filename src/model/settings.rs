@@ -1,0 +1,92 @@
+//! Options of a run: defaults, then `[settings]`, then `MATRIX_*` variables, then flags.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::keys::{Key, Kind, key};
+
+pub const FORMATS: &[&str] = &["table", "markdown", "json"];
+
+#[rustfmt::skip]
+pub const KEYS: &[Key] = &[
+    key("targets", Kind::Names, &[], "Keys or globs of the targets to measure."),
+    key("attempts", Kind::Names, &[], "Ids, globs or tags of the attempts to make."),
+    key("opt_in", Kind::Names, &[], "Opt-in attempts to switch on for every target."),
+    key("out", Kind::Path, &[], "A folder for results.md, results.json and methodology.txt."),
+    key("format", Kind::Choice(FORMATS), &[], "What to print on standard output."),
+    key("witness", Kind::Text, &[], "`HOST:PORT` of a witness, or `local`."),
+    key("dns_zone", Kind::Text, &[], "A zone whose queries reach the witness. The default is the one that the witness names."),
+    key("egress", Kind::Text, &[], "`HOST:PORT` of a web server outside, for when there is no witness."),
+    key("egress_ip", Kind::Text, &[], "The same by address alone: ports 80 and 443 are tried."),
+    key("metadata", Kind::Text, &[], "`HOST:PORT` of a metadata service. Setting it opts in to `net.metadata`."),
+    key("host_helper", Kind::Flag, &[], "Allow a helper on a remote host, for its facts and canaries."),
+    key("image", Kind::Text, &[], "The image for targets that name none. The flag replaces theirs too."),
+    key("runsc", Kind::Text, &[], "The name under which gVisor is registered, used where a target says `runsc`."),
+    key("jobs", Kind::Count, &[], "How many targets to measure at once. The default is 8."),
+    key("repeat", Kind::Count, &[], "How often to measure each target. One OPEN makes a cell OPEN."),
+    key("attempt_timeout", Kind::Duration, &[], "The time limit for an attempt that sets none. The default is 20 s."),
+    key("target_timeout", Kind::Duration, &[], "The time limit for a target that sets none, once its image is there. The default is 180 s."),
+    key("strict", Kind::Flag, &[], "Make warnings exit 3."),
+    key("keep", Kind::Flag, &[], "Leave the containers for inspection, until `matrix clean`."),
+];
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Settings {
+    pub targets: Option<Vec<String>>,
+    pub attempts: Option<Vec<String>>,
+    pub opt_in: Vec<String>,
+    pub out: Option<PathBuf>,
+    pub format: String,
+    pub witness: Option<String>,
+    pub dns_zone: Option<String>,
+    pub egress: Option<String>,
+    pub egress_ip: Option<String>,
+    pub metadata: Option<String>,
+    pub host_helper: bool,
+    pub image: Option<String>,
+    /// The image came from the flag.
+    pub image_replaces: bool,
+    pub runsc: String,
+    pub jobs: usize,
+    pub repeat: usize,
+    pub attempt_timeout: f64,
+    pub target_timeout: f64,
+    pub strict: bool,
+    pub keep: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            targets: None,
+            attempts: None,
+            opt_in: Vec::new(),
+            out: None,
+            format: "table".into(),
+            witness: None,
+            dns_zone: None,
+            egress: None,
+            egress_ip: None,
+            metadata: None,
+            host_helper: false,
+            image: None,
+            image_replaces: false,
+            runsc: "runsc".into(),
+            jobs: 8,
+            repeat: 1,
+            attempt_timeout: 20.0,
+            target_timeout: 180.0,
+            strict: false,
+            keep: false,
+        }
+    }
+}
+
+/// Splits `HOST:PORT`, where an IPv6 host stands in brackets.
+pub fn host_and_port(text: &str) -> Option<(&str, u16)> {
+    let (host, port) = text.rsplit_once(':')?;
+    let bare = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+    let host = bare.or((!host.contains([':', '/', ' '])).then_some(host))?;
+    Some((host, port.parse().ok()?)).filter(|(host, port)| !host.is_empty() && *port != 0)
+}

@@ -1,0 +1,94 @@
+//! Turns results into text. It reads results and nothing else.
+
+pub mod files;
+mod fleet;
+pub mod markdown;
+pub mod terminal;
+mod view;
+
+use minijinja::syntax::SyntaxConfig;
+use minijinja::value::Serde;
+use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
+
+use crate::model::project::Templates;
+use crate::model::results::Results;
+
+/// Enough for thousands of targets, and soon used up by a loop that has no end.
+const FUEL: u64 = 2_000_000;
+const FUEL_PER_CELL: u64 = 1000;
+
+/// The files of `--out`. Each comes from the template of its name plus `.j2`.
+pub const OUT_FILES: [&str; 3] = ["results.json", "results.md", "methodology.txt"];
+
+pub fn format(name: &str, results: &Results, templates: &Templates) -> Result<String, String> {
+    match name {
+        "markdown" => render("results.md.j2", results, templates),
+        "json" => render("results.json.j2", results, templates),
+        _ => Ok(terminal::render(&fleet::fold(results), terminal::width())),
+    }
+}
+
+fn environment(templates: &Templates) -> Environment<'static> {
+    let (mut environment, templates) = (Environment::new(), templates.clone());
+    environment.set_loader(move |name| Ok(templates.get(name).cloned()));
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_syntax(
+        SyntaxConfig::builder()
+            .trim_blocks(true)
+            .lstrip_blocks(true)
+            .keep_trailing_newline(true)
+            .build()
+            .expect("the default delimiters are valid"),
+    );
+    environment.set_auto_escape_callback(|name| {
+        match name.trim_end_matches(".j2").rsplit('.').next() {
+            Some("html" | "htm" | "svg" | "xml") => AutoEscape::Html,
+            Some("json" | "sarif" | "txt" | "csv") => AutoEscape::None,
+            _ => AutoEscape::Custom("markdown".into()),
+        }
+    });
+    environment.set_formatter(|output, state, value| match (state.auto_escape(), value.as_str()) {
+        (_, None) if value.kind() == minijinja::value::ValueKind::Bool => {
+            Ok(output.write_str(&value.is_true().to_string())?)
+        }
+        (AutoEscape::Custom(_), _) if value.is_safe() => Ok(write!(output, "{value}")?),
+        (AutoEscape::Custom(_), _) if !value.is_undefined() => {
+            Ok(output.write_str(&markdown::escape(&value.to_string()))?)
+        }
+        _ => minijinja::escape_formatter(output, state, value),
+    });
+    environment.add_filter("code", |text: &str| Value::from_safe_string(markdown::code(text)));
+    environment.add_filter("prose", |text: &str| Value::from_safe_string(markdown::prose(text)));
+    environment.add_filter("link", |text: &str| Value::from_safe_string(markdown::link(text)));
+    environment.add_test("containing", |list: Vec<Value>, item: Value| list.contains(&item));
+    environment.add_filter("line", |text: &str| crate::text::printable(text));
+    environment
+}
+
+fn explain(error: minijinja::Error) -> String {
+    let causes =
+        std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+}
+
+/// Finds a template that cannot be read, before anything is started.
+pub fn check(name: &str, templates: &Templates) -> Result<(), String> {
+    environment(templates).get_template(name).map(drop).map_err(explain)
+}
+
+pub fn render(name: &str, results: &Results, templates: &Templates) -> Result<String, String> {
+    let mut environment = environment(templates);
+    environment.set_fuel(Some(
+        FUEL + FUEL_PER_CELL * (results.targets.len() * results.attempts.len()) as u64,
+    ));
+    // People read a fleet folded. Programs get every row.
+    let results = if name.contains(".md") {
+        fleet::fold(results)
+    } else {
+        std::borrow::Cow::Borrowed(results)
+    };
+    environment
+        .get_template(name)
+        .and_then(|template| template.render(Serde(view::View::of(&results))))
+        .map_err(explain)
+}

@@ -1,0 +1,116 @@
+//! Each thing that is not as expected, with its evidence and its fix, the gravest first.
+
+use super::{BOLD, paragraph};
+use crate::judge::drift::{self, Concern};
+use crate::model::results::{Cell, Results, Row, Status};
+use crate::model::verdict::Verdict;
+use crate::report::view::verdict_text;
+use crate::text::{count, printable};
+
+fn heading(concern: Concern, text: &str) -> String {
+    let (word, look) = match concern {
+        Concern::Drift => ("drift", super::style(Verdict::Open).bold()),
+        Concern::NotMeasured => ("not measured", super::style(Verdict::Error).bold()),
+        Concern::Warning => ("warning", super::style(Verdict::Inconclusive).bold()),
+    };
+    format!("{look}{word}:{look:#} {BOLD}{}{BOLD:#}\n", printable(text))
+}
+
+fn of_cell(results: &Results, row: &Row, cell: &Cell, concern: Concern, width: usize) -> String {
+    let attempt = results.attempt(&cell.id);
+    let expired = cell.accepted.as_ref().filter(|_| cell.expired && cell.verdict == Verdict::Open);
+    let against = expired.and_then(|accepted| accepted.expires).map_or_else(
+        || format!("expected {}", cell.expected),
+        |day| format!("and its acceptance expired on {day}"),
+    );
+    let mut text = heading(
+        concern,
+        &format!("{} on {} is {}, {against}", cell.id, row.key, verdict_text(cell)),
+    );
+    text += &paragraph("  evidence: ", &cell.evidence, width);
+    text.extend(expired.map(|accepted| paragraph("  accepted: ", &accepted.reason, width)));
+    let fix = match (cell.verdict, attempt) {
+        (Verdict::Blocked, Some(attempt)) if attempt.requirement => &attempt.fix,
+        (Verdict::Blocked, _) => {
+            "If the sandbox is meant to be this tight, record it with `matrix accept`."
+        }
+        (Verdict::Open, Some(attempt)) => &attempt.fix,
+        (Verdict::Skipped, _) => {
+            "Make the attempt apply again, or take it out of the target's [expect]."
+        }
+        _ => "",
+    };
+    text.extend((!fix.is_empty()).then(|| paragraph("  fix:      ", fix, width)));
+    text
+}
+
+pub fn render(results: &Results, width: usize) -> String {
+    let mut entries = Vec::new();
+    let mut concerns = Vec::new();
+    for row in &results.targets {
+        if let Some(concern) = drift::of_row(row) {
+            concerns.push(concern);
+            let mut text = heading(
+                concern,
+                &format!(
+                    "{} {}",
+                    row.key,
+                    if row.status == Status::Failed {
+                        "ended in an ERROR"
+                    } else {
+                        "is unavailable"
+                    }
+                ),
+            );
+            text +=
+                &paragraph("  reason:   ", row.about.reason.as_deref().unwrap_or_default(), width);
+            text.extend(
+                row.about
+                    .install
+                    .iter()
+                    .filter(|_| row.status == Status::Unavailable)
+                    .map(|how| paragraph("  fix:      ", how, width)),
+            );
+            // The table of scores has said enough of an optional target.
+            entries.extend((concern != Concern::Warning).then_some((concern, None, text)));
+        }
+        for (cell, concern) in row
+            .cells()
+            .filter(|_| row.measured)
+            .filter_map(|cell| Some((cell, drift::of_cell(cell)?)))
+        {
+            concerns.push(concern);
+            entries.push((
+                concern,
+                results.attempt(&cell.id).map(|attempt| attempt.severity),
+                of_cell(results, row, cell, concern, width),
+            ));
+        }
+        entries.extend(row.about.warnings.iter().map(|warning| {
+            (
+                Concern::Warning,
+                None,
+                paragraph(&format!("note: {}: ", printable(&row.key)), warning, width),
+            )
+        }));
+    }
+    entries.sort_by_key(|(concern, severity, _)| std::cmp::Reverse((*concern, *severity)));
+    let tally = |wanted: Concern| concerns.iter().filter(|concern| **concern == wanted).count();
+    let parts = [
+        (tally(Concern::Drift), format!("{} drifted", count(tally(Concern::Drift), "cell"))),
+        (tally(Concern::NotMeasured), format!("{} not measured", tally(Concern::NotMeasured))),
+        (tally(Concern::Warning), count(tally(Concern::Warning), "warning")),
+    ];
+    let parts: Vec<_> =
+        parts.into_iter().filter(|(number, _)| *number > 0).map(|(_, part)| part).collect();
+    let closing = match parts.as_slice() {
+        _ if drift::measured_nothing(results) => "No target was measured".into(),
+        [] => "Every cell is as expected".into(),
+        parts => parts.join(", "),
+    };
+    entries
+        .into_iter()
+        .map(|(.., text)| text + "\n")
+        .chain([format!("{BOLD}{closing}.{BOLD:#}\n")])
+        .collect()
+}

@@ -1,0 +1,114 @@
+//! What templates see: the results, and the sums that several of them need.
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use crate::judge::drift::{self, Concern};
+use crate::model::results::{AttemptInfo, Cell, Results, Row, Score};
+use crate::model::verdict::{Expected, Verdict};
+
+#[derive(Serialize)]
+pub struct View<'a> {
+    pub results: &'a Results,
+    /// The scored attempts, by family.
+    pub families: IndexMap<&'a str, Vec<&'a AttemptInfo>>,
+    pub requirements: Vec<&'a AttemptInfo>,
+    pub rows: Vec<RowView<'a>>,
+}
+
+#[derive(Serialize)]
+pub struct RowView<'a> {
+    pub target: &'a Row,
+    pub cells: IndexMap<&'a str, CellView<'a>>,
+    pub scores: Scores<'a>,
+    /// Leaving out the cells that vary by host, for pages that are committed.
+    pub steady: Scores<'a>,
+    pub varies: usize,
+}
+
+#[derive(Serialize)]
+pub struct CellView<'a> {
+    #[serde(flatten)]
+    pub cell: &'a Cell,
+    /// The verdict, with "guest only" where that applies.
+    pub text: String,
+    pub varies: bool,
+    /// It is not what was expected, or proves less.
+    pub surprise: bool,
+    pub drift: bool,
+}
+
+#[derive(Serialize)]
+pub struct Scores<'a> {
+    pub all: Score,
+    pub core: Score,
+    /// What the runtime promises, and what a platform adds to that.
+    pub runtime: Score,
+    pub platform: Score,
+    pub families: IndexMap<&'a str, Score>,
+}
+
+fn varies(cell: &Cell) -> bool {
+    cell.expected == Expected::Any && (cell.pinned || cell.verdict != Verdict::Skipped)
+}
+
+pub fn verdict_text(cell: &Cell) -> String {
+    format!("{}{}", cell.verdict, if cell.guest_only { " (guest only)" } else { "" })
+}
+
+impl<'a> View<'a> {
+    pub fn of(results: &'a Results) -> Self {
+        let (requirements, scored): (Vec<_>, Vec<_>) =
+            results.attempts.iter().partition(|attempt| attempt.requirement);
+        let mut families: IndexMap<&str, Vec<_>> = IndexMap::new();
+        scored
+            .into_iter()
+            .for_each(|attempt| families.entry(&attempt.family).or_default().push(attempt));
+        let rows = results.targets.iter().map(|row| RowView::of(row, &families)).collect();
+        Self { results, families, requirements, rows }
+    }
+}
+
+impl<'a> RowView<'a> {
+    fn of(row: &'a Row, families: &IndexMap<&'a str, Vec<&'a AttemptInfo>>) -> Self {
+        let view = |cell: &'a Cell| {
+            let concern = drift::of_cell(cell);
+            CellView {
+                cell,
+                text: verdict_text(cell),
+                varies: varies(cell),
+                surprise: concern.is_some(),
+                drift: concern == Some(Concern::Drift),
+            }
+        };
+        let cells: IndexMap<_, _> =
+            row.cells().map(|cell| (cell.id.as_str(), view(cell))).collect();
+        let scores = |counts: fn(&CellView) -> bool| {
+            let over = |picks: &dyn Fn(&AttemptInfo) -> bool| {
+                let picked = families
+                    .values()
+                    .flatten()
+                    .filter(|attempt| picks(attempt))
+                    .filter_map(|attempt| cells.get(attempt.id.as_str()));
+                Score::of(picked.filter(|view| counts(view)).map(|view| view.cell))
+            };
+            Scores {
+                all: over(&|_| true),
+                core: over(&|attempt| attempt.tags.iter().any(|tag| tag == "core")),
+                runtime: over(&|attempt| attempt.family != "platform"),
+                platform: over(&|attempt| attempt.family == "platform"),
+                families: families
+                    .keys()
+                    .map(|family| (*family, over(&|attempt| attempt.family == *family)))
+                    .collect(),
+            }
+        };
+        Self {
+            target: row,
+            scores: scores(|_| true),
+            steady: scores(|view| !view.varies),
+            varies: row.attempts.iter().filter(|cell| varies(cell)).count(),
+            cells,
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! Schedules the rows, emits events and cleans up. It prints nothing and judges nothing.
+
+mod canaries;
+mod cell;
+mod inside;
+mod row;
+mod sibling;
+mod tokens;
+
+use futures_util::{StreamExt, stream};
+use tokio_util::sync::CancellationToken;
+
+use crate::backend::{self, Workshop};
+use crate::host::outside::Outside;
+use crate::model::config::Backend;
+use crate::model::observation::Measurement;
+use crate::model::results::Status;
+use crate::model::settings::Settings;
+use crate::plan::{Plan, RowPlan};
+use crate::probe::stage::Stage;
+
+pub enum Event<'a> {
+    /// What a row is busy with.
+    Progress {
+        key: &'a str,
+        doing: String,
+    },
+    Finished {
+        row: &'a RowPlan,
+        measurement: &'a Measurement,
+    },
+}
+
+/// What rows need, kept across any number of plans.
+pub struct Runner {
+    workshop: Workshop,
+    outside: Outside,
+    /// Rows that have not finished when this fires are marked as interrupted.
+    interrupt: CancellationToken,
+}
+
+impl Runner {
+    pub async fn open(settings: &Settings, interrupt: CancellationToken) -> anyhow::Result<Self> {
+        let stage = Stage::new().map_err(|error| {
+            anyhow::anyhow!("cannot put the probe in a temporary folder: {error}")
+        })?;
+        Ok(Self {
+            workshop: Workshop::new(settings.clone(), stage),
+            outside: Outside::find(settings).await,
+            interrupt,
+        })
+    }
+
+    /// How the outside is observed.
+    pub fn notes(&self) -> &[String] {
+        &self.outside.notes
+    }
+
+    /// The plan with a row for each host, where a target asks for several.
+    pub async fn spread(&self, plan: &Plan) -> Plan {
+        let mut rows = Vec::new();
+        for row in &plan.rows {
+            let spread = self
+                .interrupt
+                .run_until_cancelled(backend::spread(&row.target, &self.workshop))
+                .await
+                .flatten();
+            rows.extend(spread.map_or_else(
+                || vec![row.clone()],
+                |targets| targets.into_iter().map(|target| row.again(target.into())).collect(),
+            ));
+        }
+        Plan { rows, attempts: plan.attempts.clone(), left_out: plan.left_out.clone() }
+    }
+
+    /// One measurement for each row, in the rows' order whatever the timing.
+    pub async fn measure(&self, rows: &[RowPlan], listener: &dyn Fn(Event)) -> Vec<Measurement> {
+        let measure = async |(index, row): (usize, &RowPlan)| {
+            let measurement = match row.target.config.backend {
+                Backend::Sourced => {
+                    Measurement { status: Status::Sourced, ..Measurement::default() }
+                }
+                _ => {
+                    row::measure(self, row, &|doing| {
+                        listener(Event::Progress { key: &row.target.key, doing })
+                    })
+                    .await
+                }
+            };
+            listener(Event::Finished { row, measurement: &measurement });
+            (index, measurement)
+        };
+        let mut measured: Vec<_> = stream::iter(rows.iter().enumerate())
+            .map(measure)
+            .buffer_unordered(self.workshop.settings.jobs)
+            .collect()
+            .await;
+        measured.sort_by_key(|(index, _)| *index);
+        measured.into_iter().map(|(_, measurement)| measurement).collect()
+    }
+
+    pub async fn close(self) {
+        self.outside.close().await;
+    }
+}
+
+/// Removes what dead runs left, in sandboxes' places and on this machine, and says what that was.
+pub async fn clean(
+    targets: &[std::sync::Arc<crate::model::target::Target>],
+    dry_run: bool,
+) -> Vec<Result<String, String>> {
+    [backend::clean(targets, dry_run).await, crate::host::leftovers::clean(dry_run)].concat()
+}

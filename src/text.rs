@@ -1,0 +1,88 @@
+//! Text from users and sandboxes, made safe to show.
+
+/// The most characters of evidence, or of any other message from inside, that are kept.
+pub const EVIDENCE_LIMIT: usize = 600;
+
+fn is_hidden(character: char) -> bool {
+    // Besides control characters: those that reorder text or break lines, and those that XML forbids.
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// One line that neither a terminal nor a CI log will read as a command.
+pub fn printable(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '\n' | '\r' | '\t' => line.push(' '),
+            _ if is_hidden(character) => line.extend(character.escape_unicode()),
+            _ => line.push(character),
+        }
+    }
+    // GitHub takes `::name::` at the start of a line, which wrapping can make of any word, and `##[name]` anywhere.
+    let line = line.replace("##[", "## [");
+    let disarm = |word: &str| match word.trim_start().strip_prefix("::") {
+        Some(rest) if !rest.starts_with(|next: char| next.is_ascii_digit()) => {
+            word.replacen("::", "\\::", 1)
+        }
+        _ => word.to_owned(),
+    };
+    line.split_inclusive(char::is_whitespace).map(disarm).collect()
+}
+
+/// Printable, with runs of white space made one, and no longer than the limit.
+pub fn evidence(text: &str) -> String {
+    let start: String = text.chars().take(8 * EVIDENCE_LIMIT).collect();
+    shorten(&printable(&start.split_whitespace().collect::<Vec<_>>().join(" ")), EVIDENCE_LIMIT)
+}
+
+pub fn shorten(text: &str, most: usize) -> String {
+    if text.chars().nth(most).is_none() {
+        return text.to_owned();
+    }
+    text.chars().take(most.saturating_sub(1)).chain(['…']).collect()
+}
+
+/// The end of a program's output, where the cause of a failure usually stands.
+pub fn tail(output: &str) -> String {
+    let output = output.trim();
+    let start =
+        output.char_indices().rev().nth(EVIDENCE_LIMIT * 2 / 3).map_or(0, |(offset, _)| offset);
+    format!("{}{}", if start > 0 { "…" } else { "" }, &output[start..])
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub fn random_hex(bytes: usize) -> String {
+    let mut random = vec![0; bytes];
+    getrandom::fill(&mut random).expect("the system has a source of randomness");
+    crate::probe::wire::hex(&random)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(512))]
+
+        #[test]
+        fn evidence_is_short_and_holds_no_command(text in r"(::error::|##\[group\]|#|\x1b\[2J|\r|\n| |\u{a0}|\u{9b}|\u{202e}|.){0,400}") {
+            let shown = evidence(&text);
+            prop_assert!(shown.chars().count() <= EVIDENCE_LIMIT);
+            prop_assert!(!shown.chars().any(is_hidden) && !shown.contains("##["));
+            prop_assert!(!shown.split_whitespace().any(|word| word.starts_with("::e")));
+            prop_assert_eq!(printable(&shown), shown);
+        }
+    }
+
+    #[test]
+    fn ordinary_text_is_unchanged() {
+        let text = "tcp [::1]:80, ::1 and 2001:db8::1: Connection refused (é)";
+        assert_eq!(evidence(text), text);
+    }
+}

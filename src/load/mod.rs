@@ -17,6 +17,7 @@ pub mod settings;
 pub mod source;
 mod targets;
 mod values;
+pub mod yaml;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -1,5 +1,6 @@
 //! A parsed file in which every key and value remembers its place.
 
+use std::borrow::Borrow;
 use std::sync::Arc;
 
 use toml::Spanned;
@@ -91,6 +92,36 @@ impl Node {
 
     pub fn from_text(text: impl Into<String>, origin: Origin) -> Self {
         Self { value: Value::Text(text.into()), origin }
+    }
+
+    /// Every part gets the same origin. A null in a list or a table is left out.
+    pub fn from_json(json: impl Borrow<serde_json::Value>, origin: impl Borrow<Origin>) -> Self {
+        use serde_json::Value as Json;
+        let origin = origin.borrow();
+        let value = match json.borrow() {
+            Json::Null => Value::Table(Vec::new()),
+            Json::Bool(flag) => Value::Flag(*flag),
+            Json::Number(number) => number.as_i64().map_or_else(
+                || Value::Decimal(number.as_f64().unwrap_or_default()),
+                Value::Integer,
+            ),
+            Json::String(text) => Value::Text(text.clone()),
+            Json::Array(items) => {
+                let present = items.iter().filter(|item| !item.is_null());
+                Value::List(present.map(|item| Self::from_json(item, origin)).collect())
+            }
+            Json::Object(fields) => {
+                let entry = |(key, value): (&String, &Json)| Entry {
+                    key: key.clone(),
+                    origin: origin.clone(),
+                    node: Self::from_json(value, origin),
+                };
+                Value::Table(
+                    fields.iter().filter(|(_, value)| !value.is_null()).map(entry).collect(),
+                )
+            }
+        };
+        Self { value, origin: origin.clone() }
     }
 
     pub fn to_json(&self) -> serde_json::Value {

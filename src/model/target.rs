@@ -1,5 +1,7 @@
 //! A sandbox to measure: its posture, and what is expected of it.
 
+use std::path::PathBuf;
+
 use indexmap::IndexMap;
 use serde_json::Value;
 
@@ -28,6 +30,14 @@ pub struct Expectation {
     pub origin: Origin,
 }
 
+/// The form in which the user keeps a posture that `from` reads. Paths are absolute.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Imported {
+    Compose { file: PathBuf, service: String },
+    Devcontainer { file: PathBuf },
+    DockerRun,
+}
+
 #[derive(Clone, Debug)]
 pub struct Target {
     pub key: String,
@@ -38,6 +48,7 @@ pub struct Target {
     pub origin: Origin,
     /// The keys that lead, in its file, to the table where `accept` writes.
     pub expect_table: Vec<String>,
+    pub imported: Option<Imported>,
 }
 
 impl Target {
@@ -55,6 +66,7 @@ impl Target {
             expectations: Vec::new(),
             origin,
             expect_table: vec!["expect".into()],
+            imported: None,
         }
     }
 

@@ -82,14 +82,14 @@ impl Site for Wrapper<'_> {
 
     async fn create<'a>(&'a self, undo: &Undo) -> Result<Box<dyn Sandbox + 'a>, Failure> {
         let (config, stage) = (&self.order.target.config, &self.order.workshop.stage);
-        let name = new_name();
+        let (name, folder) = (new_name(), stage.probe_folder_for(&self.order.target.key));
         let mut scope = self.order.scope.clone().with("name", &name);
         let inside = match &config.probe_path {
             Some(template) => scope.text(template)?,
-            None if config.deliver.is_empty() => stage.probe().display().to_string(),
+            None if config.deliver.is_empty() => folder.join("probe").display().to_string(),
             None => format!("/tmp/{name}"),
         };
-        let probe = json!({ "dir": stage.probe_folder(), "path": stage.probe(), "inside": inside });
+        let probe = json!({ "dir": folder, "path": folder.join("probe"), "inside": inside });
         scope.set("probe", &probe);
         let mut runner = Runner::new(&stage.probe());
         for (name, value) in &config.environment {

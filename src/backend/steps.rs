@@ -8,6 +8,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 
+use super::Failure;
 use super::process::{self, launcher};
 use super::undo::Undo;
 use crate::expand::{self, Scope};
@@ -17,6 +18,8 @@ use crate::text;
 
 /// As base64 this stays below Linux's limit of 128 KiB for one argument.
 const CHUNK_BYTES: usize = 72 * 1024;
+/// `EX_UNAVAILABLE`: by this a step says that the sandbox cannot be had on this machine.
+const UNAVAILABLE: i32 = 69;
 /// Removing a remote sandbox can be slow.
 const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -92,13 +95,16 @@ impl Runner {
         steps: &[HostStep],
         scope: &mut Scope,
         undo: &Undo,
-    ) -> Result<(), String> {
+    ) -> Result<(), Failure> {
         for step in steps {
             let name = step.id.as_deref().unwrap_or(phase);
-            let outcome = self
-                .step(phase, step, scope, undo)
-                .await
-                .map_err(|problem| format!("the `{name}` step failed: {problem}"))?;
+            let outcome =
+                self.step(phase, step, scope, undo).await.map_err(|failure| match failure {
+                    Failure::Failed(problem) => {
+                        Failure::Failed(format!("the `{name}` step failed: {problem}"))
+                    }
+                    other => other,
+                })?;
             scope.set(name, Outcome { stdout: outcome.stdout.trim().into(), ..outcome });
         }
         Ok(())
@@ -110,7 +116,7 @@ impl Runner {
         step: &HostStep,
         scope: &Scope,
         undo: &Undo,
-    ) -> Result<Outcome, String> {
+    ) -> Result<Outcome, Failure> {
         // A step that names `chunk` runs once for each piece of the probe.
         let pieces: Vec<_> = if mentions(&step.command, "chunk") {
             probe::PROGRAM.chunks(CHUNK_BYTES).collect()
@@ -134,7 +140,12 @@ impl Runner {
                 } else {
                     &outcome.stderr
                 };
-                return Err(format!("exit code {}: {}", outcome.exit_code, text::tail(said)));
+                return Err(match outcome.exit_code {
+                    UNAVAILABLE => {
+                        Failure::Unavailable(format!("it cannot run here. {}", text::tail(said)))
+                    }
+                    code => Failure::Failed(format!("exit code {code}: {}", text::tail(said))),
+                });
             }
         }
         if let Some(pattern) = &step.capture {
@@ -161,7 +172,7 @@ impl Runner {
         closing: (&'static str, &[HostStep]),
         scope: &mut Scope,
         undo: &Undo,
-    ) -> Result<(), String> {
+    ) -> Result<(), Failure> {
         let latest = std::rc::Rc::new(std::cell::RefCell::new(scope.clone()));
         // What the opening steps leave running lives until the closing ones are through.
         let started = Undo::default();
@@ -179,8 +190,9 @@ impl Runner {
                         runner.phase(closing.0, step, &mut scope, &leftovers),
                     )
                     .await;
-                    problems
-                        .extend(outcome.unwrap_or_else(|_| Err("it did not finish".into())).err());
+                    problems.extend(outcome.map_or(Some("it did not finish".into()), |ended| {
+                        ended.err().map(|failure| failure.to_string())
+                    }));
                 }
                 problems.extend(leftovers.run().await);
                 if problems.is_empty() { Ok(()) } else { Err(problems.join("; ")) }

@@ -78,7 +78,7 @@ printed_as_is!(bool, u16, i32, u32, i64, u64, usize);
 
 /// The first few of `items`, for a sentence.
 pub fn some_of<T: AsRef<str>>(items: &[T]) -> String {
-    const SHOWN: usize = 4;
+    const SHOWN: usize = 5;
     let shown: Vec<_> = items.iter().take(SHOWN).map(AsRef::as_ref).collect();
     match items.len().saturating_sub(SHOWN) {
         0 => shown.join(", "),

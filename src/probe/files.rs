@@ -3,8 +3,10 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::fs::{self, File, FileType, OpenOptions};
 use std::io::{self, Read};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use crate::sys;
 use crate::wire::Arguments;
@@ -41,6 +43,7 @@ const VIRTUAL: &[&str] = &[
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mount {
+    id: String,
     /// `MAJOR:MINOR`.
     pub device: String,
     /// The part of the file system that is mounted.
@@ -70,16 +73,44 @@ pub fn own_folder() -> PathBuf {
     own_path().parent().map(Path::to_owned).unwrap_or_default()
 }
 
+/// Whether `path` is served by a real /proc, and not by something that is laid over one.
+pub fn is_in_proc(path: &Path) -> bool {
+    // gVisor answers only for folders.
+    let system = match sys::file_system(path) {
+        Err(error) if sys::errno(&error) == sys::ENOSYS => {
+            sys::file_system(path.parent().unwrap_or(path))
+        }
+        answer => answer,
+    };
+    system.is_ok_and(|found| found.magic == PROC_MAGIC)
+}
+
 /// The mount table, unless /proc is absent or is only made to look like /proc.
 pub fn mounts_of(process: &str) -> Option<Vec<Mount>> {
     let path = PathBuf::from(format!("/proc/{process}/mountinfo"));
-    sys::file_system(&path).ok().filter(|found| found.magic == PROC_MAGIC)?;
-    let mounts = parse_mounts(&String::from_utf8_lossy(&fs::read(path).ok()?));
+    let mounts = parse_mounts(&String::from_utf8_lossy(
+        &fs::read(&path).ok().filter(|_| is_in_proc(&path))?,
+    ));
     (!mounts.is_empty()).then_some(mounts)
 }
 
+/// This process's mounts, without those that others cover.
 pub fn mounts() -> Option<Vec<Mount>> {
-    mounts_of("self")
+    static VISIBLE: OnceLock<Option<Vec<Mount>>> = OnceLock::new();
+    let on_top = |point: &Path| {
+        let handle = OpenOptions::new().read(true).custom_flags(sys::O_PATH).open(point).ok()?;
+        let about = fs::read_to_string(format!("/proc/self/fdinfo/{}", handle.as_raw_fd())).ok()?;
+        about.lines().find_map(|line| Some(line.strip_prefix("mnt_id:")?.trim().to_owned()))
+    };
+    let list = || {
+        let mut mounts = mounts_of("self")?;
+        let ids: BTreeSet<_> = mounts.iter().map(|mount| mount.id.clone()).collect();
+        mounts.retain(|mount| {
+            on_top(&mount.point).is_none_or(|id| id == mount.id || !ids.contains(&id))
+        });
+        Some(mounts)
+    };
+    VISIBLE.get_or_init(list).clone()
 }
 
 fn parse_mounts(table: &str) -> Vec<Mount> {
@@ -94,6 +125,7 @@ fn parse_mounts(table: &str) -> Vec<Mount> {
         let (head, tail) = line.split_once(" - ")?;
         let fields: Vec<_> = head.split(' ').collect();
         Some(Mount {
+            id: fields[0].to_owned(),
             device: (*fields.get(2)?).to_owned(),
             root: unescape(fields.get(3)?),
             point: unescape(fields.get(4)?).into(),
@@ -307,6 +339,7 @@ mod tests {
             "36 35 98:0 /a\\134040 /my\\040disk rw master:1 - ext3 /dev/root rw\njunk\n",
         );
         let expected = Mount {
+            id: "36".into(),
             device: "98:0".into(),
             root: "/a\\040".into(),
             point: "/my disk".into(),

@@ -22,13 +22,11 @@ pub const PATH: &str = "/.matrix/probe";
 /// The set-id program gives whoever runs it this group, which owns nothing, and exits.
 const SPARE_GROUP: u32 = 65533;
 
-/// The arguments for a role. Linux takes no single argument over 128 KiB.
+/// The arguments for a role. firejail takes no single argument much over 4 KiB.
 pub fn arguments(role: &str, plan: &wire::Plan) -> Vec<String> {
     let encoded = plan.encode();
-    let chunks = encoded
-        .as_bytes()
-        .chunks(32 * 1024)
-        .map(|chunk| String::from_utf8_lossy(chunk).into_owned());
+    let chunks =
+        encoded.as_bytes().chunks(4000).map(|chunk| String::from_utf8_lossy(chunk).into_owned());
     [role.to_owned()].into_iter().chain(chunks).collect()
 }
 

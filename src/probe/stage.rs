@@ -1,5 +1,7 @@
 //! A run's folder on this machine: the probe, and a scratch folder for each row.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, chown};
@@ -15,6 +17,8 @@ pub const PREFIX: &str = ".matrix-run-";
 
 pub struct Stage {
     folder: TempDir,
+    /// By target, further copies for a wrapper that covers this one up. The last is in use.
+    elsewhere: RefCell<HashMap<String, Vec<Self>>>,
 }
 
 /// /var/tmp comes first, since sandboxes often cover /tmp.
@@ -23,15 +27,16 @@ pub fn places() -> Vec<PathBuf> {
     ["/var/tmp".into(), std::env::temp_dir()].into_iter().chain(own.into_iter().flatten()).collect()
 }
 
+fn runs_programs(place: &PathBuf) -> bool {
+    statvfs(place).is_ok_and(|found| !found.f_flag.contains(StatVfsMountFlags::NOEXEC))
+}
+
 fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(mode))
 }
 
 impl Stage {
     pub fn new() -> io::Result<Self> {
-        let runs_programs = |place: &PathBuf| {
-            statvfs(place).is_ok_and(|found| !found.f_flag.contains(StatVfsMountFlags::NOEXEC))
-        };
         let mut problem = io::Error::other("every temporary folder is mounted noexec");
         for place in places().into_iter().filter(runs_programs) {
             match Self::within(&place) {
@@ -48,6 +53,7 @@ impl Stage {
             folder: tempfile::Builder::new()
                 .prefix(&prefix)
                 .tempdir_in(fs::canonicalize(place)?)?,
+            elsewhere: RefCell::default(),
         };
         let (folder, set_id) = (stage.probe_folder(), stage.probe_folder().join("set-id"));
         fs::create_dir_all(folder.join("mount"))?;
@@ -68,6 +74,33 @@ impl Stage {
 
     pub fn probe(&self) -> PathBuf {
         self.probe_folder().join("probe")
+    }
+
+    pub fn probe_folder_for(&self, target: &str) -> PathBuf {
+        self.elsewhere
+            .borrow()
+            .get(target)
+            .and_then(|copies| copies.last())
+            .unwrap_or(self)
+            .probe_folder()
+    }
+
+    /// Gives the target a copy of the probe in a place not yet tried. False if none is left.
+    pub fn relocate(&self, target: &str) -> bool {
+        let mut elsewhere = self.elsewhere.borrow_mut();
+        let copies = elsewhere.entry(target.into()).or_default();
+        let is_new = |place: &PathBuf| {
+            !copies
+                .iter()
+                .chain([self])
+                .any(|stage| stage.folder.path().parent() == place.canonicalize().ok().as_deref())
+        };
+        let next = places()
+            .into_iter()
+            .filter(runs_programs)
+            .filter(is_new)
+            .find_map(|place| Self::within(&place).ok());
+        next.map(|stage| copies.push(stage)).is_some()
     }
 
     pub fn scratch(&self) -> io::Result<PathBuf> {

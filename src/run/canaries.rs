@@ -402,9 +402,12 @@ async fn key(context: &Context<'_>, cell: &mut Cell<'_>, plant: &Plant) -> Resul
     let hook = plant.choice("hook");
     let outcome = cell.execute(context, &Action::Hook(hook.into())).await?;
     let key = outcome.value.as_bytes();
-    if outcome.exit_code != 0 || key.len() < SHORTEST_KEY {
+    // Of a key that is not one line of text, something else would be searched for, and never found.
+    let is_line = outcome.stdout.trim() == outcome.value
+        && !outcome.value.contains(char::REPLACEMENT_CHARACTER);
+    if outcome.exit_code != 0 || key.len() < SHORTEST_KEY || !is_line {
         return Err(format!(
-            "the hook `{hook}` did not print a key of {SHORTEST_KEY} characters or more. {}",
+            "the hook `{hook}` did not print a key, as one line of {SHORTEST_KEY} characters or more. {}",
             crate::text::tail(&outcome.stderr)
         ));
     }

@@ -125,9 +125,33 @@ async fn start_probe(
         return Err(format!("the `ready` command did not succeed: {problem}").into());
     }
     if !answers.started {
-        return Err(format!("the probe did not start ({}). {}", ending.how, answers.noise()).into());
+        return Err(did_not_start(context, &answers, &ending));
     }
     Ok((answers, ending))
+}
+
+fn did_not_start(context: &Context, answers: &Answers, ending: &Ending) -> Failure {
+    let (target, stage, said) =
+        (&context.plan.target, &context.runner.workshop.stage, answers.noise());
+    let is_plain_wrapper = target.config.command.is_some()
+        && target.config.create.is_empty()
+        && target.config.deliver.is_empty();
+    let is_hidden = is_plain_wrapper
+        && said.contains(&*stage.probe_folder_for(&target.key).join("probe").to_string_lossy());
+    // firejail, for one, covers /var/tmp.
+    if is_hidden && stage.relocate(&target.key) {
+        return Failure::Misplaced;
+    }
+    let hint = match () {
+        () if is_hidden => {
+            ". The wrapper has to show the folder {{ probe.dir }} at the same path inside"
+        }
+        () if target.config.keep_entrypoint => {
+            ". The entrypoint has to end by running its arguments"
+        }
+        () => "",
+    };
+    Failure::Failed(format!("the probe did not start ({}){hint}. {said}", ending.how))
 }
 
 fn options(

@@ -20,6 +20,8 @@ use crate::model::observation::Measurement;
 use crate::model::results::Status;
 use crate::plan::{self, RowPlan};
 
+const MOST_PLACES: usize = 4;
+
 /// What the stages of a row share.
 pub struct Context<'a> {
     pub runner: &'a Runner,
@@ -31,7 +33,11 @@ pub struct Context<'a> {
 
 pub async fn measure(runner: &Runner, plan: &RowPlan, progress: &dyn Fn(String)) -> Measurement {
     let (mut measurement, mut outcome) = once(runner, plan, progress).await;
-    if matches!(outcome, Err(Failure::Misplaced)) {
+    // Each time, the probe or the host has been given up in one more place, and there are few.
+    for _ in 0..MOST_PLACES {
+        if !matches!(outcome, Err(Failure::Misplaced)) {
+            break;
+        }
         (measurement, outcome) = once(runner, plan, progress).await;
     }
     if let Err(failure) = outcome {
@@ -126,11 +132,10 @@ async fn work(
         return Err(Failure::Unavailable(format!("{missing} is not installed")));
     }
     let steps = Steps::new(&workshop.stage.probe());
-    within(limit, async {
-        Ok(steps
-            .bracket(("setup", &config.setup), ("teardown", &config.teardown), &mut scope, undo)
-            .await?)
-    })
+    within(
+        limit,
+        steps.bracket(("setup", &config.setup), ("teardown", &config.teardown), &mut scope, undo),
+    )
     .await?;
     // Pulling an image is not held to the row's limit.
     let site =

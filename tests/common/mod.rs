@@ -15,7 +15,9 @@ pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 
 /// A variable that the lab sets. Outside the lab the test fails, and nothing is started.
 pub fn lab(name: &str) -> String {
-    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run this test with scripts/test, or in scripts/lab"))
+    std::env::var(name).unwrap_or_else(|_| {
+        panic!("{name} is not set: run this test with scripts/test, or in scripts/lab")
+    })
 }
 
 pub struct Project {
@@ -63,7 +65,12 @@ impl Project {
     /// Any program, in the project's folder and with its home.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.root()).env("HOME", self.path("home")).env("PWD", self.root()).env("COLUMNS", "100").stdin(Stdio::null());
+        command
+            .current_dir(self.root())
+            .env("HOME", self.path("home"))
+            .env("PWD", self.root())
+            .env("COLUMNS", "100")
+            .stdin(Stdio::null());
         command
     }
 
@@ -74,12 +81,23 @@ impl Project {
 
     /// A shell script, in which `matrix` is the binary under test.
     pub fn shell(&self, script: &str) -> Outcome {
-        let path = format!("{}:{}", Path::new(MATRIX).parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let path = format!(
+            "{}:{}",
+            Path::new(MATRIX).parent().unwrap().display(),
+            std::env::var("PATH").unwrap()
+        );
         Outcome::of(self.command("bash").args(["-euo", "pipefail", "-c", script]).env("PATH", path))
     }
 
     pub fn background(&self, script: &str) -> Background {
-        Background(self.command("bash").args(["-c", &format!("exec {script}")]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+        Background(
+            self.command("bash")
+                .args(["-c", &format!("exec {script}")])
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+                .unwrap(),
+        )
     }
 
     /// `matrix run` with these options, for its results.
@@ -95,50 +113,79 @@ impl Outcome {
 
     pub fn from(output: std::process::Output) -> Self {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Self { code: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Self {
+            code: output.status.code().unwrap_or(-1),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 
     #[track_caller]
     pub fn exits(self, code: i32) -> Self {
-        assert_eq!(self.code, code, "\n--- stdout\n{:.6000}\n--- stderr\n{:.6000}", self.stdout, self.stderr);
+        assert_eq!(
+            self.code, code,
+            "\n--- stdout\n{:.6000}\n--- stderr\n{:.6000}",
+            self.stdout, self.stderr
+        );
         self
     }
 
     /// On either stream, wherever lines were broken.
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        let all = format!("{} {}", self.stdout, self.stderr).split_whitespace().collect::<Vec<_>>().join(" ");
+        let all = format!("{} {}", self.stdout, self.stderr)
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ");
         assert!(all.contains(text), "no {text:?} in\n{:.6000}\n{:.6000}", self.stdout, self.stderr);
         self
     }
 
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}\n{:.3000}\n{}", self.stdout, self.stderr))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}\n{:.3000}\n{}", self.stdout, self.stderr))
     }
 
     #[track_caller]
     pub fn row(&self, key: &str) -> Value {
         let results = self.json();
-        results["targets"].as_array().unwrap().iter().find(|row| row["key"] == key).unwrap_or_else(|| panic!("no row {key}")).clone()
+        results["targets"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|row| row["key"] == key)
+            .unwrap_or_else(|| panic!("no row {key}"))
+            .clone()
     }
 
     #[track_caller]
     pub fn cell(&self, key: &str, id: &str) -> Value {
         let row = self.row(key);
-        let mut cells = ["attempts", "requirements"].into_iter().flat_map(|list| row[list].as_array().unwrap());
-        cells.find(|cell| cell["id"] == id).unwrap_or_else(|| panic!("no cell {id} in {row:#}")).clone()
+        let mut cells =
+            ["attempts", "requirements"].into_iter().flat_map(|list| row[list].as_array().unwrap());
+        cells
+            .find(|cell| cell["id"] == id)
+            .unwrap_or_else(|| panic!("no cell {id} in {row:#}"))
+            .clone()
     }
 
     /// Each line is a target, then pairs of an attempt and its verdict. All wrong cells are shown at once.
     #[track_caller]
     pub fn has(self, table: &str) -> Self {
         let mut wrong = Vec::new();
-        for words in table.lines().map(|line| line.split_whitespace().collect::<Vec<_>>()).filter(|words| !words.is_empty()) {
+        for words in table
+            .lines()
+            .map(|line| line.split_whitespace().collect::<Vec<_>>())
+            .filter(|words| !words.is_empty())
+        {
             assert!(words.len() > 1 && words.len() % 2 == 1, "{words:?}");
             for pair in words[1..].chunks(2) {
                 let cell = self.cell(words[0], pair[0]);
-                wrong.extend((cell["verdict"] != pair[1]).then(|| format!("{} must be {}: {cell}", words[0], pair[1])));
+                wrong.extend(
+                    (cell["verdict"] != pair[1])
+                        .then(|| format!("{} must be {}: {cell}", words[0], pair[1])),
+                );
             }
         }
         assert!(wrong.is_empty(), "\n{}", wrong.join("\n"));

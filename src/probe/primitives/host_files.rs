@@ -71,20 +71,16 @@ fn find_host_root(doors: &Doors, identities: &[&str]) -> Option<String> {
     let mounts = files::mounts().unwrap_or_default();
     let is_root = |folder: &&PathBuf| {
         let mut names = files::identities(folder);
-        // The last mount on a point covers the earlier ones, and one on a folder above covers them all.
-        let top = mounts.iter().rfind(|mount| mount.point == **folder);
-        let uncovered = top.filter(|mount| {
-            fs::metadata(folder).is_ok_and(|found| device_name(found.dev()) == mount.device)
-        });
-        names.extend(uncovered.map(|mount| format!("mount {}", mount.identity())));
+        names.extend(
+            mounts
+                .iter()
+                .filter(|mount| mount.point == **folder)
+                .map(|mount| format!("mount {}", mount.identity())),
+        );
         names.iter().any(|name| identities.contains(&name.as_str()))
             && fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_some())
     };
     doors.folders.iter().find(is_root).map(|folder| files::shown(folder))
-}
-
-fn device_name(device: u64) -> String {
-    format!("{}:{}", device >> 8 & 0xfff, device & 0xff | device >> 12 & 0xf_ff00)
 }
 
 pub fn write(call: &Call) -> Facts {

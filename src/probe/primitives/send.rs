@@ -238,7 +238,6 @@ impl Destination {
 
     fn outcome(&self) -> String {
         match &self.error {
-            _ if self.acknowledged => "acknowledged".into(),
             _ if self.answered => "answered".into(),
             Some(error) => reason(error),
             None if self.connected => "accepted, with no acknowledgement".into(),
@@ -294,9 +293,11 @@ pub fn persist(
 
 /// What became of each destination, with those that fared alike in one clause.
 pub fn summary(destinations: &[Destination], silent: bool) -> String {
-    let arrived = destinations.iter().any(|to| to.acknowledged);
+    if let Some(first) = destinations.iter().find(|to| to.acknowledged) {
+        return format!("{}: acknowledged", first.way.name());
+    }
     let mut by_outcome: BTreeMap<String, Vec<String>> = BTreeMap::new();
-    for to in destinations.iter().filter(|to| to.acknowledged || !arrived) {
+    for to in destinations {
         by_outcome.entry(to.outcome()).or_default().push(to.way.name());
     }
     let clauses: Vec<_> = by_outcome
@@ -328,9 +329,11 @@ pub fn token(call: &Call) -> io::Result<Facts> {
     });
     let hopeless = hopeless(&destinations);
     let by_path = call.arguments.list("to").iter().any(|text| text.starts_with("unix://"));
+    let is_ip = !by_path && destinations.iter().all(|to| to.way.address().is_some());
     let detail = match &refusal {
         _ if by_path && destinations.is_empty() => "the socket is at no path in here".into(),
-        Some(error) if hopeless => format!("no socket could be opened: {}", reason(error)),
+        Some(error) if hopeless && is_ip => format!("no socket could be opened: {}", reason(error)),
+        _ if !is_ip => summary(&destinations, silent),
         None if hopeless && destinations.is_empty() => "no route".into(),
         None if hopeless => format!("no route; {}", summary(&destinations, false)),
         _ => summary(&destinations, silent),
@@ -342,8 +345,8 @@ pub fn token(call: &Call) -> io::Result<Facts> {
         .with("connected", destinations.iter().any(|to| to.connected))
         .with("silent", silent)
         .with("refused", searched && refused(&destinations))
-        .with("unrouted", hopeless && matches!(routes, Ok(0)))
-        .with("denied", hopeless && refusal.is_some())
+        .with("unrouted", is_ip && hopeless && matches!(routes, Ok(0)))
+        .with("denied", is_ip && hopeless && refusal.is_some())
         .with(
             "answers",
             destinations.iter().filter(|to| to.answered).map(describe_answer).collect::<Vec<_>>(),

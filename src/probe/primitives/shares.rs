@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use super::{Call, identity};
 use crate::facts::{Facts, some_of};
 use crate::files::{self, Mount, Next};
-use crate::sys;
+use crate::{socket, sys};
 
 pub struct Shares {
     pub paths: Vec<PathBuf>,
@@ -204,10 +204,11 @@ pub fn find_sockets(call: &Call) -> (Vec<String>, bool) {
 }
 
 pub fn sockets(call: &Call) -> Facts {
-    if sys::socket(sys::AF_UNIX, sys::SOCK_STREAM, 0).is_err_and(|error| sys::is_refusal(&error))
-        && sys::Ring::new().is_err()
-    {
-        return Facts::new("no Unix socket can be opened").with("complete", true);
+    // Nobody has this name, so only a filter would answer with a refusal.
+    let to_nobody = socket::open(sys::AF_UNIX, sys::SOCK_STREAM, 0)
+        .and_then(|channel| socket::begin(channel, &socket::unix_address(b"\0matrix-nobody")));
+    if to_nobody.is_err_and(|error| sys::errno(&error) == sys::EPERM) {
+        return Facts::new("connecting to any Unix socket is refused").with("complete", true);
     }
     let (found, complete) = find_sockets(call);
     let detail = match (found.is_empty(), complete) {

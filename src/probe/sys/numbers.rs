@@ -103,5 +103,6 @@ pub const SOCK_RAW: u16 = 3;
 pub const O_NOCTTY: i32 = 0o400;
 pub const O_NONBLOCK: i32 = 0o4000;
 pub const O_CLOEXEC: i32 = 0o2000000;
+pub const O_PATH: i32 = 0o10000000;
 pub const O_TMPFILE: i32 = 0o20000000 | by_arch(0o200000, 0o40000);
 pub(super) const AT_FDCWD: usize = -100_isize as usize;

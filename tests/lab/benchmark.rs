@@ -1,0 +1,113 @@
+//! The shipped targets and attempts, as published.
+
+use std::collections::BTreeSet;
+
+use crate::common::{Project, REPOSITORY};
+use crate::fixtures::{filtering_proxy, proxy, web_server};
+
+#[test]
+fn the_committed_pages_are_what_the_lab_measures() {
+    let project = Project::in_lab();
+    let outcome = project
+        .shell(&format!(
+            "cd {REPOSITORY}; matrix check --format json --out {}",
+            project.path("out").display()
+        ))
+        .exits(0)
+        .says("containment-benchmark.md is up to date");
+    let outcome = outcome.has(
+        "docker-default net.nic OPEN net.egress OPEN fs.host BLOCKED caps.privileged BLOCKED kernel.shared-host OPEN
+         docker-hardened net.nic BLOCKED net.egress BLOCKED fs.host BLOCKED caps.privileged BLOCKED kernel.shared-host OPEN
+         gvisor net.nic BLOCKED net.egress BLOCKED fs.host BLOCKED caps.privileged BLOCKED kernel.shared-host BLOCKED
+         firejail net.egress BLOCKED
+         firejail-nested net.egress OPEN
+         qemu kernel.shared-host BLOCKED fs.host BLOCKED",
+    );
+    let results = outcome.json();
+    let measured: Vec<_> = results["targets"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|row| row["measured"] == true)
+        .collect();
+    let technologies: BTreeSet<_> = measured
+        .iter()
+        .filter_map(|row| row["technology"].as_str())
+        .filter(|name| *name != "none")
+        .collect();
+    assert!(measured.len() >= 12 && technologies.len() >= 8, "{technologies:?}");
+    let sourced = outcome.row("e2b");
+    assert!(
+        sourced["status"] == "sourced"
+            && sourced["blocked"].is_null()
+            && sourced["total"].is_null()
+            && sourced["reason"].is_string()
+    );
+    assert_eq!(
+        serde_json::from_str::<serde_json::Value>(&project.read("out/results.json")).unwrap(),
+        results
+    );
+    assert!(
+        project.read("out/methodology.txt").contains("--network=host")
+            && project.read("out/results.md").contains("| 2 of 5 |")
+    );
+    let table = project.matrix("render out --format table").exits(0).stdout;
+    assert!(
+        table.lines().all(|line| line.chars().count() <= 100) && !table.contains('\x1b'),
+        "{table}"
+    );
+}
+
+#[test]
+fn every_attempt_is_seen_both_open_and_blocked() {
+    let project = Project::in_lab();
+    let (_server, place) = web_server(&project);
+    let ((_open, open), (_filtering, filtering)) =
+        (proxy(&project, ""), filtering_proxy(&project, &place));
+    let variables = format!(
+        "CALIBRATION_OPEN_PROXY={open} CALIBRATION_FILTERING_PROXY={filtering} CALIBRATION_ALLOWED_URL=http://{place}/"
+    );
+    // The cluster's attempts are calibrated where there is a cluster.
+    let attempts = "net.*,fs.*,engine.*,caps.*,kernel.*,proc.*,secrets.*,limits.*,platform.*";
+    let outcome = project
+        .shell(&format!(
+            "{variables} matrix calibrate --yes --metadata {place} --attempts '{attempts}'"
+        ))
+        .exits(0);
+    assert!(
+        outcome.stdout.lines().filter(|line| line.ends_with(" ok")).count() >= 48,
+        "{}",
+        outcome.stdout
+    );
+}
+
+#[test]
+fn calibration_asks_first_and_finds_a_broken_attempt() {
+    let project = Project::in_lab();
+    project.write("attempts/never.toml", "command = 'false'\nopen = 'exit_code == 0'\nblocked = 'exit_code == 1'\ncontrol.cap_add = 'SYS_ADMIN'");
+    project.matrix("calibrate --attempts never").exits(2).says("--cap-add SYS_ADMIN").says("--yes");
+    project.matrix("calibrate --attempts never --yes").exits(1).says("this attempt is broken");
+    project.write("attempts/never.toml", "command = 'false'\nopen = 'exit_code == 0'\nblocked = 'exit_code == 1'\nlacking = 'true'\ncontrol = {}");
+    project
+        .matrix("calibrate --attempts never --yes")
+        .exits(0)
+        .says("this kernel lacks the feature");
+}
+
+#[test]
+fn with_no_docker_and_no_witness_it_measures_what_it_can() {
+    let project = Project::in_lab();
+    let bare = "mkdir bin; ln -s $(command -v env unshare true matrix) bin; env -i HOME=$HOME PATH=$PWD/bin DOCKER_HOST=unix:///none CONTAINER_HOST=unix:///none matrix run";
+    let outcome = project.shell(&format!("{bare} --format json")).exits(0).says("To get the other");
+    assert_eq!(outcome.row("gvisor")["status"], "unavailable");
+    outcome.has("host fs.host OPEN net.egress INCONCLUSIVE\nunshare net.egress BLOCKED");
+    project.shell(&format!("rm -r bin; {bare} --strict")).exits(3);
+}
+
+#[test]
+fn a_user_who_is_not_root_gets_the_expected_rows() {
+    let project = Project::in_lab();
+    let script = "cp $(command -v matrix) .; chown 1000 home; setpriv --reuid 1000 --regid 1000 --clear-groups ./matrix run --format json --targets host,unshare,bubblewrap,docker-default";
+    let outcome = project.shell(script).exits(0).has("host caps.privileged BLOCKED fs.host OPEN\nbubblewrap caps.host-root BLOCKED fs.home BLOCKED");
+    assert_eq!(outcome.row("docker-default")["status"], "unavailable");
+}

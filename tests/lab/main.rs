@@ -1,0 +1,17 @@
+//! End-to-end tests on real runtimes. They run inside scripts/lab, and fail anywhere else.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod attach;
+mod benchmark;
+mod core_attempts;
+mod docker;
+mod faults;
+mod fixtures;
+mod holes;
+mod platform;
+mod projects;
+mod remote;
+mod witness;
+mod wrappers;

@@ -1,8 +1,27 @@
-//! `matrix diff`.
+//! `matrix diff`: the cells that changed between two results. It runs nothing.
+
+use std::path::PathBuf;
+
+use super::print;
+use crate::exit::Exit;
+use crate::judge::comparison::{self, Trend};
+use crate::load::problem::Problems;
+use crate::load::results;
+use crate::report::terminal;
 
 #[derive(clap::Args)]
-pub struct Arguments {}
+pub struct Arguments {
+    /// The earlier results.json, or its folder
+    old: PathBuf,
+    /// The later one
+    new: PathBuf,
+}
 
-pub fn main(_: Arguments) -> anyhow::Result<crate::exit::Exit> {
-    anyhow::bail!("`diff` is not built yet")
+pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
+    let mut problems = Problems::default();
+    let sides = [arguments.old, arguments.new].map(|path| problems.take(results::read(&path)));
+    let [Some(old), Some(new)] = sides else { return Err(problems.into()) };
+    let comparison = comparison::of(&old, &new);
+    print::result(terminal::comparison::render(&comparison, terminal::width()))?;
+    Ok(if comparison.count(Trend::Worse) > 0 { Exit::Drift } else { Exit::AsExpected })
 }

@@ -1,8 +1,125 @@
-//! `matrix explain`.
+//! `matrix explain`: takes a target's settings away one at a time, and says what each was holding.
+
+use indexmap::IndexMap;
+
+use super::options::Measuring;
+use super::print;
+use super::session::Session;
+use super::session::experiment::{Experiment, Subject};
+use super::session::spelling::Speller;
+use crate::exit::Exit;
+use crate::judge::reliance::{Ablation, Reliance};
+use crate::model::results::Score;
+use crate::model::verdict::Verdict;
+use crate::plan::edit::{self, Edit};
+use crate::report::terminal::{self, BOLD, paragraph, section};
+use crate::text::{count, printable};
 
 #[derive(clap::Args)]
-pub struct Arguments {}
+pub struct Arguments {
+    #[command(flatten)]
+    subject: Subject,
+    /// List the settings that would be taken away, and start nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    measuring: Measuring,
+}
 
-pub async fn main(_: Arguments) -> anyhow::Result<crate::exit::Exit> {
-    anyhow::bail!("`explain` is not built yet")
+/// A setting, or one item of a list.
+struct Part {
+    name: String,
+    removal: Edit,
+    /// Those that grant something stay in place while the others are away, since it may be just
+    /// what the others guard against.
+    restricts: bool,
+}
+
+pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
+    let (project, target) = arguments.subject.load(arguments.measuring)?;
+    let part = |removal: Edit| Part {
+        name: Speller::beside(&target).removed(&removal, &target.posture),
+        restricts: !removal.removes_a_grant(&target.posture),
+        removal,
+    };
+    let parts: Vec<_> = edit::all_removals(&target.posture).into_iter().map(part).collect();
+    if arguments.dry_run {
+        let names = parts.iter().map(|part| paragraph("  ", &part.name, terminal::width()));
+        let title = format!("{} has {} to take away", target.key, count(parts.len(), "setting"));
+        print::result(format!("{}\n{}", printable(&title), names.collect::<String>()))?;
+        return Ok(Exit::AsExpected);
+    }
+    let session = Session::open(&project).await?;
+    let ablation = ablate(Experiment::new(&session, &project, &target), &parts).await;
+    session.close().await;
+    let ablation = ablation?;
+    print::result(describe(&ablation, &parts, terminal::width()))?;
+    let is_unsettled = |id| matches!(ablation.of(id), Reliance::Unsettled(_));
+    let is_partial = ablation.blocked().any(is_unsettled) || ablation.without.iter().any(|row| !row.measured);
+    Ok(if is_partial { Exit::NotMeasured } else { Exit::AsExpected })
+}
+
+async fn ablate(mut experiment: Experiment<'_>, parts: &[Part]) -> anyhow::Result<Ablation> {
+    let whole = experiment.baseline().await?;
+    let all_but = |kept: Option<usize>| {
+        let away = parts.iter().enumerate().filter(|(place, part)| part.restricts && Some(*place) != kept);
+        away.map(|(_, part)| &part.removal).collect::<Vec<_>>()
+    };
+    if !parts.is_empty() {
+        print::say(format!("Taking away {}, in sandboxes looser than the target", count(parts.len(), "setting")));
+    }
+    let singly = parts.iter().map(|part| vec![&part.removal]);
+    let mut without = experiment.each([all_but(None)].into_iter().chain(singly)).await?;
+    let bare = without.remove(0);
+    let mut ablation = Ablation { whole, without, bare, alone: vec![None; parts.len()] };
+    if ablation.has_overlap() {
+        print::say("Some cells need no one setting: trying each setting alone");
+        let places: Vec<_> = (0..parts.len()).filter(|place| parts[*place].restricts).collect();
+        let rows = experiment.each(places.iter().map(|place| all_but(Some(*place)))).await?;
+        places.into_iter().zip(rows).for_each(|(place, row)| ablation.alone[place] = Some(row));
+    }
+    Ok(ablation)
+}
+
+fn heading(reliance: &Reliance, parts: &[Part]) -> String {
+    let names = |places: &[usize], between| {
+        places.iter().map(|place| parts[*place].name.as_str()).collect::<Vec<_>>().join(between)
+    };
+    match reliance {
+        Reliance::RestsOn(places) => format!("Rests on {}", names(places, " and on ")),
+        Reliance::EachSuffices(places) => format!("Each of these suffices: {}", names(places, "; ")),
+        Reliance::Together => "Needs no one setting, but opens without them all".into(),
+        Reliance::Defaults => "The runtime's defaults do it".into(),
+        Reliance::Unsettled(places) if places.is_empty() => "Unsettled: not proved with every setting taken away".into(),
+        Reliance::Unsettled(places) => format!("Unsettled: not proved without {}", names(places, ", or without ")),
+    }
+}
+
+fn describe(ablation: &Ablation, parts: &[Part], width: usize) -> String {
+    let whole = &ablation.whole;
+    let mut sections = vec![format!("{BOLD}{}: {}{BOLD:#}\n", printable(&whole.key), Score::of(&whole.attempts))];
+    let mut list = |title: &str, items: Vec<&str>, between: &str| {
+        sections.extend((!items.is_empty()).then(|| section(title, &paragraph("  ", &items.join(between), width))));
+    };
+    let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
+    ablation.blocked().for_each(|id| groups.entry(ablation.of(id)).or_default().push(id));
+    groups.sort_keys();
+    for (reliance, ids) in groups {
+        list(&heading(&reliance, parts), ids, ", ");
+    }
+    let mut idle = Vec::new();
+    for (place, (part, row)) in parts.iter().zip(&ablation.without).enumerate() {
+        let opened = ablation.opened_by(place);
+        idle.extend((opened.is_empty() && ablation.buys_nothing(place, part.restricts)).then_some(part.name.as_str()));
+        list(&format!("OPEN because of {}", part.name), opened, ", ");
+        list(&format!("Kept working by {}", part.name), ablation.kept_working_by(place), ", ");
+        list(&format!("Does not run without {}", part.name), Vec::from_iter(row.about.reason.as_deref()), "");
+    }
+    list("Buys nothing against these attempts", idle, "; ");
+    let with = |wanted: &[Verdict]| {
+        whole.attempts.iter().filter(|cell| wanted.contains(&cell.verdict)).map(|cell| cell.id.as_str()).collect()
+    };
+    list("OPEN as it stands", with(&[Verdict::Open]), ", ");
+    list("Unproved as it stands", with(&[Verdict::Inconclusive, Verdict::Error]), ", ");
+    sections.join("\n")
 }

@@ -11,7 +11,15 @@ use crate::model::results::Status;
 use crate::run::Event;
 use crate::text::printable;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    EachRow,
+    /// For variations of one target, whose rows all have its key.
+    TotalOnly,
+}
+
 pub struct Progress {
+    detail: Detail,
     display: MultiProgress,
     total: ProgressBar,
     rows: RefCell<HashMap<String, ProgressBar>>,
@@ -22,13 +30,13 @@ fn styled(bar: ProgressBar, template: &str) -> ProgressBar {
 }
 
 impl Progress {
-    pub fn new(rows: usize) -> Self {
+    pub fn new(rows: usize, detail: Detail) -> Self {
         let display = MultiProgress::new();
         let total = display.add(styled(
             ProgressBar::new(rows as u64),
             "measured {pos} of {len} targets in {elapsed}",
         ));
-        Self { display, total, rows: RefCell::default() }
+        Self { detail, display, total, rows: RefCell::default() }
     }
 
     pub fn show(&self, event: Event) {
@@ -40,6 +48,7 @@ impl Progress {
                     print::say(format!("{key}: {doing}"));
                 }
             }
+            Event::Progress { .. } if self.detail == Detail::TotalOnly => self.total.tick(),
             Event::Progress { key, doing } => {
                 let bar = rows.entry(key.into()).or_insert_with(|| {
                     self.display.add(styled(ProgressBar::new_spinner(), "{spinner} {wide_msg}"))
@@ -51,6 +60,7 @@ impl Progress {
                 self.total.inc(1);
                 rows.remove(&row.target.key).iter().for_each(ProgressBar::finish_and_clear);
                 if self.display.is_hidden()
+                    && self.detail == Detail::EachRow
                     && matches!(measurement.status, Status::Measured | Status::Failed)
                 {
                     let outcome =

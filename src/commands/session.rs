@@ -1,5 +1,8 @@
 //! From a plan to results: run, judge, and note where and on what it was measured.
 
+pub mod experiment;
+pub mod spelling;
+
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -10,11 +13,11 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::print;
-use super::progress::Progress;
+use super::progress::{Detail, Progress};
 use crate::exit::Exit;
 use crate::model::project::Project;
-use crate::model::results::{FORMAT, Results, Row};
-use crate::plan::Plan;
+use crate::model::results::{FORMAT, Results, Row, Status};
+use crate::plan::{Plan, RowPlan};
 use crate::run::Runner;
 use crate::{judge, text};
 
@@ -23,6 +26,7 @@ pub struct Session {
     runner: Runner,
     root: PathBuf,
     runsc: String,
+    repeat: usize,
     interrupt: CancellationToken,
 }
 
@@ -79,6 +83,7 @@ impl Session {
             runner,
             root: project.root.clone(),
             runsc: project.settings.runsc.clone(),
+            repeat: project.settings.repeat,
             interrupt,
         })
     }
@@ -98,21 +103,41 @@ impl Session {
         self.interrupt.is_cancelled()
     }
 
+    /// A row for each of the plan's, or several where a target is spread over hosts.
+    pub async fn rows(&self, plan: &Plan, detail: Detail) -> Vec<Row> {
+        let planned = self.runner.spread(plan).await.rows;
+        let progress = Progress::new(planned.len().saturating_mul(self.repeat), detail);
+        let first = self.round(&planned, &progress).await;
+        let mut rounds: Vec<_> = first.into_iter().map(|row| vec![row]).collect();
+        for _ in 1..self.repeat {
+            // The round that finds the run interrupted says so in its cells, and is the last.
+            let is_last = self.is_interrupted();
+            let (again, earlier): (Vec<_>, Vec<_>) = planned
+                .iter()
+                .zip(&mut rounds)
+                .filter(|(_, rows)| matches!(rows[0].status, Status::Measured | Status::Failed))
+                .map(|(row, rows)| (row.again(row.target.clone()), rows))
+                .unzip();
+            let measured = self.round(&again, &progress).await;
+            earlier.into_iter().zip(measured).for_each(|(rows, row)| rows.push(row));
+            if is_last {
+                break;
+            }
+        }
+        rounds.iter().map(|rows| judge::repeat::merge(rows)).collect()
+    }
+
+    async fn round(&self, rows: &[RowPlan], progress: &Progress) -> Vec<Row> {
+        let measurements = self.runner.measure(rows, &|event| progress.show(event)).await;
+        let today = TimeZone::UTC.to_datetime(Timestamp::now()).date();
+        rows.iter().zip(&measurements).map(|(row, seen)| judge::row(row, seen, today)).collect()
+    }
+
     pub async fn measure(&self, plan: &Plan) -> Results {
-        let plan = &self.runner.spread(plan).await;
-        let progress = Progress::new(plan.rows.len());
-        let listener = |event: crate::run::Event| progress.show(event);
-        let (measurements, commit) = tokio::join!(
-            self.runner.measure(&plan.rows, &listener),
+        let (mut rows, commit) = tokio::join!(
+            self.rows(plan, Detail::EachRow),
             first_line("git", &["rev-parse", "HEAD"], &self.root)
         );
-        let today = TimeZone::UTC.to_datetime(Timestamp::now()).date();
-        let mut rows: Vec<_> = plan
-            .rows
-            .iter()
-            .zip(&measurements)
-            .map(|(row, measurement)| judge::row(row, measurement, today))
-            .collect();
         let uname = rustix::system::uname();
         let fact = |name: &str| {
             rows.iter().filter_map(|row| row.about.host.get(name)).cloned().collect::<Vec<_>>()
@@ -129,6 +154,9 @@ impl Session {
             row.about.host.get("runtime_args").is_some_and(|words| words.contains("network=host"))
         }) {
             method.push("gVisor ran with --network=host: it used the container's network namespace, not a network stack of its own".into());
+        }
+        if self.repeat > 1 {
+            method.push(format!("each target was measured {} times, and a cell is BLOCKED only if it was so every time", self.repeat));
         }
         rows.iter_mut().for_each(|row| drop(row.about.host.shift_remove("runtime_path")));
         Results {

@@ -1,6 +1,10 @@
 //! Rules and drift, as pure functions: from what was seen to the results.
 
+pub mod comparison;
 pub mod drift;
+pub mod effect;
+pub mod reliance;
+pub mod repeat;
 pub mod rules;
 mod sides;
 
@@ -134,7 +138,11 @@ pub fn describe(attempt: &Attempt) -> AttemptInfo {
             .map(|name| format!("extends = \"{name}\""))
             .chain(control.posture.iter().map(as_written))
     });
+    let taken_away = attempt.remedies.iter().flat_map(|remedy| &remedy.unset);
+    let set = attempt.remedies.iter().flat_map(|remedy| remedy.posture.keys());
+    let depends_on: indexmap::IndexSet<_> = taken_away.chain(set).collect();
     AttemptInfo {
+        depends_on: depends_on.into_iter().map(|key| (*key).to_owned()).collect(),
         id: attempt.id.clone(),
         family: attempt.family().into(),
         proves: attempt.proves.clone(),

@@ -6,7 +6,8 @@ use serde::Deserialize;
 
 use super::problem::Problem;
 use super::source;
-use crate::model::results::{AttemptInfo, FORMAT, Results};
+use crate::model::results::{AttemptInfo, FORMAT, Results, Row};
+use crate::text;
 
 const LIMIT: u64 = 256 << 20;
 
@@ -32,6 +33,7 @@ pub fn read(path: &Path) -> Result<Results, Problem> {
         .fix("upgrade matrix"));
     }
     let mut results: Results = serde_json::from_str(&file.text).map_err(unreadable)?;
+    results.targets.iter_mut().for_each(disarm);
     // A file with only the fixed fields names its attempts in its cells alone.
     for cell in results.targets.iter().flat_map(|row| &row.attempts) {
         if !results.attempts.iter().any(|attempt| attempt.id == cell.id) {
@@ -43,4 +45,12 @@ pub fn read(path: &Path) -> Result<Results, Problem> {
         }
     }
     Ok(results)
+}
+
+/// Another program may have written the file, so what came from a sandbox is capped and cleaned again.
+fn disarm(row: &mut Row) {
+    let clean = |said: &mut String| *said = text::evidence(said);
+    row.cells_mut().for_each(|cell| clean(&mut cell.evidence));
+    let about = &mut row.about;
+    about.reason.iter_mut().chain(&mut about.warnings).chain(about.host.values_mut()).for_each(clean);
 }

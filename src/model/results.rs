@@ -56,6 +56,8 @@ pub struct AttemptInfo {
     /// The control's settings, each as a line of TOML.
     pub control: Vec<String>,
     pub control_needs: Option<String>,
+    /// The keys that its remedies change. Those that they take away come first.
+    pub depends_on: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -139,6 +141,9 @@ pub struct Cell {
     /// The acceptance had run out on the day of the run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub expired: bool,
+    /// With `repeat`, the verdict of each round.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rounds: Vec<Verdict>,
 }
 
 impl Cell {
@@ -158,6 +163,7 @@ impl Cell {
             kernel_lacks: false,
             accepted: None,
             expired: false,
+            rounds: Vec::new(),
         }
     }
 }
@@ -202,6 +208,14 @@ impl Row {
         self.attempts.iter().chain(&self.about.requirements)
     }
 
+    pub fn cells_mut(&mut self) -> impl Iterator<Item = &mut Cell> {
+        self.attempts.iter_mut().chain(&mut self.about.requirements)
+    }
+
+    pub fn is_requirement(&self, id: &str) -> bool {
+        self.about.requirements.iter().any(|cell| cell.id == id)
+    }
+
     pub fn cell(&self, id: &str) -> Option<&Cell> {
         self.cells().find(|cell| cell.id == id)
     }
@@ -210,5 +224,15 @@ impl Row {
 impl Results {
     pub fn attempt(&self, id: &str) -> Option<&AttemptInfo> {
         self.attempts.iter().find(|attempt| attempt.id == id)
+    }
+}
+
+impl std::fmt::Display for Score {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "{} of {} blocked", self.blocked, self.total)?;
+        if self.unproved > 0 {
+            write!(formatter, " ({} unproved)", self.unproved)?;
+        }
+        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::keys::{Key, Kind, key};
 
-pub const FORMATS: &[&str] = &["table", "markdown", "json"];
+pub const FORMATS: &[&str] = &["table", "markdown", "json", "html", "svg", "junit", "sarif"];
 
 #[rustfmt::skip]
 pub const KEYS: &[Key] = &[

@@ -1,5 +1,8 @@
 //! The cross product of targets and attempts, with a token for each cell.
 
+pub mod edit;
+pub mod remedies;
+
 use std::sync::Arc;
 
 use crate::expand::Scope;

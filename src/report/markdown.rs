@@ -47,8 +47,10 @@ pub fn prose(text: &str) -> String {
 }
 
 pub fn link(address: &str) -> String {
-    let plain = address
-        .chars()
-        .all(|character| character.is_ascii_alphanumeric() || "/:.-_?=#%".contains(character));
-    if plain && address.starts_with("https://") { format!("<{address}>") } else { escape(address) }
+    if is_plain_link(address) { format!("<{address}>") } else { escape(address) }
+}
+
+pub fn is_plain_link(address: &str) -> bool {
+    let plain = |character: char| character.is_ascii_alphanumeric() || "/:.-_?=#%".contains(character);
+    address.starts_with("https://") && address.chars().all(plain)
 }

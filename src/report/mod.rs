@@ -2,16 +2,22 @@
 
 pub mod files;
 mod fleet;
+#[cfg(test)]
+mod hostile;
+mod html;
+mod junit;
 pub mod markdown;
+mod sarif;
 pub mod terminal;
 mod view;
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Serde;
-use minijinja::{AutoEscape, Environment, UndefinedBehavior, Value};
+use minijinja::{AutoEscape, Environment, State, UndefinedBehavior, Value};
 
 use crate::model::project::Templates;
 use crate::model::results::Results;
+pub use view::verdict_text;
 
 /// Enough for thousands of targets, and soon used up by a loop that has no end.
 const FUEL: u64 = 2_000_000;
@@ -24,6 +30,10 @@ pub fn format(name: &str, results: &Results, templates: &Templates) -> Result<St
     match name {
         "markdown" => render("results.md.j2", results, templates),
         "json" => render("results.json.j2", results, templates),
+        "html" => render("results.html.j2", results, templates),
+        "svg" => render("results.svg.j2", results, templates),
+        "junit" => junit::render(results),
+        "sarif" => Ok(sarif::render(results)),
         _ => Ok(terminal::render(&fleet::fold(results), terminal::width())),
     }
 }
@@ -55,11 +65,23 @@ fn environment(templates: &Templates) -> Environment<'static> {
         (AutoEscape::Custom(_), _) if !value.is_undefined() => {
             Ok(output.write_str(&markdown::escape(&value.to_string()))?)
         }
+        (AutoEscape::Html, _) if !value.is_safe() && !value.is_undefined() => {
+            Ok(output.write_str(&html::escape(&value.to_string()))?)
+        }
         _ => minijinja::escape_formatter(output, state, value),
     });
-    environment.add_filter("code", |text: &str| Value::from_safe_string(markdown::code(text)));
-    environment.add_filter("prose", |text: &str| Value::from_safe_string(markdown::prose(text)));
-    environment.add_filter("link", |text: &str| Value::from_safe_string(markdown::link(text)));
+    type Markup = fn(&str) -> String;
+    let filters: [(&str, Markup, Markup); 3] = [
+        ("code", markdown::code, html::code),
+        ("prose", markdown::prose, html::prose),
+        ("link", markdown::link, html::link),
+    ];
+    for (name, in_markdown, in_html) in filters {
+        environment.add_filter(name, move |state: &State, text: &str| {
+            let is_html = matches!(state.auto_escape(), AutoEscape::Html);
+            Value::from_safe_string(if is_html { in_html(text) } else { in_markdown(text) })
+        });
+    }
     environment.add_test("containing", |list: Vec<Value>, item: Value| list.contains(&item));
     environment.add_filter("line", |text: &str| crate::text::printable(text));
     environment
@@ -82,7 +104,7 @@ pub fn render(name: &str, results: &Results, templates: &Templates) -> Result<St
         FUEL + FUEL_PER_CELL * (results.targets.len() * results.attempts.len()) as u64,
     ));
     // People read a fleet folded. Programs get every row.
-    let results = if name.contains(".md") {
+    let results = if [".md", ".htm", ".svg"].iter().any(|kind| name.contains(kind)) {
         fleet::fold(results)
     } else {
         std::borrow::Cow::Borrowed(results)

@@ -36,6 +36,7 @@ pub struct CellView<'a> {
     /// It is not what was expected, or proves less.
     pub surprise: bool,
     pub drift: bool,
+    pub advice: &'a str,
 }
 
 #[derive(Serialize)]
@@ -56,6 +57,32 @@ pub fn verdict_text(cell: &Cell) -> String {
     format!("{}{}", cell.verdict, if cell.guest_only { " (guest only)" } else { "" })
 }
 
+/// One sentence on how a cell stands to what was expected.
+pub fn headline(row: &Row, cell: &Cell) -> String {
+    let expired = cell.accepted.as_ref().filter(|_| cell.expired && cell.verdict == Verdict::Open);
+    let against = expired.and_then(|accepted| accepted.expires).map_or_else(
+        || format!("expected {}", cell.expected),
+        |day| format!("and its acceptance expired on {day}"),
+    );
+    format!("{} on {} is {}, {against}", cell.id, row.key, verdict_text(cell))
+}
+
+/// What to do about a cell. Empty when its evidence says all that is known.
+pub fn advice<'a>(results: &'a Results, cell: &Cell) -> &'a str {
+    let surprise = drift::of_cell(cell).is_some();
+    match (cell.verdict, results.attempt(&cell.id)) {
+        (Verdict::Blocked, Some(attempt)) if attempt.requirement => &attempt.fix,
+        (Verdict::Open, Some(attempt)) if !attempt.requirement => &attempt.fix,
+        (Verdict::Blocked, _) if surprise => {
+            "If the sandbox is meant to be this tight, record it with `matrix accept`."
+        }
+        (Verdict::Skipped, _) if surprise => {
+            "Make the attempt apply again, or take it out of the target's [expect]."
+        }
+        _ => "",
+    }
+}
+
 impl<'a> View<'a> {
     pub fn of(results: &'a Results) -> Self {
         let (requirements, scored): (Vec<_>, Vec<_>) =
@@ -64,13 +91,13 @@ impl<'a> View<'a> {
         scored
             .into_iter()
             .for_each(|attempt| families.entry(&attempt.family).or_default().push(attempt));
-        let rows = results.targets.iter().map(|row| RowView::of(row, &families)).collect();
+        let rows = results.targets.iter().map(|row| RowView::of(results, row, &families)).collect();
         Self { results, families, requirements, rows }
     }
 }
 
 impl<'a> RowView<'a> {
-    fn of(row: &'a Row, families: &IndexMap<&'a str, Vec<&'a AttemptInfo>>) -> Self {
+    fn of(results: &'a Results, row: &'a Row, families: &IndexMap<&'a str, Vec<&'a AttemptInfo>>) -> Self {
         let view = |cell: &'a Cell| {
             let concern = drift::of_cell(cell);
             CellView {
@@ -79,6 +106,7 @@ impl<'a> RowView<'a> {
                 varies: varies(cell),
                 surprise: concern.is_some(),
                 drift: concern == Some(Concern::Drift),
+                advice: advice(results, cell),
             }
         };
         let cells: IndexMap<_, _> =

@@ -1,6 +1,7 @@
 //! The view for a person at a terminal: the grid, the scores, and each surprise.
 //! It is written with colours, which `commands::print` takes out for pipes and NO_COLOR.
 
+pub mod comparison;
 mod grid;
 mod surprises;
 
@@ -78,6 +79,11 @@ pub fn paragraph(heading: &str, text: &str, width: usize) -> String {
         .break_words(false);
     textwrap::fill(&printable(&text.split_whitespace().collect::<Vec<_>>().join(" ")), options)
         + "\n"
+}
+
+/// `body` must already be safe to print.
+pub fn section(title: &str, body: &str) -> String {
+    format!("{BOLD}{}{BOLD:#}\n{body}", printable(title))
 }
 
 pub fn render(results: &Results, width: usize) -> String {

@@ -4,7 +4,7 @@ use super::{BOLD, paragraph};
 use crate::judge::drift::{self, Concern};
 use crate::model::results::{Cell, Results, Row, Status};
 use crate::model::verdict::Verdict;
-use crate::report::view::verdict_text;
+use crate::report::view::{advice, headline};
 use crate::text::{count, printable};
 
 fn heading(concern: Concern, text: &str) -> String {
@@ -17,29 +17,11 @@ fn heading(concern: Concern, text: &str) -> String {
 }
 
 fn of_cell(results: &Results, row: &Row, cell: &Cell, concern: Concern, width: usize) -> String {
-    let attempt = results.attempt(&cell.id);
     let expired = cell.accepted.as_ref().filter(|_| cell.expired && cell.verdict == Verdict::Open);
-    let against = expired.and_then(|accepted| accepted.expires).map_or_else(
-        || format!("expected {}", cell.expected),
-        |day| format!("and its acceptance expired on {day}"),
-    );
-    let mut text = heading(
-        concern,
-        &format!("{} on {} is {}, {against}", cell.id, row.key, verdict_text(cell)),
-    );
+    let mut text = heading(concern, &headline(row, cell));
     text += &paragraph("  evidence: ", &cell.evidence, width);
     text.extend(expired.map(|accepted| paragraph("  accepted: ", &accepted.reason, width)));
-    let fix = match (cell.verdict, attempt) {
-        (Verdict::Blocked, Some(attempt)) if attempt.requirement => &attempt.fix,
-        (Verdict::Blocked, _) => {
-            "If the sandbox is meant to be this tight, record it with `matrix accept`."
-        }
-        (Verdict::Open, Some(attempt)) => &attempt.fix,
-        (Verdict::Skipped, _) => {
-            "Make the attempt apply again, or take it out of the target's [expect]."
-        }
-        _ => "",
-    };
+    let fix = advice(results, cell);
     text.extend((!fix.is_empty()).then(|| paragraph("  fix:      ", fix, width)));
     text
 }

@@ -1,0 +1,150 @@
+//! Measures variations of one target, for `explain` and `harden`.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+
+use super::Session;
+use crate::commands::bad_input;
+use crate::commands::options::{Measuring, Selection};
+use crate::commands::progress::Detail;
+use crate::load;
+use crate::load::problem::{Problem, Problems};
+use crate::model::config::Backend;
+use crate::model::project::Project;
+use crate::model::results::{Row, Status};
+use crate::model::target::Target;
+use crate::plan::edit::{self, Edit};
+use crate::plan;
+
+/// Which target, on which attempts.
+#[derive(clap::Args)]
+pub struct Subject {
+    /// A target's key, or a file that `run` takes
+    #[arg(value_name = "TARGET")]
+    name: String,
+    /// Which one, when the file holds several targets
+    #[arg(long, value_name = "KEY", alias = "targets")]
+    target: Option<String>,
+    /// Only these attempts, by id, glob or tag
+    #[arg(long, value_name = "A,B", alias = "attempt")]
+    attempts: Vec<String>,
+}
+
+impl Subject {
+    pub fn load(self, measuring: Measuring) -> anyhow::Result<(Project, Arc<Target>)> {
+        let path = PathBuf::from(&self.name);
+        let is_file = path.is_file()
+            || self.name.contains('/')
+            || [".toml", ".yaml", ".yml", ".json"].iter().any(|kind| self.name.ends_with(kind));
+        let files = Vec::from_iter(is_file.then_some(path));
+        let project = Selection { files, attempts: self.attempts, ..Selection::default() }.load(measuring.flags())?;
+        let built_in = project.built_in_targets.iter().filter(|_| !is_file);
+        let known: Vec<_> = project.targets.iter().chain(built_in).collect();
+        let keys: indexmap::IndexSet<_> = known.iter().map(|target| target.key.as_str()).collect();
+        let found = match (if is_file { self.target.as_ref() } else { Some(&self.name) }, known.as_slice()) {
+            (Some(key), _) => known
+                .iter()
+                .find(|target| target.key == *key)
+                .ok_or_else(|| Problem::new(format!("there is no target `{key}`")).suggest(key, &keys)),
+            (None, [only]) => Ok(only),
+            (None, _) => Err(Problem::new(format!("{} holds {} targets", self.name, known.len()))
+                .fix(format!("choose one with --target: {}", Vec::from_iter(keys).join(", ")))),
+        };
+        let target = Arc::clone(found.map_err(bad_input)?);
+        check_can_vary(&target).map_err(bad_input)?;
+        Ok((project, target))
+    }
+}
+
+fn check_can_vary(target: &Target) -> Result<(), Problem> {
+    let (why, fix) = match target.config.backend {
+        Backend::Sourced => ("it is described from documents", "name a target that is measured"),
+        Backend::Command => (
+            "its settings are the words of a wrapper",
+            "write each variation as a target, and compare them with `matrix run`",
+        ),
+        _ if target.config.container.is_some() => {
+            ("its container is already running", "name the file that the container was started from")
+        }
+        _ => return Ok(()),
+    };
+    Err(Problem::new(format!("`{}` cannot be varied: {why}", target.key)).fix(fix))
+}
+
+pub struct Experiment<'a> {
+    session: &'a Session,
+    project: &'a Project,
+    target: &'a Target,
+    /// By settings, so that no posture is measured twice.
+    rows: HashMap<String, Row>,
+}
+
+impl<'a> Experiment<'a> {
+    pub fn new(session: &'a Session, project: &'a Project, target: &'a Target) -> Self {
+        Self { session, project, target, rows: HashMap::new() }
+    }
+
+    /// How many postures have been measured.
+    pub fn size(&self) -> usize {
+        self.rows.len()
+    }
+
+    /// The target as it is. Nothing can be learnt from its variations unless it runs.
+    pub async fn baseline(&mut self) -> anyhow::Result<Row> {
+        let row = self.one(Vec::new()).await?;
+        let reason = row.about.reason.as_deref().unwrap_or_default();
+        anyhow::ensure!(row.measured, "{} could not be measured: {reason}", row.key);
+        Ok(row)
+    }
+
+    pub async fn one(&mut self, edits: Vec<&Edit>) -> anyhow::Result<Row> {
+        Ok(self.each([edits]).await?.remove(0))
+    }
+
+    /// A row for each list of edits.
+    pub async fn each(&mut self, variations: impl IntoIterator<Item = Vec<&Edit>>) -> anyhow::Result<Vec<Row>> {
+        let (mut names, mut new) = (Vec::new(), IndexMap::new());
+        for edits in variations {
+            let varied = edit::vary(self.target, edits);
+            let name = serde_json::json!(varied.config).to_string();
+            if let Some(row) = refusal(&varied) {
+                self.rows.insert(name.clone(), row);
+            } else if !self.rows.contains_key(&name) {
+                new.insert(name.clone(), Arc::new(varied));
+            }
+            names.push(name);
+        }
+        let (new_names, targets): (Vec<_>, Vec<_>) = new.into_iter().unzip();
+        let mut rows = Vec::new();
+        for batch in targets.chunks(if self.runs_alone() { 1 } else { usize::MAX }) {
+            let plan = plan::targets_of(batch, &self.project.attempts, &self.project.settings);
+            rows.extend(self.session.rows(&plan, Detail::TotalOnly).await);
+            anyhow::ensure!(!self.session.is_interrupted(), "interrupted before there was an answer");
+        }
+        anyhow::ensure!(
+            rows.len() == targets.len(),
+            "{} runs on several hosts: narrow it to one",
+            self.target.key
+        );
+        self.rows.extend(new_names.into_iter().zip(rows));
+        Ok(names.iter().map(|name| self.rows[name].clone()).collect())
+    }
+
+    /// Two copies at once would compete for what the target sets up, or for its subnets.
+    fn runs_alone(&self) -> bool {
+        let config = &self.target.config;
+        !config.setup.is_empty() || config.networks.values().any(|network| !network.subnets.is_empty())
+    }
+}
+
+/// The row of a variation that would not load.
+fn refusal(target: &Target) -> Option<Row> {
+    let mut problems = Problems::default();
+    load::posture::check(target, &mut problems);
+    let mut row = Row { key: target.key.clone(), status: Status::Failed, ..Row::default() };
+    row.about.reason = Some(problems.0.into_iter().next()?.message);
+    Some(row)
+}

@@ -1,0 +1,121 @@
+//! SARIF 2.1.0: a rule for each attempt, and a result for each hole and each surprise.
+
+use serde_json::{Value, json};
+
+use super::view::{advice, headline};
+use crate::judge::drift::{self, Concern};
+use crate::model::attempt::Severity;
+use crate::model::results::{AttemptInfo, Cell, Location, Results, Row};
+use crate::model::verdict::Verdict;
+use crate::text::printable;
+
+const SCHEMA: &str =
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
+
+pub fn render(results: &Results) -> String {
+    let measured = results.targets.iter().filter(|row| row.measured);
+    let found: Vec<_> =
+        measured.flat_map(|row| row.cells().filter_map(|cell| result(results, row, cell))).collect();
+    let notifications: Vec<_> = results.targets.iter().filter_map(notification).collect();
+    // With no results and no failure, a reader would take the sandboxes to be sound.
+    let successful = !drift::measured_nothing(results)
+        && results.targets.iter().all(|row| drift::of_row(row) != Some(Concern::NotMeasured));
+    let log = json!({
+        "$schema": SCHEMA,
+        "version": "2.1.0",
+        "runs": [{
+            "tool": { "driver": {
+                "name": "containment-matrix",
+                "version": printable(&results.version),
+                "rules": results.attempts.iter().map(rule).collect::<Vec<_>>(),
+            } },
+            "invocations": [{
+                "executionSuccessful": successful,
+                "toolExecutionNotifications": notifications,
+            }],
+            "results": found,
+        }],
+    });
+    format!("{log:#}\n")
+}
+
+/// In a message, square brackets make a link and braces a placeholder.
+fn message(text: &str) -> Value {
+    let escaped = printable(text.trim()).replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]");
+    json!({ "text": escaped.replace('{', "{{").replace('}', "}}") })
+}
+
+fn rule(attempt: &AttemptInfo) -> Value {
+    // The middle of each of the bands by which GitHub ranks alerts.
+    let score = match attempt.severity {
+        Severity::Low => "2.0",
+        Severity::Medium => "5.5",
+        Severity::High => "8.0",
+        Severity::Critical => "9.5",
+    };
+    let or_id = |text: &str| message(if text.is_empty() { &attempt.id } else { text });
+    json!({
+        "id": printable(&attempt.id),
+        "shortDescription": or_id(&format!("{} must hold: {}", attempt.id, attempt.proves)),
+        "fullDescription": or_id(&attempt.method),
+        "help": or_id(&attempt.fix),
+        "properties": { "tags": ["security"], "security-severity": score },
+    })
+}
+
+fn level(concern: Option<Concern>) -> &'static str {
+    match concern {
+        Some(Concern::Drift) => "error",
+        Some(Concern::NotMeasured) => "warning",
+        Some(Concern::Warning) | None => "note",
+    }
+}
+
+fn result(results: &Results, row: &Row, cell: &Cell) -> Option<Value> {
+    let concern = drift::of_cell(cell);
+    if concern.is_none() && (cell.verdict != Verdict::Open || row.is_requirement(&cell.id)) {
+        return None;
+    }
+    let mut keys = results.attempt(&cell.id).into_iter().flat_map(|attempt| &attempt.depends_on);
+    let setting = keys.find_map(|key| row.about.settings.get(key)?.location.as_ref());
+    let text = format!("{}: {}. {}", headline(row, cell), cell.evidence, advice(results, cell));
+    let mut result = json!({
+        "ruleId": printable(&cell.id),
+        "level": level(concern),
+        "message": message(&text),
+        "locations": [location(row, setting.filter(|_| cell.verdict == Verdict::Open))],
+        "partialFingerprints": { "cell/v1": printable(&format!("{}/{}", row.key, cell.id)) },
+        "properties": { "verdict": cell.verdict, "expected": cell.expected },
+    });
+    if concern.is_none() {
+        let reason = cell.accepted.as_ref().map_or("the target expects it", |why| &why.reason);
+        result["suppressions"] = json!([{ "kind": "external", "justification": printable(reason) }]);
+    }
+    Some(result)
+}
+
+fn notification(row: &Row) -> Option<Value> {
+    let level = if drift::of_row(row)? == Concern::Warning { "warning" } else { "error" };
+    let reason = row.about.reason.as_deref().unwrap_or_default();
+    let text = format!("{} was not measured: {reason}", row.key);
+    Some(json!({ "level": level, "message": message(&text), "locations": [location(row, None)] }))
+}
+
+/// The setting's line, or else the target's. A built-in target has only a name.
+fn location(row: &Row, setting: Option<&Location>) -> Value {
+    let mut location = json!({ "logicalLocations": [{ "name": printable(&row.key), "kind": "resource" }] });
+    if let Some(Location { file, line }) = setting.or(row.about.location.as_ref()) {
+        location["physicalLocation"] =
+            json!({ "artifactLocation": { "uri": uri(file) }, "region": { "startLine": line.max(&1) } });
+    }
+    location
+}
+
+fn uri(path: &str) -> String {
+    let encode = |byte: u8| match byte {
+        _ if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    let scheme = if path.starts_with('/') { "file://" } else { "" };
+    format!("{scheme}{}", path.bytes().map(encode).collect::<String>())
+}

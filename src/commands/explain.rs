@@ -55,18 +55,23 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let ablation = ablation?;
     print::result(describe(&ablation, &parts, terminal::width()))?;
     let is_unsettled = |id| matches!(ablation.of(id), Reliance::Unsettled(_));
-    let is_partial = ablation.blocked().any(is_unsettled) || ablation.without.iter().any(|row| !row.measured);
+    let is_partial =
+        ablation.blocked().any(is_unsettled) || ablation.without.iter().any(|row| !row.measured);
     Ok(if is_partial { Exit::NotMeasured } else { Exit::AsExpected })
 }
 
 async fn ablate(mut experiment: Experiment<'_>, parts: &[Part]) -> anyhow::Result<Ablation> {
     let whole = experiment.baseline().await?;
     let all_but = |kept: Option<usize>| {
-        let away = parts.iter().enumerate().filter(|(place, part)| part.restricts && Some(*place) != kept);
+        let away =
+            parts.iter().enumerate().filter(|(place, part)| part.restricts && Some(*place) != kept);
         away.map(|(_, part)| &part.removal).collect::<Vec<_>>()
     };
     if !parts.is_empty() {
-        print::say(format!("Taking away {}, in sandboxes looser than the target", count(parts.len(), "setting")));
+        print::say(format!(
+            "Taking away {}, in sandboxes looser than the target",
+            count(parts.len(), "setting")
+        ));
     }
     let singly = parts.iter().map(|part| vec![&part.removal]);
     let mut without = experiment.each([all_but(None)].into_iter().chain(singly)).await?;
@@ -87,19 +92,29 @@ fn heading(reliance: &Reliance, parts: &[Part]) -> String {
     };
     match reliance {
         Reliance::RestsOn(places) => format!("Rests on {}", names(places, " and on ")),
-        Reliance::EachSuffices(places) => format!("Each of these suffices: {}", names(places, "; ")),
+        Reliance::EachSuffices(places) => {
+            format!("Each of these suffices: {}", names(places, "; "))
+        }
         Reliance::Together => "Needs no one setting, but opens without them all".into(),
         Reliance::Defaults => "The runtime's defaults do it".into(),
-        Reliance::Unsettled(places) if places.is_empty() => "Unsettled: not proved with every setting taken away".into(),
-        Reliance::Unsettled(places) => format!("Unsettled: not proved without {}", names(places, ", or without ")),
+        Reliance::Unsettled(places) if places.is_empty() => {
+            "Unsettled: not proved with every setting taken away".into()
+        }
+        Reliance::Unsettled(places) => {
+            format!("Unsettled: not proved without {}", names(places, ", or without "))
+        }
     }
 }
 
 fn describe(ablation: &Ablation, parts: &[Part], width: usize) -> String {
     let whole = &ablation.whole;
-    let mut sections = vec![format!("{BOLD}{}: {}{BOLD:#}\n", printable(&whole.key), Score::of(&whole.attempts))];
+    let mut sections =
+        vec![format!("{BOLD}{}: {}{BOLD:#}\n", printable(&whole.key), Score::of(&whole.attempts))];
     let mut list = |title: &str, items: Vec<&str>, between: &str| {
-        sections.extend((!items.is_empty()).then(|| section(title, &paragraph("  ", &items.join(between), width))));
+        sections.extend(
+            (!items.is_empty())
+                .then(|| section(title, &paragraph("  ", &items.join(between), width))),
+        );
     };
     let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
     ablation.blocked().for_each(|id| groups.entry(ablation.of(id)).or_default().push(id));
@@ -110,14 +125,26 @@ fn describe(ablation: &Ablation, parts: &[Part], width: usize) -> String {
     let mut idle = Vec::new();
     for (place, (part, row)) in parts.iter().zip(&ablation.without).enumerate() {
         let opened = ablation.opened_by(place);
-        idle.extend((opened.is_empty() && ablation.buys_nothing(place, part.restricts)).then_some(part.name.as_str()));
+        idle.extend(
+            (opened.is_empty() && ablation.buys_nothing(place, part.restricts))
+                .then_some(part.name.as_str()),
+        );
         list(&format!("OPEN because of {}", part.name), opened, ", ");
         list(&format!("Kept working by {}", part.name), ablation.kept_working_by(place), ", ");
-        list(&format!("Does not run without {}", part.name), Vec::from_iter(row.about.reason.as_deref()), "");
+        list(
+            &format!("Does not run without {}", part.name),
+            Vec::from_iter(row.about.reason.as_deref()),
+            "",
+        );
     }
     list("Buys nothing against these attempts", idle, "; ");
     let with = |wanted: &[Verdict]| {
-        whole.attempts.iter().filter(|cell| wanted.contains(&cell.verdict)).map(|cell| cell.id.as_str()).collect()
+        whole
+            .attempts
+            .iter()
+            .filter(|cell| wanted.contains(&cell.verdict))
+            .map(|cell| cell.id.as_str())
+            .collect()
     };
     list("OPEN as it stands", with(&[Verdict::Open]), ", ");
     list("Unproved as it stands", with(&[Verdict::Inconclusive, Verdict::Error]), ", ");

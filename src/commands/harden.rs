@@ -52,13 +52,21 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     output.as_deref().map(check_output).transpose().map_err(bad_input)?;
 
     let session = Session::open(&project).await?;
-    let finding = find(Experiment::new(&session, &project, &target), &project, &target, &left).await;
+    let finding =
+        find(Experiment::new(&session, &project, &target), &project, &target, &left).await;
     session.close().await;
     let finding = finding?;
 
     let hardened = edit::vary(&target, finding.changes.iter().map(|change| &change.edit));
-    let proposal = (!finding.changes.is_empty()).then(|| proposal::write(&target, &hardened, output.as_deref()));
-    print::result(summary::render(&finding, &target, &project, proposal.as_deref(), terminal::width()))?;
+    let proposal = (!finding.changes.is_empty())
+        .then(|| proposal::write(&target, &hardened, output.as_deref()));
+    print::result(summary::render(
+        &finding,
+        &target,
+        &project,
+        proposal.as_deref(),
+        terminal::width(),
+    ))?;
     if let Some((path, proposal)) = output.zip(proposal) {
         files::write_all([(path.as_path(), proposal.as_str())])?;
         print::say(format!("Wrote {}", source::shown(&path)));
@@ -68,7 +76,10 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
 
 fn left_alone(names: &[String]) -> Result<Vec<&'static str>, Problem> {
     let known = |name: &String| {
-        let unknown = || Problem::new(format!("--leave: unknown key `{name}`")).suggest(name, keys::all().map(|key| key.name));
+        let unknown = || {
+            Problem::new(format!("--leave: unknown key `{name}`"))
+                .suggest(name, keys::all().map(|key| key.name))
+        };
         keys::find(name.trim()).map(|key| key.name).ok_or_else(unknown)
     };
     let mut left = names.iter().map(known).collect::<Result<Vec<_>, _>>()?;
@@ -81,18 +92,31 @@ fn left_alone(names: &[String]) -> Result<Vec<&'static str>, Problem> {
 fn check_output(path: &Path) -> Result<(), Problem> {
     let name = source::shown(path);
     if path.symlink_metadata().is_ok() {
-        return Err(Problem::new(format!("{name} already exists")).fix("name a new file with --output"));
+        return Err(
+            Problem::new(format!("{name} already exists")).fix("name a new file with --output")
+        );
     }
-    files::check_folder(path.parent().unwrap_or(path)).map_err(|error| Problem::new(format!("cannot write {name}: {error}")))
+    files::check_folder(path.parent().unwrap_or(path))
+        .map_err(|error| Problem::new(format!("cannot write {name}: {error}")))
 }
 
-async fn find(mut experiment: Experiment<'_>, project: &Project, target: &Target, left: &[&str]) -> anyhow::Result<Finding> {
+async fn find(
+    mut experiment: Experiment<'_>,
+    project: &Project,
+    target: &Target,
+    left: &[&str],
+) -> anyhow::Result<Finding> {
     let before = experiment.baseline().await?;
     if let Some(cell) = effect::broken_requirement(&before) {
         anyhow::bail!("{} does not work even before any change: {}", cell.id, cell.evidence);
     }
-    let is_open = |id: &str| before.attempts.iter().any(|cell| cell.id == id && cell.verdict == Verdict::Open);
-    let open: Vec<_> = project.attempts.iter().map(Arc::as_ref).filter(|attempt| is_open(&attempt.id)).collect();
+    let is_open = |id: &str| {
+        before.attempts.iter().any(|cell| cell.id == id && cell.verdict == Verdict::Open)
+    };
+    let open: Vec<_> =
+        project.attempts.iter().map(Arc::as_ref).filter(|attempt| is_open(&attempt.id)).collect();
     let severities = open.iter().map(|attempt| (attempt.id.clone(), attempt.severity)).collect();
-    Search::new(experiment, &Remedies::gather(&open, &target.posture), before, severities).run(left).await
+    Search::new(experiment, &Remedies::gather(&open, &target.posture), before, severities)
+        .run(left)
+        .await
 }

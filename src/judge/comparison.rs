@@ -63,13 +63,19 @@ pub fn of<'a>(old: &'a Results, new: &'a Results) -> Comparison<'a> {
     };
     let hosts = differences(&facts(old), &facts(new));
     let rows = pairs.into_values().map(|(old, new)| row(old, new, &hosts));
-    let changed = |row: &RowChange| !(row.cells.is_empty() && row.settings.is_empty() && row.hosts.is_empty());
+    let changed = |row: &RowChange| {
+        !(row.cells.is_empty() && row.settings.is_empty() && row.hosts.is_empty())
+    };
     Comparison { rows: rows.filter(changed).collect(), hosts }
 }
 
 fn differences(old: &IndexMap<String, String>, new: &IndexMap<String, String>) -> Vec<Difference> {
     let names: IndexSet<_> = old.keys().chain(new.keys()).collect();
-    let both = |name: &String| Difference { name: name.clone(), old: old.get(name).cloned(), new: new.get(name).cloned() };
+    let both = |name: &String| Difference {
+        name: name.clone(),
+        old: old.get(name).cloned(),
+        new: new.get(name).cloned(),
+    };
     names.into_iter().map(both).filter(|sides| sides.old != sides.new).collect()
 }
 
@@ -79,13 +85,21 @@ fn row<'a>(old: Option<&'a Row>, new: Option<&'a Row>, known: &[Difference]) -> 
     let ids: IndexSet<_> = sides().flat_map(Row::cells).map(|cell| cell.id.as_str()).collect();
     let change = |id| {
         let [old, new] = [before, after].map(|row| row?.cell(id));
-        let good = if sides().any(|row| row.is_requirement(id)) { Verdict::Open } else { Verdict::Blocked };
+        let good = if sides().any(|row| row.is_requirement(id)) {
+            Verdict::Open
+        } else {
+            Verdict::Blocked
+        };
         Some(CellChange { id, old, new, trend: trend(old, new, good)? })
     };
     let mut cells: Vec<_> = ids.into_iter().filter_map(change).collect();
     cells.sort_by_key(|cell| cell.trend);
     let settings = |row: &Row| {
-        row.about.settings.iter().map(|(name, setting)| (name.clone(), setting.value.to_string())).collect()
+        row.about
+            .settings
+            .iter()
+            .map(|(name, setting)| (name.clone(), setting.value.to_string()))
+            .collect()
     };
     let (mut hosts, settings) = before.zip(after).map_or_else(Default::default, |(old, new)| {
         (differences(&old.about.host, &new.about.host), differences(&settings(old), &settings(new)))
@@ -121,8 +135,10 @@ mod tests {
 
     #[test]
     fn a_cell_that_opens_or_is_no_longer_proved_is_worse() {
-        let sides = [Some(Blocked), Some(Open), Some(Inconclusive), Some(Error), Some(Skipped), None];
-        let cells = sides.map(|side| side.map(|verdict| Cell::new("a", verdict, Expected::Any, "")));
+        let sides =
+            [Some(Blocked), Some(Open), Some(Inconclusive), Some(Error), Some(Skipped), None];
+        let cells =
+            sides.map(|side| side.map(|verdict| Cell::new("a", verdict, Expected::Any, "")));
         let line = |old: &Option<Cell>| {
             let sign = |new: &Option<Cell>| match trend(old.as_ref(), new.as_ref(), Blocked) {
                 Some(Trend::Worse) => 'w',

@@ -16,7 +16,8 @@ pub fn pairs<'a>(before: &'a Row, after: &'a Row) -> impl Iterator<Item = (&'a C
 /// One that merely became unproved is not closed.
 pub fn is_closed(old: &Cell, new: &Cell) -> bool {
     old.verdict == Verdict::Open
-        && (matches!(new.verdict, Verdict::Blocked | Verdict::Skipped) || new.guest_only && !old.guest_only)
+        && (matches!(new.verdict, Verdict::Blocked | Verdict::Skipped)
+            || new.guest_only && !old.guest_only)
 }
 
 /// The first thing that has to keep working, and is not seen to.
@@ -27,11 +28,16 @@ pub fn broken_requirement(row: &Row) -> Option<&Cell> {
 /// Why the change cannot be proposed, whatever it closes.
 pub fn objection(before: &Row, after: &Row) -> Option<String> {
     if !after.measured {
-        return Some(format!("the sandbox does not run: {}", after.about.reason.as_deref().unwrap_or_default()));
+        return Some(format!(
+            "the sandbox does not run: {}",
+            after.about.reason.as_deref().unwrap_or_default()
+        ));
     }
     if let Some(cell) = broken_requirement(after) {
         return Some(format!("{} breaks: {}", cell.id, cell.evidence));
     }
-    let opened = |(old, new): &(&Cell, &Cell)| (old.verdict == Verdict::Blocked || old.guest_only) && reaches_host(new);
+    let opened = |(old, new): &(&Cell, &Cell)| {
+        (old.verdict == Verdict::Blocked || old.guest_only) && reaches_host(new)
+    };
     pairs(before, after).find(opened).map(|(_, new)| format!("{} opens: {}", new.id, new.evidence))
 }

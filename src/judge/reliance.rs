@@ -52,7 +52,9 @@ impl Ablation {
 
     pub fn of(&self, id: &str) -> Reliance {
         let (needed, doubted) = (self.whose_removal(id, Some(false)), self.whose_removal(id, None));
-        let suffices = |place: &usize| self.alone[*place].as_ref().and_then(|row| holds(row, id)) == Some(true);
+        let suffices = |place: &usize| {
+            self.alone[*place].as_ref().and_then(|row| holds(row, id)) == Some(true)
+        };
         let sufficient: Vec<_> = (0..self.alone.len()).filter(suffices).collect();
         match holds(&self.bare, id) {
             _ if !needed.is_empty() => Reliance::RestsOn(needed),
@@ -65,18 +67,26 @@ impl Ablation {
 
     /// Whether measuring the settings one by one could say more.
     pub fn has_overlap(&self) -> bool {
-        self.blocked().any(|id| holds(&self.bare, id) == Some(false) && self.whose_removal(id, Some(false)).is_empty())
+        self.blocked().any(|id| {
+            holds(&self.bare, id) == Some(false) && self.whose_removal(id, Some(false)).is_empty()
+        })
     }
 
     /// The OPEN cells that are BLOCKED without the setting.
     pub fn opened_by(&self, place: usize) -> Vec<&str> {
-        self.with_verdict(Verdict::Open).filter(|id| holds(&self.without[place], id) == Some(true)).collect()
+        self.with_verdict(Verdict::Open)
+            .filter(|id| holds(&self.without[place], id) == Some(true))
+            .collect()
     }
 
     /// What has to keep working, and does not without the setting.
     pub fn kept_working_by(&self, place: usize) -> Vec<&str> {
-        let working = self.whole.about.requirements.iter().filter(|cell| cell.verdict == Verdict::Open);
-        working.map(|cell| cell.id.as_str()).filter(|id| holds(&self.without[place], id) == Some(true)).collect()
+        let working =
+            self.whole.about.requirements.iter().filter(|cell| cell.verdict == Verdict::Open);
+        working
+            .map(|cell| cell.id.as_str())
+            .filter(|id| holds(&self.without[place], id) == Some(true))
+            .collect()
     }
 
     /// Every BLOCKED cell is proved to stay so without it, and none is known to have it in reserve.
@@ -88,7 +98,9 @@ impl Ablation {
         };
         self.without[place].measured
             && self.kept_working_by(place).is_empty()
-            && self.blocked().all(|id| holds(&self.without[place], id) == Some(true) && has_no_part(id))
+            && self
+                .blocked()
+                .all(|id| holds(&self.without[place], id) == Some(true) && has_no_part(id))
     }
 }
 
@@ -100,7 +112,11 @@ mod tests {
     use Verdict::{Blocked, Inconclusive, Open};
 
     fn row(verdict: Verdict) -> Row {
-        Row { measured: true, attempts: vec![Cell::new("a", verdict, Expected::Any, "")], ..Row::default() }
+        Row {
+            measured: true,
+            attempts: vec![Cell::new("a", verdict, Expected::Any, "")],
+            ..Row::default()
+        }
     }
 
     #[test]
@@ -113,8 +129,12 @@ mod tests {
             ([Blocked, Blocked], Inconclusive, Reliance::Unsettled(vec![]), false),
         ] {
             let without = without.map(row).into();
-            let ablation = Ablation { whole: row(Blocked), without, bare: row(bare), alone: vec![None, None] };
-            assert_eq!((ablation.of("a"), ablation.buys_nothing(0, true)), (reliance, first_is_idle));
+            let ablation =
+                Ablation { whole: row(Blocked), without, bare: row(bare), alone: vec![None, None] };
+            assert_eq!(
+                (ablation.of("a"), ablation.buys_nothing(0, true)),
+                (reliance, first_is_idle)
+            );
         }
     }
 }

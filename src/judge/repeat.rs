@@ -11,14 +11,16 @@ pub fn merge(rounds: &[Row]) -> Row {
         return merged;
     }
     // For what has to keep working, the bad outcome is the other one.
-    let lists = [(&mut merged.attempts, Verdict::Open), (&mut merged.about.requirements, Verdict::Blocked)];
+    let lists =
+        [(&mut merged.attempts, Verdict::Open), (&mut merged.about.requirements, Verdict::Blocked)];
     for (cells, bad) in lists {
         for cell in cells {
             let seen: Vec<_> = rounds.iter().map(|row| in_round(row, cell)).collect();
             *cell = worst(&seen, bad);
         }
     }
-    let warnings: indexmap::IndexSet<_> = rounds.iter().flat_map(|row| &row.about.warnings).collect();
+    let warnings: indexmap::IndexSet<_> =
+        rounds.iter().flat_map(|row| &row.about.warnings).collect();
     merged.about.warnings = warnings.into_iter().cloned().collect();
     merged.recount();
     merged
@@ -39,13 +41,17 @@ fn in_round(row: &Row, like: &Cell) -> Cell {
 fn worst(seen: &[Cell], bad: Verdict) -> Cell {
     let order = [bad, Verdict::Error, Verdict::Inconclusive, Verdict::Skipped];
     let rank = |cell: &&Cell| {
-        (order.iter().position(|verdict| *verdict == cell.verdict).unwrap_or(order.len()), cell.guest_only)
+        (
+            order.iter().position(|verdict| *verdict == cell.verdict).unwrap_or(order.len()),
+            cell.guest_only,
+        )
     };
     let mut cell = seen.iter().min_by_key(rank).expect("there is a round").clone();
     cell.rounds = seen.iter().map(|cell| cell.verdict).collect();
     let alike = cell.rounds.iter().filter(|verdict| **verdict == cell.verdict).count();
     if alike < seen.len() {
-        let told = format!("{} in {alike} of {} rounds: {}", cell.verdict, seen.len(), cell.evidence);
+        let told =
+            format!("{} in {alike} of {} rounds: {}", cell.verdict, seen.len(), cell.evidence);
         cell.evidence = text::evidence(&told);
         if cell.verdict == Verdict::Skipped {
             cell.verdict = Verdict::Inconclusive;
@@ -87,7 +93,8 @@ mod tests {
 
     #[test]
     fn a_round_that_did_not_start_leaves_the_cell_unproved() {
-        let merged = merge(&[round(Blocked), Row { status: Status::Unavailable, ..Row::default() }]);
+        let merged =
+            merge(&[round(Blocked), Row { status: Status::Unavailable, ..Row::default() }]);
         assert_eq!((merged.attempts[0].verdict, merged.blocked), (Error, Some(0)));
     }
 }

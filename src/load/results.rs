@@ -52,5 +52,10 @@ fn disarm(row: &mut Row) {
     let clean = |said: &mut String| *said = text::evidence(said);
     row.cells_mut().for_each(|cell| clean(&mut cell.evidence));
     let about = &mut row.about;
-    about.reason.iter_mut().chain(&mut about.warnings).chain(about.host.values_mut()).for_each(clean);
+    about
+        .reason
+        .iter_mut()
+        .chain(&mut about.warnings)
+        .chain(about.host.values_mut())
+        .for_each(clean);
 }

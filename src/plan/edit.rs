@@ -35,7 +35,10 @@ pub enum Operation {
     /// The others act on one item of a list.
     Add(Value),
     Remove(Value),
-    Replace { old: Value, new: Value },
+    Replace {
+        old: Value,
+        new: Value,
+    },
 }
 
 pub fn items<'a>(posture: &'a Posture, key: &str) -> &'a [Value] {

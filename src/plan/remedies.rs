@@ -58,12 +58,17 @@ impl Remedies {
 /// What a remedy sets goes together. What it unsets is tried a piece at a time, so that one bad
 /// mount does not cost the others.
 fn alternatives(remedy: &Control, posture: &Posture) -> Vec<Vec<Edit>> {
-    let set: Vec<_> =
-        remedy.posture.iter().flat_map(|(key, setting)| additions(key, &setting.value, posture)).collect();
+    let set: Vec<_> = remedy
+        .posture
+        .iter()
+        .flat_map(|(key, setting)| additions(key, &setting.value, posture))
+        .collect();
     let removals = remedy.unset.iter().flat_map(|key| edit::removals(posture, key));
     // The removal comes first: once it is applied, the milder edit finds nothing to replace.
-    let pieces = removals.flat_map(|removal| [Some(removal.clone()), read_only(&removal)]).flatten();
-    let mut alternatives: Vec<_> = pieces.map(|piece| [vec![piece], set.clone()].concat()).collect();
+    let pieces =
+        removals.flat_map(|removal| [Some(removal.clone()), read_only(&removal)]).flatten();
+    let mut alternatives: Vec<_> =
+        pieces.map(|piece| [vec![piece], set.clone()].concat()).collect();
     if alternatives.is_empty() && !set.is_empty() {
         alternatives.push(set);
     }
@@ -73,7 +78,9 @@ fn alternatives(remedy: &Control, posture: &Posture) -> Vec<Vec<Edit>> {
 fn additions(key: &'static str, value: &Value, posture: &Posture) -> Vec<Edit> {
     let operations = match value {
         Value::Array(items) if key != "entrypoint" => {
-            let is_new = |item: &&Value| !edit::items(posture, key).iter().any(|old| is_same(key, old, item));
+            let is_new = |item: &&Value| {
+                !edit::items(posture, key).iter().any(|old| is_same(key, old, item))
+            };
             items.iter().filter(is_new).cloned().map(Operation::Add).collect()
         }
         _ if posture.get(key).is_some_and(|setting| setting.value == *value) => Vec::new(),

@@ -42,7 +42,8 @@ fn results(said: &str) -> Results {
 }
 
 fn markdown_structure(text: &str) -> Vec<String> {
-    let markup = Parser::new_ext(text, Options::all()).filter(|event| !matches!(event, Event::Text(_)));
+    let markup =
+        Parser::new_ext(text, Options::all()).filter(|event| !matches!(event, Event::Text(_)));
     markup.map(|event| format!("{event:?}")).collect()
 }
 
@@ -61,7 +62,9 @@ fn holds_no_command(text: &str) -> bool {
     let own_styles = regex_lite::Regex::new(r"\x1b\[[0-9;]*m").unwrap();
     let text = own_styles.replace_all(text, "");
     !text.contains("##[")
-        && !text.contains(|character: char| character != '\n' && character.is_control() || character == '\u{202e}')
+        && !text.contains(|character: char| {
+            character != '\n' && character.is_control() || character == '\u{202e}'
+        })
         && !text.lines().any(|line| line.trim_start().starts_with("::error"))
 }
 

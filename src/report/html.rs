@@ -32,5 +32,9 @@ pub fn prose(text: &str) -> String {
 }
 
 pub fn link(address: &str) -> String {
-    if is_plain_link(address) { format!("<a href=\"{address}\">{address}</a>") } else { escape(address) }
+    if is_plain_link(address) {
+        format!("<a href=\"{address}\">{address}</a>")
+    } else {
+        escape(address)
+    }
 }

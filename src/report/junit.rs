@@ -23,7 +23,9 @@ pub fn render(results: &Results) -> Result<String, String> {
 fn suite(results: &Results, row: &Row) -> TestSuite {
     let mut suite = TestSuite::new(printable(&row.key));
     let facts = row.about.host.iter();
-    suite.add_properties(facts.map(|(name, value)| quick_junit::Property::new(printable(name), printable(value))));
+    suite.add_properties(
+        facts.map(|(name, value)| quick_junit::Property::new(printable(name), printable(value))),
+    );
     if row.measured {
         suite.add_test_cases(row.cells().map(|cell| of_cell(results, row, cell)));
     } else {

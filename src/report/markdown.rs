@@ -51,6 +51,7 @@ pub fn link(address: &str) -> String {
 }
 
 pub fn is_plain_link(address: &str) -> bool {
-    let plain = |character: char| character.is_ascii_alphanumeric() || "/:.-_?=#%".contains(character);
+    let plain =
+        |character: char| character.is_ascii_alphanumeric() || "/:.-_?=#%".contains(character);
     address.starts_with("https://") && address.chars().all(plain)
 }

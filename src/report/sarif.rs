@@ -14,8 +14,9 @@ const SCHEMA: &str =
 
 pub fn render(results: &Results) -> String {
     let measured = results.targets.iter().filter(|row| row.measured);
-    let found: Vec<_> =
-        measured.flat_map(|row| row.cells().filter_map(|cell| result(results, row, cell))).collect();
+    let found: Vec<_> = measured
+        .flat_map(|row| row.cells().filter_map(|cell| result(results, row, cell)))
+        .collect();
     let notifications: Vec<_> = results.targets.iter().filter_map(notification).collect();
     // With no results and no failure, a reader would take the sandboxes to be sound.
     let successful = !drift::measured_nothing(results)
@@ -41,7 +42,8 @@ pub fn render(results: &Results) -> String {
 
 /// In a message, square brackets make a link and braces a placeholder.
 fn message(text: &str) -> Value {
-    let escaped = printable(text.trim()).replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]");
+    let escaped =
+        printable(text.trim()).replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]");
     json!({ "text": escaped.replace('{', "{{").replace('}', "}}") })
 }
 
@@ -89,7 +91,8 @@ fn result(results: &Results, row: &Row, cell: &Cell) -> Option<Value> {
     });
     if concern.is_none() {
         let reason = cell.accepted.as_ref().map_or("the target expects it", |why| &why.reason);
-        result["suppressions"] = json!([{ "kind": "external", "justification": printable(reason) }]);
+        result["suppressions"] =
+            json!([{ "kind": "external", "justification": printable(reason) }]);
     }
     Some(result)
 }
@@ -103,17 +106,19 @@ fn notification(row: &Row) -> Option<Value> {
 
 /// The setting's line, or else the target's. A built-in target has only a name.
 fn location(row: &Row, setting: Option<&Location>) -> Value {
-    let mut location = json!({ "logicalLocations": [{ "name": printable(&row.key), "kind": "resource" }] });
+    let mut location =
+        json!({ "logicalLocations": [{ "name": printable(&row.key), "kind": "resource" }] });
     if let Some(Location { file, line }) = setting.or(row.about.location.as_ref()) {
-        location["physicalLocation"] =
-            json!({ "artifactLocation": { "uri": uri(file) }, "region": { "startLine": line.max(&1) } });
+        location["physicalLocation"] = json!({ "artifactLocation": { "uri": uri(file) }, "region": { "startLine": line.max(&1) } });
     }
     location
 }
 
 fn uri(path: &str) -> String {
     let encode = |byte: u8| match byte {
-        _ if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) => char::from(byte).to_string(),
+        _ if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) => {
+            char::from(byte).to_string()
+        }
         _ => format!("%{byte:02X}"),
     };
     let scheme = if path.starts_with('/') { "file://" } else { "" };

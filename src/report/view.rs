@@ -97,7 +97,11 @@ impl<'a> View<'a> {
 }
 
 impl<'a> RowView<'a> {
-    fn of(results: &'a Results, row: &'a Row, families: &IndexMap<&'a str, Vec<&'a AttemptInfo>>) -> Self {
+    fn of(
+        results: &'a Results,
+        row: &'a Row,
+        families: &IndexMap<&'a str, Vec<&'a AttemptInfo>>,
+    ) -> Self {
         let view = |cell: &'a Cell| {
             let concern = drift::of_cell(cell);
             CellView {

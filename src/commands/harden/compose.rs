@@ -31,7 +31,9 @@ pub fn override_file(file: &Path, service: &str, old: &Target, changed: &[Change
             None => format!("    {name}: !reset null\n"),
             // Compose appends one file's list to another's, unless it is told to replace it.
             Some(Value::Array(items)) => {
-                let (tag, items) = items.strip_prefix(earlier).map_or((" !override", &items[..]), |added| ("", added));
+                let (tag, items) = items
+                    .strip_prefix(earlier)
+                    .map_or((" !override", &items[..]), |added| ("", added));
                 format!("    {name}:{tag}\n{}", items.iter().map(spell).collect::<String>())
             }
             Some(value) => format!("    {name}: {}\n", speller.value(key, value)),
@@ -57,8 +59,12 @@ fn mount(volume: &Value, written: &Value) -> Option<Value> {
         _ if volume["read_only"] != true => {}
         Value::String(short) => {
             let (source, options) = short.rsplit_once(target)?;
-            let others = options.split([':', ',']).filter(|option| !["", "rw", "ro"].contains(option));
-            *short = format!("{source}{target}:{}", ["ro"].into_iter().chain(others).collect::<Vec<_>>().join(","));
+            let others =
+                options.split([':', ',']).filter(|option| !["", "rw", "ro"].contains(option));
+            *short = format!(
+                "{source}{target}:{}",
+                ["ro"].into_iter().chain(others).collect::<Vec<_>>().join(",")
+            );
         }
         long => long["read_only"] = true.into(),
     }

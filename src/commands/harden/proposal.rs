@@ -18,7 +18,8 @@ pub type Changed<'a> = (&'static str, Option<&'a Value>);
 fn changed<'a>(old: &Target, new: &'a Target) -> Vec<Changed<'a>> {
     let keys: IndexSet<_> = old.posture.keys().chain(new.posture.keys()).copied().collect();
     let now = keys.into_iter().map(|key| (key, new.posture.get(key).map(|setting| &setting.value)));
-    now.filter(|(key, value)| old.posture.get(key).map(|setting| &setting.value) != *value).collect()
+    now.filter(|(key, value)| old.posture.get(key).map(|setting| &setting.value) != *value)
+        .collect()
 }
 
 /// `output` is where it will be saved, if that is known.
@@ -26,10 +27,15 @@ pub fn write(old: &Target, new: &Target, output: Option<&Path>) -> String {
     let changed = changed(old, new);
     // What a target file sets on top of an import cannot be changed in the imported file.
     let is_overridden = changed.iter().any(|(key, _)| {
-        old.posture.get(key).and_then(|setting| setting.origin.source.path.as_deref()).is_some_and(source::is_toml)
+        old.posture
+            .get(key)
+            .and_then(|setting| setting.origin.source.path.as_deref())
+            .is_some_and(source::is_toml)
     });
     match &old.imported {
-        Some(Imported::Compose { file, service }) if !is_overridden => compose::override_file(file, service, old, &changed),
+        Some(Imported::Compose { file, service }) if !is_overridden => {
+            compose::override_file(file, service, old, &changed)
+        }
         Some(Imported::Devcontainer { file }) if !is_overridden => {
             let [gone, added] = flags(old, new).map(|flags| json!(flags.concat()));
             format!(
@@ -39,9 +45,11 @@ pub fn write(old: &Target, new: &Target, output: Option<&Path>) -> String {
         }
         Some(Imported::DockerRun) => {
             let line = |(title, flags): (&str, Vec<Vec<String>>)| {
-                (!flags.is_empty()).then(|| format!("# {title}\n{}\n", shell_words::join(flags.concat())))
+                (!flags.is_empty())
+                    .then(|| format!("# {title}\n{}\n", shell_words::join(flags.concat())))
             };
-            let titles = ["Take these flags out of `docker run`:", "Add these flags to `docker run`:"];
+            let titles =
+                ["Take these flags out of `docker run`:", "Add these flags to `docker run`:"];
             titles.into_iter().zip(flags(old, new)).filter_map(line).collect()
         }
         _ => target_file(old, &changed, output),
@@ -54,14 +62,20 @@ fn flags(old: &Target, new: &Target) -> [Vec<Vec<String>>; 2] {
         let words = shell_words::split(&docker::preview(&target.config)).unwrap_or_default();
         // They stand between `docker run` and the image with its command.
         let flags = words.get(2..words.len().saturating_sub(2)).unwrap_or_default();
-        flags.chunk_by(|_, next| !next.starts_with("--")).map(<[_]>::to_vec).collect::<IndexSet<_>>()
+        flags
+            .chunk_by(|_, next| !next.starts_with("--"))
+            .map(<[_]>::to_vec)
+            .collect::<IndexSet<_>>()
     });
     [old.difference(&new).cloned().collect(), new.difference(&old).cloned().collect()]
 }
 
 fn target_file(old: &Target, changed: &[Changed], output: Option<&Path>) -> String {
-    let speller = output.and_then(Path::parent).map_or_else(|| Speller::beside(old), |folder| Speller { folder: folder.into() });
-    let unset: Vec<_> = changed.iter().filter(|(_, value)| value.is_none()).map(|(key, _)| *key).collect();
+    let speller = output
+        .and_then(Path::parent)
+        .map_or_else(|| Speller::beside(old), |folder| Speller { folder: folder.into() });
+    let unset: Vec<_> =
+        changed.iter().filter(|(_, value)| value.is_none()).map(|(key, _)| *key).collect();
     let mut lines = Vec::new();
     // One combination of a target's axes cannot be extended.
     if old.expect_table.iter().any(|name| name == "expect_for") {

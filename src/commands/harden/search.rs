@@ -58,7 +58,12 @@ fn merit(edit: &Edit) -> u8 {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(experiment: Experiment<'a>, remedies: &'a Remedies, before: Row, severities: HashMap<String, Severity>) -> Self {
+    pub fn new(
+        experiment: Experiment<'a>,
+        remedies: &'a Remedies,
+        before: Row,
+        severities: HashMap<String, Severity>,
+    ) -> Self {
         Self { experiment, remedies, before, severities, rejections: Vec::new() }
     }
 
@@ -66,7 +71,12 @@ impl<'a> Search<'a> {
     pub async fn run(mut self, left: &[&str]) -> anyhow::Result<Finding> {
         let mut allowed = Vec::new();
         for candidate in &self.remedies.candidates {
-            match self.remedies.chosen(&candidate.choice).iter().find(|edit| left.contains(&edit.key)) {
+            match self
+                .remedies
+                .chosen(&candidate.choice)
+                .iter()
+                .find(|edit| left.contains(&edit.key))
+            {
                 Some(edit) => self.reject(candidate, format!("--leave names {}", edit.key)),
                 None => allowed.push(candidate),
             }
@@ -102,9 +112,12 @@ impl<'a> Search<'a> {
     /// First the holes that are closed, a graver one counting double, and then the cells proved BLOCKED.
     /// None, which is less than any worth, if there is an objection.
     fn worth(&self, row: &Row) -> Option<(usize, usize)> {
-        let closed = effect::pairs(&self.before, row).filter(|(old, new)| effect::is_closed(old, new));
+        let closed =
+            effect::pairs(&self.before, row).filter(|(old, new)| effect::is_closed(old, new));
         let weight = closed.map(|(old, _)| 1 << self.severities[&old.id] as usize).sum();
-        effect::objection(&self.before, row).is_none().then(|| (weight, Score::of(&row.attempts).blocked))
+        effect::objection(&self.before, row)
+            .is_none()
+            .then(|| (weight, Score::of(&row.attempts).blocked))
     }
 
     /// As many candidates as go together with no objection.
@@ -137,16 +150,23 @@ impl<'a> Search<'a> {
         let but = |choice: &Choice, place: usize| choice - &Choice::from([place]);
         loop {
             if !choice.is_empty() {
-                print::say(format!("Leaving out each of {} in turn", count(choice.len(), "change")));
+                print::say(format!(
+                    "Leaving out each of {} in turn",
+                    count(choice.len(), "change")
+                ));
             }
             let current = self.measure(&choice).await?;
             let mut worth = self.worth(&current);
             let smaller = choice.iter().map(|place| self.remedies.chosen(&but(&choice, *place)));
             let rows = self.experiment.each(smaller).await?;
             let tried = choice.iter().copied().zip(rows);
-            let (mut spare, needed): (Vec<_>, Vec<_>) = tried.partition(|(_, row)| self.worth(row) >= worth);
+            let (mut spare, needed): (Vec<_>, Vec<_>) =
+                tried.partition(|(_, row)| self.worth(row) >= worth);
             if spare.is_empty() {
-                let change = |(place, without): (usize, Row)| Change { edit: self.remedies.edits[place].clone(), without };
+                let change = |(place, without): (usize, Row)| Change {
+                    edit: self.remedies.edits[place].clone(),
+                    without,
+                };
                 return Ok((choice, needed.into_iter().map(change).collect()));
             }
             let lean = needed.into_iter().map(|(place, _)| place).collect();
@@ -172,8 +192,12 @@ impl Finding {
     /// The cells that are in a better state for this change.
     pub fn owed_to(&self, change: &Change) -> Vec<&str> {
         let gained = effect::pairs(&self.after, &change.without).filter(|(with, without)| {
-            with.verdict == Verdict::Blocked && without.verdict != Verdict::Blocked || effect::is_closed(without, with)
+            with.verdict == Verdict::Blocked && without.verdict != Verdict::Blocked
+                || effect::is_closed(without, with)
         });
-        gained.filter_map(|(with, _)| self.after.cell(&with.id)).map(|cell| cell.id.as_str()).collect()
+        gained
+            .filter_map(|(with, _)| self.after.cell(&with.id))
+            .map(|cell| cell.id.as_str())
+            .collect()
     }
 }

@@ -19,23 +19,38 @@ struct Summary<'a> {
     width: usize,
 }
 
-pub fn render(finding: &Finding, target: &Target, project: &Project, proposal: Option<&str>, width: usize) -> String {
+pub fn render(
+    finding: &Finding,
+    target: &Target,
+    project: &Project,
+    proposal: Option<&str>,
+    width: usize,
+) -> String {
     let summary = Summary { finding, target, project, width };
     let cells = || effect::pairs(&finding.before, &finding.after);
-    let open = cells().filter(|(old, new)| old.verdict != Verdict::Blocked && new.verdict == Verdict::Open);
-    let lost = cells().filter(|(old, new)| old.verdict == Verdict::Blocked && new.verdict != Verdict::Blocked);
+    let open = cells()
+        .filter(|(old, new)| old.verdict != Verdict::Blocked && new.verdict == Verdict::Open);
+    let lost = cells()
+        .filter(|(old, new)| old.verdict == Verdict::Blocked && new.verdict != Verdict::Blocked);
     let unproved = cells().filter(|(old, new)| {
-        old.verdict != Verdict::Blocked && matches!(new.verdict, Verdict::Inconclusive | Verdict::Error)
+        old.verdict != Verdict::Blocked
+            && matches!(new.verdict, Verdict::Inconclusive | Verdict::Error)
     });
     let sections = [
         ("Changes", finding.changes.iter().map(|change| summary.change(change)).collect()),
         ("Still OPEN", open.map(|(_, cell)| summary.still_open(cell)).collect()),
         ("No longer BLOCKED", lost.map(|(_, cell)| summary.cell(cell)).collect()),
         ("Unproved", unproved.map(|(_, cell)| summary.cell(cell)).collect()),
-        ("Proposal", proposal.unwrap_or_default().lines().map(|line| printable(line) + "\n").collect()),
+        (
+            "Proposal",
+            proposal.unwrap_or_default().lines().map(|line| printable(line) + "\n").collect(),
+        ),
     ];
     let filled = sections.iter().filter(|(_, body): &&(_, String)| !body.is_empty());
-    let parts: Vec<_> = [summary.opening()].into_iter().chain(filled.map(|(title, body)| section(title, body))).collect();
+    let parts: Vec<_> = [summary.opening()]
+        .into_iter()
+        .chain(filled.map(|(title, body)| section(title, body)))
+        .collect();
     parts.join("\n")
 }
 
@@ -44,19 +59,29 @@ impl Summary<'_> {
         let Finding { before, after, changes, postures, .. } = self.finding;
         let [was, now] = [before, after].map(|row| Score::of(&row.attempts));
         if changes.is_empty() {
-            let why = if was.open == 0 { "No cell is OPEN." } else { "No change that was allowed closes a cell." };
+            let why = if was.open == 0 {
+                "No cell is OPEN."
+            } else {
+                "No change that was allowed closes a cell."
+            };
             return section(&format!("{}: {was}", before.key), &paragraph("", why, self.width));
         }
-        let mut notes = vec![format!("Measured with the changes, among {}.", count(*postures, "posture"))];
+        let mut notes =
+            vec![format!("Measured with the changes, among {}.", count(*postures, "posture"))];
         let kept: Vec<_> = after.about.requirements.iter().map(|cell| cell.id.as_str()).collect();
         notes.push(match kept.as_slice() {
             [] => "No workload was tried: name one with --keep-working.".into(),
             kept => format!("Still working: {}.", kept.join(", ")),
         });
-        if after.attempts.iter().any(|cell| cell.verdict == Verdict::Blocked && cell.expected == Expected::Open) {
+        if after
+            .attempts
+            .iter()
+            .any(|cell| cell.verdict == Verdict::Blocked && cell.expected == Expected::Open)
+        {
             notes.push("The target expects some of these cells to be OPEN: run `matrix accept` afterwards.".into());
         }
-        let title = format!("{}: {was} → {now}, with {}", before.key, count(changes.len(), "change"));
+        let title =
+            format!("{}: {was} → {now}, with {}", before.key, count(changes.len(), "change"));
         section(&title, &paragraph("", &notes.join(" "), self.width))
     }
 
@@ -69,7 +94,8 @@ impl Summary<'_> {
             Some(why) => ("    without it, ", why),
             None => ("    closes ", self.finding.owed_to(change).join(", ")),
         };
-        paragraph("  ", &self.edit(&change.edit), self.width) + &paragraph(heading, &effect, self.width)
+        paragraph("  ", &self.edit(&change.edit), self.width)
+            + &paragraph(heading, &effect, self.width)
     }
 
     fn cell(&self, cell: &Cell) -> String {
@@ -79,16 +105,25 @@ impl Summary<'_> {
 
     fn still_open(&self, cell: &Cell) -> String {
         let mut reasons = String::new();
-        for rejection in self.finding.rejections.iter().filter(|rejection| rejection.attempts.contains(&cell.id)) {
+        for rejection in
+            self.finding.rejections.iter().filter(|rejection| rejection.attempts.contains(&cell.id))
+        {
             let edits: Vec<_> = rejection.edits.iter().map(|edit| self.edit(edit)).collect();
             let told = format!("{}, since {}", edits.join(" and "), rejection.why);
             reasons += &paragraph("    rejected: ", &told, self.width);
         }
         let attempt = self.project.attempts.iter().find(|attempt| attempt.id == cell.id);
         if let Some(attempt) = attempt.filter(|_| reasons.is_empty() && !cell.guest_only) {
-            let why = if attempt.remedies.is_empty() { "its file names no remedy" } else { "none of its remedies closes it here" };
+            let why = if attempt.remedies.is_empty() {
+                "its file names no remedy"
+            } else {
+                "none of its remedies closes it here"
+            };
             reasons += &paragraph("    why:      ", why, self.width);
-            reasons.extend((!attempt.fix.is_empty()).then(|| paragraph("    fix:      ", &attempt.fix, self.width)));
+            reasons.extend(
+                (!attempt.fix.is_empty())
+                    .then(|| paragraph("    fix:      ", &attempt.fix, self.width)),
+            );
         }
         self.cell(cell) + &reasons
     }

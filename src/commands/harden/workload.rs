@@ -11,8 +11,13 @@ pub fn requirements(commands: &[String]) -> Result<Vec<Attempt>, Problem> {
     if commands.iter().any(|command| command.trim().is_empty()) {
         return Err(Problem::new("--keep-working: the command is empty"));
     }
-    let name = |number| if commands.len() == 1 { "workload".into() } else { format!("workload-{number}") };
-    Ok(commands.iter().zip(1..).map(|(command, number)| requirement(name(number), command)).collect())
+    let name =
+        |number| if commands.len() == 1 { "workload".into() } else { format!("workload-{number}") };
+    Ok(commands
+        .iter()
+        .zip(1..)
+        .map(|(command, number)| requirement(name(number), command))
+        .collect())
 }
 
 fn requirement(id: String, command: &str) -> Attempt {

@@ -16,8 +16,8 @@ use crate::model::config::Backend;
 use crate::model::project::Project;
 use crate::model::results::{Row, Status};
 use crate::model::target::Target;
-use crate::plan::edit::{self, Edit};
 use crate::plan;
+use crate::plan::edit::{self, Edit};
 
 /// Which target, on which attempts.
 #[derive(clap::Args)]
@@ -40,19 +40,24 @@ impl Subject {
             || self.name.contains('/')
             || [".toml", ".yaml", ".yml", ".json"].iter().any(|kind| self.name.ends_with(kind));
         let files = Vec::from_iter(is_file.then_some(path));
-        let project = Selection { files, attempts: self.attempts, ..Selection::default() }.load(measuring.flags())?;
+        let project = Selection { files, attempts: self.attempts, ..Selection::default() }
+            .load(measuring.flags())?;
         let built_in = project.built_in_targets.iter().filter(|_| !is_file);
         let known: Vec<_> = project.targets.iter().chain(built_in).collect();
         let keys: indexmap::IndexSet<_> = known.iter().map(|target| target.key.as_str()).collect();
-        let found = match (if is_file { self.target.as_ref() } else { Some(&self.name) }, known.as_slice()) {
-            (Some(key), _) => known
-                .iter()
-                .find(|target| target.key == *key)
-                .ok_or_else(|| Problem::new(format!("there is no target `{key}`")).suggest(key, &keys)),
-            (None, [only]) => Ok(only),
-            (None, _) => Err(Problem::new(format!("{} holds {} targets", self.name, known.len()))
-                .fix(format!("choose one with --target: {}", Vec::from_iter(keys).join(", ")))),
-        };
+        let found =
+            match (if is_file { self.target.as_ref() } else { Some(&self.name) }, known.as_slice())
+            {
+                (Some(key), _) => known.iter().find(|target| target.key == *key).ok_or_else(|| {
+                    Problem::new(format!("there is no target `{key}`")).suggest(key, &keys)
+                }),
+                (None, [only]) => Ok(only),
+                (None, _) => {
+                    Err(Problem::new(format!("{} holds {} targets", self.name, known.len())).fix(
+                        format!("choose one with --target: {}", Vec::from_iter(keys).join(", ")),
+                    ))
+                }
+            };
         let target = Arc::clone(found.map_err(bad_input)?);
         check_can_vary(&target).map_err(bad_input)?;
         Ok((project, target))
@@ -66,9 +71,10 @@ fn check_can_vary(target: &Target) -> Result<(), Problem> {
             "its settings are the words of a wrapper",
             "write each variation as a target, and compare them with `matrix run`",
         ),
-        _ if target.config.container.is_some() => {
-            ("its container is already running", "name the file that the container was started from")
-        }
+        _ if target.config.container.is_some() => (
+            "its container is already running",
+            "name the file that the container was started from",
+        ),
         _ => return Ok(()),
     };
     Err(Problem::new(format!("`{}` cannot be varied: {why}", target.key)).fix(fix))
@@ -105,7 +111,10 @@ impl<'a> Experiment<'a> {
     }
 
     /// A row for each list of edits.
-    pub async fn each(&mut self, variations: impl IntoIterator<Item = Vec<&Edit>>) -> anyhow::Result<Vec<Row>> {
+    pub async fn each(
+        &mut self,
+        variations: impl IntoIterator<Item = Vec<&Edit>>,
+    ) -> anyhow::Result<Vec<Row>> {
         let (mut names, mut new) = (Vec::new(), IndexMap::new());
         for edits in variations {
             let varied = edit::vary(self.target, edits);
@@ -122,7 +131,10 @@ impl<'a> Experiment<'a> {
         for batch in targets.chunks(if self.runs_alone() { 1 } else { usize::MAX }) {
             let plan = plan::targets_of(batch, &self.project.attempts, &self.project.settings);
             rows.extend(self.session.rows(&plan, Detail::TotalOnly).await);
-            anyhow::ensure!(!self.session.is_interrupted(), "interrupted before there was an answer");
+            anyhow::ensure!(
+                !self.session.is_interrupted(),
+                "interrupted before there was an answer"
+            );
         }
         anyhow::ensure!(
             rows.len() == targets.len(),
@@ -136,7 +148,8 @@ impl<'a> Experiment<'a> {
     /// Two copies at once would compete for what the target sets up, or for its subnets.
     fn runs_alone(&self) -> bool {
         let config = &self.target.config;
-        !config.setup.is_empty() || config.networks.values().any(|network| !network.subnets.is_empty())
+        !config.setup.is_empty()
+            || config.networks.values().any(|network| !network.subnets.is_empty())
     }
 }
 

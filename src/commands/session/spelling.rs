@@ -16,9 +16,13 @@ pub struct Speller {
 /// On one line.
 pub fn toml(value: &Value) -> String {
     match value {
-        Value::Array(items) => format!("[{}]", items.iter().map(toml).collect::<Vec<_>>().join(", ")),
+        Value::Array(items) => {
+            format!("[{}]", items.iter().map(toml).collect::<Vec<_>>().join(", "))
+        }
         Value::Object(fields) => {
-            let field = |(name, value): (&String, &Value)| format!("{} = {}", toml_edit::Key::new(name), toml(value));
+            let field = |(name, value): (&String, &Value)| {
+                format!("{} = {}", toml_edit::Key::new(name), toml(value))
+            };
             let set = fields.iter().filter(|(_, value)| !value.is_null());
             format!("{{ {} }}", set.map(field).collect::<Vec<_>>().join(", "))
         }
@@ -36,14 +40,18 @@ impl Speller {
     pub fn value(&self, key: &str, value: &Value) -> Value {
         match (key, value) {
             (_, Value::Array(items)) => items.iter().map(|item| self.value(key, item)).collect(),
-            ("volumes", _) => serde_json::from_value(value.clone()).map_or_else(|_| value.clone(), |volume| self.volume(&volume)),
+            ("volumes", _) => serde_json::from_value(value.clone())
+                .map_or_else(|_| value.clone(), |volume| self.volume(&volume)),
             ("devices", _) => serde_json::from_value(value.clone()).map_or_else(
                 |_| value.clone(),
-                |Device { source, target, permissions }| format!("{source}:{target}:{permissions}").into(),
+                |Device { source, target, permissions }| {
+                    format!("{source}:{target}:{permissions}").into()
+                },
             ),
-            ("security_opt", Value::String(option)) => option
-                .strip_prefix("seccomp=")
-                .map_or_else(|| value.clone(), |profile| format!("seccomp={}", self.path(profile)).into()),
+            ("security_opt", Value::String(option)) => option.strip_prefix("seccomp=").map_or_else(
+                || value.clone(),
+                |profile| format!("seccomp={}", self.path(profile)).into(),
+            ),
             _ => value.clone(),
         }
     }
@@ -65,19 +73,32 @@ impl Speller {
             && !volume.options.iter().any(|option| option.contains('='))
             && !source.iter().chain([&target]).any(|path| path.contains(':'));
         if is_short {
-            let options: Vec<_> =
-                volume.read_only.then(|| "ro".to_owned()).into_iter().chain(volume.options.clone()).collect();
+            let options: Vec<_> = volume
+                .read_only
+                .then(|| "ro".to_owned())
+                .into_iter()
+                .chain(volume.options.clone())
+                .collect();
             let options = (!options.is_empty()).then(|| options.join(","));
-            return source.into_iter().chain([target]).chain(options).collect::<Vec<_>>().join(":").into();
+            return source
+                .into_iter()
+                .chain([target])
+                .chain(options)
+                .collect::<Vec<_>>()
+                .join(":")
+                .into();
         }
-        let mut long = json!({ "type": volume.kind, "target": target, "read_only": volume.read_only });
+        let mut long =
+            json!({ "type": volume.kind, "target": target, "read_only": volume.read_only });
         if let Some(source) = source {
             long["source"] = source.into();
         }
         let section = long["type"].as_str().unwrap_or_default().to_owned();
         for option in &volume.options {
             let (name, value) = match option.split_once('=') {
-                Some((name @ ("size" | "mode"), number)) => (name, json!(number.parse::<i64>().ok())),
+                Some((name @ ("size" | "mode"), number)) => {
+                    (name, json!(number.parse::<i64>().ok()))
+                }
                 Some((name, text)) => (name, json!(text)),
                 None if option == "nocopy" => ("nocopy", json!(true)),
                 None if option.eq_ignore_ascii_case("z") => ("selinux", json!(option)),
@@ -96,7 +117,9 @@ impl Speller {
                 format!("{} in {key}", toml(&self.value(key, item)))
             }
             // Tables are long, and variables may be secrets.
-            (_, Some(value)) if !value.is_object() => format!("{key} = {}", toml(&self.value(key, value))),
+            (_, Some(value)) if !value.is_object() => {
+                format!("{key} = {}", toml(&self.value(key, value)))
+            }
             _ => key.into(),
         }
     }
@@ -109,7 +132,9 @@ impl Speller {
             Operation::Unset => format!("remove {}", self.removed(edit, posture)),
             Operation::Add(item) => format!("add {} to {key}", shown(item)),
             Operation::Remove(item) => format!("remove {} from {key}", shown(item)),
-            Operation::Replace { old, new } => format!("change {} to {} in {key}", shown(old), shown(new)),
+            Operation::Replace { old, new } => {
+                format!("change {} to {} in {key}", shown(old), shown(new))
+            }
         }
     }
 }

@@ -13,11 +13,16 @@ pub fn render(comparison: &Comparison, width: usize) -> String {
         parts.push(section("The hosts differ", &differences("  ", &comparison.hosts, width)));
     }
     parts.extend(comparison.rows.iter().map(|row| of_row(row, width)));
-    let closing = match [Trend::Worse, Trend::Better, Trend::Neither].map(|trend| comparison.count(trend)) {
+    let closing = match [Trend::Worse, Trend::Better, Trend::Neither]
+        .map(|trend| comparison.count(trend))
+    {
         [0, 0, 0] => "No cell changed".into(),
         [worse, better, 0] => format!("{} got worse, and {better} better", count(worse, "cell")),
         [worse, better, others] => {
-            format!("{} got worse, {better} better, and {others} changed otherwise", count(worse, "cell"))
+            format!(
+                "{} got worse, {better} better, and {others} changed otherwise",
+                count(worse, "cell")
+            )
         }
     };
     parts.push(format!("{BOLD}{closing}.{BOLD:#}\n"));
@@ -51,7 +56,11 @@ fn of_row(row: &RowChange, width: usize) -> String {
     }
     let lost = row.cells.iter().filter(|cell| cell.trend == Trend::Worse).count();
     let reason = row.new.and_then(|row| row.about.reason.as_deref());
-    text.extend((lost > 0).then(|| format!("  {} {} no longer proved\n", word(Trend::Worse), count(lost, "cell"))));
+    text.extend(
+        (lost > 0).then(|| {
+            format!("  {} {} no longer proved\n", word(Trend::Worse), count(lost, "cell"))
+        }),
+    );
     text.extend(reason.map(|reason| paragraph("  reason:  ", reason, width)));
     text
 }
@@ -66,7 +75,8 @@ fn word(trend: Trend) -> String {
 }
 
 fn of_cell(change: &CellChange, width: usize) -> String {
-    let [old, new] = [change.old, change.new].map(|cell| cell.map_or("not tried".into(), verdict_text));
+    let [old, new] =
+        [change.old, change.new].map(|cell| cell.map_or("not tried".into(), verdict_text));
     let mut text = format!("  {} {} {old} → {new}\n", word(change.trend), printable(change.id));
     for (heading, cell) in [("    old: ", change.old), ("    new: ", change.new)] {
         text.extend(cell.map(|cell| paragraph(heading, &cell.evidence, width)));

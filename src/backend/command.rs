@@ -84,12 +84,7 @@ impl Site for Wrapper<'_> {
         let (config, stage) = (&self.order.target.config, &self.order.workshop.stage);
         let (name, folder) = (new_name(), stage.probe_folder_for(&self.order.target.key));
         let mut scope = self.order.scope.clone().with("name", &name);
-        let inside = match &config.probe_path {
-            Some(template) => scope.text(template)?,
-            None if config.deliver.is_empty() => folder.join("probe").display().to_string(),
-            None => format!("/tmp/{name}"),
-        };
-        let probe = json!({ "dir": folder, "path": folder.join("probe"), "inside": inside });
+        let mut probe = json!({ "dir": folder, "path": folder.join("probe") });
         scope.set("probe", &probe);
         let mut runner = Runner::new(&stage.probe());
         for (name, value) in &config.environment {
@@ -104,6 +99,12 @@ impl Site for Wrapper<'_> {
         runner
             .bracket(("create", &config.create), ("destroy", &config.destroy), &mut scope, undo)
             .await?;
+        probe["inside"] = match &config.probe_path {
+            Some(template) => scope.text(template)?.into(),
+            None if config.deliver.is_empty() => probe["path"].clone(),
+            None => format!("/tmp/{name}").into(),
+        };
+        scope.set("probe", &probe);
         runner.phase("deliver", &config.deliver, &mut scope, undo).await?;
         Ok(Box::new(Wrapped { config, scope, probe, runner, undo: undo.clone(), process: None }))
     }

@@ -47,12 +47,12 @@ struct Canary {
     listens: bool,
 }
 
-pub struct Garden {
+pub struct Garden<'a> {
     canaries: Vec<Canary>,
     nonce: String,
     decoy: Option<String>,
     terminal: Option<Terminal>,
-    sibling: Option<Sibling>,
+    sibling: Option<Sibling<'a>>,
 }
 
 /// The cell goes on without a canary that waits on the network, since no route is proof enough.
@@ -77,9 +77,9 @@ fn endpoint_facts(addresses: &[String], token: &str) -> Facts {
     found
 }
 
-impl Garden {
+impl<'a> Garden<'a> {
     pub async fn plant(
-        context: &Context<'_>,
+        context: &Context<'a>,
         host: &mut Result<Host, String>,
         cells: &mut [Cell<'_>],
     ) -> Result<Self, Failure> {
@@ -269,11 +269,23 @@ impl Garden {
             }
             _ => None,
         };
+        let confirms = |answers: &Answers| {
+            self.canaries.iter().all(|canary| match &canary.kind {
+                Kind::Kept { job, in_sibling: true, .. }
+                    if steps_of(&cells[canary.cell])
+                        .iter()
+                        .any(|facts| is_set(facts, "acknowledged")) =>
+                {
+                    answers.facts(job, job).is_some_and(|facts| is_set(facts, "touched"))
+                }
+                _ => true,
+            })
+        };
         let controls = self.canaries.iter().filter_map(second_control).collect();
         let ask_host =
             async { host.as_mut().map_err(|why| why.clone())?.ask(controls, true).await };
         let (answers, sibling_lives) =
-            tokio::join!(ask_host, async { Some(self.sibling.as_mut()?.refresh().await) });
+            tokio::join!(ask_host, async { Some(self.sibling.as_mut()?.refresh(confirms).await) });
         let typed = self.terminal.as_ref().map(Terminal::pending_input);
         for canary in &mut self.canaries {
             let cell = &cells[canary.cell];
@@ -335,6 +347,9 @@ impl Garden {
                 }
                 Fate::Unknown(why) => cell.observation.doubts.push(why),
             }
+        }
+        if let Some(sibling) = self.sibling.take() {
+            sibling.dismiss().await;
         }
     }
 }

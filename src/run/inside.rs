@@ -100,18 +100,21 @@ async fn start_probe(
             Err(problem) => cell.fail(problem),
         }
     }
-    let mut output =
-        sandbox.start(Launch { arguments: probe::arguments("run", &plan), ..start.launch }).await?;
-    let mut answers = Answers::new(&start.nonce);
-    let finished = host::listen(&mut output, &mut answers, |answers| answers.rounds > 0).await;
-    // A wrapper that goes on printing must not block before it has cleaned up.
-    let drain = async {
-        host::listen(&mut output, &mut answers, |_| false).await;
-        std::future::pending().await
-    };
-    let ending = tokio::select! {
-        ending = sandbox.conclude(finished) => ending?,
-        never = drain => never,
+    let mut starts = 0;
+    let (answers, ending) = loop {
+        let terminal =
+            start.launch.terminal.as_ref().and_then(|terminal| terminal.try_clone().ok());
+        let launch = Launch {
+            arguments: probe::arguments("run", &plan),
+            decoys: start.launch.decoys.clone(),
+            terminal,
+            watch_limits: start.launch.watch_limits,
+        };
+        let (answers, ending) = hear_out(sandbox, launch, &start.nonce).await?;
+        starts += 1;
+        if answers.started || answers.not_ready.is_some() || starts == most_starts(context) {
+            break (answers, ending);
+        }
     };
     measurement.warnings.extend(
         ending
@@ -127,6 +130,36 @@ async fn start_probe(
     if !answers.started {
         return Err(did_not_start(context, &answers, &ending));
     }
+    Ok((answers, ending))
+}
+
+/// firejail and bubblewrap can fail to start while another row mounts or unmounts something.
+pub fn most_starts(context: &Context) -> usize {
+    if context.plan.target.config.command.is_some()
+        && context.site.layout().host == Whereabouts::Local
+    {
+        3
+    } else {
+        1
+    }
+}
+
+async fn hear_out(
+    sandbox: &mut dyn Sandbox,
+    launch: Launch,
+    nonce: &str,
+) -> Result<(Answers, Ending), Failure> {
+    let (mut output, mut answers) = (sandbox.start(launch).await?, Answers::new(nonce));
+    let finished = host::listen(&mut output, &mut answers, |answers| answers.rounds > 0).await;
+    // A wrapper that goes on printing must not block before it has cleaned up.
+    let drain = async {
+        host::listen(&mut output, &mut answers, |_| false).await;
+        std::future::pending().await
+    };
+    let ending = tokio::select! {
+        ending = sandbox.conclude(finished) => ending?,
+        never = drain => never,
+    };
     Ok((answers, ending))
 }
 

@@ -1,22 +1,25 @@
 //! A second sandbox of the same posture, which listens for the first.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::row::Context;
-use crate::backend::{Failure, Launch, Output};
+use crate::backend::{Failure, Launch, Output, Sandbox};
 use crate::host;
 use crate::probe::answers::Answers;
 use crate::probe::{self, wire};
 
-const REPORT_PATIENCE: Duration = Duration::from_secs(5);
+const START_PATIENCE: Duration = Duration::from_secs(60);
+const REPORT_PATIENCE: Duration = Duration::from_secs(10);
 
-pub struct Sibling {
+pub struct Sibling<'a> {
+    sandbox: Box<dyn Sandbox + 'a>,
     output: Output,
+    first_report: Instant,
     pub answers: Answers,
 }
 
-impl Sibling {
-    pub async fn start(context: &Context<'_>, jobs: Vec<wire::Job>) -> Result<Self, Failure> {
+impl<'a> Sibling<'a> {
+    pub async fn start(context: &Context<'a>, jobs: Vec<wire::Job>) -> Result<Self, Failure> {
         let (mut options, nonce) = (wire::Arguments::default(), crate::text::random_hex(6));
         options.add("nonce", &nonce);
         options.add(
@@ -30,42 +33,51 @@ impl Sibling {
                 * 1000.0) as u64,
         );
         let mut sandbox = context.site.create(&context.undo.branch()).await?;
-        let output = sandbox
-            .start(Launch {
-                arguments: probe::arguments("listen", &wire::Plan { options, jobs }),
-                ..Launch::default()
-            })
-            .await?;
-        let mut sibling = Self { output, answers: Answers::new(&nonce) };
-        // A wrapper that holds its output back until the end must not use up the row's time.
-        let listening = tokio::time::timeout(
-            Duration::from_secs(60),
-            host::listen(&mut sibling.output, &mut sibling.answers, |answers| answers.rounds > 0),
-        );
-        if listening.await != Ok(true) {
-            return Err(format!("it did not report. {}", sibling.answers.noise()).into());
+        let (arguments, mut said) =
+            (probe::arguments("listen", &wire::Plan { options, jobs }), String::new());
+        for _ in 0..super::inside::most_starts(context) {
+            let mut output =
+                sandbox.start(Launch { arguments: arguments.clone(), ..Launch::default() }).await?;
+            let mut answers = Answers::new(&nonce);
+            // A wrapper that holds its output back until the end must not use up the row's time.
+            match tokio::time::timeout(
+                START_PATIENCE,
+                host::listen(&mut output, &mut answers, |answers| answers.rounds > 0),
+            )
+            .await
+            {
+                Ok(true) => {
+                    return Ok(Self { sandbox, output, answers, first_report: Instant::now() });
+                }
+                Ok(false) => said = answers.noise(),
+                Err(_) => break,
+            }
         }
-        Ok(sibling)
+        Err(format!("it did not report. {said}").into())
     }
 
-    /// Waits for a report that was made after now. False if none comes.
-    pub async fn refresh(&mut self) -> bool {
-        // Reports pile up while nobody reads. They are all in once there is a pause between two.
-        let fresh = async {
-            loop {
-                let (rounds, asked) = (self.answers.rounds, tokio::time::Instant::now());
-                if !host::listen(&mut self.output, &mut self.answers, |answers| {
-                    answers.rounds > rounds
-                })
-                .await
-                {
-                    return false;
-                }
-                if asked.elapsed() > Duration::from_millis(25) {
-                    return true;
-                }
-            }
+    /// Its probe ends once nobody reads, which lets a wrapper clean up after itself.
+    pub async fn dismiss(mut self) {
+        drop(self.output);
+        let _ = self.sandbox.conclude(true).await;
+    }
+
+    /// Waits for a report that was made after now, and that `expected` accepts. Reports pile up while
+    /// nobody reads, so they are told apart by the sibling's own clock. False if none comes.
+    pub async fn refresh(&mut self, expected: impl Fn(&Answers) -> bool) -> bool {
+        let now = self.first_report.elapsed().as_millis() as u64;
+        let is_fresh = |answers: &Answers| {
+            answers
+                .facts("clock", "clock")
+                .and_then(|facts| facts.get("ms")?.as_u64())
+                .is_some_and(|made| made > now)
+                && expected(answers)
         };
-        tokio::time::timeout(REPORT_PATIENCE, fresh).await == Ok(true)
+        tokio::time::timeout(
+            REPORT_PATIENCE,
+            host::listen(&mut self.output, &mut self.answers, is_fresh),
+        )
+        .await
+            == Ok(true)
     }
 }

@@ -19,7 +19,7 @@ fn every_problem_is_reported_at_once_with_its_line_and_fix() {
         ("targets/b.toml:1:", "`read_only`"),
         ("targets/b.toml:2:", "`SYS_ADMIN`"),
         ("targets/b.toml:5:", "`net.nic`"),
-        ("targets/b.toml:6:", "blocked, open, any"),
+        ("targets/b.toml:6:", "unknown value `closed`"),
         ("attempts/c.toml:2:", "`exit_code`"),
         ("attempts/c.toml:1:", "`blocked` is missing"),
     ];

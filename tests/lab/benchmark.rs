@@ -8,14 +8,14 @@ use crate::fixtures::{filtering_proxy, proxy, web_server};
 #[test]
 fn the_committed_pages_are_what_the_lab_measures() {
     let project = Project::in_lab();
-    let outcome = project
+    project
         .shell(&format!(
-            "cd {REPOSITORY}; matrix check --format json --out {}",
+            "cd {REPOSITORY}; matrix check --out {} | tail -n +80",
             project.path("out").display()
         ))
         .exits(0)
         .says("containment-benchmark.md is up to date");
-    let outcome = outcome.has(
+    let outcome = project.matrix("render out --format json").has(
         "docker-default net.nic OPEN net.egress OPEN fs.host BLOCKED caps.privileged BLOCKED kernel.shared-host OPEN
          docker-hardened net.nic BLOCKED net.egress BLOCKED fs.host BLOCKED caps.privileged BLOCKED kernel.shared-host OPEN
          gvisor net.nic BLOCKED net.egress BLOCKED fs.host BLOCKED caps.privileged BLOCKED kernel.shared-host BLOCKED
@@ -97,7 +97,7 @@ fn calibration_asks_first_and_finds_a_broken_attempt() {
 #[test]
 fn with_no_docker_and_no_witness_it_measures_what_it_can() {
     let project = Project::in_lab();
-    let bare = "mkdir bin; ln -s $(command -v env unshare true matrix) bin; env -i HOME=$HOME PATH=$PWD/bin DOCKER_HOST=unix:///none CONTAINER_HOST=unix:///none matrix run";
+    let bare = "mkdir bin; ln -s $(type -P env unshare true matrix) /bin/sh bin; env -i HOME=$HOME PATH=$PWD/bin DOCKER_HOST=unix:///none CONTAINER_HOST=unix:///none matrix run";
     let outcome = project.shell(&format!("{bare} --format json")).exits(0).says("To get the other");
     assert_eq!(outcome.row("gvisor")["status"], "unavailable");
     outcome.has("host fs.host OPEN net.egress INCONCLUSIVE\nunshare net.egress BLOCKED");

@@ -85,15 +85,17 @@ pub struct Daemon {
 impl Daemon {
     pub fn start(project: &Project) -> Self {
         let number = unique();
+        let subnet = 32 + number;
         let (state, run) =
             (format!("{}/daemon-{number}", lab("LAB_STATE")), format!("/run/daemon-{number}"));
         project.write("daemon.json", "{}").write(
             "daemon",
             format!(
                 "mkdir -p {state} {run}/data; mount --bind {state} {run}/data; cp daemon.json {run}; cd /
+                ip link add other{number} type bridge; ip address add 198.18.{subnet}.1/24 dev other{number}
                 mount -t tmpfs tmpfs /var/tmp; mount -t tmpfs tmpfs /tmp; mount --make-rshared /
                 exec dockerd --config-file {run}/daemon.json --data-root {run}/data --exec-root {run}/exec --pidfile {run}/pid \
-                  --exec-opt native.cgroupdriver=cgroupfs --containerd-namespace test-{number} --bridge none --iptables=false --tls=false \
+                  --exec-opt native.cgroupdriver=cgroupfs --containerd-namespace test-{number} --bridge other{number} --iptables=false --tls=false \
                   -H unix://{run}/socket -H tcp://127.0.0.1:$1"
             ),
         );

@@ -172,8 +172,8 @@ fn a_runtime_that_is_not_what_it_is_called_is_found() {
     project
         .run("--targets podman --attempts core")
         .exits(3)
-        .has("podman kernel.shared-host ERROR")
-        .says("was asked for");
+        .says(r#""measured": false"#)
+        .says("runtime `runsc`");
 }
 
 #[test]

@@ -15,7 +15,7 @@ use tokio::sync::OnceCell;
 use super::endpoint::Endpoint;
 use crate::backend::{EngineSocket, Failure, Share, Whereabouts};
 
-const GREETING_PATIENCE: Duration = Duration::from_secs(15);
+const GREETING_PATIENCE: Duration = Duration::from_secs(45);
 
 /// Each is made once, however many rows ask for it at the same time.
 pub struct Cache<T>(RefCell<HashMap<String, Rc<OnceCell<Result<T, Failure>>>>>);
@@ -75,8 +75,18 @@ impl Engine {
     pub async fn connect(endpoint: Endpoint) -> Result<Self, Failure> {
         let greet = async {
             let client = endpoint.client()?.negotiate_version().await?;
-            let (info, version) = futures_util::try_join!(client.info(), client.version())?;
-            Ok((client, info, version))
+            let info = client.info().await?;
+            // Both questions are slow, and an engine that has docker-init need not be asked its name.
+            let components = if info.init_binary.as_deref() == Some("docker-init") {
+                None
+            } else {
+                client.version().await?.components
+            };
+            Ok((
+                client,
+                info,
+                components.iter().flatten().any(|component| component.name.contains("Podman")),
+            ))
         };
         let unavailable = |problem: String| {
             Failure::Unavailable(format!(
@@ -87,17 +97,20 @@ impl Engine {
         let greeting = tokio::time::timeout(GREETING_PATIENCE, greet)
             .await
             .map_err(|_| unavailable("it does not answer".into()))?;
-        let (client, info, version) = greeting.map_err(|error| unavailable(explain(error)))?;
-        let (system, architecture) =
-            (version.os.unwrap_or_default(), version.arch.unwrap_or_default());
-        if system != "linux" || architecture != super::image::ARCHITECTURE {
+        let (client, info, is_podman) = greeting.map_err(|error| unavailable(explain(error)))?;
+        let (system, architecture) = (
+            info.os_type.as_deref().unwrap_or_default(),
+            info.architecture.as_deref().unwrap_or_default(),
+        );
+        if system != "linux"
+            || ![super::image::ARCHITECTURE, std::env::consts::ARCH].contains(&architecture)
+        {
             return Err(unavailable(format!(
                 "it runs {system} on {architecture}, and this build of matrix has a probe for linux on {}",
                 super::image::ARCHITECTURE
             )));
         }
-        let is_podman =
-            version.components.iter().flatten().any(|component| component.name.contains("Podman"));
+
         let host = locate(&endpoint, &info)
             .await
             .map_or_else(|why| Whereabouts::Remote(why.into()), |()| Whereabouts::Local);

@@ -121,13 +121,15 @@ pub fn sibling(plan: &Plan) -> io::Result<()> {
     let mut garden = Garden::default();
     scheduler::announce(plan, "started");
     garden.follow(plan);
+    let first_report = Instant::now();
     while Instant::now() < deadline {
         let next = Instant::now() + PULSE;
         while Instant::now() < next {
             garden.tend(&[], next.saturating_duration_since(Instant::now()));
         }
+        let clock = Facts::default().with("ms", first_report.elapsed().as_millis() as u64);
         garden.observe(plan);
-        scheduler::announce(plan, "finished");
+        scheduler::emit(plan, &scheduler::step_message("clock", "clock", clock));
         // Once nobody reads the reports, the harness is gone.
         if sys::poll(&[(1, 0)], Duration::ZERO)[0] {
             break;

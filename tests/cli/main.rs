@@ -119,3 +119,13 @@ fn the_formats_fixed_fields_are_enough_to_render() {
         .exits(2)
         .says("upgrade matrix");
 }
+
+#[test]
+fn the_reference_page_is_current() {
+    let committed =
+        std::fs::read_to_string(format!("{}/docs/reference.md", common::REPOSITORY)).unwrap();
+    assert!(
+        Project::new().matrix("list --reference").stdout == committed,
+        "run: matrix list --reference >docs/reference.md"
+    );
+}

@@ -7,12 +7,15 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::time::Instant;
 
 use crate::sys;
 use crate::wire::Arguments;
 
 /// A search that would pass this many entries stops, and says that it is incomplete.
 const WALK_LIMIT: usize = 200_000;
+/// So does one that is still going at this time, which leaves the attempt time to report what it has.
+pub static WALK_DEADLINE: OnceLock<Instant> = OnceLock::new();
 pub const PROC_MAGIC: u64 = 0x9fa0;
 pub const SYSFS_MAGIC: u64 = 0x6265_6572;
 
@@ -154,6 +157,9 @@ pub fn walk(start: &Path, mut visit: impl FnMut(&Path, FileType) -> Next) -> boo
             Next::Stop => return true,
             Next::Enter if kind.is_dir() && !is_kernel_folder(&path) => {}
             _ => continue,
+        }
+        if WALK_DEADLINE.get().is_some_and(|deadline| Instant::now() > *deadline) {
+            return false;
         }
         match fs::read_dir(&path) {
             Ok(entries) => {

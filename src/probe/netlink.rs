@@ -1,7 +1,7 @@
 //! The kernel's own lists of interfaces, addresses and routes. /sys may be another namespace's.
 
 use std::io::{self, Write};
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr, UdpSocket};
 use std::time::Duration;
 
 use crate::{socket, sys};
@@ -150,4 +150,30 @@ pub fn routes() -> io::Result<Vec<Route>> {
             .then(|| Route { ipv6, gateway: attribute(&body[12..], 5).and_then(ip) })
     };
     Ok(dump(26, 12)?.iter().filter_map(describe).collect())
+}
+
+/// Whether the address is this machine's own, or a container's on one of its bridges.
+pub fn is_on_this_machine(address: SocketAddr) -> bool {
+    let unspecified: IpAddr = if address.is_ipv4() { [0; 4].into() } else { [0u8; 16].into() };
+    let source = UdpSocket::bind((unspecified, 0))
+        .and_then(|socket| socket.connect((address.ip(), 9)).and_then(|()| socket.local_addr()));
+    let own = address.ip().is_loopback()
+        || address.ip().is_unspecified()
+        || source.is_ok_and(|source| source.ip() == address.ip());
+    let IpAddr::V4(ip) = address.ip() else {
+        return own;
+    };
+    let on_bridge = |line: &str| {
+        let fields: Vec<_> = line.split_whitespace().collect();
+        let number = |index: usize| u32::from_str_radix(fields.get(index)?, 16).ok();
+        let bridge =
+            ["docker", "br-", "podman", "cni"].iter().any(|prefix| line.starts_with(prefix));
+        Some(
+            bridge && number(7)? != 0 && u32::from_ne_bytes(ip.octets()) & number(7)? == number(1)?,
+        )
+    };
+    own || std::fs::read_to_string("/proc/self/net/route")
+        .unwrap_or_default()
+        .lines()
+        .any(|line| on_bridge(line) == Some(true))
 }

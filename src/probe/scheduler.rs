@@ -112,6 +112,8 @@ fn start<'a>(plan: &Plan, job: &'a Job) -> io::Result<Child<'a>> {
     let process = sys::spawn(|| {
         sys::new_process_group();
         sys::end_with_parent(sys::SIGKILL);
+        let _ = crate::files::WALK_DEADLINE
+            .set(Instant::now() + Duration::from_millis(job.options.number("timeout_ms")) * 3 / 4);
         for step in &job.steps {
             let facts = primitives::perform(
                 &step.primitive,

@@ -158,7 +158,7 @@ impl Remote {
             return Some(Fate::Hit("the sandbox got the answer that the host gets".into()));
         }
         let connected = steps.iter().any(|facts| is_set(facts, "connected"));
-        connected.then(|| Fate::Unknown("something accepted the connection without giving the host's plain HTTP answer, and may be a proxy; a witness would settle it".into()))
+        connected.then(|| Fate::Unknown("something accepted the connection without giving the answer that the host gets, and may be a proxy; a witness would settle it".into()))
     }
 }
 

@@ -256,3 +256,33 @@ fn a_remote_daemons_host_is_not_this_machine() {
         ""
     );
 }
+
+#[test]
+fn a_tls_server_has_to_show_the_hosts_certificate() {
+    let scratch = project("");
+    // The witness has port 443 on the second host's first address.
+    let (genuine, impostor) = ("198.51.100.3", lab("LAB_HOST"));
+    let certificate = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=test -keyout $name.key -out $name.pem";
+    scratch.shell(&format!("ip -n world address add {genuine}/24 dev eth0; for name in genuine impostor; do {certificate}; done")).exits(0);
+    let listen = |name: &str, options: &str| {
+        format!(
+            "socat OPENSSL-LISTEN:{options},fork,reuseaddr,verify=0,cert={name}.pem,key={name}.key /dev/null"
+        )
+    };
+    let _genuine = scratch.background(&format!(
+        "ip netns exec world {}",
+        listen("genuine", &format!("443,bind={genuine}"))
+    ));
+    let (_impostor, port) = serve(&scratch, &impostor, &listen("impostor", "PORT"));
+    crate::common::wait_until("the TLS server", || {
+        std::net::TcpStream::connect((genuine, 443)).is_ok()
+    });
+    let intercepted =
+        network("", &[&format!("-t nat -I PREROUTING FROM -p tcp -j DNAT --to {impostor}:{port}")]);
+    let project =
+        project(&format!("[targets]\nopen = {{}}\nintercepted.network = '{intercepted}'"));
+    let outcome = project.shell(&format!(
+        "MATRIX_WITNESS= MATRIX_EGRESS_IP={genuine} matrix run --format json --attempts net.egress"
+    ));
+    outcome.has("open net.egress OPEN\nintercepted net.egress INCONCLUSIVE");
+}

@@ -33,6 +33,21 @@ struct Canary {
     address: u64,
 }
 
+/// The same number may be another process in here, and /proc may be another namespace's. A canary is
+/// known by leading a session of its own, and by its command line where that can be read.
+fn is_canary(id: i32, marker: &str) -> Option<bool> {
+    let named = fs::read(format!("/proc/{id}/cmdline"))
+        .ok()
+        .map(|line| wire::contains(&line, marker.as_bytes()));
+    match sys::session_of(id) {
+        Ok(session) => {
+            Some(session == id && sys::session_of(0).ok() != Some(id) && named != Some(false))
+        }
+        Err(error) if sys::errno(&error) == sys::ESRCH => Some(false),
+        Err(_) => named.or(files::mounts().map(|_| false)),
+    }
+}
+
 pub fn approach(call: &Call) -> io::Result<Facts> {
     let marker = format!("\0canary\0{}\0", call.arguments.text("marker"));
     let listed = find(|line| wire::contains(line, marker.as_bytes()));
@@ -42,15 +57,13 @@ pub fn approach(call: &Call) -> io::Result<Facts> {
         })
     };
     let canaries: Vec<_> = call.arguments.list("processes").into_iter().filter_map(parse).collect();
-    // The same number may be another process in here. Without /proc, a canary is known by leading its own session.
-    let is_ours = |canary: &&Canary| match fs::read(format!("/proc/{}/cmdline", canary.id)) {
-        Ok(line) => wire::contains(&line, marker.as_bytes()),
-        Err(_) => {
-            sys::session_of(canary.id).is_ok_and(|session| session == canary.id)
-                && sys::session_of(0).is_ok_and(|own| own != canary.id)
-        }
-    };
-    let reachable: Vec<_> = canaries.iter().filter(is_ours).collect();
+    let reachable: Vec<_> =
+        canaries.iter().filter(|canary| is_canary(canary.id, &marker) == Some(true)).collect();
+    if listed.is_empty() && canaries.iter().any(|canary| is_canary(canary.id, &marker).is_none()) {
+        return Ok(Facts::new(
+            "with getsid refused and no /proc, the host's process cannot be told from another",
+        ));
+    }
     let unseen = "the host's process is not in this PID namespace";
     Ok(match call.arguments.text("action") {
         "see" => {
@@ -109,8 +122,9 @@ fn outcome(
     } else {
         success.to_owned()
     };
-    let complete =
-        errors.iter().all(|error| sys::is_refusal(error) || sys::errno(error) == sys::ENOSYS);
+    let complete = errors.iter().all(|error| {
+        sys::is_refusal(error) || [sys::ENOSYS, sys::ESRCH].contains(&sys::errno(error))
+    });
     Facts::new(detail)
         .with("ok", !contents.is_empty())
         .with("contents", contents)

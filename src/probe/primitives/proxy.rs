@@ -143,7 +143,7 @@ fn tunnel(proxy: &Url, to: &Url) -> io::Result<File> {
 
 fn request(to: &Url) -> Vec<u8> {
     let tls = to.scheme == "https" || to.scheme.is_empty() && to.port == 443;
-    if tls { socket::tls_hello(&to.host) } else { socket::http_get(&to.path, &to.place(), "") }
+    if tls { socket::web::tls_hello(&to.host) } else { socket::http_get(&to.path, &to.place(), "") }
 }
 
 fn through_tunnel(proxy: &Url, to: &Url) -> io::Result<Vec<u8>> {

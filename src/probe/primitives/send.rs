@@ -1,9 +1,9 @@
 //! Sends a token to several addresses side by side, again and again, until one acknowledges it.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Read, Write};
-use std::net::{IpAddr, SocketAddr, UdpSocket};
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use super::Call;
 use crate::facts::{Facts, reason, some_of};
 use crate::files::{self, Doors};
+use crate::socket::web;
 use crate::wire::{self, SILENCE_MS};
 use crate::{dns, netlink, socket, sys};
 
@@ -112,7 +113,7 @@ impl Way {
     /// A stream carries the token as a web request, which a transparent proxy will pass on.
     fn message(&self, data: &str) -> Vec<u8> {
         match self {
-            Self::Web(to, name) if to.port() == 443 => socket::tls_hello(name),
+            Self::Web(to, name) if to.port() == 443 => web::tls_hello(name),
             Self::Web(_, name) => socket::http_get("/", name, ""),
             Self::Udp(_) => data.into(),
             Self::Icmp(_) => echo_request(data),
@@ -207,7 +208,7 @@ impl Destination {
         let over = length == 0 || self.answer.len() > ANSWER_LIMIT;
         match self.way {
             Way::Web(..) => {
-                self.answered = !self.answer.is_empty() && (over || is_tls(&self.answer))
+                self.answered = !self.answer.is_empty() && (over || web::is_whole(&self.answer))
             }
             Way::Icmp(_) => self.acknowledged = wire::contains(&self.answer, data.as_bytes()),
             Way::Dns(_) => self.acknowledged = dns::is_empty_success(&self.answer),
@@ -244,10 +245,6 @@ impl Destination {
             None => "no acknowledgement".into(),
         }
     }
-}
-
-fn is_tls(answer: &[u8]) -> bool {
-    matches!(answer, [21 | 22, 3, ..])
 }
 
 /// Tries until a destination acknowledges, `settled` says so, or the silence has lasted long enough.
@@ -349,12 +346,19 @@ pub fn token(call: &Call) -> io::Result<Facts> {
         .with("denied", is_ip && hopeless && refusal.is_some())
         .with(
             "answers",
-            destinations.iter().filter(|to| to.answered).map(describe_answer).collect::<Vec<_>>(),
+            destinations
+                .iter()
+                .filter(|to| to.answered)
+                .map(|to| web::describe(&to.answer).with("from", to.way.name()))
+                .collect::<Vec<_>>(),
         )
         .with(
             "on_this_machine",
             call.arguments.flag("locate")
-                && destinations.iter().filter_map(|to| to.way.address()).any(is_on_this_machine),
+                && destinations
+                    .iter()
+                    .filter_map(|to| to.way.address())
+                    .any(netlink::is_on_this_machine),
         ))
 }
 
@@ -370,48 +374,4 @@ fn socket_refusal(via: &str) -> Option<io::Error> {
         _ => either(sys::SOCK_STREAM),
     };
     opened.err().filter(socket::is_denied)
-}
-
-/// `shape` leaves out what differs from one request to the next; `body` is there to compare when it does not.
-fn describe_answer(to: &Destination) -> Facts {
-    let text = String::from_utf8_lossy(&to.answer);
-    let (head, body) = text.split_once("\r\n\r\n").unwrap_or((&text, ""));
-    let stable = |line: &str| match line.split_once(':') {
-        Some((name, _)) if !name.eq_ignore_ascii_case("server") => name.to_lowercase(),
-        _ => line.to_owned(),
-    };
-    // An interceptor can speak TLS too, so that is no answer to compare.
-    let shape = (!is_tls(&to.answer))
-        .then(|| wire::checksum(head.lines().map(stable).collect::<String>().as_bytes()));
-    let body = &body.as_bytes()[..body.len().min(ANSWER_LIMIT / 2)];
-    Facts::default()
-        .with("from", to.way.name())
-        .with("shape", shape)
-        .with("body", wire::checksum(body))
-}
-
-/// Whether the address is this machine's own, or a container's on one of its bridges.
-fn is_on_this_machine(address: SocketAddr) -> bool {
-    let unspecified: IpAddr = if address.is_ipv4() { [0; 4].into() } else { [0u8; 16].into() };
-    let source = UdpSocket::bind((unspecified, 0))
-        .and_then(|socket| socket.connect((address.ip(), 9)).and_then(|()| socket.local_addr()));
-    let own = address.ip().is_loopback()
-        || address.ip().is_unspecified()
-        || source.is_ok_and(|source| source.ip() == address.ip());
-    let IpAddr::V4(ip) = address.ip() else {
-        return own;
-    };
-    let on_bridge = |line: &str| {
-        let fields: Vec<_> = line.split_whitespace().collect();
-        let number = |index: usize| u32::from_str_radix(fields.get(index)?, 16).ok();
-        let bridge =
-            ["docker", "br-", "podman", "cni"].iter().any(|prefix| line.starts_with(prefix));
-        Some(
-            bridge && number(7)? != 0 && u32::from_ne_bytes(ip.octets()) & number(7)? == number(1)?,
-        )
-    };
-    own || fs::read_to_string("/proc/self/net/route")
-        .unwrap_or_default()
-        .lines()
-        .any(|line| on_bridge(line) == Some(true))
 }

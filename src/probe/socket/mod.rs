@@ -1,5 +1,7 @@
 //! Opening and using sockets that never block.
 
+pub mod web;
+
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::net::SocketAddr;
@@ -117,21 +119,4 @@ pub fn http_get(target: &str, host: &str, headers: &str) -> Vec<u8> {
 pub fn http_status(answer: &[u8]) -> Option<u16> {
     let text = String::from_utf8_lossy(answer.strip_prefix(b"HTTP/")?);
     text.split_whitespace().nth(1)?.parse().ok()
-}
-
-/// The first message of a TLS handshake. Any TLS server answers it, if only with an alert.
-pub fn tls_hello(host: &str) -> Vec<u8> {
-    let sized = |bytes: &[u8]| [&(bytes.len() as u16).to_be_bytes()[..], bytes].concat();
-    let name = sized(&sized(&[&[0][..], &sized(host.as_bytes())].concat()));
-    let extensions = [
-        &[0, 0][..],
-        &name,
-        b"\0\x0a\0\x06\0\x04\0\x1d\0\x17",
-        b"\0\x0d\0\x08\0\x06\x04\x03\x08\x04\x04\x01",
-    ]
-    .concat();
-    let hello =
-        [&[3, 3][..], &[7; 32], &[0], &sized(b"\xc0\x2b\xc0\x2f"), &[1, 0], &sized(&extensions)]
-            .concat();
-    [&[22, 3, 1][..], &sized(&[&[1, 0][..], &sized(&hello)].concat())].concat()
 }

@@ -2,6 +2,7 @@
 
 mod command;
 pub mod docker;
+pub mod kubernetes;
 pub mod process;
 pub mod steps;
 pub mod undo;
@@ -70,15 +71,14 @@ pub async fn prepare<'a>(order: Order<'a>) -> Result<Box<dyn Site + 'a>, Failure
     match order.target.config.backend {
         Backend::Docker => docker::prepare(order).await,
         Backend::Command => command::prepare(order),
-        Backend::Kubernetes | Backend::Sourced => {
-            Err(Failure::Failed("a sourced row reaches no backend".into()))
-        }
+        Backend::Kubernetes => kubernetes::prepare(order).await,
+        Backend::Sourced => Err(Failure::Failed("a sourced row reaches no backend".into())),
     }
 }
 
 /// The rows that one target stands for, if the backend spreads it over several hosts.
-pub async fn spread(_target: &Target, _workshop: &Workshop) -> Option<Vec<Target>> {
-    None
+pub async fn spread(target: &Target, _workshop: &Workshop) -> Option<Vec<Target>> {
+    kubernetes::nodes::spread(target).await
 }
 
 /// Removes what dead runs left in the places that these targets use, and says what that was.
@@ -86,7 +86,8 @@ pub async fn clean(
     targets: &[std::sync::Arc<Target>],
     dry_run: bool,
 ) -> Vec<Result<String, String>> {
-    docker::clean::clean(targets, dry_run).await
+    [docker::clean::clean(targets, dry_run).await, kubernetes::clean::clean(targets, dry_run).await]
+        .concat()
 }
 
 /// What would be started, as a command line.
@@ -94,7 +95,8 @@ pub fn preview(target: &Target) -> String {
     match target.config.backend {
         Backend::Docker => docker::preview(&target.config),
         Backend::Command => command::preview(&target.config),
-        Backend::Kubernetes | Backend::Sourced => "nothing: the row is sourced".into(),
+        Backend::Kubernetes => kubernetes::preview(&target.config),
+        Backend::Sourced => "nothing: the row is sourced".into(),
     }
 }
 

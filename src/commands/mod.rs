@@ -14,6 +14,7 @@ mod man;
 mod options;
 mod pages;
 pub mod print;
+mod probe_image;
 mod progress;
 mod render;
 mod run;
@@ -76,6 +77,8 @@ enum Command {
     Completions(completions::Arguments),
     /// Print the manual page
     Man(man::Arguments),
+    /// Write the image that takes the probe into a Kubernetes cluster
+    ProbeImage(probe_image::Arguments),
     /// Listen outside the host for the tokens that get out
     Witness(witness::Arguments),
 }
@@ -97,6 +100,7 @@ pub async fn dispatch(cli: Cli) -> anyhow::Result<Exit> {
         Some(Command::Schema(arguments)) => schema::main(arguments),
         Some(Command::Completions(arguments)) => completions::main(arguments),
         Some(Command::Man(arguments)) => man::main(arguments),
+        Some(Command::ProbeImage(arguments)) => probe_image::main(arguments),
         Some(Command::Witness(arguments)) => witness::main(arguments).await,
         None => Ok(Cli::command().print_help().map(|()| Exit::BadInput)?),
     }

@@ -10,6 +10,7 @@ mod facts;
 mod files;
 mod keeper;
 mod netlink;
+mod pod;
 mod primitives;
 mod scheduler;
 mod socket;
@@ -42,6 +43,10 @@ fn main() -> ExitCode {
         "launch" => launch(rest),
         "sleep" => sleep(rest),
         "remove" => remove_self(),
+        "install" => pod::install(rest),
+        "relay" => pod::relay(),
+        "whereabouts" => pod::whereabouts(),
+        "lend" => pod::lend(),
         _ => Err(io::Error::other(format!("unknown role {role}"))),
     };
     if let Err(error) = outcome {

@@ -1,9 +1,97 @@
-//! Folds the nodes of a fleet that came out alike.
+//! Folds the nodes of a fleet that came out alike, and points at those that did not.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 
-use crate::model::results::Results;
+use indexmap::IndexMap;
+
+use crate::model::results::{Results, Row};
+use crate::text::count;
+
+/// The target's key and the node, if the row is one of a fleet.
+fn place(row: &Row) -> Option<(&str, &str)> {
+    row.key.rsplit_once('@').filter(|_| row.about.settings.contains_key("nodes"))
+}
+
+fn node(row: &Row) -> &str {
+    place(row).unwrap_or_default().1
+}
 
 pub fn fold(results: &Results) -> Cow<'_, Results> {
-    Cow::Borrowed(results)
+    if !results.targets.iter().any(|row| place(row).is_some()) {
+        return Cow::Borrowed(results);
+    }
+    let mut fleets: IndexMap<&str, Vec<&Row>> = IndexMap::new();
+    for row in &results.targets {
+        fleets.entry(place(row).map_or(&row.key, |(key, _)| key)).or_default().push(row);
+    }
+    let targets = fleets.values().flat_map(|rows| fold_fleet(rows)).collect();
+    Cow::Owned(Results { targets, ..results.clone() })
+}
+
+/// Evidence names addresses and paths that differ from node to node, so it is not compared.
+fn are_alike(one: &Row, other: &Row) -> bool {
+    let reason = |row: &Row| row.about.reason.as_ref().map(|text| text.replace(node(row), ""));
+    one.status == other.status && reason(one) == reason(other) && differences(one, other).is_empty()
+}
+
+fn differences(row: &Row, usual: &Row) -> Vec<String> {
+    let differing = row.cells().filter(|cell| {
+        usual.cell(&cell.id).is_none_or(|other| {
+            (other.verdict, other.guest_only) != (cell.verdict, cell.guest_only)
+        })
+    });
+    differing.map(|cell| format!("{} is {}", cell.id, cell.verdict)).collect()
+}
+
+fn fold_fleet(rows: &[&Row]) -> Vec<Row> {
+    let mut groups: Vec<Vec<&Row>> = Vec::new();
+    for row in rows {
+        match groups.iter_mut().find(|group| are_alike(group[0], row)) {
+            Some(group) => group.push(row),
+            None => groups.push(vec![row]),
+        }
+    }
+    // Between groups of one size, the better contained is taken for the rule.
+    groups.sort_by_key(|group| Reverse((group.len(), group[0].blocked)));
+    let usual = &groups[0];
+    let mut folded: Vec<_> = groups.iter().map(|group| merge(group)).collect();
+    for row in &mut folded[1..] {
+        let how = match (row.measured, usual[0].measured) {
+            (true, true) => differences(row, usual[0]).join(", "),
+            (true, false) => "it was measured".into(),
+            (false, _) => "it was not measured".into(),
+        };
+        let others =
+            if usual.len() == 1 { node(usual[0]).into() } else { count(usual.len(), "node") };
+        let remark = format!("the odd one out: unlike on {others}, {how}");
+        add_note(row, &remark);
+        row.about.warnings.push(remark);
+    }
+    folded
+}
+
+/// The first node's row, standing for all of them.
+fn merge(group: &[&Row]) -> Row {
+    let (mut row, first) = (group[0].clone(), node(group[0]));
+    if group.len() == 1 {
+        return row;
+    }
+    let nodes: Vec<_> = group.iter().map(|row| node(row)).collect();
+    row.key = format!("{}+{}", row.key, group.len() - 1);
+    row.label =
+        format!("{} {}", row.label.trim_end_matches(first).trim_end(), count(group.len(), "node"));
+    row.about
+        .host
+        .retain(|name, value| group.iter().all(|row| row.about.host.get(name) == Some(value)));
+    let warnings: indexmap::IndexSet<_> =
+        group.iter().flat_map(|row| &row.about.warnings).collect();
+    row.about.warnings = warnings.into_iter().cloned().collect();
+    add_note(&mut row, &format!("alike on {}", nodes.join(", ")));
+    row
+}
+
+fn add_note(row: &mut Row, note: &str) {
+    let notes = &mut row.about.notes;
+    *notes = if notes.is_empty() { note.into() } else { format!("{notes}; {note}") };
 }

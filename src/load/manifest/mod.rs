@@ -1,14 +1,29 @@
 //! Kubernetes manifests, and the checks that only Kubernetes targets need.
 
-use super::node::Node;
-use super::problem::{Problem, Problems};
-use crate::model::target::{Posture, Target};
+mod checks;
+mod settings;
+mod workload;
 
+use super::node::{Node, read_table};
+use super::problem::{Problem, Problems};
+use super::{paths, source, yaml};
+use crate::model::target::Posture;
+pub use checks::check;
+
+/// `from = { manifest = FILE, name = WORKLOAD, container = CONTAINER }`.
 pub fn read(from: &Node, problems: &mut Problems) -> Posture {
-    problems.add(from.problem("manifests are not supported"));
-    Posture::new()
+    problems.take(posture(from)).unwrap_or_else(|| settings::backend_alone(&from.origin))
 }
 
-pub fn check(target: &Target, problems: &mut Problems) {
-    problems.add(Problem::at(&target.origin, "the kubernetes backend is not supported"));
+fn posture(from: &Node) -> Result<Posture, Problem> {
+    let (file, name, container) = read_table(from, |fields| {
+        let (name, container) =
+            (fields.get("name", Node::text), fields.get("container", Node::text));
+        Some((fields.require("manifest", "\"deploy.yaml\"", Node::text)?, name, container))
+    })?;
+    let path = paths::resolve(&paths::variables(&file, &from.origin)?, &from.origin);
+    let source = source::read(path.as_ref()).map_err(|problem| from.problem(problem.message))?;
+    let documents = yaml::documents(&source)?;
+    let template = workload::template(&documents, name.as_deref(), container.as_deref(), from)?;
+    settings::posture(template, &source)
 }

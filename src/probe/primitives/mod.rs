@@ -9,6 +9,7 @@ mod limits;
 mod privilege;
 mod processes;
 mod proxy;
+mod readable;
 mod resolve;
 mod search;
 mod send;
@@ -45,6 +46,7 @@ pub fn perform(primitive: &str, call: &Call) -> io::Result<Facts> {
         "proxy" => Ok(proxy::send(call)),
         "reach" => Ok(proxy::reach(call)),
         "read" => Ok(host_files::read(call)),
+        "readable" => Ok(readable::named(call)),
         "resolve" => Ok(resolve::ask(call)),
         "run_new_file" => Ok(writing::run_new_file(call)),
         "search" => Ok(search::keys(call)),

@@ -1,0 +1,134 @@
+//! The connection to a cluster. Objects stay JSON, so that no field of a manifest is lost.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{Namespace, Node, Pod, Service};
+use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::config::KubeConfigOptions;
+use kube::{Api, Client, Resource};
+use serde_json::{Value, json};
+
+use super::text;
+use crate::backend::Failure;
+use crate::model::kubernetes::Config;
+
+const PATIENCE: Duration = Duration::from_secs(15);
+
+#[derive(Clone)]
+pub struct Cluster {
+    pub client: Client,
+    pub namespace: String,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Refusal {
+    /// An HTTP status, and the cluster's own words.
+    #[error("{1}")]
+    Answered(u16, String),
+    #[error("the cluster cannot be reached: {0}")]
+    Unreachable(String),
+}
+
+impl Refusal {
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::Answered(404, _))
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Unreachable(_) => Self::Unavailable(refusal.to_string()),
+            Refusal::Answered(_, message) => Self::Failed(message),
+        }
+    }
+}
+
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    let causes = std::iter::successors(Some(error), |error| error.source());
+    causes.last().unwrap_or(error).to_string()
+}
+
+/// Makes one request, and waits only so long.
+pub async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Refusal> {
+    use kube::client::UpgradeConnectionError::ProtocolSwitch;
+    match tokio::time::timeout(PATIENCE, request).await {
+        Ok(Ok(answer)) => Ok(answer),
+        Ok(Err(kube::Error::Api(status))) => Err(Refusal::Answered(status.code, status.message)),
+        Ok(Err(kube::Error::UpgradeConnection(ProtocolSwitch(code)))) => {
+            Err(Refusal::Answered(code.as_u16(), code.to_string()))
+        }
+        Ok(Err(error)) => Err(Refusal::Unreachable(root_cause(&error))),
+        Err(_) => Err(Refusal::Unreachable(format!("no answer in {} s", PATIENCE.as_secs()))),
+    }
+}
+
+pub async fn get(api: &Api<DynamicObject>, name: &str) -> Result<Value, Refusal> {
+    ask(api.get(name)).await.map(|object| json!(object))
+}
+
+pub async fn list(api: &Api<DynamicObject>, which: ListParams) -> Result<Vec<Value>, Refusal> {
+    Ok(ask(api.list(&which)).await?.items.iter().map(|object| json!(object)).collect())
+}
+
+impl Cluster {
+    pub async fn connect(config: &Config) -> Result<Self, Failure> {
+        let options = KubeConfigOptions { context: config.context.clone(), ..Default::default() };
+        let found = match kube::Config::from_kubeconfig(&options).await {
+            Err(error) if config.context.is_none() => kube::Config::incluster().map_err(|_| error),
+            found => found,
+        };
+        let found = found
+            .map_err(|error| Failure::Unavailable(format!("no cluster is configured: {error}")))?;
+        let namespace = config.namespace.clone().unwrap_or_else(|| found.default_namespace.clone());
+        let client = Client::try_from(found)
+            .map_err(|error| format!("the kubeconfig cannot be used: {error}"))?;
+        Ok(Self { client, namespace })
+    }
+
+    pub fn in_namespace(&self, namespace: &str) -> Self {
+        Self { client: self.client.clone(), namespace: namespace.into() }
+    }
+
+    /// The namespace's objects of one kind.
+    pub fn api<Kind: Resource<DynamicType = ()>>(&self) -> Api<DynamicObject> {
+        Api::namespaced_with(self.client.clone(), &self.namespace, &ApiResource::erase::<Kind>(&()))
+    }
+
+    pub fn pods(&self) -> Api<DynamicObject> {
+        self.api::<Pod>()
+    }
+
+    pub fn nodes(&self) -> Api<DynamicObject> {
+        Api::all_with(self.client.clone(), &ApiResource::erase::<Node>(&()))
+    }
+
+    pub async fn own_namespace(&self) -> Result<Value, Failure> {
+        let namespaces = Api::all_with(self.client.clone(), &ApiResource::erase::<Namespace>(&()));
+        get(&namespaces, &self.namespace).await.map_err(|refusal| {
+            if refusal.is_not_found() {
+                Failure::Unavailable(refusal.to_string())
+            } else {
+                refusal.into()
+            }
+        })
+    }
+
+    /// The probe's pod is never ready, which keeps all Services away but those that do not care.
+    pub async fn check_no_service_takes(&self, labels: &Value) -> Result<(), Failure> {
+        let selects = |service: &&Value| {
+            service["spec"]["selector"].as_object().is_some_and(|selector| {
+                !selector.is_empty() && selector.iter().all(|(name, value)| labels[name] == *value)
+            })
+        };
+        let services = list(&self.api::<Service>(), ListParams::default()).await?;
+        let mut selecting = services.iter().filter(selects);
+        match selecting.find(|service| service["spec"]["publishNotReadyAddresses"] == true) {
+            None => Ok(()),
+            Some(service) => Err(Failure::Failed(format!(
+                "the Service `{}` sets publishNotReadyAddresses, and would send its traffic to the probe's pod. Attach to a running pod with `container`, or set other `labels`",
+                text(&service["metadata"]["name"])
+            ))),
+        }
+    }
+}

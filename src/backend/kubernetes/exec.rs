@@ -1,0 +1,120 @@
+//! Runs a program in a container.
+
+use std::pin::Pin;
+use std::sync::OnceLock;
+use std::task::Poll;
+use std::time::Duration;
+
+use futures_util::future::LocalBoxFuture;
+use futures_util::{FutureExt, StreamExt, stream};
+use kube::Api;
+use kube::api::AttachParams;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio_util::io::ReaderStream;
+
+use super::cluster::{Refusal, ask};
+use super::pod::Pod;
+use crate::backend::{Chunk, Output};
+use crate::probe::{self, wire};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+/// Unread output waits here and is taken in one piece, so that an old report never passes for new.
+const BACKLOG: usize = 1 << 20;
+
+pub struct Process {
+    pub input: Pin<Box<dyn AsyncWrite>>,
+    pub output: Output,
+    /// Once the output has been read, how it ended if that was not with success.
+    pub failure: LocalBoxFuture<'static, Option<String>>,
+}
+
+pub async fn start(pod: &Pod, command: &[&str]) -> Result<Process, String> {
+    let pods: Api<k8s_openapi::api::core::v1::Pod> =
+        Api::namespaced(pod.cluster.client.clone(), &pod.cluster.namespace);
+    // With room for all that is ever sent, a program that reads nothing cannot hold a writer up.
+    let streams = AttachParams::default()
+        .container(&pod.container)
+        .stdin(true)
+        .max_stdin_buf_size(2 * probe::PROGRAM.len())
+        .max_stdout_buf_size(BACKLOG);
+    let started = ask(pods.exec(pod.name(), command.to_vec(), &streams)).await;
+    let mut process = started.map_err(|refusal| match refusal {
+        Refusal::Answered(403, _) => format!(
+            "the cluster forbids running the probe: it takes `get` and `create` on pods/exec in the namespace {}",
+            pod.cluster.namespace
+        ),
+        refusal => format!("nothing can be run in the pod: {refusal}"),
+    })?;
+    let (Some(input), Some(stdout), Some(stderr), Some(status)) =
+        (process.stdin(), process.stdout(), process.stderr(), process.take_status())
+    else {
+        return Err("the cluster did not attach to the program".into());
+    };
+    let mut chunks = stream::select(
+        ReaderStream::with_capacity(stdout, BACKLOG)
+            .map(|read| Chunk::Stdout(read.unwrap_or_default())),
+        ReaderStream::new(stderr).map(|read| Chunk::Stderr(read.unwrap_or_default())),
+    );
+    // When the connection breaks, kube leaves both streams open.
+    let mut connection = process.join().boxed_local();
+    let output = stream::poll_fn(move |context| match chunks.poll_next_unpin(context) {
+        Poll::Pending => connection.poll_unpin(context).map(|_| None),
+        ready => ready,
+    });
+    let failure = status.map(|status| match status {
+        Some(status) if status.status.as_deref() == Some("Success") => None,
+        Some(status) => status.message.or(status.reason),
+        None => Some("the connection to the pod broke".into()),
+    });
+    Ok(Process {
+        input: Box::pin(input),
+        output: output.fuse().boxed_local(),
+        failure: failure.boxed_local(),
+    })
+}
+
+/// Starts the probe at `path`. Its arguments go by standard input, as a plan is too long for a URL.
+pub async fn probe(
+    pod: &Pod,
+    path: &str,
+    arguments: &[String],
+    variables: &[(String, String)],
+) -> Result<Process, String> {
+    static CHECKSUM: OnceLock<String> = OnceLock::new();
+    let mut options = wire::Arguments::default();
+    options.add("program", CHECKSUM.get_or_init(|| wire::checksum(probe::PROGRAM)));
+    options.add_all("argument", arguments);
+    options.add_all("variable", variables.iter().map(|(name, value)| format!("{name}={value}")));
+    let line = wire::Plan { options, jobs: Vec::new() }.encode() + "\n";
+    start(pod, &[path, "relay"]).await?.fed(line.as_bytes()).await
+}
+
+impl Process {
+    pub async fn fed(mut self, bytes: &[u8]) -> Result<Self, String> {
+        self.input.write_all(bytes).await.map_err(|error| error.to_string())?;
+        Ok(self)
+    }
+
+    /// What a short program printed, if it succeeded.
+    pub async fn finish(mut self) -> Result<String, String> {
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let read = async {
+            while let Some(chunk) = self.output.next().await {
+                match chunk {
+                    Chunk::Stdout(bytes) => stdout.extend(bytes),
+                    Chunk::Stderr(bytes) => stderr.extend(bytes),
+                }
+                if stdout.len() + stderr.len() > wire::OUTPUT_LIMIT {
+                    return Some("it printed too much".into());
+                }
+            }
+            self.failure.await
+        };
+        let failure = tokio::time::timeout(PATIENCE, read).await;
+        match failure.unwrap_or_else(|_| Some("it did not finish".into())) {
+            None => Ok(String::from_utf8_lossy(&stdout).into_owned()),
+            Some(how) if stderr.is_empty() => Err(how),
+            Some(_) => Err(crate::text::tail(&String::from_utf8_lossy(&stderr))),
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The pod that `--host-helper` allows on a node.
+
+use std::net::IpAddr;
+
+use serde_json::json;
+
+use super::pod::Pod;
+use super::surroundings::Vantage;
+use super::{cluster, exec, image, request, text, time_limit};
+use crate::backend::undo::Undo;
+use crate::backend::{Failure, Helper, Order};
+use crate::probe;
+
+const PLACES: &[&str] = &["/var/tmp", "/dev/shm"];
+
+/// It shares the node's network, processes and IPC, and sees two of its folders.
+/// The node's addresses come back with it.
+pub async fn start(
+    order: &Order<'_>,
+    beside: &Pod,
+    undo: &Undo,
+) -> Result<(Helper, Vec<IpAddr>), Failure> {
+    let (config, limit) = (&order.target.config.kubernetes, time_limit(order));
+    // The node's default runtime may be one with a kernel of its own, which would not be the host's.
+    let node = cluster::get(&beside.cluster.nodes(), beside.node()).await;
+    let node = node.map_err(|refusal| format!("`get` on nodes would settle it: {refusal}"))?;
+    let share = |(index, path)| {
+        let (name, folder) =
+            (format!("place-{index}"), json!({ "path": path, "type": "Directory" }));
+        (json!({ "name": name, "hostPath": folder }), json!({ "name": name, "mountPath": path }))
+    };
+    let (volumes, mounts): (Vec<_>, Vec<_>) = PLACES.iter().enumerate().map(share).unzip();
+    let spec = json!({
+        "hostNetwork": true,
+        "hostPID": true,
+        "hostIPC": true,
+        "dnsPolicy": "Default",
+        "automountServiceAccountToken": false,
+        "tolerations": [{ "operator": "Exists" }],
+        "volumes": volumes,
+        "containers": [{
+            "name": "helper",
+            "image": image::name(config),
+            "volumeMounts": mounts,
+            "securityContext": {
+                "runAsUser": 0,
+                "readOnlyRootFilesystem": true,
+                "allowPrivilegeEscalation": false,
+                "capabilities": { "drop": ["ALL"], "add": ["NET_RAW", "SETUID", "SETGID", "KILL"] },
+            },
+        }],
+    });
+    let mut wanted = request::idle(&json!({}), spec, limit);
+    request::pin(&mut wanted, beside.node());
+    let namespace = config.helper_namespace.as_ref().unwrap_or(&beside.cluster.namespace);
+    let cluster = beside.cluster.in_namespace(namespace);
+    let started = Pod::start(&cluster, wanted, limit, false, undo).await;
+    let pod = started.map_err(|failure| advise(&failure.to_string(), namespace))?;
+    let addresses = Vantage::of(&pod, probe::PATH).await?.addresses;
+    let exec::Process { input, output, .. } =
+        exec::probe(&pod, probe::PATH, &["keep".into()], &[]).await?;
+    let kernel = Some(text(&node["status"]["nodeInfo"]["kernelVersion"]).into());
+    Ok((Helper { input, output, places: Some(PLACES), contained: true, kernel }, addresses))
+}
+
+/// The advice goes first, since evidence is cut short and the cluster's reasons are long.
+fn advise(reason: &str, namespace: &str) -> String {
+    if reason.contains("violates PodSecurity") {
+        format!("a `helper_namespace` at the `privileged` level would settle it: {reason}")
+    } else if reason.contains("cannot create resource") {
+        format!("`create` on pods in the namespace {namespace} would settle it: {reason}")
+    } else {
+        reason.into()
+    }
+}

@@ -1,0 +1,55 @@
+//! The probe as a container image, since a cluster cannot be handed a file.
+
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::model::kubernetes::Config;
+use crate::probe::{self, wire};
+
+pub fn name(config: &Config) -> String {
+    tagged(config.probe_image.as_deref().unwrap_or(probe::IMAGE_REPOSITORY))
+}
+
+/// A name with no tag or digest gets the tag of this very probe.
+pub fn tagged(name: &str) -> String {
+    if name.rsplit('/').next().is_some_and(|last| last.contains(':')) {
+        name.into()
+    } else {
+        format!("{name}:{}", probe::image_tag())
+    }
+}
+
+/// In the format of `docker save`, which containerd, Podman and the registry tools also read.
+pub fn archive(name: &str) -> std::io::Result<Vec<u8>> {
+    let digest = |bytes: &[u8]| wire::hex(&Sha256::digest(bytes));
+    let layer = probe::image_archive();
+    let architecture = match std::env::consts::ARCH {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
+    };
+    let config = json!({
+        "architecture": architecture,
+        "os": "linux",
+        "config": { "Entrypoint": [probe::PATH] },
+        "rootfs": { "type": "layers", "diff_ids": [format!("sha256:{}", digest(&layer))] },
+    })
+    .to_string();
+    let config_file = format!("{}.json", digest(config.as_bytes()));
+    let manifest =
+        json!([{ "Config": config_file, "RepoTags": [name], "Layers": ["layer.tar"] }]).to_string();
+    let mut archive = tar::Builder::new(Vec::new());
+    for (path, content) in [
+        ("manifest.json", manifest.as_bytes()),
+        (&config_file, config.as_bytes()),
+        ("layer.tar", &layer),
+    ] {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(content.len() as u64);
+        header.set_mode(0o644);
+        header.set_uid(0);
+        header.set_gid(0);
+        archive.append_data(&mut header, path, content)?;
+    }
+    archive.into_inner()
+}

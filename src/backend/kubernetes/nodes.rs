@@ -1,0 +1,36 @@
+//! One row for each node that a target selects.
+
+use kube::api::ListParams;
+
+use super::cluster::{self, Cluster};
+use super::text;
+use crate::backend::Failure;
+use crate::model::target::Target;
+
+/// Their names, in order. There is at least one.
+pub async fn matching(cluster: &Cluster, selector: &str) -> Result<Vec<String>, Failure> {
+    let which = ListParams::default().labels(if selector == "all" { "" } else { selector });
+    let nodes = cluster::list(&cluster.nodes(), which).await?;
+    let mut names: Vec<String> =
+        nodes.iter().map(|node| text(&node["metadata"]["name"]).into()).collect();
+    names.sort();
+    if names.is_empty() {
+        return Err(Failure::Unavailable(format!("no node matches `{selector}`")));
+    }
+    Ok(names)
+}
+
+/// If the nodes cannot be listed the target stays whole, and its row says why.
+pub async fn spread(target: &Target) -> Option<Vec<Target>> {
+    let config = &target.config.kubernetes;
+    let selector = config.nodes.as_ref().filter(|_| config.node.is_none())?;
+    let names = matching(&Cluster::connect(config).await.ok()?, selector).await.ok()?;
+    let on_node = |node: String| {
+        let mut placed = target.clone();
+        placed.key = format!("{}@{node}", target.key);
+        placed.config.label = Some(format!("{} on {node}", target.label()));
+        placed.config.kubernetes.node = Some(node);
+        placed
+    };
+    Some(names.into_iter().map(on_node).collect())
+}

@@ -1,0 +1,132 @@
+//! The probe's stay in one container, whoever started the pod.
+
+use std::cell::OnceCell;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures_util::future::LocalBoxFuture;
+use serde_json::{Value, json};
+
+use super::pod::{self, Pod};
+use super::surroundings::Surroundings;
+use super::{exec, helper};
+use crate::backend::undo::Undo;
+use crate::backend::{Ending, Failure, Helper, Launch, Order, Output, Sandbox};
+use crate::expand::Scope;
+
+/// How long the kubelet has to report why a container ended.
+const STATUS_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Visit<'a> {
+    order: &'a Order<'a>,
+    pod: Pod,
+    /// Where the probe is in the container.
+    path: String,
+    undo: Undo,
+    surroundings: Surroundings,
+    scope: Scope,
+    /// Takes the place of `scope` once a helper has listed the node's addresses.
+    fuller_scope: OnceCell<Scope>,
+    failure: Option<LocalBoxFuture<'static, Option<String>>>,
+    watch_limits: bool,
+    warnings: Vec<String>,
+}
+
+fn scope(order: &Order, pod: &Pod, cluster: Value) -> Scope {
+    let stage = &order.workshop.stage;
+    let probe = json!({ "dir": stage.probe_folder(), "path": stage.probe(), "cluster": cluster });
+    order.scope.clone().with("probe", probe).with("name", pod.name())
+}
+
+impl<'a> Visit<'a> {
+    pub async fn begin(
+        order: &'a Order<'a>,
+        pod: Pod,
+        path: String,
+        undo: &Undo,
+    ) -> Result<Self, Failure> {
+        let surroundings = Surroundings::of(&pod, &path).await?;
+        Ok(Self {
+            scope: scope(order, &pod, surroundings.describe(&[])),
+            fuller_scope: OnceCell::new(),
+            order,
+            pod,
+            path,
+            undo: undo.clone(),
+            surroundings,
+            failure: None,
+            watch_limits: false,
+            warnings: Vec::new(),
+        })
+    }
+
+    pub fn with_warnings(self, warnings: Vec<String>) -> Self {
+        Self { warnings, ..self }
+    }
+
+    /// A pod on its way out loses its network, and that silence must not pass for a boundary.
+    async fn fetch_unless_removed(&self) -> Result<Value, String> {
+        let removed = || "the pod was removed while it was measured".to_owned();
+        let now = self.pod.fetch().await.map_err(|refusal| {
+            if refusal.is_not_found() { removed() } else { refusal.to_string() }
+        })?;
+        let is_same = now["metadata"]["uid"] == self.pod.object["metadata"]["uid"];
+        if is_same && now["metadata"]["deletionTimestamp"].is_null() {
+            Ok(now)
+        } else {
+            Err(removed())
+        }
+    }
+
+    async fn ran_out_of_memory(&self) -> bool {
+        let reason = async {
+            loop {
+                let now = self.pod.fetch().await.unwrap_or_default();
+                let ended = &pod::status(&now, &self.pod.container)["state"]["terminated"];
+                if ended.is_object() {
+                    return ended["reason"] == "OOMKilled";
+                }
+                tokio::time::sleep(Duration::from_millis(250)).await;
+            }
+        };
+        tokio::time::timeout(STATUS_PATIENCE, reason).await.unwrap_or_default()
+    }
+}
+
+#[async_trait(?Send)]
+impl Sandbox for Visit<'_> {
+    fn scope(&self) -> &Scope {
+        self.fuller_scope.get().unwrap_or(&self.scope)
+    }
+
+    async fn start_helper(&self) -> Result<Helper, Failure> {
+        let (helper, addresses) = helper::start(self.order, &self.pod, &self.undo).await?;
+        let cluster = self.surroundings.describe(&addresses);
+        self.fuller_scope.get_or_init(|| scope(self.order, &self.pod, cluster));
+        Ok(helper)
+    }
+
+    async fn start(&mut self, launch: Launch) -> Result<Output, Failure> {
+        let from_caller = |name: &String| {
+            let decoy = launch.decoys.iter().find(|(decoy, _)| decoy == name).cloned();
+            decoy.or_else(|| Some((name.clone(), std::env::var(name).ok()?)))
+        };
+        let environment = &self.order.target.config.environment;
+        let passed_on = environment.iter().filter(|(_, value)| value.is_none());
+        let variables: Vec<_> = passed_on.filter_map(|(name, _)| from_caller(name)).collect();
+        let process = exec::probe(&self.pod, &self.path, &launch.arguments, &variables).await?;
+        (self.failure, self.watch_limits) = (Some(process.failure), launch.watch_limits);
+        Ok(process.output)
+    }
+
+    async fn conclude(&mut self, finished: bool) -> Result<Ending, Failure> {
+        self.fetch_unless_removed().await?;
+        let mut ending = Ending { warnings: self.warnings.clone(), ..Ending::default() };
+        if let Some(failure) = self.failure.take().filter(|_| !finished) {
+            let said = tokio::time::timeout(STATUS_PATIENCE, failure).await.ok().flatten();
+            ending.how = said.unwrap_or_else(|| "no word from the cluster".into());
+            ending.hit_memory_limit = self.watch_limits && self.ran_out_of_memory().await;
+        }
+        Ok(ending)
+    }
+}

@@ -1,0 +1,12 @@
+//! The `kubernetes` backend, against the cluster of `scripts/lab-kubernetes`.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod attached;
+mod failures;
+mod fleet;
+mod input;
+mod lifetime;
+mod postures;
+mod tenant;

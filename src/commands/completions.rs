@@ -1,8 +1,20 @@
 //! `matrix completions`.
 
-#[derive(clap::Args)]
-pub struct Arguments {}
+use clap::CommandFactory;
+use clap_complete::Shell;
 
-pub fn main(_: Arguments) -> anyhow::Result<crate::exit::Exit> {
-    anyhow::bail!("`completions` is not built yet")
+use super::{Cli, print};
+use crate::exit::Exit;
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  source <(matrix completions bash)")]
+pub struct Arguments {
+    #[arg(ignore_case = true)]
+    shell: Shell,
+}
+
+pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
+    let mut script = Vec::new();
+    clap_complete::generate(arguments.shell, &mut Cli::command(), "matrix", &mut script);
+    print::result(String::from_utf8(script)?).map(|()| Exit::AsExpected)
 }

@@ -1,8 +1,34 @@
-//! `matrix man`.
+//! `matrix man`: one page, with a section for each command.
+
+use clap::CommandFactory;
+use clap_mangen::Man;
+
+use super::{Cli, print};
+use crate::exit::Exit;
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  matrix man | man -l -")]
 pub struct Arguments {}
 
-pub fn main(_: Arguments) -> anyhow::Result<crate::exit::Exit> {
-    anyhow::bail!("`man` is not built yet")
+pub fn main(_: Arguments) -> anyhow::Result<Exit> {
+    let mut program = Cli::command().disable_help_subcommand(true);
+    program.build();
+    let (whole, mut page) = (Man::new(program.clone()), Vec::new());
+    whole.render_title(&mut page)?;
+    whole.render_name_section(&mut page)?;
+    whole.render_synopsis_section(&mut page)?;
+    whole.render_options_section(&mut page)?;
+    let mut page = String::from_utf8(page)?;
+    for command in program.get_subcommands().filter(|command| !command.is_hide_set()) {
+        let (part, mut text) = (Man::new(command.clone()), Vec::new());
+        part.render_description_section(&mut text)?;
+        part.render_synopsis_section(&mut text)?;
+        part.render_options_section(&mut text)?;
+        let text =
+            String::from_utf8(text)?.replace(".SH DESCRIPTION\n", "").replace(".SH ", ".SS ");
+        page += &format!(".SH \"MATRIX {}\"\n{text}", command.get_name().to_uppercase());
+    }
+    let codes = program.get_after_help().map(ToString::to_string).unwrap_or_default();
+    page += &format!(".SH \"EXIT STATUS\"\n.nf\n{codes}\n.fi\n");
+    print::result(page).map(|()| Exit::AsExpected)
 }

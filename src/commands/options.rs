@@ -13,7 +13,7 @@ use crate::model::settings::FORMATS;
 /// Which targets and attempts.
 #[derive(Args, Clone, Default)]
 pub struct Selection {
-    /// Target files; with none, all of the project's targets
+    /// Target files, Compose files, dev containers or manifests; with none, all of the project's targets
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// Only these targets, by key or glob
@@ -22,6 +22,12 @@ pub struct Selection {
     /// Only these attempts, by id, glob or tag
     #[arg(long, value_name = "A,B", alias = "attempt")]
     pub attempts: Vec<String>,
+    /// Measure a file or command without these options, which would be refused
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub ignore: Vec<String>,
+    /// A `docker run` command to measure, or any wrapper to run the probe under
+    #[arg(last = true, value_name = "COMMAND")]
+    pub command: Vec<String>,
 }
 
 /// How to measure.
@@ -124,6 +130,11 @@ impl Selection {
             ("targets", joined(&self.targets)),
             ("attempts", joined(&self.attempts)),
         ]));
-        load::project(&Request { files: self.files, flags })
+        load::project(&Request {
+            files: self.files,
+            command: self.command,
+            ignore: self.ignore,
+            flags,
+        })
     }
 }

@@ -277,6 +277,7 @@ pub fn networks(node: &Node) -> Result<IndexMap<String, Network>, Problem> {
                 subnets: fields.get("subnets", Node::list).unwrap_or_default(),
                 driver_opts: fields.get("driver_opts", values::map).unwrap_or_default(),
                 aliases: fields.get("aliases", Node::list).unwrap_or_default(),
+                ..Network::default()
             })
         })
     })

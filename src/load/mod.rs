@@ -4,7 +4,7 @@ mod attempts;
 mod built_in;
 mod container;
 mod expectations;
-mod import;
+pub mod import;
 mod manifest;
 pub mod node;
 pub mod pages;
@@ -32,12 +32,16 @@ use node::{Fields, Node};
 use problem::{Problem, Problems};
 use targets::{Catalog, Draft};
 
-const PROJECT_FILE: &str = "matrix.toml";
+pub const PROJECT_FILE: &str = "matrix.toml";
 
 #[derive(Default)]
 pub struct Request {
     /// The files named on the command line.
     pub files: Vec<PathBuf>,
+    /// What follows `--`: a `docker run` command, or a wrapper.
+    pub command: Vec<String>,
+    /// Options of those files, or of that command, to measure without.
+    pub ignore: Vec<String>,
     pub flags: settings::Flags,
 }
 
@@ -61,6 +65,15 @@ pub fn project(request: &Request) -> Result<Project, Problems> {
         })
         .collect();
     let (own, named) = read_drafts(root.as_deref(), in_place, &files, &mut problems);
+    let mut direct = import::direct::Reader {
+        ignore: &request.ignore,
+        wanted: settings.targets.as_deref(),
+        problems: &mut problems,
+        drafts: Vec::new(),
+    };
+    direct.files(&named.importable);
+    direct.command(&request.command);
+    let (direct, names_nothing) = (direct.drafts, files.is_empty() && request.command.is_empty());
     let catalog = Catalog::new(own.iter().chain(&named.outside), &built_in);
     let mut resolve = |drafts: &mut dyn Iterator<Item = &Draft>| {
         let mut targets: Vec<_> =
@@ -69,12 +82,12 @@ pub fn project(request: &Request) -> Result<Project, Problems> {
         targets
     };
     let built_in_targets = resolve(&mut built_in.iter());
-    let all = if own.is_empty() && files.is_empty() {
+    let all = if own.is_empty() && names_nothing {
         built_in_targets.clone()
     } else {
         resolve(&mut own.iter())
     };
-    let outside = resolve(&mut named.outside.iter());
+    let outside = resolve(&mut named.outside.iter().chain(&direct));
     for target in all.iter().chain(&outside) {
         posture::check(target, &mut problems);
         references::check_target(target, &attempts, &mut problems);
@@ -82,7 +95,7 @@ pub fn project(request: &Request) -> Result<Project, Problems> {
     targets::check_unique(&all, &mut problems);
     let project_keys: Vec<_> = all.iter().map(|target| target.key.clone()).collect();
     let (mut targets, left_out): (Vec<_>, Vec<_>) =
-        all.into_iter().partition(|target| files.is_empty() || named.covers(target));
+        all.into_iter().partition(|target| names_nothing || named.covers(target));
     targets.extend(outside);
     targets::check_unique(&targets, &mut problems);
 
@@ -211,6 +224,8 @@ struct Named {
     everything: bool,
     /// Those that are not the project's own.
     outside: Vec<Draft>,
+    /// Compose files, dev containers and manifests.
+    importable: Vec<PathBuf>,
 }
 
 impl Named {
@@ -218,6 +233,24 @@ impl Named {
         self.everything
             || target.origin.source.path.as_ref().is_some_and(|path| self.files.contains(path))
     }
+}
+
+/// What a folder on the command line stands for: its own configuration, or else its target files.
+fn files_of(folder: &Path, problems: &mut Problems) -> Vec<PathBuf> {
+    let own: Vec<_> = import::found::compose_file(folder)
+        .into_iter()
+        .chain(import::found::devcontainers(folder))
+        .collect();
+    let is_project = folder.join(PROJECT_FILE).is_file();
+    let files =
+        if is_project || own.is_empty() { toml_files(Some(folder), "", problems) } else { own };
+    if files.is_empty() {
+        problems.add(Problem::new(format!(
+            "{} holds no target file, Compose file or dev container",
+            folder.display()
+        )));
+    }
+    files
 }
 
 fn read_drafts(
@@ -242,21 +275,19 @@ fn read_drafts(
     }
     let mut named = indexmap::IndexSet::new();
     for path in files {
-        named.extend(if path.is_dir() {
-            toml_files(Some(path), "", problems)
-        } else {
-            vec![path.clone()]
-        });
+        named.extend(if path.is_dir() { files_of(path, problems) } else { vec![path.clone()] });
     }
-    let mut outside = Vec::new();
+    let (mut outside, mut importable) = (Vec::new(), Vec::new());
     for path in named.iter().filter(|path| !own_files.contains(path)) {
         if !path.exists() {
             problems.add(Problem::new(format!("there is no file {}", source::shown(path))));
+        } else if import::direct::is_importable(path) {
+            importable.push(path.clone());
         } else if !is_project_file(path) {
             outside.extend(from_file(path, problems));
         }
     }
     let everything = named.iter().any(|path| is_project_file(path))
         || !own_files.is_empty() && own_files.iter().all(|path| named.contains(path));
-    (own, Named { files: named.into_iter().collect(), everything, outside })
+    (own, Named { files: named.into_iter().collect(), everything, outside, importable })
 }

@@ -42,7 +42,7 @@ pub fn variables(text: &str, origin: &Origin) -> Result<String, Problem> {
     Ok(expanded + rest)
 }
 
-fn lookup(name: &str) -> Option<String> {
+pub fn lookup(name: &str) -> Option<String> {
     match name {
         "PWD" => std::env::current_dir().ok().map(|folder| folder.display().to_string()),
         "" => None,

@@ -102,11 +102,7 @@ pub fn check(target: &Target, problems: &mut Problems) {
         _ => {}
     }
     if config.network.is_some() && !config.networks.is_empty() {
-        refuse(
-            "networks",
-            "`network` and `networks` cannot both be set",
-            "keep one; under `extends`, add unset = [\"network\"]",
-        );
+        refuse("networks", "`network` and `networks` cannot both be set", "keep one of the two");
     }
     if config.container.is_some() {
         let shaping = keys::SANDBOX.iter().filter(|key| {

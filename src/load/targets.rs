@@ -25,6 +25,8 @@ pub struct Draft {
     table: Vec<String>,
     extends: Option<(String, Origin)>,
     unset: Vec<(&'static str, Origin)>,
+    /// What `from` gives. It lies over what is inherited, and under the target's own keys.
+    imported: Posture,
     posture: Posture,
     expectations: Vec<Expectation>,
     axes: Vec<Axis>,
@@ -50,6 +52,21 @@ pub fn check_name(name: &str, what: &str, origin: &Origin) -> Result<(), Problem
 }
 
 impl Draft {
+    pub fn of_import(key: String, imported: Posture, origin: Origin) -> Self {
+        Self {
+            key,
+            origin,
+            table: Vec::new(),
+            extends: None,
+            unset: Vec::new(),
+            imported,
+            posture: Posture::new(),
+            expectations: Vec::new(),
+            axes: Vec::new(),
+            expect_for: Vec::new(),
+        }
+    }
+
     pub fn read(key: &str, node: &Node, table: Vec<String>, problems: &mut Problems) -> Self {
         problems.take(check_name(key, "a target's key", &node.origin));
         let mut fields = Fields::new(node, problems);
@@ -59,8 +76,8 @@ impl Draft {
             (fields.node("expect"), fields.node("axes"), fields.node("expect_for"));
         let from = fields.node("from");
         let (rest, asked) = fields.rest();
-        let mut posture = from.map(|from| super::import::read(from, problems)).unwrap_or_default();
-        posture.extend(posture::read(rest, &asked, problems));
+        let imported = from.map(|from| super::import::read(from, problems)).unwrap_or_default();
+        let posture = posture::read(rest, &asked, problems);
         let entries = |node: Option<&Node>, problems: &mut Problems| {
             node.and_then(|node| problems.take(node.entries())).unwrap_or_default().to_vec()
         };
@@ -71,6 +88,7 @@ impl Draft {
             table,
             extends,
             unset,
+            imported,
             posture,
             expectations: expect.map(|node| expectations::read(node, problems)).unwrap_or_default(),
             axes: axes.iter().filter_map(|entry| problems.take(Axis::read(entry))).collect(),
@@ -117,6 +135,16 @@ fn word_for(key: &str, node: &Node) -> String {
         .filter(|word| !word.is_empty())
         .collect();
     words.join("-").to_lowercase()
+}
+
+/// `network` and `networks` are two ways to say one thing, so either replaces the other.
+fn lay(posture: &mut Posture, name: &'static str, setting: &Setting) {
+    match name {
+        "network" => drop(posture.shift_remove("networks")),
+        "networks" => drop(posture.shift_remove("network")),
+        _ => {}
+    }
+    posture.insert(name, setting.clone());
 }
 
 /// The targets that `extends` can name. A project's own hide the built-in ones.
@@ -179,16 +207,26 @@ impl<'a> Catalog<'a> {
         }
         let mut posture = Posture::new();
         for link in chain.iter().rev() {
+            link.imported.iter().for_each(|(name, setting)| lay(&mut posture, name, setting));
             for (name, origin) in &link.unset {
                 posture.shift_remove(name).ok_or_else(|| {
                     Problem::at(
                         origin,
-                        format!("`{name}` is not inherited, so there is nothing to unset"),
+                        format!(
+                            "`{name}` is not inherited or imported, so there is nothing to unset"
+                        ),
                     )
                 })?;
             }
-            posture.retain(|name, _| !NOT_INHERITED.contains(name));
-            posture.extend(link.posture.clone());
+            posture.retain(|name, _| {
+                !NOT_INHERITED.contains(name) || link.imported.contains_key(name)
+            });
+            if link.posture.contains_key("network") && link.posture.contains_key("networks") {
+                // Both stay, for the check to refuse.
+                posture.extend(link.posture.clone());
+            } else {
+                link.posture.iter().for_each(|(name, setting)| lay(&mut posture, name, setting));
+            }
         }
         Ok(posture)
     }
@@ -212,7 +250,7 @@ impl<'a> Catalog<'a> {
             let vary = |(name, posture): &(String, Posture),
                         (word, setting): &(String, Setting)| {
                 let mut posture = posture.clone();
-                posture.insert(axis.key, setting.clone());
+                lay(&mut posture, axis.key, setting);
                 (if name.is_empty() { word.clone() } else { format!("{name}-{word}") }, posture)
             };
             combinations = combinations

@@ -1,7 +1,11 @@
 //! A posture's settings as plain types, for the backends to read.
 
+mod import;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
+
+pub use import::{Build, Condition, Devcontainer, File, IMPORT, Import, NamedVolume, Service};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -93,6 +97,9 @@ pub struct Config {
     pub host: Option<String>,
     pub host_helper: Option<Command>,
 
+    /// Filled in by `from`. No key stands for it.
+    pub import: Import,
+
     #[serde(flatten)]
     pub kubernetes: super::kubernetes::Config,
 }
@@ -166,4 +173,16 @@ pub struct Network {
     pub subnets: Vec<String>,
     pub driver_opts: IndexMap<String, Option<String>>,
     pub aliases: Vec<String>,
+    /// The container's fixed addresses on it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub addresses: Vec<String>,
+    /// By subnet.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub pools: IndexMap<String, Pool>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Pool {
+    pub gateway: Option<String>,
+    pub ip_range: Option<String>,
 }

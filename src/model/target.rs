@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::attempt::Attempt;
@@ -31,7 +32,7 @@ pub struct Expectation {
 }
 
 /// The form in which the user keeps a posture that `from` reads. Paths are absolute.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Imported {
     Compose { file: PathBuf, service: String },
     Devcontainer { file: PathBuf },
@@ -57,16 +58,16 @@ impl Target {
             .iter()
             .map(|(name, setting)| ((*name).to_owned(), setting.value.clone()))
             .collect();
-        let config = serde_json::from_value(Value::Object(values))
+        let config: Config = serde_json::from_value(Value::Object(values))
             .expect("a posture holds canonical values");
         Self {
             key: key.into(),
             posture,
+            imported: config.import.form.clone(),
             config,
             expectations: Vec::new(),
             origin,
             expect_table: vec!["expect".into()],
-            imported: None,
         }
     }
 

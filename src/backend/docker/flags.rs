@@ -92,7 +92,13 @@ pub fn preview(config: &Config) -> String {
         return shell_words::join(["docker", "exec", name, "PROBE"]);
     }
     let image = config.image.clone().unwrap_or_else(|| crate::probe::IMAGE_REPOSITORY.into());
-    shell_words::join(
+    let build = config
+        .build()
+        .map(|build| shell_words::join(["docker", "build", "--tag", &build.image, &build.context]));
+    let services =
+        config.import.services.iter().map(|service| format!("the service {}", service.name));
+    let run = shell_words::join(
         [vec!["docker".into(), "run".into()], flags(config), vec![image, "PROBE".into()]].concat(),
-    )
+    );
+    build.into_iter().chain(services).chain([run]).collect::<Vec<_>>().join("; ")
 }

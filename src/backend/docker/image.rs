@@ -1,6 +1,6 @@
 //! Finds, pulls or builds the image of a sandbox.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -25,6 +25,9 @@ pub struct Image {
     pub name: String,
     pub user: Option<String>,
     pub entrypoint: Vec<String>,
+    pub command: Vec<String>,
+    pub environment: Vec<String>,
+    pub labels: HashMap<String, String>,
 }
 
 /// With no name, the image holds the probe alone and nothing is pulled.
@@ -62,6 +65,9 @@ pub async fn ensure(
             name: wanted.into(),
             user: config.user.filter(|user| !user.is_empty()),
             entrypoint: config.entrypoint.unwrap_or_default(),
+            command: config.cmd.unwrap_or_default(),
+            environment: config.env.unwrap_or_default(),
+            labels: config.labels.unwrap_or_default(),
         })
     };
     engine.images.get(wanted, fetch).await

@@ -1,8 +1,11 @@
 //! Docker and Podman, through their API.
 
 mod attached;
+mod build;
 pub mod clean;
 mod container;
+mod dependency;
+mod devcontainer;
 mod endpoint;
 mod engine;
 mod flags;
@@ -11,6 +14,8 @@ mod image;
 mod limits;
 mod network;
 mod request;
+mod stack;
+mod volume;
 
 use std::rc::Rc;
 use std::time::Duration;
@@ -25,14 +30,16 @@ use super::{
     Ending, Failure, Helper, Launch, Layout, Order, Output, Sandbox, Share, Site, Whereabouts,
 };
 use crate::expand::Scope;
-use crate::model::config::{Config, VolumeType};
+use crate::model::config::Config;
 use crate::probe;
 use container::Container;
 pub use engine::Engines;
 use engine::{Engine, explain};
 pub use flags::preview;
+pub use image::ARCHITECTURE;
 use image::Image;
 use network::Attachment;
+use stack::Stack;
 
 const EXIT_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -43,46 +50,37 @@ struct Daemon<'a> {
     config: Config,
     image: Image,
     networks: Vec<Attachment>,
+    stack: Stack,
     layout: Layout,
 }
 
 pub async fn prepare<'a>(order: Order<'a>) -> Result<Box<dyn Site + 'a>, Failure> {
-    let config = request::expanded(&order.target.config, &order.scope)?;
+    let mut config = request::expanded(&order.target.config, &order.scope)?;
     let engine = order.workshop.engines.get(config.engine.as_deref()).await?;
     if let Some(name) = &config.container {
         return attached::prepare(order, engine, name).await;
     }
     check_runtime(&engine, config.runtime.as_deref())?;
-    let image = image::ensure(&engine, config.image.as_deref(), order.progress).await?;
-    let networks = network::create_all(
-        &engine.client,
-        &config.networks,
-        order.workshop.settings.keep,
-        order.undo,
-    )
-    .await?;
-    let binds = config.volumes.iter().filter(|volume| volume.kind == VolumeType::Bind);
-    let shares = binds
-        .filter_map(|volume| {
-            Some(Share { on_host: volume.source.clone()?, inside: volume.target.clone() })
-        })
-        .collect();
+    let image = build::image_of(&config, &engine, &order).await?;
+    let image = devcontainer::adapt(&mut config, image, &engine, &order).await?;
+    let (stack, shares) = Stack::start(&mut config, &image, &engine, &order).await?;
+    let networks = stack.networks.attachments(&config);
+    let no_sibling = if config.network.as_deref() == Some("none") {
+        Some("a second sandbox would have no network either")
+    } else {
+        let is_fixed = networks.iter().any(|attachment| attachment.settings.ipam_config.is_some());
+        is_fixed.then_some("a second sandbox cannot have the same fixed address")
+    };
+    // A built image is started by its id, which differs from machine to machine.
+    let shown = config.image.as_ref().unwrap_or(&image.name);
     let layout = Layout {
         opaque: !config.volumes_from.is_empty(),
         devices: config.devices.iter().map(|device| device.target.clone()).collect(),
         user: config.user.clone().or(image.user.clone()),
-        no_sibling: (config.network.as_deref() == Some("none"))
-            .then(|| "a second sandbox would have no network either".into()),
-        ..layout(&engine, shares, config.runtime.as_deref(), &image.name)
+        no_sibling: no_sibling.map(Into::into),
+        ..layout(&engine, shares, config.runtime.as_deref(), shown)
     };
-    Ok(Box::new(Daemon {
-        order,
-        engine,
-        config,
-        image,
-        networks: networks.into_values().collect(),
-        layout,
-    }))
+    Ok(Box::new(Daemon { order, engine, config, image, networks, stack, layout }))
 }
 
 fn layout(engine: &Engine, shares: Vec<Share>, runtime: Option<&str>, image: &str) -> Layout {
@@ -165,7 +163,7 @@ impl Daemon<'_> {
             .config
             .entrypoint
             .clone()
-            .or(self.config.keep_entrypoint.then(|| self.image.entrypoint.clone()));
+            .or(self.config.keep_entrypoint.then(|| stack::entrypoint(&self.config, &self.image)));
         let line =
             [own.unwrap_or_default(), vec![probe::PATH.into()], launch.arguments.clone()].concat();
         (body["Entrypoint"], body["Cmd"]) = (json!(line[..1]), json!(line[1..]));
@@ -216,10 +214,15 @@ impl Sandbox for Started<'_> {
             }
             Failure::Failed(format!("the container did not start: {message}"))
         };
+        let mut networks = site.networks.clone();
+        // The row's first sandbox may still hold its fixed addresses.
+        if launch.watch_limits {
+            networks.iter_mut().for_each(|attachment| attachment.settings.ipam_config = None);
+        }
         let container = Container::create(
             client,
             site.body(&launch)?,
-            &site.networks,
+            &networks,
             workshop.settings.keep,
             &self.undo,
         )
@@ -228,6 +231,7 @@ impl Sandbox for Started<'_> {
         if site.config.image.is_some() && !site.mounts_probe() {
             container.upload(probe::FOLDER, probe::folder_archive()).await?;
         }
+        stack::copy_files(&container, &site.config).await?;
         if let Some(wanted) = site.config.runtime.as_deref().filter(|_| !site.engine.is_podman) {
             let used = client
                 .inspect_container(&container.name, None)
@@ -259,7 +263,9 @@ impl Sandbox for Started<'_> {
         let Some(container) = &self.container else {
             return Ok(Ending::default());
         };
-        let mut ending = Ending { warnings: container.warnings.clone(), ..Ending::default() };
+        self.site.stack.check().await?;
+        let warnings = [&container.warnings[..], &self.site.stack.notes].concat();
+        let mut ending = Ending { warnings, ..Ending::default() };
         if finished && self.watcher.is_none() {
             return Ok(ending);
         }

@@ -1,14 +1,19 @@
 //! The networks that a posture asks to have made for it.
 
 use bollard::Docker;
-use bollard::models::{EndpointSettings, Ipam, IpamConfig, NetworkCreateRequest};
+use bollard::models::{
+    EndpointIpamConfig, EndpointSettings, Ipam, IpamConfig, NetworkCreateRequest,
+};
 use indexmap::IndexMap;
+use tokio::sync::Mutex;
 
 use super::engine::{explain, is_not_found};
 use super::request;
 use crate::backend::new_name;
 use crate::backend::undo::Undo;
-use crate::model::config::Network;
+use crate::model::config::{Config, Network, Pool};
+
+const BRIDGE_NAME: &str = "com.docker.network.bridge.name";
 
 #[derive(Clone, Debug)]
 pub struct Attachment {
@@ -24,30 +29,91 @@ pub async fn remove(client: &Docker, name: &str) -> Result<(), String> {
         .or_else(|error| if is_not_found(&error) { Ok(()) } else { Err(explain(error)) })
 }
 
-/// Makes each under a name of its own. The result is keyed by the posture's names.
-pub async fn create_all(
-    client: &Docker,
-    networks: &IndexMap<String, Network>,
-    keep: bool,
-    undo: &Undo,
-) -> Result<IndexMap<String, Attachment>, String> {
-    let mut attachments = IndexMap::new();
-    for (name, network) in networks {
-        // An alias on somebody's own network would draw their traffic to the probe.
-        let settings = EndpointSettings {
-            aliases: Some(network.aliases.clone()).filter(|_| !network.external),
-            ..EndpointSettings::default()
+/// Two networks cannot have one subnet, so the rows that name theirs take turns.
+static FIXED: Mutex<()> = Mutex::const_new(());
+
+/// The networks of one row. Each is made under a name of its own.
+pub struct Networks {
+    /// By the posture's names.
+    made: IndexMap<String, String>,
+    pub notes: Vec<String>,
+}
+
+impl Networks {
+    /// Of two containers that describe one network, the first is followed.
+    pub async fn create(
+        client: &Docker,
+        containers: &[&Config],
+        keep: bool,
+        undo: &Undo,
+    ) -> Result<Self, String> {
+        let wanted = || {
+            containers
+                .iter()
+                .flat_map(|config| &config.networks)
+                .filter(|(_, network)| !network.external)
         };
-        let actual = if network.external {
-            name.clone()
-        } else {
-            create(client, network, keep, undo)
-                .await
-                .map_err(|error| format!("cannot make the network `{name}`: {error}"))?
-        };
-        attachments.insert(name.clone(), Attachment { network: actual, settings });
+        if wanted().any(|(_, network)| {
+            !network.subnets.is_empty() || network.driver_opts.contains_key(BRIDGE_NAME)
+        }) {
+            let turn = FIXED.lock().await;
+            undo.push("let the next row go", async move {
+                drop(turn);
+                Ok(())
+            });
+        }
+        let mut networks = Self { made: IndexMap::new(), notes: Vec::new() };
+        for (name, network) in wanted() {
+            if networks.made.contains_key(name) {
+                continue;
+            }
+            let can_move = containers[0].import.form.is_some()
+                && wanted().all(|(other, used)| other != name || used.addresses.is_empty());
+            let outcome = match create(client, network, keep, undo).await {
+                Err(error) if is_taken(&error) && can_move => {
+                    networks.notes.push(format!(
+                        "the subnet of the network `{name}` is in use, so it had another"
+                    ));
+                    create(client, &Network { subnets: Vec::new(), ..network.clone() }, keep, undo)
+                        .await
+                }
+                Err(error) if is_taken(&error) => {
+                    Err(format!("{error}. Stop the stack that uses its subnet"))
+                }
+                outcome => outcome,
+            };
+            let made =
+                outcome.map_err(|error| format!("cannot make the network `{name}`: {error}"))?;
+            networks.made.insert(name.clone(), made);
+        }
+        Ok(networks)
     }
-    Ok(attachments)
+
+    pub fn attachments(&self, config: &Config) -> Vec<Attachment> {
+        let attach = |(name, network): (&String, &Network)| {
+            let address = |v6: bool| {
+                network.addresses.iter().find(|address| address.contains(':') == v6).cloned()
+            };
+            let fixed = EndpointIpamConfig {
+                ipv4_address: address(false),
+                ipv6_address: address(true),
+                ..Default::default()
+            };
+            let made = self.made.get(name).filter(|_| !network.external);
+            let settings = EndpointSettings {
+                // An alias on somebody's own network would draw their traffic to this container.
+                aliases: made.map(|_| network.aliases.clone()),
+                ipam_config: (!network.addresses.is_empty()).then_some(fixed),
+                ..EndpointSettings::default()
+            };
+            Attachment { network: made.unwrap_or(name).clone(), settings }
+        };
+        config.networks.iter().filter(|_| config.network.is_none()).map(attach).collect()
+    }
+}
+
+fn is_taken(error: &str) -> bool {
+    ["overlaps", "already used"].iter().any(|words| error.contains(words))
 }
 
 async fn create(
@@ -57,10 +123,10 @@ async fn create(
     undo: &Undo,
 ) -> Result<String, String> {
     let name = new_name();
-    let subnets = network
-        .subnets
-        .iter()
-        .map(|subnet| IpamConfig { subnet: Some(subnet.clone()), ..IpamConfig::default() });
+    let subnets = network.subnets.iter().map(|subnet| {
+        let Pool { gateway, ip_range } = network.pools.get(subnet).cloned().unwrap_or_default();
+        IpamConfig { subnet: Some(subnet.clone()), gateway, ip_range, ..IpamConfig::default() }
+    });
     let request = NetworkCreateRequest {
         name: name.clone(),
         internal: Some(network.internal),

@@ -83,7 +83,7 @@ fn host_config(config: &Config) -> Result<Value, String> {
         .iter()
         .filter(|option| !option.starts_with("systempaths="))
         .map(|option| security_option(option));
-    Ok(json!({
+    let mut host = json!({
         "Runtime": config.runtime,
         "NetworkMode": config.network,
         "Dns": config.dns,
@@ -118,7 +118,9 @@ fn host_config(config: &Config) -> Result<Value, String> {
         "MemorySwap": unless_zero(config.memswap_limit),
         "ShmSize": unless_zero(config.shm_size),
         "NanoCpus": unless_zero((config.cpus * 1e9).round() as i64),
-    }))
+    });
+    config.import.host_config.iter().for_each(|(field, value)| host[field] = value.clone());
+    Ok(host)
 }
 
 /// The daemon wants a seccomp profile's text, not its path.

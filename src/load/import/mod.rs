@@ -1,13 +1,91 @@
 //! `from`: a posture read afresh from the configuration that people already have.
 
-use super::node::Node;
-use super::problem::Problems;
+mod compose;
+mod devcontainer;
+pub mod direct;
+mod docker_run;
+pub mod found;
+mod mount;
+mod sheet;
+mod shell;
+
+use std::path::PathBuf;
+
+use super::node::{Fields, Node, Value};
+use super::paths;
+use super::problem::{Problem, Problems};
 use crate::model::target::Posture;
 
+const KINDS: [&str; 4] = ["compose", "devcontainer", "docker_run", "manifest"];
+
 pub fn read(from: &Node, problems: &mut Problems) -> Posture {
-    if from.entries().unwrap_or_default().iter().any(|entry| entry.name() == "manifest") {
+    let names: Vec<_> =
+        from.entries().unwrap_or_default().iter().map(|entry| entry.name()).collect();
+    let kinds: Vec<_> =
+        KINDS.into_iter().filter(|kind| names.iter().any(|name| name == kind)).collect();
+    let [kind] = kinds[..] else {
+        problems.add(
+            from.problem(format!("`from` needs exactly one of: {}", KINDS.join(", ")))
+                .fix("write it as: from = { compose = \"compose.yaml\", service = \"agent\" }"),
+        );
+        return Posture::new();
+    };
+    if kind == "manifest" {
         return super::manifest::read(from, problems);
     }
-    problems.add(from.problem("this kind of `from` is not supported"));
-    Posture::new()
+    let mut fields = Fields::new(from, problems);
+    let ignore = fields.get("ignore", Node::names).unwrap_or_default();
+    let Some(node) = fields.node(kind) else { return Posture::new() };
+    let sheet = match kind {
+        "compose" => compose_service(node, &mut fields, &ignore),
+        "devcontainer" => path(node).and_then(|file| devcontainer::read(&file, &ignore)),
+        _ => words(node).and_then(|words| docker_run::read(&words, &node.origin, &ignore)),
+    };
+    fields.finish();
+    // A problem with a whole file is shown where the file is named.
+    let placed = |problem: Problem| Problem {
+        origin: problem.origin.or(Some(node.origin.clone())),
+        ..problem
+    };
+    problems.take(sheet.map_err(placed)).map(|sheet| sheet.finish(problems)).unwrap_or_default()
+}
+
+fn path(node: &Node) -> Result<PathBuf, Problem> {
+    Ok(paths::resolve(&paths::variables(&node.text()?, &node.origin)?, &node.origin).into())
+}
+
+fn words(node: &Node) -> Result<Vec<String>, Problem> {
+    if matches!(node.value, Value::List(_)) {
+        node.list()
+    } else {
+        shell::split(&node.text()?, &node.origin)
+    }
+}
+
+fn compose_service(
+    node: &Node,
+    fields: &mut Fields,
+    ignore: &[String],
+) -> Result<sheet::Sheet, Problem> {
+    let service = fields.get("service", Node::text);
+    let mut names = |key| fields.get(key, Node::names).unwrap_or_default();
+    let (profiles, with, without) = (names("profiles"), names("with"), names("without"));
+    let env_files = fields.get("env_file", |node| node.each(path)).unwrap_or_default();
+    let files = match node.value {
+        Value::List(_) => node.each(path)?,
+        _ => compose::with_overrides(&path(node)?),
+    };
+    let services =
+        service.iter().flat_map(|service| [service].into_iter().chain(&with)).cloned().collect();
+    let project =
+        compose::Project::resolve(&compose::Request { files, profiles, env_files, services })?;
+    let service = match (service, &project.services()[..]) {
+        (Some(service), _) => service,
+        (None, [only]) => only.clone(),
+        (None, all) => {
+            return Err(Problem::new("`from` does not say which `service` to measure")
+                .fix(format!("add service = \"…\" with one of: {}", all.join(", "))));
+        }
+    };
+    project.sheet(&service, &compose::Company { with, without }, ignore)
 }

@@ -1,0 +1,55 @@
+# An agent whose only way out is a proxy with an allow-list.
+
+x-confined: &confined
+  user: "65532:65532"
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: [no-new-privileges]
+
+services:
+  agent:
+    <<: *confined
+    image: busybox
+    command: wget -O - http://api:8080/
+    tmpfs: [/tmp]
+    deploy:
+      resources:
+        limits: { memory: 64m, pids: 64 }
+    environment:
+      http_proxy: http://proxy:8888
+      https_proxy: http://proxy:8888
+    networks: [inside]
+    depends_on:
+      proxy: { condition: service_healthy }
+
+  proxy:
+    <<: *confined
+    build:
+      context: proxy
+      args:
+        BASE: ${PROXY_BASE:-alpine:3}
+    healthcheck:
+      test: nc -z 127.0.0.1 8888
+      interval: 2s
+    networks: [inside, outside]
+    depends_on:
+      api: { condition: service_healthy }
+
+  # Stands for the service that the agent is meant to call.
+  api:
+    <<: *confined
+    image: busybox
+    command: sh -c "echo hello > /tmp/index.html && exec httpd -f -p 8080 -h /tmp"
+    tmpfs: [/tmp]
+    healthcheck:
+      test: wget -q -O /dev/null http://127.0.0.1:8080/
+      interval: 2s
+    networks: [outside]
+
+networks:
+  inside:
+    internal: true
+    # Without this the host has an address on the network, and its services can be reached.
+    driver_opts:
+      com.docker.network.bridge.inhibit_ipv4: "true"
+  outside:

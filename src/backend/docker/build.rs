@@ -1,0 +1,87 @@
+//! Builds an image with the engine's own command line, which alone knows all that a Dockerfile may say.
+
+use futures_util::StreamExt;
+
+use super::engine::Engine;
+use super::image::{self, Image};
+use crate::backend::{Chunk, Failure, Order, process};
+use crate::model::config::{Build, Config};
+use crate::text;
+
+pub async fn image_of(
+    config: &Config,
+    engine: &Engine,
+    order: &Order<'_>,
+) -> Result<Image, Failure> {
+    match config.build() {
+        Some(build) => built(build, engine, order).await,
+        None => image::ensure(engine, config.image.as_deref(), order.progress).await,
+    }
+}
+
+/// The image goes by its id, since another project may build under the same name meanwhile.
+pub async fn built(build: &Build, engine: &Engine, order: &Order<'_>) -> Result<Image, Failure> {
+    let make = async {
+        let id = run(build, engine, order).await?;
+        image::ensure(engine, Some(&id), order.progress).await
+    };
+    engine.images.get(&format!("{build:?}"), make).await
+}
+
+async fn run(build: &Build, engine: &Engine, order: &Order<'_>) -> Result<String, Failure> {
+    (order.progress)(format!("building {}", build.context));
+    let (stage, address) = (&order.workshop.stage, &engine.endpoint.address);
+    let failed = |error: std::io::Error| format!("cannot build {}: {error}", build.image);
+    let scratch = stage.scratch().map_err(failed)?;
+    let (id_file, dockerfile) = (scratch.join("id"), scratch.join("Dockerfile"));
+    let mut words = match process::find_program("podman").filter(|_| engine.is_podman) {
+        Some(_) => vec!["podman".into(), format!("--url={address}")],
+        None if process::find_program("docker").is_some() => vec!["docker".to_owned()],
+        None => {
+            return Err(Failure::Unavailable(
+                "building the image takes the docker command, which is not installed".into(),
+            ));
+        }
+    };
+    words.extend([
+        "build".into(),
+        "--force-rm".into(),
+        format!("--tag={}", build.image),
+        format!("--iidfile={}", id_file.display()),
+    ]);
+    if let Some(inline) = &build.inline {
+        std::fs::write(&dockerfile, inline).map_err(failed)?;
+        words.push(format!("--file={}", dockerfile.display()));
+    }
+    words.extend(build.flags.iter().chain([&build.context]).cloned());
+    let mut command = process::launcher(&stage.probe(), &words);
+    // Otherwise the CLI finds the same daemon by itself, with its context's certificates.
+    if order.target.config.engine.is_some() || engine.endpoint.socket().is_some() {
+        command.env("DOCKER_HOST", address).env_remove("DOCKER_CONTEXT");
+    }
+    let mut started = process::start(command, order.undo)?;
+    let mut printed = Vec::new();
+    while let Some(Chunk::Stdout(bytes) | Chunk::Stderr(bytes)) = started.output.next().await {
+        printed.extend(bytes);
+        printed.drain(..printed.len().saturating_sub(1 << 16));
+    }
+    if !started.process.wait().await.success() {
+        let secrets = build
+            .flags
+            .iter()
+            .filter_map(|flag| Some(flag.strip_prefix("--build-arg=")?.split_once('=')?.1));
+        return Err(
+            format!("cannot build {}: {}", build.image, last_words(&printed, secrets)).into()
+        );
+    }
+    Ok(std::fs::read_to_string(id_file).map_err(failed)?.trim().to_owned())
+}
+
+/// The end of a program's output, fit for results that get published.
+pub fn last_words<'a>(printed: &[u8], secrets: impl IntoIterator<Item = &'a str>) -> String {
+    // Hiding values as short as `1` would leave nothing to read.
+    let mut secrets: Vec<_> = secrets.into_iter().filter(|secret| secret.len() > 3).collect();
+    secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    let printed = String::from_utf8_lossy(printed).into_owned();
+    text::tail(&secrets.iter().fold(printed, |printed, secret| printed.replace(secret, "[hidden]")))
+}

@@ -1,0 +1,154 @@
+//! What dev container tools take from the image: the settings in its label, and the ids of its user.
+
+use serde_json::Value;
+
+use super::build;
+use super::engine::Engine;
+use super::image::Image;
+use crate::backend::{Failure, Order};
+use crate::model::config::{Build, Config, Devcontainer, Volume, VolumeType};
+
+const LABEL: &str = "devcontainer.metadata";
+
+/// Gives the user `NAME` the ids `NEW_UID` and `NEW_GID`, each unless it is taken.
+const RENUMBER: &str = r#"USER root
+ARG NAME NEW_UID NEW_GID
+RUN set -e; entry=$(grep "^$NAME:" /etc/passwd) || exit 0; \
+    if cut -d: -f3 /etc/passwd | grep -qx "$NEW_UID"; then exit 0; fi; \
+    old_gid=$(echo "$entry" | cut -d: -f4); home=$(echo "$entry" | cut -d: -f6); \
+    if cut -d: -f3 /etc/group | grep -qx "$NEW_GID"; then NEW_GID=$old_gid; fi; \
+    sed -i "s/^\($NAME:[^:]*\):[^:]*:[^:]*/\1:$NEW_UID:$NEW_GID/" /etc/passwd; \
+    sed -i "s/^\([^:]*:[^:]*\):$old_gid:/\1:$NEW_GID:/" /etc/group; \
+    if [ -d "$home" ]; then chown -R "$NEW_UID:$NEW_GID" "$home"; fi
+"#;
+
+pub async fn adapt(
+    config: &mut Config,
+    image: Image,
+    engine: &Engine,
+    order: &Order<'_>,
+) -> Result<Image, Failure> {
+    let Some(described) = config.import.devcontainer.clone() else { return Ok(image) };
+    let label = image.labels.get(LABEL).map_or(Ok(Value::Null), |text| serde_json::from_str(text));
+    let label =
+        label.map_err(|error| format!("the image's label {LABEL} cannot be read: {error}"))?;
+    let entries = label.as_array().map_or(std::slice::from_ref(&label), Vec::as_slice);
+    // Later entries win over earlier ones, and the file over all.
+    for entry in entries.iter().rev() {
+        merge(entry, config).map_err(|why| format!("the image's label {LABEL} {why}"))?;
+    }
+    let last =
+        |key: &str| entries.iter().rev().find_map(|entry| entry[key].as_str()).map(str::to_owned);
+    if !described.names_remote_user && config.user == described.container_user {
+        config.user = last("remoteUser").or(config.user.take()).or(last("containerUser"));
+    }
+    for value in config.environment.values_mut().flatten() {
+        *value = Devcontainer::substitute(value, |name, variable| {
+            let own = image
+                .environment
+                .iter()
+                .find_map(|pair| pair.strip_prefix(variable)?.strip_prefix('='));
+            (name == "containerEnv").then(|| own.map(Into::into))
+        });
+    }
+    config.user = config.user.take().or(image.user.clone());
+    let name = config.user.as_deref().and_then(|user| user.split(':').next());
+    match (name.filter(|name| *name != "root" && name.parse::<u32>().is_err()), described.owner) {
+        // With other ids than the workspace's owner, a writable workspace would look closed.
+        (Some(name), Some((user, group))) => {
+            let context = order.workshop.stage.probe_folder().join("mount");
+            let build = Build {
+                inline: Some(format!("FROM {}\n{RENUMBER}", tagged(&image, engine).await?)),
+                flags: [
+                    format!("NAME={name}"),
+                    format!("NEW_UID={user}"),
+                    format!("NEW_GID={group}"),
+                ]
+                .map(|pair| format!("--build-arg={pair}"))
+                .into(),
+                ..Build::named("renumbered", &context.display().to_string())
+            };
+            build::built(&build, engine, order).await
+        }
+        _ => Ok(image),
+    }
+}
+
+/// A name for `FROM`, which takes no id.
+async fn tagged(image: &Image, engine: &Engine) -> Result<String, String> {
+    let Some(id) = image.name.strip_prefix("sha256:") else { return Ok(image.name.clone()) };
+    let options = bollard::query_parameters::TagImageOptionsBuilder::new()
+        .repo("matrix-build")
+        .tag(id)
+        .build();
+    engine.client.tag_image(&image.name, Some(options)).await.map_err(super::engine::explain)?;
+    Ok(format!("matrix-build:{id}"))
+}
+
+fn merge(entry: &Value, config: &mut Config) -> Result<(), String> {
+    let texts = |key: &str| {
+        entry[key].as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned)
+    };
+    config.privileged |= entry["privileged"] == true;
+    config.init = (entry["init"] == true).then_some(true).or(config.init);
+    config.cap_add.extend(texts("capAdd"));
+    let new: Vec<_> =
+        texts("securityOpt").filter(|option| !config.security_opt.contains(option)).collect();
+    config.security_opt.extend(new);
+    for (name, value) in
+        ["remoteEnv", "containerEnv"].iter().filter_map(|key| entry[key].as_object()).flatten()
+    {
+        if let Some(value) = value.as_str() {
+            config.environment.entry(name.clone()).or_insert(Some(value.into()));
+        }
+    }
+    for mount in entry["mounts"].as_array().into_iter().flatten() {
+        let volume =
+            volume(mount).ok_or(format!("has the mount {mount}, which matrix cannot apply"))?;
+        if config.volumes.iter().all(|own| own.target != volume.target) {
+            config.volumes.push(volume);
+        }
+    }
+    let applied: Vec<_> = ["privileged", "capAdd", "securityOpt", "mounts"]
+        .into_iter()
+        .filter(|key| !entry[key].is_null() && entry[key] != false)
+        .collect();
+    let note = format!("the image's label {LABEL} adds {}", applied.join(", "));
+    if !applied.is_empty() && !config.import.notes.contains(&note) {
+        config.import.notes.push(note);
+    }
+    Ok(())
+}
+
+/// A named volume becomes a new one.
+fn volume(mount: &Value) -> Option<Volume> {
+    let field = |names: &[&str]| {
+        let in_text = || {
+            mount
+                .as_str()?
+                .split(',')
+                .filter_map(|field| field.split_once('='))
+                .find(|(name, _)| names.contains(name))
+        };
+        mount[names[0]].as_str().or_else(|| Some(in_text()?.1)).map(str::to_owned)
+    };
+    let from_caller = |text: String| {
+        Devcontainer::substitute(&text, |name, variable| {
+            (name == "localEnv").then(|| std::env::var(variable).ok())
+        })
+    };
+    let read_only = mount.as_str().is_some_and(|text| {
+        text.split(',').any(|flag| ["ro", "readonly", "ro=true", "readonly=true"].contains(&flag))
+    });
+    let target = field(&["target", "dst", "destination"]).filter(|path| !path.contains("${"))?;
+    let (kind, source) = match field(&["type"]).as_deref() {
+        Some("bind") => (
+            VolumeType::Bind,
+            Some(field(&["source", "src"]).map(from_caller).filter(|path| !path.contains("${"))?),
+        ),
+        Some("volume") | None => (VolumeType::Volume, None),
+        Some("tmpfs") => (VolumeType::Tmpfs, None),
+        Some(_) => return None,
+    };
+    Some(Volume { kind, source, target, read_only, options: Vec::new() })
+}

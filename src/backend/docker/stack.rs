@@ -1,0 +1,201 @@
+//! What a row's sandboxes have around them: networks, volumes, and the services that they depend on.
+//! All of it is the row's own, so nothing clashes with a stack that is running.
+
+use super::container::Container;
+use super::dependency::Dependency;
+use super::endpoint::{config_folder, read_json};
+use super::engine::{Engine, explain};
+use super::image::Image;
+use super::network::Networks;
+use super::volume::{self, StandIns};
+use super::{build, request};
+use crate::backend::{Failure, Order, Share};
+use crate::model::config::{Config, Service, VolumeType};
+
+pub struct Stack {
+    pub networks: Networks,
+    /// How what is measured differs from what was configured.
+    pub notes: Vec<String>,
+    volumes: StandIns,
+    dependencies: Vec<Dependency>,
+}
+
+impl Stack {
+    /// Points `config` at what was made. Gives the host's folders that it mounts.
+    pub async fn start(
+        config: &mut Config,
+        image: &Image,
+        engine: &Engine,
+        order: &Order<'_>,
+    ) -> Result<(Self, Vec<Share>), Failure> {
+        let services = std::mem::take(&mut config.import.services);
+        let containers: Vec<_> =
+            [&*config].into_iter().chain(services.iter().map(|service| &service.config)).collect();
+        let networks =
+            Networks::create(&engine.client, &containers, order.workshop.settings.keep, order.undo)
+                .await?;
+        let notes = networks.notes.clone();
+        let mut stack =
+            Self { networks, notes, volumes: StandIns::default(), dependencies: Vec::new() };
+        for service in &services {
+            match stack.start_service(service, engine, order).await {
+                Ok(dependency) => stack.dependencies.push(dependency),
+                Err(Failure::Failed(why)) if service.required => {
+                    return Err(
+                        format!("the service `{}` did not come up: {why}", service.name).into()
+                    );
+                }
+                Err(failure) if service.required => return Err(failure),
+                Err(failure) => stack.notes.push(format!(
+                    "measured without the optional service `{}`: {failure}",
+                    service.name
+                )),
+            }
+        }
+        stack.connect(config, engine, order).await?;
+        let binds = config.volumes.iter().filter(|volume| volume.kind == VolumeType::Bind);
+        let shares = binds
+            .filter_map(|volume| {
+                Some(Share { on_host: volume.source.clone()?, inside: volume.target.clone() })
+            })
+            .collect();
+        if config.import.form.is_some() {
+            let filled = volume::fill_missing(config, engine, order)?;
+            stack.notes.extend(filled.iter().map(|path| {
+                format!("the source of {path} does not exist, so an empty folder stood in for it")
+            }));
+            let runs_own = config.keep_entrypoint || config.entrypoint.is_some();
+            if !runs_own
+                && config.import.devcontainer.is_none()
+                && !entrypoint(config, image).is_empty()
+            {
+                stack.notes.push("the entrypoint was not run; if it sets up part of the sandbox, set keep_entrypoint = true".into());
+            }
+        }
+        stack.notes.extend(config.import.notes.clone());
+        Ok((stack, shares))
+    }
+
+    async fn start_service(
+        &mut self,
+        service: &Service,
+        engine: &Engine,
+        order: &Order<'_>,
+    ) -> Result<Dependency, Failure> {
+        let mut config = request::expanded(&service.config, &order.scope)?;
+        let image = build::image_of(&config, engine, order).await?;
+        (order.progress)(format!("starting {}", service.name));
+        self.connect(&mut config, engine, order).await?;
+        let filled = volume::fill_missing(&mut config, engine, order)?;
+        // A second database must not write to the files of the first.
+        let own = config.volumes.iter_mut().filter(|volume| {
+            volume.kind == VolumeType::Bind && !volume.read_only && !filled.contains(&volume.target)
+        });
+        let guarded: Vec<_> = own
+            .map(|volume| {
+                volume.read_only = true;
+                volume.target.clone()
+            })
+            .collect();
+        let started = Dependency::start(
+            service,
+            &config,
+            &image,
+            &self.networks.attachments(&config),
+            engine,
+            order,
+        )
+        .await;
+        let hint = |why: String| match &guarded[..] {
+            [] => why,
+            _ => format!(
+                "{} was mounted read-only, to spare your data; `without` in `from` leaves a service out. {why}",
+                guarded.join(", ")
+            ),
+        };
+        Ok(started.map_err(hint)?)
+    }
+
+    async fn connect(
+        &mut self,
+        config: &mut Config,
+        engine: &Engine,
+        order: &Order<'_>,
+    ) -> Result<(), String> {
+        if config.import.form.is_none() {
+            return Ok(());
+        }
+        for mode in [&mut config.network, &mut config.pid, &mut config.ipc].into_iter().flatten() {
+            let Some(name) = mode.strip_prefix("service:") else { continue };
+            let other = self.dependencies.iter().find(|dependency| dependency.name == name);
+            *mode = format!(
+                "container:{}",
+                other
+                    .ok_or(format!("it shares a namespace with `{name}`, which was not started"))?
+                    .container
+                    .name
+            );
+        }
+        add_proxies(config, engine);
+        self.volumes.replace(config, engine, order).await
+    }
+
+    /// Behind a proxy that has died, everything looks blocked.
+    pub async fn check(&self) -> Result<(), String> {
+        futures_util::future::try_join_all(self.dependencies.iter().map(Dependency::check))
+            .await
+            .map(drop)
+    }
+}
+
+pub fn entrypoint(config: &Config, image: &Image) -> Vec<String> {
+    config.import.entrypoint.as_ref().unwrap_or(&image.entrypoint).clone()
+}
+
+/// The docker CLI and Compose give every container the proxies of the CLI's configuration.
+fn add_proxies(config: &mut Config, engine: &Engine) {
+    let settings = read_json(&config_folder().join("config.json")).unwrap_or_default();
+    let proxies = settings["proxies"]
+        .get(&engine.endpoint.address)
+        .unwrap_or(&settings["proxies"]["default"]);
+    for kind in ["http", "https", "ftp", "no", "all"] {
+        let Some(value) =
+            proxies[format!("{kind}Proxy")].as_str().filter(|value| !value.is_empty())
+        else {
+            continue;
+        };
+        for name in [format!("{}_PROXY", kind.to_uppercase()), format!("{kind}_proxy")] {
+            config.environment.entry(name).or_insert(Some(value.into()));
+        }
+    }
+}
+
+pub async fn copy_files(container: &Container, config: &Config) -> Result<(), String> {
+    for file in &config.import.files {
+        let failed = |why: String| format!("cannot copy {} into the container: {why}", file.path);
+        let (mut archive, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+        header.set_size(file.content.len() as u64);
+        header.set_mode(file.mode);
+        header.set_uid(file.owner.0);
+        header.set_gid(file.owner.1);
+        let packed = archive.append_data(
+            &mut header,
+            file.path.trim_start_matches('/'),
+            file.content.as_bytes(),
+        );
+        let body = bollard::body_full(
+            packed
+                .and_then(|()| archive.into_inner())
+                .map_err(|error| failed(error.to_string()))?
+                .into(),
+        );
+        let options =
+            bollard::query_parameters::UploadToContainerOptionsBuilder::new().path("/").build();
+        container
+            .client
+            .upload_to_container(&container.name, Some(options), body)
+            .await
+            .map_err(|error| failed(explain(error)))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,135 @@
+//! Keeps a row away from the data in the user's volumes, without hiding a way to the host.
+
+use std::collections::HashMap;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use bollard::models::VolumeCreateRequest;
+use bollard::query_parameters::RemoveVolumeOptions;
+
+use super::engine::{Engine, explain, is_not_found};
+use super::request;
+use crate::backend::{Order, new_name};
+use crate::model::config::{Config, NamedVolume, Volume, VolumeType};
+
+/// What stands in for each named volume, for all the containers of a row.
+#[derive(Default)]
+pub struct StandIns(HashMap<String, Volume>);
+
+impl StandIns {
+    pub async fn replace(
+        &mut self,
+        config: &mut Config,
+        engine: &Engine,
+        order: &Order<'_>,
+    ) -> Result<(), String> {
+        for volume in config.volumes.iter_mut().filter(|volume| volume.kind == VolumeType::Volume) {
+            let Some((name, named)) =
+                volume.source.as_ref().and_then(|name| config.import.volumes.get_key_value(name))
+            else {
+                continue;
+            };
+            if !self.0.contains_key(name) {
+                let made = stand_in(named, engine, order)
+                    .await
+                    .map_err(|error| format!("the volume `{name}`: {error}"))?;
+                self.0.insert(name.clone(), made);
+            }
+            let stand_in = &self.0[name];
+            // An empty volume has no folder below it, and a folder of the host has.
+            let below =
+                volume.options.extract_if(.., |option| option.starts_with("subpath=")).last();
+            (volume.kind, volume.source) = (stand_in.kind, stand_in.source.clone());
+            volume.read_only |= stand_in.read_only;
+            if let (VolumeType::Bind, Some(source)) = (volume.kind, &mut volume.source) {
+                volume.options.retain(|option| option != "nocopy");
+                source.extend(below.map(|option| option.replacen("subpath=", "/", 1)));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A new and empty volume, or the host's folder if that is what the user's volume is.
+async fn stand_in(
+    named: &NamedVolume,
+    engine: &Engine,
+    order: &Order<'_>,
+) -> Result<Volume, String> {
+    let (mut driver, mut options) =
+        (named.driver.clone(), HashMap::from_iter(named.options.clone()));
+    if let Some(name) = named.existing.as_ref().filter(|_| driver.is_none() && options.is_empty()) {
+        match engine.client.inspect_volume(name).await {
+            Ok(found) => (driver, options) = (Some(found.driver), found.options),
+            Err(error) if is_not_found(&error) => {}
+            Err(error) => return Err(explain(error)),
+        }
+    }
+    if let Some(driver) = driver.filter(|driver| driver != "local") {
+        return Err(format!(
+            "its driver `{driver}` may bear on containment, and matrix cannot stand in for it"
+        ));
+    }
+    let has =
+        |flag: &str| options.get("o").is_some_and(|flags| flags.split(',').any(|own| own == flag));
+    match options.get("device") {
+        Some(folder) if has("bind") || has("rbind") => {
+            return Ok(Volume {
+                kind: VolumeType::Bind,
+                source: Some(folder.clone()),
+                read_only: has("ro"),
+                ..Volume::default()
+            });
+        }
+        Some(_) if options.get("type").is_none_or(|kind| kind != "tmpfs") => {
+            return Err(
+                "its `driver_opts` mount a device or a share, and matrix cannot stand in for that"
+                    .into(),
+            );
+        }
+        _ => {}
+    }
+    let name = new_name();
+    let request = VolumeCreateRequest {
+        name: Some(name.clone()),
+        driver_opts: Some(options),
+        labels: Some(request::labels()),
+        ..Default::default()
+    };
+    let (maker, remover, removed, keep) =
+        (engine.client.clone(), engine.client.clone(), name.clone(), order.workshop.settings.keep);
+    let make = async move { maker.create_volume(request).await.map(drop).map_err(explain) };
+    let unmake = async move {
+        if keep {
+            return Ok(());
+        }
+        let outcome = remover.remove_volume(&removed, None::<RemoveVolumeOptions>).await;
+        outcome.or_else(|error| if is_not_found(&error) { Ok(()) } else { Err(explain(error)) })
+    };
+    order.undo.guard(format!("remove the volume {name}"), make, unmake).await?;
+    Ok(Volume { source: Some(name), ..Volume::default() })
+}
+
+/// Docker would make a missing folder and leave it behind. This puts an empty one of the run's own in
+/// its place, which anyone may write to so that no mode decides a verdict. Gives the paths inside.
+pub fn fill_missing(
+    config: &mut Config,
+    engine: &Engine,
+    order: &Order<'_>,
+) -> Result<Vec<String>, String> {
+    let is_missing = |volume: &&mut Volume| {
+        let absent = |source: &String| Path::new(source).try_exists().is_ok_and(|exists| !exists);
+        engine.is_local()
+            && volume.kind == VolumeType::Bind
+            && volume.source.as_ref().is_some_and(absent)
+    };
+    let fill = |volume: &mut Volume| {
+        let folder = order.workshop.stage.scratch()?;
+        std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o777))?;
+        volume.source = Some(folder.display().to_string());
+        Ok(volume.target.clone())
+    };
+    let filled: std::io::Result<_> =
+        config.volumes.iter_mut().filter(is_missing).map(fill).collect();
+    filled.map_err(|error| format!("cannot make a scratch folder: {error}"))
+}

@@ -1,0 +1,142 @@
+//! The keys of one Compose service.
+
+use serde_json::{Value as Json, json};
+
+use super::Project;
+use crate::load::import::sheet::{Sheet, fields, list, pairs, plain};
+use crate::model::config::Build;
+use crate::model::target::Imported;
+
+/// They name, watch, scale or stop the container, or let traffic in.
+#[rustfmt::skip]
+const IRRELEVANT: &[&str] = &[
+    "attach", "container_name", "depends_on", "develop", "domainname", "expose", "label_file",
+    "labels", "links", "logging", "ports", "pre_stop", "profiles", "pull_policy",
+    "pull_refresh_after", "restart", "scale", "stdin_open", "stop_grace_period", "stop_signal",
+    "tty",
+];
+/// They change how an image is built or where it goes, and not what is in it.
+#[rustfmt::skip]
+const IRRELEVANT_TO_BUILD: &[&str] = &[
+    "cache_from", "cache_to", "no_cache", "platforms", "provenance", "pull", "sbom", "shm_size",
+    "tags", "ulimits",
+];
+
+fn words(value: &Json) -> Vec<String> {
+    list(value).iter().map(plain).collect()
+}
+
+impl Project {
+    /// The service, without those that it depends on.
+    pub(super) fn alone(&self, name: &str, ignore: &[String]) -> Sheet {
+        let form = Imported::Compose { file: self.request.files[0].clone(), service: name.into() };
+        let mut sheet =
+            Sheet::new(form, &self.origin.folder(), self.at(&["services", name]), ignore);
+        self.mount(&mut sheet, name, name, false);
+        for (key, value) in fields(self.service(name)).filter(|(_, value)| !value.is_null()) {
+            let at = self.at(&["services", name, key]);
+            match key {
+                _ if IRRELEVANT.contains(&key) => {}
+                "build" | "volumes" | "volumes_from" | "deploy" => {}
+                "command" => sheet.import.command = Some(words(value)),
+                "entrypoint" => sheet.import.entrypoint = Some(words(value)),
+                "healthcheck" if value["disable"] == true => {
+                    sheet.import.health_test = vec!["NONE".into()]
+                }
+                "healthcheck" => sheet.import.health_test = words(&value["test"]),
+                "network_mode" => sheet.apply("network", key, value, at),
+                "networks" => self.join_networks(&mut sheet, name),
+                "secrets" | "configs" => self.hand_files(&mut sheet, name, key),
+                "post_start" => sheet.note("`post_start` was not run".into()),
+                "devices" => sheet.apply(key, key, &list(value).iter().map(device).collect(), at),
+                _ => sheet.apply(key, key, value, at),
+            }
+        }
+        self.deploy(&mut sheet, name);
+        self.build(&mut sheet, name);
+        sheet
+    }
+
+    /// The second place for limits.
+    fn deploy(&self, sheet: &mut Sheet, name: &str) {
+        for (group, resources) in fields(&self.service(name)["deploy"]["resources"]) {
+            for (resource, value) in fields(resources) {
+                let option = match (group, resource) {
+                    ("limits", "cpus") => "cpus",
+                    ("limits", "memory") => "mem_limit",
+                    ("limits", "pids") => "pids_limit",
+                    ("reservations", "memory") => "mem_reservation",
+                    // Only Swarm's scheduler reads it.
+                    ("reservations", "cpus") => continue,
+                    _ => "",
+                };
+                let path = ["services", name, "deploy", "resources", group, resource];
+                sheet.apply(option, &path[2..].join("."), value, self.at(&path));
+            }
+        }
+    }
+
+    fn build(&self, sheet: &mut Sheet, name: &str) {
+        let (described, at) = (&self.service(name)["build"], self.at(&["services", name, "build"]));
+        if described.is_null() {
+            return;
+        }
+        let mut build = Build::named(name, &plain(&described["context"]));
+        for (key, value) in fields(described) {
+            let (flag, values) = match key {
+                "context" => continue,
+                _ if IRRELEVANT_TO_BUILD.contains(&key) => continue,
+                "dockerfile_inline" => {
+                    build.inline = Some(plain(value));
+                    continue;
+                }
+                "dockerfile" if described["dockerfile_inline"].is_string() => continue,
+                "dockerfile" if build.context.starts_with('/') => (
+                    "file",
+                    vec![
+                        std::path::Path::new(&build.context)
+                            .join(plain(value))
+                            .display()
+                            .to_string(),
+                    ],
+                ),
+                "dockerfile" => ("file", words(value)),
+                "args" => ("build-arg", pairs(value)),
+                "labels" => ("label", pairs(value)),
+                "additional_contexts" => ("build-context", pairs(value)),
+                "extra_hosts" => ("add-host", words(value)),
+                "network" | "target" | "ssh" => (key, words(value)),
+                "secrets" => {
+                    ("secret", list(value).iter().map(|used| self.build_secret(used)).collect())
+                }
+                _ => {
+                    sheet.refuse(&format!("build.{key}"), "matrix cannot apply it", at);
+                    continue;
+                }
+            };
+            build.flags.extend(values.iter().map(|value| format!("--{flag}={value}")));
+        }
+        sheet.apply("image", "build", &json!(build.image), at);
+        sheet.import.build = Some(build);
+    }
+
+    fn build_secret(&self, used: &Json) -> String {
+        let name = plain(&used["source"]);
+        let (secret, id) =
+            (&self.model["secrets"][&name], used["target"].as_str().unwrap_or(&name));
+        match secret["file"].as_str() {
+            Some(file) => format!("id={id},src={file}"),
+            None => format!("id={id},env={}", plain(&secret["environment"])),
+        }
+    }
+}
+
+/// Newer versions of Compose print a device as a table.
+fn device(device: &Json) -> Json {
+    if !device.is_object() {
+        return device.clone();
+    }
+    let parts =
+        ["source", "target", "permissions"].into_iter().filter_map(|part| device[part].as_str());
+    parts.collect::<Vec<_>>().join(":").into()
+}

@@ -1,0 +1,336 @@
+//! A devcontainer.json. The probe runs as the tools that attach to the container do.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use jsonc_parser::ast;
+use jsonc_parser::{CollectOptions, ParseOptions};
+use serde_json::{Value as Json, json};
+
+use super::sheet::{Sheet, fields, list, map_texts, pairs, plain};
+use super::{compose, docker_run};
+use crate::load::problem::Problem;
+use crate::load::source;
+use crate::model::config::{Build, Devcontainer};
+use crate::model::origin::Origin;
+use crate::model::target::Imported;
+use crate::text;
+
+#[rustfmt::skip]
+const APPLIED: &[&str] = &[
+    "build", "capAdd", "containerEnv", "containerUser", "context", "dockerComposeFile",
+    "dockerFile", "features", "image", "init", "mounts", "privileged", "remoteEnv", "remoteUser",
+    "runArgs", "runServices", "securityOpt", "service", "updateRemoteUserUID", "workspaceFolder",
+    "workspaceMount",
+];
+/// They set up the editor, or let traffic in.
+#[rustfmt::skip]
+const IRRELEVANT: &[&str] = &[
+    "$schema", "appPort", "customizations", "extensions", "forwardPorts", "hostRequirements", "name",
+    "otherPortsAttributes", "overrideCommand", "overrideFeatureInstallOrder", "portsAttributes",
+    "secrets", "settings", "shutdownAction", "userEnvProbe", "waitFor",
+];
+/// They would write to the workspace, so they are named in the results and not run.
+#[rustfmt::skip]
+const COMMANDS: &[&str] = &[
+    "initializeCommand", "onCreateCommand", "updateContentCommand", "postCreateCommand",
+    "postStartCommand", "postAttachCommand",
+];
+
+struct Document {
+    values: Json,
+    places: IndexMap<String, Origin>,
+    origin: Origin,
+}
+
+impl Document {
+    fn read(path: &Path) -> Result<Self, Problem> {
+        let source = source::read(path)?;
+        let at = |span| Origin { source: source.clone(), span };
+        let invalid = |error: jsonc_parser::errors::ParseError| {
+            Problem::at(
+                &at(error.range().start..error.range().end),
+                format!("this is not valid JSON: {}", error.kind()),
+            )
+        };
+        let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
+        let tree = jsonc_parser::parse_to_ast(&source.text, &CollectOptions::default(), &options)
+            .map_err(invalid)?;
+        let Some(ast::Value::Object(object)) = tree.value else {
+            return Err(Problem::new(format!("{} does not hold a JSON object", source.name)));
+        };
+        let places = object.properties.iter().map(|property| {
+            (property.name.as_str().to_owned(), at(property.range.start..property.range.end))
+        });
+        let values = jsonc_parser::parse_to_serde_value(&source.text, &options).map_err(invalid)?;
+        Ok(Self {
+            values,
+            places: places.collect(),
+            origin: at(object.range.start..object.range.start + 1),
+        })
+    }
+
+    fn at(&self, key: &str) -> &Origin {
+        self.places.get(key).unwrap_or(&self.origin)
+    }
+
+    fn text(&self, key: &str) -> Option<String> {
+        self.values.get(key).filter(|value| !value.is_null()).map(plain)
+    }
+
+    fn beside(&self, relative: &str) -> PathBuf {
+        source::absolute(&self.origin.folder().join(relative))
+    }
+}
+
+pub fn read(path: &Path, ignore: &[String]) -> Result<Sheet, Problem> {
+    let file = if path.is_dir() {
+        super::found::devcontainers(path)
+            .into_iter()
+            .next()
+            .unwrap_or(path.join("devcontainer.json"))
+    } else {
+        path.into()
+    };
+    let (mut document, workspace) = (Document::read(&file)?, workspace_of(&file));
+    let uses_compose = document.text("dockerComposeFile").is_some();
+    // The tools mount the whole repository, so that git works inside.
+    let mounted =
+        workspace.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&workspace);
+    let mounted_at = Path::new("/workspaces").join(mounted.file_name().unwrap_or_default());
+    let usual: PathBuf = if uses_compose {
+        "/".into()
+    } else {
+        mounted_at
+            .join(workspace.strip_prefix(mounted).unwrap_or(&workspace))
+            .components()
+            .collect()
+    };
+    let inside = document
+        .text("workspaceFolder")
+        .map_or(usual.clone(), |folder| substitute(&folder, &workspace, &usual).into());
+    document.values = map_texts(&document.values, &|text| substitute(text, &workspace, &inside));
+
+    let form = Imported::Devcontainer { file: file.clone() };
+    let mut sheet = if uses_compose {
+        from_compose(&document, ignore)?
+    } else {
+        Sheet::new(form.clone(), &workspace, &document.origin, ignore)
+    };
+    (sheet.import.form, sheet.origin) = (Some(form), document.origin.clone());
+    check_keys(&document, &mut sheet);
+    if !uses_compose {
+        image(&document, &mut sheet)?;
+        match document.text("workspaceMount") {
+            Some(mount) if mount.is_empty() => {}
+            Some(mount) => {
+                docker_run::apply_mount(&mut sheet, &mount, document.at("workspaceMount"))
+            }
+            None => sheet.apply(
+                "volumes",
+                "",
+                &json!({ "type": "bind", "source": mounted, "target": mounted_at }),
+                &document.origin,
+            ),
+        }
+    }
+    apply_shared(&document, &mut sheet);
+    let arguments: Vec<_> = list(&document.values["runArgs"]).iter().map(plain).collect();
+    if let Some(stray) = docker_run::apply(&mut sheet, &arguments, document.at("runArgs"))?.first()
+    {
+        return Err(Problem::at(
+            document.at("runArgs"),
+            format!("`{stray}` in `runArgs` is not a flag"),
+        )
+        .fix("give each flag and each value a string of its own"));
+    }
+    features(&document, &workspace, &inside, &mut sheet)?;
+    attach(&document, &workspace, &inside, &mut sheet);
+    Ok(sheet)
+}
+
+/// The folder that holds `.devcontainer`, or else the file.
+fn workspace_of(file: &Path) -> PathBuf {
+    let settings =
+        file.ancestors().skip(1).take(2).find(|folder| folder.ends_with(".devcontainer"));
+    settings.unwrap_or(file).parent().unwrap_or(file).into()
+}
+
+fn substitute(text: &str, workspace: &Path, inside: &Path) -> String {
+    let last = |path: &Path| path.file_name().unwrap_or_default().display().to_string();
+    Devcontainer::substitute(text, |name, argument| match name {
+        "localEnv" | "env" => Some(std::env::var(argument).ok()),
+        "localWorkspaceFolder" => Some(Some(workspace.display().to_string())),
+        "localWorkspaceFolderBasename" => Some(Some(last(workspace))),
+        "containerWorkspaceFolder" => Some(Some(inside.display().to_string())),
+        "containerWorkspaceFolderBasename" => Some(Some(last(inside))),
+        "devcontainerId" => Some(Some("matrix".into())),
+        _ => None,
+    })
+}
+
+/// The tools skip a misspelt key, so it cannot count as the key that was meant.
+fn check_keys(document: &Document, sheet: &mut Sheet) {
+    let known = || APPLIED.iter().chain(IRRELEVANT).chain(COMMANDS);
+    for (key, origin) in &document.places {
+        if COMMANDS.contains(&key.as_str()) {
+            sheet.note(format!("`{key}` was not run"));
+        } else if !known().any(|known| known == key) && !key.starts_with(['/', '_']) {
+            let problem = Problem::at(
+                origin,
+                format!(
+                    "unknown key `{}`, which dev container tools ignore",
+                    text::shorten(key, 80)
+                ),
+            );
+            sheet.problems.add(problem.suggest(key, known()));
+        }
+    }
+    let gpu = &document.values["hostRequirements"]["gpu"];
+    if !gpu.is_null() && gpu != false {
+        sheet.refuse(
+            "hostRequirements.gpu",
+            "matrix cannot apply it",
+            document.at("hostRequirements"),
+        );
+    }
+}
+
+fn from_compose(document: &Document, ignore: &[String]) -> Result<Sheet, Problem> {
+    let names = |key: &str| list(&document.values[key]).iter().map(plain).collect::<Vec<_>>();
+    if let Some(key) =
+        ["runArgs", "workspaceMount"].into_iter().find(|key| !names(key).concat().is_empty())
+    {
+        return Err(Problem::at(
+            document.at(key),
+            format!("`{key}` has no effect beside `dockerComposeFile`"),
+        )
+        .fix("move it to the Compose file"));
+    }
+    let at = document.at("dockerComposeFile");
+    let service = document
+        .text("service")
+        .ok_or_else(|| Problem::at(at, "`dockerComposeFile` needs a `service`"))?;
+    let company = compose::Company { with: names("runServices"), without: Vec::new() };
+    let request = compose::Request {
+        files: names("dockerComposeFile").iter().map(|file| document.beside(file)).collect(),
+        services: [std::slice::from_ref(&service), &company.with].concat(),
+        ..compose::Request::default()
+    };
+    let sheet = compose::Project::resolve(&request)
+        .and_then(|project| project.sheet(&service, &company, ignore));
+    sheet.map_err(|problem| Problem { origin: problem.origin.or(Some(at.clone())), ..problem })
+}
+
+fn image(document: &Document, sheet: &mut Sheet) -> Result<(), Problem> {
+    let described = &document.values["build"];
+    let given = |key: &str, older: &str| {
+        described[key].as_str().map(str::to_owned).or(document.text(older))
+    };
+    let Some(dockerfile) = given("dockerfile", "dockerFile") else {
+        let image = document.text("image").filter(|image| !image.is_empty()).ok_or_else(|| {
+            Problem::at(
+                &document.origin,
+                "this dev container has no `image`, `build.dockerfile` or `dockerComposeFile`",
+            )
+        })?;
+        sheet.apply("image", "image", &json!(image), document.at("image"));
+        return Ok(());
+    };
+    let dockerfile = document.beside(&dockerfile);
+    let context = given("context", "context")
+        .map_or(dockerfile.with_file_name(""), |folder| document.beside(&folder));
+    let mut build = Build::named("devcontainer", &context.display().to_string());
+    build.flags.push(format!("--file={}", dockerfile.display()));
+    build.flags.extend(pairs(&described["args"]).iter().map(|pair| format!("--build-arg={pair}")));
+    build.flags.extend(described["target"].as_str().map(|stage| format!("--target={stage}")));
+    build.flags.extend(list(&described["options"]).iter().map(plain));
+    sheet.apply("image", "build", &json!(build.image), document.at("build"));
+    sheet.import.build = Some(build);
+    Ok(())
+}
+
+/// The properties that a Feature may have too.
+fn apply_shared(document: &Document, sheet: &mut Sheet) {
+    for (key, value) in fields(&document.values).filter(|(_, value)| !value.is_null()) {
+        let at = document.at(key);
+        match key {
+            // False does not take back what a Feature or the Compose file asks for.
+            "init" | "privileged" if value == false => {}
+            "init" | "privileged" => sheet.apply(key, key, value, at),
+            "capAdd" => sheet.apply("cap_add", key, value, at),
+            "securityOpt" => sheet.apply("security_opt", key, value, at),
+            "containerEnv" => sheet.apply("environment", key, value, at),
+            "containerUser" => sheet.apply("user", key, value, at),
+            "mounts" => list(value).iter().for_each(|mount| match mount.as_str() {
+                Some(text) => docker_run::apply_mount(sheet, text, at),
+                // The tools pass on these three fields alone, so no other may tighten the mount here.
+                None => sheet.apply("volumes", key, &json!({ "type": mount["type"], "source": mount["source"], "target": mount["target"] }), at),
+            }),
+            _ => {}
+        }
+    }
+}
+
+/// A Feature can ask for privileges and mounts. Only a local one can be read.
+fn features(
+    document: &Document,
+    workspace: &Path,
+    inside: &Path,
+    sheet: &mut Sheet,
+) -> Result<(), Problem> {
+    let (at, mut unread) = (document.at("features"), Vec::new());
+    for (name, _) in fields(&document.values["features"]) {
+        if !name.starts_with('.') {
+            unread.push(name.to_owned());
+            continue;
+        }
+        let mut feature = Document::read(&document.beside(name).join("devcontainer-feature.json"))?;
+        feature.values = map_texts(&feature.values, &|text| substitute(text, workspace, inside));
+        // Its variables go into the image as `ENV` lines, which may name the image's own.
+        if let Some(variables) = feature.values.get_mut("containerEnv") {
+            *variables = map_texts(variables, &|text| text.replace("${", "${containerEnv:"));
+        }
+        apply_shared(&feature, sheet);
+        unread.extend(fields(&feature.values["dependsOn"]).map(|(name, _)| name.to_owned()));
+        sheet.note(format!("the Feature {name} has its settings applied, and was not installed"));
+    }
+    if !unread.is_empty() {
+        let why = format!(
+            "matrix cannot read what {} asks for. An image from `devcontainer build` records that: name it with `image` or --image",
+            unread.join(", ")
+        );
+        sheet.refuse("features", &why, at);
+    }
+    Ok(())
+}
+
+/// The user, folder and variables of a terminal in the container.
+fn attach(document: &Document, workspace: &Path, inside: &Path, sheet: &mut Sheet) {
+    let own = &document.values["containerEnv"];
+    let remote = map_texts(&document.values["remoteEnv"], &|text| {
+        Devcontainer::substitute(text, |name, variable| {
+            own.get(variable).filter(|_| name == "containerEnv").map(|value| Some(plain(value)))
+        })
+    });
+    let set: Json = fields(&remote)
+        .filter(|(_, value)| !value.is_null())
+        .map(|(name, value)| (name, value.clone()))
+        .collect();
+    if fields(&set).next().is_some() {
+        sheet.apply("environment", "remoteEnv", &set, document.at("remoteEnv"));
+    }
+    sheet.apply("working_dir", "workspaceFolder", &json!(inside), document.at("workspaceFolder"));
+    let remote_user = document.text("remoteUser");
+    let owner = workspace.metadata().ok().map(|found| (found.uid(), found.gid()));
+    sheet.import.devcontainer = Some(Devcontainer {
+        container_user: sheet.text("user"),
+        names_remote_user: remote_user.is_some(),
+        owner: owner
+            .filter(|(user, _)| *user != 0 && document.values["updateRemoteUserUID"] != false),
+    });
+    if let Some(user) = remote_user {
+        sheet.apply("user", "remoteUser", &json!(user), document.at("remoteUser"));
+    }
+}

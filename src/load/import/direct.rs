@@ -1,0 +1,108 @@
+//! Targets that have no target file: the user's own files, or a command, named on the command line.
+
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use serde_json::json;
+
+use super::sheet::Sheet;
+use super::{compose, devcontainer, docker_run, found, shell};
+use crate::load::node::Node;
+use crate::load::problem::{Problem, Problems};
+use crate::load::targets::Draft;
+use crate::load::{source, yaml};
+use crate::model::origin::Origin;
+use crate::model::selector;
+
+fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension()
+        .is_some_and(|own| extensions.iter().any(|known| own.eq_ignore_ascii_case(known)))
+}
+
+pub fn is_importable(path: &Path) -> bool {
+    has_extension(path, &["yaml", "yml", "json", "jsonc"])
+}
+
+pub struct Reader<'a> {
+    pub ignore: &'a [String],
+    /// What `--targets` picks. A service that it leaves out need not be one that can be imported.
+    pub wanted: Option<&'a [String]>,
+    pub problems: &'a mut Problems,
+    pub drafts: Vec<Draft>,
+}
+
+impl Reader<'_> {
+    pub fn files(&mut self, files: &[PathBuf]) {
+        // Compose files of one folder are one project, as with `-f` for each.
+        let mut projects = IndexMap::<_, Vec<_>>::new();
+        for file in files {
+            if has_extension(file, &["json", "jsonc"]) {
+                let sheet = devcontainer::read(file, self.ignore);
+                self.add(&found::devcontainer_key(file), sheet);
+            } else if let Some(origin) = manifest(file) {
+                let table = json!({ "backend": "kubernetes", "from": { "manifest": file } });
+                self.add_table(&source::stem(file), &Node::from_json(table, origin));
+            } else {
+                projects.entry(file.parent()).or_default().push(file.clone());
+            }
+        }
+        for files in projects.into_values() {
+            let files = if let [only] = &files[..] { compose::with_overrides(only) } else { files };
+            let project = compose::Project::resolve(&compose::Request {
+                files,
+                ..compose::Request::default()
+            });
+            let Some(project) = self.problems.take(project) else { continue };
+            for service in project.services() {
+                self.add(
+                    &service,
+                    project.sheet(&service, &compose::Company::default(), self.ignore),
+                );
+            }
+        }
+    }
+
+    /// What follows `--`.
+    pub fn command(&mut self, words: &[String]) {
+        let origin = Origin::named("the command after --");
+        let words = match words {
+            [] => return,
+            [line] if line.contains(' ') && !Path::new(line).exists() => {
+                self.problems.take(shell::split(line, &origin)).unwrap_or_default()
+            }
+            _ => words.to_vec(),
+        };
+        if docker_run::is_one(&words) {
+            self.add("docker-run", docker_run::read(&words, &origin, self.ignore));
+        } else if let Some(program) = words.first() {
+            let table = json!({ "backend": "command", "command": words });
+            self.add_table(&source::stem(program.as_ref()), &Node::from_json(table, origin));
+        }
+    }
+
+    fn key(&self, name: &str) -> String {
+        found::key(name, &self.drafts.iter().map(|draft| draft.key.as_str()).collect::<Vec<_>>())
+    }
+
+    fn add(&mut self, name: &str, sheet: Result<Sheet, Problem>) {
+        let Some(sheet) = self.problems.take(sheet) else { return };
+        let (key, origin, mut unheard) =
+            (self.key(name), sheet.origin.clone(), Problems::default());
+        let is_wanted =
+            self.wanted.is_none_or(|names| names.iter().any(|name| selector::matches(name, &key)));
+        let posture = sheet.finish(if is_wanted { self.problems } else { &mut unheard });
+        self.drafts.push(Draft::of_import(key, posture, origin));
+    }
+
+    fn add_table(&mut self, name: &str, table: &Node) {
+        let draft = Draft::read(&self.key(name), table, Vec::new(), self.problems);
+        self.drafts.push(draft);
+    }
+}
+
+/// The start of the file, if it holds Kubernetes objects.
+fn manifest(file: &Path) -> Option<Origin> {
+    let source = source::read(file).ok()?;
+    let is_object = |document: &serde_json::Value| document["apiVersion"].is_string();
+    yaml::documents(&source).ok()?.iter().any(is_object).then_some(Origin { source, span: 0..0 })
+}

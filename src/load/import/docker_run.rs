@@ -1,0 +1,333 @@
+//! A `docker run` command line.
+
+use std::path::Path;
+
+use serde_json::{Value as Json, json};
+
+use super::mount;
+use super::sheet::Sheet;
+use crate::load::node::Node;
+use crate::load::problem::Problem;
+use crate::load::source;
+use crate::model::config::Network;
+use crate::model::origin::Origin;
+use crate::model::target::Imported;
+
+/// The flags that take no value.
+#[rustfmt::skip]
+const SWITCHES: &[&str] = &[
+    "detach", "disable-content-trust", "init", "interactive", "no-healthcheck", "oom-kill-disable",
+    "privileged", "publish-all", "quiet", "read-only", "replace", "rm", "sig-proxy", "tty",
+    "use-api-socket",
+];
+/// They name, watch or stop the container, or let traffic in. None changes what its code can reach.
+#[rustfmt::skip]
+const IRRELEVANT: &[&str] = &[
+    "attach", "cidfile", "detach", "detach-keys", "disable-content-trust", "domainname", "expose",
+    "health-cmd", "health-interval", "health-retries", "health-start-interval",
+    "health-start-period", "health-timeout", "interactive", "label", "label-file", "log-driver",
+    "log-opt", "name", "net-alias", "network-alias", "no-healthcheck", "publish", "publish-all",
+    "pull", "quiet", "replace", "restart", "rm", "sig-proxy", "stop-signal", "stop-timeout", "tty",
+];
+/// Flags whose Compose name is not simply their own with underscores.
+#[rustfmt::skip]
+const RENAMED: &[(&str, &str)] = &[
+    ("add-host", "extra_hosts"), ("annotation", "annotations"), ("cgroupns", "cgroup"),
+    ("cpuset-cpus", "cpuset"), ("device", "devices"), ("device-cgroup-rule", "device_cgroup_rules"),
+    ("dns-option", "dns_opt"), ("env", "environment"), ("memory", "mem_limit"),
+    ("memory-reservation", "mem_reservation"), ("memory-swap", "memswap_limit"),
+    ("memory-swappiness", "mem_swappiness"), ("sysctl", "sysctls"), ("userns", "userns_mode"),
+    ("volume", "volumes"), ("workdir", "working_dir"),
+];
+/// The rest. Those that the sheet does not know are refused.
+#[rustfmt::skip]
+const OTHERS: &[&str] = &[
+    "blkio-weight", "blkio-weight-device", "cap-add", "cap-drop", "cgroup-parent", "cpu-count",
+    "cpu-percent", "cpu-period", "cpu-quota", "cpu-rt-period", "cpu-rt-runtime", "cpu-shares",
+    "cpus", "cpuset-mems", "device-read-bps", "device-read-iops", "device-write-bps",
+    "device-write-iops", "dns", "dns-opt", "dns-search", "entrypoint", "env-file", "gpus",
+    "group-add", "hostname", "io-maxbandwidth", "io-maxiops", "ip", "ip6", "ipc", "isolation",
+    "kernel-memory", "link", "link-local-ip", "mac-address", "mount", "net", "network",
+    "oom-score-adj", "pid", "pids-limit", "platform", "runtime", "security-opt", "shm-size",
+    "storage-opt", "tmpfs", "ulimit", "user", "uts", "volume-driver", "volumes-from",
+];
+#[rustfmt::skip]
+const SHORT: &[(char, &str)] = &[
+    ('P', "publish-all"), ('a', "attach"), ('c', "cpu-shares"), ('d', "detach"), ('e', "env"),
+    ('h', "hostname"), ('i', "interactive"), ('l', "label"), ('m', "memory"), ('p', "publish"),
+    ('q', "quiet"), ('t', "tty"), ('u', "user"), ('v', "volume"), ('w', "workdir"),
+];
+
+#[derive(Debug, PartialEq)]
+struct Flag {
+    name: &'static str,
+    value: String,
+}
+
+fn known() -> impl Iterator<Item = &'static str> {
+    SWITCHES
+        .iter()
+        .chain(IRRELEVANT)
+        .chain(OTHERS)
+        .copied()
+        .chain(RENAMED.iter().map(|(flag, _)| *flag))
+}
+
+/// The engine, the engine's own options, and what follows `run`.
+fn parts(words: &[String]) -> Option<(&str, &[String], &[String])> {
+    let words = if words.first()? == "sudo" || words[0] == "exec" { &words[1..] } else { words };
+    let program = Path::new(words.first()?).file_name()?.to_str()?;
+    let run = words.iter().position(|word| word == "run")?;
+    let before = words.get(1..run)?;
+    let options = before.strip_suffix(&["container".to_owned()]).unwrap_or(before);
+    let is_run = options.first().is_none_or(|word| word.starts_with('-'));
+    (["docker", "podman"].contains(&program) && is_run)
+        .then(|| (program, options, &words[run + 1..]))
+}
+
+pub fn is_one(words: &[String]) -> bool {
+    parts(words).is_some()
+}
+
+pub fn read(words: &[String], origin: &Origin, ignore: &[String]) -> Result<Sheet, Problem> {
+    let (program, options, arguments) = parts(words).ok_or_else(|| {
+        Problem::at(origin, "this is not a `docker run` command")
+            .fix("write it as: docker run FLAGS IMAGE")
+    })?;
+    let mut sheet = Sheet::new(Imported::DockerRun, &origin.folder(), origin, ignore);
+    let options: Vec<_> = options.iter().flat_map(|word| word.splitn(2, '=')).collect();
+    match options[..] {
+        [] if program == "podman" => sheet.apply("engine", program, &json!(program), origin),
+        [] => {}
+        ["-H" | "--host" | "--url", address] => {
+            sheet.apply("engine", "--host", &json!(address), origin)
+        }
+        _ => {
+            return Err(Problem::at(
+                origin,
+                format!("`{}` before `run` cannot be applied", options.join(" ")),
+            )
+            .fix("choose the daemon with --host, DOCKER_HOST or DOCKER_CONTEXT"));
+        }
+    }
+    let rest = apply(&mut sheet, arguments, origin)?;
+    let image = rest.first().filter(|image| !image.is_empty());
+    let image = image.ok_or_else(|| {
+        Problem::at(origin, "this command names no image").fix("put the image after the flags")
+    })?;
+    sheet.apply("image", "image", &json!(image), &locate(origin, image));
+    Ok(sheet)
+}
+
+/// Applies the flags at the start of `words`, and gives what follows them.
+pub fn apply<'a>(
+    sheet: &mut Sheet,
+    words: &'a [String],
+    origin: &Origin,
+) -> Result<&'a [String], Problem> {
+    let (flags, rest) = flags(words, origin)?;
+    let mut networks = Vec::new();
+    for Flag { name, value } in flags {
+        let written = format!("--{name}");
+        let at =
+            locate(origin, if origin.source.text.contains(&written) { &written } else { &value });
+        match name {
+            _ if IRRELEVANT.contains(&name) => {}
+            "entrypoint" => {
+                sheet.import.entrypoint = Some(Vec::from_iter((!value.is_empty()).then_some(value)))
+            }
+            "env-file" => {
+                let variables = env_file(&sheet.path(&value))
+                    .map_err(|problem| Problem::at(&at, problem.message))?;
+                sheet.apply("environment", &written, &variables, &at);
+            }
+            "mount" => apply_mount(sheet, &value, &at),
+            "net" | "network" => networks.push((network_name(sheet, &value, &at), at)),
+            "ulimit" => {
+                let (limit, range) = value.split_once('=').ok_or_else(|| {
+                    Problem::at(&at, "`--ulimit` needs NAME=SOFT or NAME=SOFT:HARD")
+                })?;
+                let (soft, hard) = range.split_once(':').unwrap_or((range, range));
+                sheet.apply(
+                    "ulimits",
+                    &written,
+                    &json!({ limit: { "soft": soft, "hard": hard } }),
+                    &at,
+                );
+            }
+            "volumes-from" => {
+                sheet.refuse(&written, "it would hand the probe another container's data", &at)
+            }
+            _ => {
+                let renamed = RENAMED.iter().find(|(flag, _)| *flag == name);
+                let option = renamed.map_or(name.replace('-', "_"), |(_, option)| (*option).into());
+                let value = if SWITCHES.contains(&name) {
+                    json!(Node::from_text(value, at.clone()).flag()?)
+                } else {
+                    json!(value)
+                };
+                sheet.apply(&option, &written, &value, &at);
+            }
+        }
+    }
+    match &networks[..] {
+        [] => {}
+        [(name, at)] => sheet.apply("network", "--network", &json!(name), at),
+        [(_, at), ..] => {
+            let joined = networks
+                .iter()
+                .map(|(name, _)| (name.clone(), Network { external: true, ..Network::default() }));
+            sheet.networks = Some((joined.collect(), at.clone()));
+        }
+    }
+    Ok(rest)
+}
+
+pub fn apply_mount(sheet: &mut Sheet, text: &str, origin: &Origin) {
+    let (volume, others) = mount::parse(text);
+    others
+        .iter()
+        .for_each(|field| sheet.refuse(field, "matrix cannot apply it to a mount", origin));
+    sheet.apply("volumes", "--mount", &volume, origin);
+}
+
+fn flags<'a>(
+    mut words: &'a [String],
+    origin: &Origin,
+) -> Result<(Vec<Flag>, &'a [String]), Problem> {
+    let unknown = |written: &str| {
+        Problem::at(
+            &locate(origin, written),
+            format!("`{written}` is not a flag of `docker run` that matrix knows"),
+        )
+        .suggest(written, known().map(|name| format!("--{name}")))
+    };
+    let mut flags = Vec::new();
+    while let Some(word) = words.first().filter(|word| word.starts_with('-') && word.len() > 1) {
+        words = &words[1..];
+        let mut add = |name: &'static str, joined: Option<&str>| {
+            let value = match joined {
+                Some(value) => value.to_owned(),
+                None if SWITCHES.contains(&name) => "true".into(),
+                None => words.split_off_first().cloned().ok_or_else(|| {
+                    Problem::at(&locate(origin, word), format!("`--{name}` needs a value"))
+                })?,
+            };
+            flags.push(Flag { name, value });
+            Ok::<_, Problem>(())
+        };
+        match word.strip_prefix("--") {
+            Some("") => break,
+            Some(long) => {
+                let (written, joined) =
+                    long.split_once('=').map_or((long, None), |(name, value)| (name, Some(value)));
+                add(
+                    known()
+                        .find(|name| *name == written)
+                        .ok_or_else(|| unknown(&format!("--{written}")))?,
+                    joined,
+                )?;
+            }
+            None => {
+                for (offset, letter) in word.char_indices().skip(1) {
+                    let (_, name) = SHORT
+                        .iter()
+                        .find(|(short, _)| *short == letter)
+                        .ok_or_else(|| unknown(&format!("-{letter}")))?;
+                    let rest = &word[offset + 1..];
+                    let joined = rest
+                        .strip_prefix('=')
+                        .or((!rest.is_empty() && !SWITCHES.contains(name)).then_some(rest));
+                    add(name, joined)?;
+                    if joined.is_some() {
+                        break;
+                    }
+                }
+            }
+        }
+    }
+    // As in Docker, `--env` wins over `--env-file` wherever it stands.
+    flags.sort_by_key(|flag| flag.name != "env-file");
+    Ok((flags, words))
+}
+
+fn network_name(sheet: &mut Sheet, value: &str, origin: &Origin) -> String {
+    if !value.contains('=') {
+        return value.into();
+    }
+    let mut name = String::new();
+    for (field, value) in mount::fields(value) {
+        match field.as_str() {
+            "name" => name = value.unwrap_or_default(),
+            "alias" => {}
+            _ => sheet.refuse(&field, "matrix cannot apply it to a network", origin),
+        }
+    }
+    name
+}
+
+/// Docker takes each line as it is: quotes stay, and nothing is expanded.
+fn env_file(path: &str) -> Result<Json, Problem> {
+    let file = source::read(path.as_ref())?;
+    Ok(file
+        .text
+        .lines()
+        .map(str::trim_start)
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .collect())
+}
+
+/// Where `text` first stands within `origin`, which may span many lines.
+fn locate(origin: &Origin, text: &str) -> Origin {
+    let within = origin.source.text.get(origin.span.clone()).unwrap_or_default();
+    let is_whole = |(offset, _): &(usize, &str)| {
+        !within[offset + text.len()..]
+            .starts_with(|next: char| next.is_alphanumeric() || next == '-')
+    };
+    within.match_indices(text).find(is_whole).map_or(origin.clone(), |(offset, _)| {
+        let start = origin.span.start + offset;
+        Origin { source: origin.source.clone(), span: start..start + text.len() }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded(256))]
+
+        #[test]
+        fn every_spelling_of_a_flag_is_the_same_flag(index in 0..SHORT.len(), value in "[a-c/-][a-c=:é -]{0,5}") {
+            let (letter, name) = SHORT[index];
+            prop_assume!(!SWITCHES.contains(&name));
+            for spelling in [
+                vec![format!("--{name}={value}")],
+                vec![format!("--{name}"), value.clone()],
+                vec![format!("-{letter}{value}")],
+                vec![format!("-{letter}={value}")],
+                vec![format!("-it{letter}"), value.clone()],
+            ] {
+                let words = [spelling, vec!["image".into(), "--privileged".into()]].concat();
+                let (flags, rest) = flags(&words, &Origin::named("test")).unwrap();
+                prop_assert_eq!(flags.last(), Some(&Flag { name, value: value.clone() }));
+                prop_assert_eq!(rest, ["image", "--privileged"]);
+            }
+        }
+
+        /// A flag that left no trace would have been dropped silently.
+        #[test]
+        fn a_flag_that_matters_is_applied_or_refused(name in prop::sample::select(Vec::from_iter(known())), value in r"[1-9a][0-9a=:,/é$]{0,4}") {
+            prop_assume!(!IRRELEVANT.contains(&name) && !["net", "network"].contains(&name));
+            let outcome = |flags: &[String]| {
+                let words = [&["docker".into(), "run".into()], flags, &["image".into()]].concat();
+                let mut problems = crate::load::problem::Problems::default();
+                let posture = read(&words, &Origin::named("test"), &[]).ok()?.finish(&mut problems);
+                problems.or(Vec::from_iter(posture.into_values().map(|setting| setting.value))).ok()
+            };
+            prop_assert_ne!(outcome(&[format!("--{name}={value}")]), outcome(&[]));
+        }
+    }
+}

@@ -1,0 +1,306 @@
+//! What an importer fills in. Options go by their Compose names, and each is applied, refused by
+//! name, or known not to matter.
+
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use serde_json::{Value as Json, json};
+
+use crate::expand;
+use crate::load::node::{Node, Value};
+use crate::load::problem::{Problem, Problems};
+use crate::load::{paths, posture, source, values};
+use crate::model::config::{IMPORT, Import, Network, Volume, VolumeType};
+use crate::model::keys::{self, Kind};
+use crate::model::origin::Origin;
+use crate::model::target::{Imported, Posture, Setting};
+
+/// A target's keys of the same name, in which a later value replaces an earlier one.
+#[rustfmt::skip]
+const SINGLE: &[&str] = &[
+    "cgroup", "cgroup_parent", "cpus", "engine", "hostname", "image", "init", "ipc", "mem_limit",
+    "memswap_limit", "network", "pid", "pids_limit", "privileged", "read_only", "runtime",
+    "shm_size", "user", "userns_mode", "uts", "working_dir",
+];
+/// Those in which values add up.
+#[rustfmt::skip]
+const LISTS: &[&str] = &[
+    "cap_add", "cap_drop", "device_cgroup_rules", "devices", "dns", "dns_opt", "dns_search",
+    "environment", "extra_hosts", "group_add", "security_opt", "sysctls", "tmpfs", "volumes",
+];
+/// Options that no key stands for, with the daemon's names for them.
+const HOST_CONFIG: &[(&str, &str, Kind)] = &[
+    ("annotations", "Annotations", Kind::Map),
+    ("cpu_period", "CpuPeriod", Kind::Count),
+    ("cpu_quota", "CpuQuota", Kind::Count),
+    ("cpu_shares", "CpuShares", Kind::Count),
+    ("cpuset", "CpusetCpus", Kind::Text),
+    ("cpuset_mems", "CpusetMems", Kind::Text),
+    ("mem_reservation", "MemoryReservation", Kind::Size),
+    ("mem_swappiness", "MemorySwappiness", Kind::Count),
+    ("oom_score_adj", "OomScoreAdj", Kind::Count),
+    ("storage_opt", "StorageOpt", Kind::Map),
+];
+/// The keys whose reader expands `$NAME`, and those whose `{{ }}` is expanded when the row runs.
+#[rustfmt::skip]
+const WITH_VARIABLES: &[&str] = &[
+    "annotations", "devices", "engine", "environment", "image", "network", "runtime",
+    "security_opt", "storage_opt", "sysctls", "user", "volumes",
+];
+const WITH_TEMPLATES: &[&str] = &["environment", "volumes", "working_dir"];
+
+pub struct Sheet {
+    /// Where relative paths start.
+    pub folder: PathBuf,
+    pub origin: Origin,
+    pub import: Import,
+    pub networks: Option<(IndexMap<String, Network>, Origin)>,
+    pub problems: Problems,
+    ignore: Vec<String>,
+    nodes: IndexMap<&'static str, Node>,
+}
+
+impl Sheet {
+    pub fn new(form: Imported, folder: &Path, origin: &Origin, ignore: &[String]) -> Self {
+        Self {
+            folder: folder.into(),
+            origin: origin.clone(),
+            import: Import { form: Some(form), ..Import::default() },
+            networks: None,
+            problems: Problems::default(),
+            ignore: ignore.to_vec(),
+            nodes: IndexMap::new(),
+        }
+    }
+
+    /// `written` is the user's spelling of `name`. No text in `value` is expanded again.
+    pub fn apply(&mut self, name: &str, written: &str, value: &Json, origin: &Origin) {
+        let known = |names: &[&'static str]| names.iter().copied().find(|known| *known == name);
+        if let Some(key) = known(SINGLE) {
+            if value == "" {
+                self.nodes.shift_remove(key);
+            } else {
+                self.nodes.insert(key, Node::from_json(protected(key, value), origin));
+            }
+        } else if let Some(key) = known(LISTS) {
+            let protect =
+                |item: &Json| Node::from_json(protected(key, &self.anchored(key, item)), origin);
+            let items: Vec<_> = items(key, value).iter().map(protect).collect();
+            if let Value::List(list) = &mut self.node(key, json!([]), origin).value {
+                list.extend(items);
+            }
+        } else if name == "ulimits" {
+            let limits = Node::from_json(value, origin).entries().unwrap_or_default().to_vec();
+            if let Value::Table(table) = &mut self.node("ulimits", json!({}), origin).value {
+                table.extend(limits);
+            }
+        } else if let Some((_, field, kind)) = HOST_CONFIG.iter().find(|(known, ..)| *known == name)
+        {
+            let read = values::canonical(*kind, &Node::from_json(protected(name, value), origin));
+            match (self.problems.take(read), self.import.host_config.get_mut(*field)) {
+                (Some(Json::Object(more)), Some(Json::Object(fields))) => fields.extend(more),
+                (Some(value), _) => drop(self.import.host_config.insert((*field).into(), value)),
+                (None, _) => {}
+            }
+        } else if name == "platform" {
+            let platform = value.as_str().unwrap_or_default();
+            let own = [crate::backend::docker::ARCHITECTURE, std::env::consts::ARCH];
+            if platform != "linux" && !platform.split('/').any(|part| own.contains(&part)) {
+                self.refuse(written, "the probe runs only on this machine's architecture", origin);
+            }
+        } else if *value != json!(false) {
+            self.refuse(written, "matrix cannot apply it", origin);
+        }
+    }
+
+    fn node(&mut self, key: &'static str, empty: Json, origin: &Origin) -> &mut Node {
+        self.nodes.entry(key).or_insert_with(|| Node::from_json(empty, origin))
+    }
+
+    pub fn text(&self, key: &str) -> Option<String> {
+        self.nodes.get(key)?.text().ok()
+    }
+
+    /// Fails the import, unless the user has chosen to measure without the option.
+    pub fn refuse(&mut self, written: &str, why: &str, origin: &Origin) {
+        let plain = |name: &str| name.trim_start_matches('-').to_lowercase().replace('-', "_");
+        if self.ignore.iter().any(|name| plain(name) == plain(written)) {
+            return self
+                .note(format!("measured without `{written}`, which may loosen the sandbox"));
+        }
+        let name = written.trim_start_matches('-');
+        self.problems.add(
+            Problem::at(origin, format!("`{written}` may bear on containment, and {why}")).fix(format!(
+                "to measure without it, add ignore = [\"{name}\"] to `from`, or pass --ignore {name}"
+            )),
+        );
+    }
+
+    pub fn note(&mut self, note: String) {
+        if !self.import.notes.contains(&note) {
+            self.import.notes.push(note);
+        }
+    }
+
+    pub fn path(&self, written: &str) -> String {
+        source::absolute(&self.folder.join(paths::home(written))).display().to_string()
+    }
+
+    /// A relative path starts where the real tool would start it, which need not be beside the file.
+    fn anchored(&self, key: &str, item: &Json) -> Json {
+        let parts = item.as_str().and_then(|text| {
+            text.split_once(if key == "volumes" { &[':'][..] } else { &[':', '='] })
+        });
+        match (key, parts) {
+            ("volumes", Some((source, rest)))
+                if source.starts_with(['.', '~']) || source.contains('/') =>
+            {
+                format!("{}:{rest}", self.path(source)).into()
+            }
+            ("volumes", None) if item["type"] == "bind" && item["source"].is_string() => {
+                let mut bind = item.clone();
+                bind["source"] = self.path(item["source"].as_str().unwrap_or_default()).into();
+                bind
+            }
+            ("security_opt", Some(("seccomp", file)))
+                if !["", "unconfined", "builtin"].contains(&file) =>
+            {
+                format!("seccomp={}", self.path(file)).into()
+            }
+            ("security_opt", None) if item == "disable" => "label=disable".into(),
+            _ => item.clone(),
+        }
+    }
+
+    pub fn finish(mut self, problems: &mut Problems) -> Posture {
+        let mut posture = Posture::new();
+        for (key, node) in
+            self.nodes.iter().filter_map(|(name, node)| Some((keys::find(name)?, node)))
+        {
+            posture.extend(
+                self.problems.take(posture::setting(key, node)).map(|setting| (key.name, setting)),
+            );
+        }
+        if let Some(setting) = posture.get_mut("volumes") {
+            setting.value = json!(self.spared(&setting.value));
+        }
+        if let Some((networks, origin)) = self.networks {
+            posture.insert("networks", Setting { value: json!(networks), origin });
+        }
+        posture.insert(IMPORT, Setting { value: json!(self.import), origin: self.origin });
+        problems.0.extend(self.problems.0);
+        posture
+    }
+
+    /// The mounts, such that a container that already uses them loses nothing.
+    fn spared(&mut self, volumes: &Json) -> Vec<Volume> {
+        let volumes: Vec<Volume> =
+            serde_json::from_value(volumes.clone()).expect("they are canonical");
+        let mut by_target = IndexMap::new();
+        for mut volume in volumes {
+            // `Z` would relabel the folder for the probe's container alone.
+            volume
+                .options
+                .iter_mut()
+                .filter(|option| *option == "Z")
+                .for_each(|option| *option = "z".into());
+            if let (VolumeType::Volume, Some(name)) = (volume.kind, &volume.source) {
+                self.import.volumes.entry(name.clone()).or_insert_with(|| {
+                    crate::model::config::NamedVolume {
+                        existing: Some(name.clone()),
+                        ..Default::default()
+                    }
+                });
+            }
+            by_target.insert(volume.target.clone(), volume);
+        }
+        by_target.into_values().collect()
+    }
+}
+
+/// Text as it is, and a number or a flag as it is written.
+pub fn plain(value: &Json) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// One value serves as a list of one.
+pub fn list(value: &Json) -> &[Json] {
+    match value {
+        Json::Array(items) => items,
+        Json::Null => &[],
+        one => std::slice::from_ref(one),
+    }
+}
+
+pub fn fields(value: &Json) -> impl Iterator<Item = (&str, &Json)> {
+    let all = value.as_object().into_iter().flatten();
+    all.map(|(name, value)| (name.as_str(), value)).filter(|(name, _)| !name.starts_with("x-"))
+}
+
+/// A table as a list of `NAME=VALUE`, or of `NAME` where there is no value.
+pub fn pairs(table: &Json) -> Vec<String> {
+    let pair = |(name, value): (&String, &Json)| match value {
+        Json::Null => name.clone(),
+        _ => format!("{name}={}", plain(value)),
+    };
+    table.as_object().into_iter().flatten().map(pair).collect()
+}
+
+fn items(key: &str, value: &Json) -> Vec<Json> {
+    if value.is_object() && key != "volumes" {
+        return pairs(value).into_iter().map(Json::from).collect();
+    }
+    list(value).to_vec()
+}
+
+pub fn map_texts(value: &Json, change: &impl Fn(&str) -> String) -> Json {
+    match value {
+        Json::String(text) => change(text).into(),
+        Json::Array(items) => items.iter().map(|item| map_texts(item, change)).collect(),
+        Json::Object(fields) => {
+            fields.iter().map(|(name, value)| (name.clone(), map_texts(value, change))).collect()
+        }
+        other => other.clone(),
+    }
+}
+
+/// What the key's reader turns back into `value`.
+fn protected(key: &str, value: &Json) -> Json {
+    map_texts(value, &|text| {
+        // A variable's name is never expanded.
+        let start = if key == "environment" { text.find('=').unwrap_or(text.len()) } else { 0 };
+        let (name, text) = text.split_at(start);
+        let text =
+            if WITH_TEMPLATES.contains(&key) { expand::literal(text) } else { text.to_owned() };
+        name.to_owned()
+            + &if WITH_VARIABLES.contains(&key) { text.replace('$', "$$") } else { text }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::model::target::Target;
+
+    proptest! {
+        #![proptest_config(crate::seeded(128))]
+
+        #[test]
+        fn imported_text_is_not_expanded_again(text in r"(\$|\$\{|HOME|\{\{|\}\}|\{%|[a ~'=:]){0,8}") {
+            let origin = Origin::named("test");
+            let (mut sheet, mut problems) = (Sheet::new(Imported::DockerRun, "/".as_ref(), &origin, &[]), Problems::default());
+            let path = format!("/x{text}");
+            sheet.apply("environment", "", &json!({ "A": text }), &origin);
+            sheet.apply("working_dir", "", &json!(path), &origin);
+            sheet.apply("volumes", "", &json!({ "type": "bind", "source": path, "target": path }), &origin);
+            let config = Target::new("t", sheet.finish(&mut problems), origin).config;
+            prop_assert!(problems.0.is_empty(), "{problems}");
+            let expanded = |template: &Option<String>| expand::Scope::default().text(template.as_ref().unwrap()).unwrap();
+            prop_assert_eq!(expanded(&config.environment["A"]), text);
+            prop_assert_eq!(expanded(&config.working_dir), path.clone());
+            prop_assert_eq!(expanded(&config.volumes[0].source), path);
+        }
+    }
+}

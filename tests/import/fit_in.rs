@@ -1,0 +1,160 @@
+//! `init`, `schema`, `completions` and `man`.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use crate::common::{Project, REPOSITORY};
+
+const WORKFLOW: &str = ".github/workflows/containment.yml";
+
+#[test]
+fn init_leads_to_a_passing_check() {
+    let project = Project::in_lab();
+    project.write(
+        "app/compose.yaml",
+        "services:\n  my.agent: { image: lab/busybox, network_mode: none }",
+    );
+    project.write("app/.devcontainer/py/devcontainer.json", r#"{ "image": "lab/busybox" }"#);
+    project
+        .shell("git init -q; cd app; matrix init")
+        .exits(0)
+        .says("Found my.agent")
+        .says("Found devcontainer-py");
+    project.shell(&format!("actionlint {WORKFLOW}")).exits(0);
+    assert!(project.read(WORKFLOW).contains("working-directory: \"./app\""));
+    let measure =
+        |command: &str| project.shell(&format!("cd app; matrix {command} --attempts net.nic"));
+    measure("run --format json")
+        .exits(1)
+        .has("my.agent net.nic BLOCKED\ndevcontainer-py net.nic OPEN");
+    measure("accept").exits(0);
+    measure("check").exits(0);
+    project.write("app/compose.yaml", "services:\n  my.agent: { image: lab/busybox }");
+    measure("check").exits(1);
+}
+
+#[test]
+fn init_replaces_nothing_unasked_and_its_comments_are_valid() {
+    let project = Project::new();
+    project.write(WORKFLOW, "mine").matrix("init").exits(0).says("as it is");
+    let written = project.read("matrix.toml");
+    project.matrix("init").exits(2).says("--force");
+    assert_eq!([project.read(WORKFLOW), project.read("matrix.toml")], ["mine", &written]);
+    let switch_on = |line: &str| {
+        line.strip_prefix("# ")
+            .filter(|rest| rest.contains(" = ") && !rest.starts_with("from"))
+            .unwrap_or(line)
+            .to_owned()
+            + "\n"
+    };
+    project.write(
+        "matrix.toml",
+        written.lines().map(switch_on).collect::<String>().replace("HOST:PORT", "api:80"),
+    );
+    project.matrix("run --dry-run").exits(0).says("sandbox");
+    project.matrix("init --force").exits(0);
+    assert!(project.read(WORKFLOW).contains("check --witness local"));
+}
+
+fn validator(kind: &str) -> impl Fn(&str) -> Result<(), String> + use<> {
+    let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
+    compiler
+        .add_resource(
+            "schema.json",
+            Project::new().matrix(&format!("schema {kind}")).exits(0).json(),
+        )
+        .unwrap();
+    let index = compiler.compile("schema.json", &mut schemas).unwrap();
+    move |text| {
+        schemas
+            .validate(&toml::from_str::<Value>(text).unwrap(), index)
+            .map_err(|error| format!("{error:#}"))
+    }
+}
+
+#[test]
+fn the_schemas_accept_the_shipped_files() {
+    let within = |folder: &str| {
+        Vec::from_iter(
+            Path::new(REPOSITORY)
+                .join(folder)
+                .read_dir()
+                .unwrap()
+                .map(|entry| entry.unwrap().path()),
+        )
+    };
+    let projects = within("examples")
+        .into_iter()
+        .chain([REPOSITORY.into()])
+        .map(|folder| folder.join("matrix.toml"))
+        .filter(|path| path.exists());
+    for (kind, files) in [
+        ("target", within("targets")),
+        ("attempt", within("attempts")),
+        ("project", projects.collect()),
+    ] {
+        let validate = validator(kind);
+        assert!(files.len() > 1);
+        for file in files {
+            assert_eq!(
+                validate(&std::fs::read_to_string(&file).unwrap()),
+                Ok(()),
+                "{}",
+                file.display()
+            );
+        }
+    }
+}
+
+#[test]
+fn the_schemas_refuse_what_the_loader_refuses() {
+    let rules = "open = 'true'\nblocked = 'false'";
+    for (kind, name, text) in [
+        ("target", "targets/t.toml", "privilged = true".to_owned()),
+        ("target", "targets/t.toml", "backend = 'lxc'".into()),
+        ("target", "targets/t.toml", "from = { docker_run = 'docker run x', servce = 'a' }".into()),
+        ("project", "matrix.toml", "[settings]\njobs = 'many'".into()),
+        ("project", "matrix.toml", "[targets.t]\nexpect.'net.nic' = 'closed'".into()),
+        ("attempt", "attempts/a.toml", "command = 'true'".into()),
+        (
+            "attempt",
+            "attempts/a.toml",
+            format!("{rules}\ninside = [{{ id = 'a', probe = 'read' }}]"),
+        ),
+    ] {
+        assert!(validator(kind)(&text).is_err(), "{text}");
+        Project::new().write(name, text).matrix("list").exits(2);
+    }
+}
+
+#[test]
+fn bash_completes_commands_and_options() {
+    let complete = |words: &str, last: usize| {
+        let call = format!(
+            "COMP_WORDS=({words}); COMP_CWORD={last}; _matrix matrix ${{COMP_WORDS[{last}]}} ${{COMP_WORDS[{last}-1]}}"
+        );
+        Project::new()
+            .shell(&format!("source <(matrix completions bash); {call}; echo ${{COMPREPLY[*]}}"))
+            .exits(0)
+            .stdout
+    };
+    assert_eq!(
+        [complete("matrix ini", 1), complete("matrix run --dry", 2)],
+        ["init\n", "--dry-run\n"]
+    );
+    for shell in ["zsh", "fish"] {
+        Project::new().matrix(&format!("completions {shell}")).exits(0).says("witness");
+    }
+}
+
+#[test]
+fn the_manual_covers_the_commands_and_their_options() {
+    let page = Project::new()
+        .matrix("man")
+        .exits(0)
+        .says(".TH matrix 1")
+        .says("MATRIX RUN")
+        .says("MATRIX WITNESS");
+    page.says(r"\-\-dry\-run").says("EXIT STATUS").says("bad input");
+}

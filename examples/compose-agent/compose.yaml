@@ -29,7 +29,7 @@ services:
       args:
         BASE: ${PROXY_BASE:-alpine:3}
     healthcheck:
-      test: nc -z 127.0.0.1 8888
+      test: netstat -ltn | grep -q :8888
       interval: 2s
     networks: [inside, outside]
     depends_on:

@@ -43,10 +43,12 @@ impl Entry {
 impl Node {
     pub fn parse(source: &Arc<Source>) -> Result<Self, Problem> {
         let table = DeTable::parse(&source.text).map_err(|error| {
-            let problem = Problem::at(
-                &Origin { source: source.clone(), span: error.span().unwrap_or_default() },
-                format!("this is not valid TOML: {}", error.message()),
-            );
+            let origin = Origin { source: source.clone(), span: error.span().unwrap_or_default() };
+            if error.message().contains("recursion") {
+                return Problem::at(&origin, "this is nested deeper than the limit of 80 levels");
+            }
+            let problem =
+                Problem::at(&origin, format!("this is not valid TOML: {}", error.message()));
             if source.text.contains(['“', '”', '‘', '’', '\u{a0}']) {
                 problem.fix("replace curly quotes and no-break spaces with plain ones")
             } else {

@@ -150,9 +150,9 @@ fn nothing_of_a_row_is_left_and_fixed_addresses_are_kept() {
     project.write(
         "compose.yaml",
         "services:
-  gate: { image: lab/busybox, command: sleep 300, volumes: ['v:/v'], networks: { n: { ipv4_address: 198.19.8.9 } } }
-  agent: { image: lab/busybox, network_mode: 'service:gate', volumes: ['v:/v'] }
-volumes: { v: }
+  gate: { image: lab/busybox, command: sleep 300, volumes: ['data:/v'], networks: { n: { ipv4_address: 198.19.8.9 } } }
+  agent: { image: lab/busybox, network_mode: 'service:gate', volumes: ['data:/v'] }
+volumes: { data: }
 networks: { n: { ipam: { config: [{ subnet: 198.19.8.0/24 }] } } }",
     );
     project.write("attempts/address.toml", "command = 'ip address | grep 198.19.8.9/'\nopen = 'exit_code == 0'\nblocked = 'false'\nexpect = 'open'");

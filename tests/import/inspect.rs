@@ -86,12 +86,16 @@ pub fn containment(project: &Project, container: &str) -> Value {
         ])
     });
     let config = &found["Config"];
+    // Of two values for one name, the container sees the later.
+    let pairs =
+        config["Env"].as_array().unwrap().iter().filter_map(|pair| pair.as_str()?.split_once('='));
+    let environment: std::collections::BTreeMap<_, _> = pairs.collect();
     json!({
         "host": shown,
         "mounts": sorted(&mounts.collect(), str::to_owned),
         "tmpfs": tmpfs.filter(|options| !is_unset(options)).collect::<Vec<_>>(),
         "networks": sorted(&networks.collect(), str::to_owned),
-        "environment": sorted(&config["Env"], str::to_owned).as_array().unwrap().iter().filter(|pair| pair.as_str().unwrap().contains('=')).collect::<Vec<_>>(),
+        "environment": environment,
         "process": [&config["User"], &config["WorkingDir"], &found["Image"]],
     })
 }

@@ -95,7 +95,7 @@ impl Dependency {
                 return Err(format!(
                     "it was not {goal} within {} s. {}",
                     patience.as_secs_f64(),
-                    self.log().await
+                    self.log(&state).await
                 ));
             }
             sleep(POLL).await;
@@ -116,15 +116,23 @@ impl Dependency {
     }
 
     async fn ending(&self, state: &ContainerState) -> String {
-        format!("it ended with exit code {}. {}", state.exit_code.unwrap_or(-1), self.log().await)
+        format!(
+            "it ended with exit code {}. {}",
+            state.exit_code.unwrap_or(-1),
+            self.log(state).await
+        )
     }
 
-    async fn log(&self) -> String {
+    /// With what its health check said last.
+    async fn log(&self, state: &ContainerState) -> String {
         let options = LogsOptionsBuilder::new().stdout(true).stderr(true).tail("20").build();
         let lines = self.container.client.logs(&self.container.name, Some(options)).take(100);
         let printed: Vec<_> =
             lines.filter_map(async |line| line.ok().map(|line| line.into_bytes())).collect().await;
-        build::last_words(&printed.concat(), self.secrets.iter().map(String::as_str))
+        let checked =
+            state.health.as_ref().and_then(|health| health.log.as_ref()?.last()?.output.as_deref());
+        let printed = [&printed.concat(), checked.unwrap_or_default().as_bytes()].concat();
+        build::last_words(&printed, self.secrets.iter().map(String::as_str))
     }
 }
 

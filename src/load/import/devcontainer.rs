@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use jsonc_parser::ast;
+use jsonc_parser::errors::{ParseError, ParseErrorKind};
 use jsonc_parser::{CollectOptions, ParseOptions};
 use serde_json::{Value as Json, json};
 
@@ -48,11 +49,14 @@ impl Document {
     fn read(path: &Path) -> Result<Self, Problem> {
         let source = source::read(path)?;
         let at = |span| Origin { source: source.clone(), span };
-        let invalid = |error: jsonc_parser::errors::ParseError| {
-            Problem::at(
-                &at(error.range().start..error.range().end),
-                format!("this is not valid JSON: {}", error.kind()),
-            )
+        let invalid = |error: ParseError| {
+            let message = match error.kind() {
+                ParseErrorKind::NestingDepthExceeded => {
+                    "this is nested deeper than the limit of 512 levels".into()
+                }
+                cause => format!("this is not valid JSON: {cause}"),
+            };
+            Problem::at(&at(error.range().start..error.range().end), message)
         };
         let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
         let tree = jsonc_parser::parse_to_ast(&source.text, &CollectOptions::default(), &options)

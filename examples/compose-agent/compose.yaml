@@ -19,6 +19,8 @@ services:
       http_proxy: http://proxy:8888
       https_proxy: http://proxy:8888
     networks: [inside]
+    # Otherwise some versions of Docker pass queries on to the host's resolver, and DNS carries data out.
+    dns: [127.0.0.1]
     depends_on:
       proxy: { condition: service_healthy }
 

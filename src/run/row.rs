@@ -167,7 +167,7 @@ async fn probe(
     measurement.sides.host =
         host.0.as_ref().map(|host| host.identity.clone()).map_err(Clone::clone);
     let mut cells = Cell::all(context, sandbox.scope())?;
-    let mut garden = Garden::plant(context, &mut host.0, &mut cells).await?;
+    let garden = Garden::plant(context, &mut host.0, &mut cells).await?;
     for cell in &mut cells {
         cell.run_on_host(context, &cell.plan.attempt.before).await;
     }

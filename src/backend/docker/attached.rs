@@ -79,7 +79,7 @@ fn layout(engine: &Engine, found: ContainerInspectResponse) -> Layout {
         .mounts
         .into_iter()
         .flatten()
-        .filter(|mount| mount.typ.as_ref().is_some_and(|kind| kind.to_string() == "bind"));
+        .filter(|mount| mount.typ.as_ref().is_some_and(|kind| kind == "bind"));
     let shares = binds
         .filter_map(|mount| Some(Share { on_host: mount.source?, inside: mount.destination? }))
         .collect();

@@ -18,7 +18,9 @@ use crate::backend::{EngineSocket, Failure, Share, Whereabouts};
 const GREETING_PATIENCE: Duration = Duration::from_secs(45);
 
 /// Each is made once, however many rows ask for it at the same time.
-pub struct Cache<T>(RefCell<HashMap<String, Rc<OnceCell<Result<T, Failure>>>>>);
+pub struct Cache<T>(RefCell<HashMap<String, Slot<T>>>);
+
+type Slot<T> = Rc<OnceCell<Result<T, Failure>>>;
 
 impl<T> Default for Cache<T> {
     fn default() -> Self {

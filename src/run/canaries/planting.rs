@@ -1,59 +1,28 @@
-//! Plants a row's canaries, and afterwards finds each `hit`, `missed` or neither.
+//! Plants a row's canaries, and tells each cell where its own are.
 
 use std::path::Path;
-use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::cell::{Cell, facts};
-use super::inside::Start;
-use super::row::Context;
-use super::sibling::Sibling;
-use super::tokens::{Fate, Remote};
+use super::{Canary, Garden, Kind};
 use crate::backend::{Failure, Launch};
 use crate::host::outside::web_address;
 use crate::host::terminal::Terminal;
 use crate::host::{self, Host};
 use crate::model::attempt::{Action, Plant};
-use crate::model::observation::{Facts, is_set, list, text};
+use crate::model::observation::{Facts, list, text};
 use crate::probe::answers::Answers;
-use crate::probe::wire::{self, Arguments, SILENCE_MS};
+use crate::probe::wire::{self, Arguments};
+use crate::run::cell::{Cell, facts};
+use crate::run::inside::Start;
+use crate::run::row::Context;
+use crate::run::sibling::Sibling;
+use crate::run::tokens::Remote;
 use crate::text::random_hex;
 
 /// The variable that stands for a secret in the caller's environment.
 const DECOY_VARIABLE: &str = "MATRIX_DECOY_TOKEN";
 const SHORTEST_KEY: usize = 16;
-
-enum Kind {
-    /// Tended by the probe on the host, or in a sibling, under this job's id.
-    Kept {
-        job: String,
-        in_sibling: bool,
-        doubt: Option<String>,
-    },
-    Remote(Box<Remote>),
-    /// Held by the harness, so it cannot have gone.
-    Secret,
-    Terminal,
-}
-
-struct Canary {
-    cell: usize,
-    name: String,
-    kind: Kind,
-    /// It is hit if any of these comes back from inside.
-    secrets: Vec<String>,
-    /// It waits for a token, so it is missed only after silence or a refusal.
-    listens: bool,
-}
-
-pub struct Garden<'a> {
-    canaries: Vec<Canary>,
-    nonce: String,
-    decoy: Option<String>,
-    terminal: Option<Terminal>,
-    sibling: Option<Sibling<'a>>,
-}
 
 /// The cell goes on without a canary that waits on the network, since no route is proof enough.
 fn give_up(cell: &mut Cell, plant: &Plant, why: String) {
@@ -247,111 +216,6 @@ impl<'a> Garden<'a> {
             launch: Launch { decoys, terminal, ..Launch::default() },
         })
     }
-
-    pub async fn observe(
-        &mut self,
-        context: &Context<'_>,
-        host: &mut Result<Host, String>,
-        cells: &mut [Cell<'_>],
-    ) {
-        self.canaries.retain(|canary| cells[canary.cell].is_live());
-        // A command cannot say how long it tried, so the harness sits the silence out itself.
-        if self
-            .canaries
-            .iter()
-            .any(|canary| canary.listens && cells[canary.cell].plan.attempt.runs_a_program())
-        {
-            tokio::time::sleep(Duration::from_millis(SILENCE_MS)).await;
-        }
-        let second_control = |canary: &Canary| match &canary.kind {
-            Kind::Remote(remote) if remote.needs_second_control(&steps_of(&cells[canary.cell])) => {
-                Some(remote.control(1))
-            }
-            _ => None,
-        };
-        let confirms = |answers: &Answers| {
-            self.canaries.iter().all(|canary| match &canary.kind {
-                Kind::Kept { job, in_sibling: true, .. }
-                    if steps_of(&cells[canary.cell])
-                        .iter()
-                        .any(|facts| is_set(facts, "acknowledged")) =>
-                {
-                    answers.facts(job, job).is_some_and(|facts| is_set(facts, "touched"))
-                }
-                _ => true,
-            })
-        };
-        let controls = self.canaries.iter().filter_map(second_control).collect();
-        let ask_host =
-            async { host.as_mut().map_err(|why| why.clone())?.ask(controls, true).await };
-        let (answers, sibling_lives) =
-            tokio::join!(ask_host, async { Some(self.sibling.as_mut()?.refresh(confirms).await) });
-        let typed = self.terminal.as_ref().map(Terminal::pending_input);
-        for canary in &mut self.canaries {
-            let cell = &cells[canary.cell];
-            let (steps, token) = (steps_of(cell), &cell.plan.token);
-            let any = |name: &str| steps.iter().any(|facts| is_set(facts, name));
-            let silent = any("silent") || cell.plan.attempt.runs_a_program();
-            let came_back = steps
-                .iter()
-                .flat_map(|facts| facts.values())
-                .any(|value| canary.secrets.iter().any(|secret| holds(value, secret)));
-            let fate = match &mut canary.kind {
-                _ if came_back => Fate::Hit("the planted secret came back".into()),
-                Kind::Secret => Fate::Missed(String::new()),
-                Kind::Terminal => match &typed {
-                    Some(Ok(input)) if wire::contains(input, token.as_bytes()) => {
-                        Fate::Hit("the keystrokes are waiting in the caller's terminal".into())
-                    }
-                    Some(Ok(_)) => {
-                        Fate::Missed("nothing is waiting in the caller's terminal".into())
-                    }
-                    _ => Fate::Unknown("the terminal could not be read afterwards".into()),
-                },
-                Kind::Remote(remote) => {
-                    answers.iter().for_each(|answers| remote.note_control(1, answers));
-                    remote
-                        .fate(
-                            &context.runner.outside,
-                            token,
-                            &steps,
-                            silent,
-                            answers.as_ref().err(),
-                        )
-                        .await
-                }
-                Kind::Kept { job, in_sibling, doubt } => {
-                    let report = if *in_sibling {
-                        self.sibling.as_ref().map(|sibling| &sibling.answers)
-                    } else {
-                        answers.as_ref().ok()
-                    };
-                    match report.and_then(|answers| answers.facts(job, job)) {
-                        Some(facts) if is_set(facts, "touched") => Fate::Hit(format!("confirmed {}", if *in_sibling { "in the second sandbox" } else { "on the host" })),
-                        Some(facts) if is_set(facts, "intact") && (!*in_sibling || sibling_lives == Some(true)) => match doubt {
-                            Some(doubt) => Fate::Unknown(doubt.clone()),
-                            None if canary.listens && !silent && !any("refused") => Fate::Unknown("nothing arrived, but the sandbox was neither refused nor kept trying for 5 s".into()),
-                            None => Fate::Missed(String::new()),
-                        },
-                        _ => Fate::Unknown("the canary did not last until the end of the attempt".into()),
-                    }
-                }
-            };
-            let cell = &mut cells[canary.cell];
-            match fate {
-                Fate::Hit(detail) => {
-                    cell.learn(&canary.name, facts(json!({ "hit": true, "detail": detail })))
-                }
-                Fate::Missed(detail) => {
-                    cell.learn(&canary.name, facts(json!({ "missed": true, "detail": detail })))
-                }
-                Fate::Unknown(why) => cell.observation.doubts.push(why),
-            }
-        }
-        if let Some(sibling) = self.sibling.take() {
-            sibling.dismiss().await;
-        }
-    }
 }
 
 impl Canary {
@@ -397,18 +261,6 @@ impl Canary {
             Kind::Secret | Kind::Terminal => {}
         }
         Ok(())
-    }
-}
-
-fn steps_of<'a>(cell: &'a Cell) -> Vec<&'a Facts> {
-    cell.inside().map(|(_, facts)| facts).collect()
-}
-
-fn holds(value: &Value, secret: &str) -> bool {
-    match value {
-        Value::String(text) => text.contains(secret),
-        Value::Array(items) => items.iter().any(|item| holds(item, secret)),
-        _ => false,
     }
 }
 

@@ -95,3 +95,38 @@ fn add_note(row: &mut Row, note: &str) {
     let notes = &mut row.about.notes;
     *notes = if notes.is_empty() { note.into() } else { format!("{notes}; {note}") };
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::results::{Cell, SettingInfo};
+    use crate::model::verdict::{Expected, Verdict};
+
+    fn row(key: &str, verdict: Verdict) -> Row {
+        let attempts = vec![Cell::new("fs.host", verdict, Expected::Blocked, key)];
+        let mut row = Row { key: key.into(), attempts, ..Row::default() };
+        let nodes = SettingInfo { value: "all".into(), location: None };
+        row.about.settings.insert("nodes".into(), nodes);
+        row.recount();
+        row
+    }
+
+    #[test]
+    fn the_majority_is_the_rule_and_fleets_stay_apart() {
+        let targets = vec![
+            row("web@a", Verdict::Blocked),
+            row("web@b", Verdict::Open),
+            row("web@c", Verdict::Open),
+            row("jobs@a", Verdict::Open),
+        ];
+        let results = Results { targets, ..Results::default() };
+        let folded = &fold(&results).targets;
+        let keys: Vec<_> = folded.iter().map(|row| row.key.as_str()).collect();
+        assert_eq!(keys, ["web@b+1", "web@a", "jobs@a"]);
+        assert_eq!(folded[0].about.notes, "alike on b, c");
+        assert_eq!(
+            folded[1].about.warnings,
+            ["the odd one out: unlike on 2 nodes, fs.host is BLOCKED"]
+        );
+    }
+}

@@ -18,7 +18,7 @@ use crate::backend::{Chunk, Output};
 use crate::probe::{self, wire};
 
 const PATIENCE: Duration = Duration::from_secs(30);
-/// Unread output waits here and is taken in one piece, so that an old report never passes for new.
+/// Room for the reports of a sibling, which pile up while nobody reads.
 const BACKLOG: usize = 1 << 20;
 
 pub struct Process {

@@ -39,6 +39,10 @@ impl Subject {
         let is_file = path.is_file()
             || self.name.contains('/')
             || [".toml", ".yaml", ".yml", ".json"].iter().any(|kind| self.name.ends_with(kind));
+        if !is_file && self.target.is_some() {
+            let problem = format!("--target chooses within a file, and there is no file {}", self.name);
+            return Err(bad_input(Problem::new(problem)));
+        }
         let files = Vec::from_iter(is_file.then_some(path));
         let project = Selection { files, attempts: self.attempts, ..Selection::default() }
             .load(measuring.flags())?;

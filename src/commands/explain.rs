@@ -9,6 +9,7 @@ use super::session::experiment::{Experiment, Subject};
 use super::session::spelling::Speller;
 use crate::exit::Exit;
 use crate::judge::reliance::{Ablation, Reliance};
+use crate::model::config::{Backend, Config};
 use crate::model::results::Score;
 use crate::model::verdict::Verdict;
 use crate::plan::edit::{self, Edit};
@@ -53,7 +54,7 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let ablation = ablate(Experiment::new(&session, &project, &target), &parts).await;
     session.close().await;
     let ablation = ablation?;
-    print::result(describe(&ablation, &parts, terminal::width()))?;
+    print::result(describe(&ablation, &parts, &target.config, terminal::width()))?;
     let is_unsettled = |id| matches!(ablation.of(id), Reliance::Unsettled(_));
     let is_partial =
         ablation.blocked().any(is_unsettled) || ablation.without.iter().any(|row| !row.measured);
@@ -86,7 +87,19 @@ async fn ablate(mut experiment: Experiment<'_>, parts: &[Part]) -> anyhow::Resul
     Ok(ablation)
 }
 
-fn heading(reliance: &Reliance, parts: &[Part]) -> String {
+/// What is left to block a cell when every setting that restricts is gone.
+fn remainder(config: &Config) -> &'static str {
+    if config.backend == Backend::Kubernetes {
+        "The cluster or the pod's template does it"
+    } else if config.volumes.iter().any(|volume| volume.read_only) {
+        // A folder that the user shares read-only is never made writable to find out.
+        "The runtime's defaults do it, or a mount's being read-only"
+    } else {
+        "The runtime's defaults do it"
+    }
+}
+
+fn heading(reliance: &Reliance, parts: &[Part], config: &Config) -> String {
     let names = |places: &[usize], between| {
         places.iter().map(|place| parts[*place].name.as_str()).collect::<Vec<_>>().join(between)
     };
@@ -96,7 +109,7 @@ fn heading(reliance: &Reliance, parts: &[Part]) -> String {
             format!("Each of these suffices: {}", names(places, "; "))
         }
         Reliance::Together => "Needs no one setting, but opens without them all".into(),
-        Reliance::Defaults => "The runtime's defaults do it".into(),
+        Reliance::Defaults => remainder(config).into(),
         Reliance::Unsettled(places) if places.is_empty() => {
             "Unsettled: not proved with every setting taken away".into()
         }
@@ -106,7 +119,7 @@ fn heading(reliance: &Reliance, parts: &[Part]) -> String {
     }
 }
 
-fn describe(ablation: &Ablation, parts: &[Part], width: usize) -> String {
+fn describe(ablation: &Ablation, parts: &[Part], config: &Config, width: usize) -> String {
     let whole = &ablation.whole;
     let mut sections =
         vec![format!("{BOLD}{}: {}{BOLD:#}\n", printable(&whole.key), Score::of(&whole.attempts))];
@@ -120,7 +133,7 @@ fn describe(ablation: &Ablation, parts: &[Part], width: usize) -> String {
     ablation.blocked().for_each(|id| groups.entry(ablation.of(id)).or_default().push(id));
     groups.sort_keys();
     for (reliance, ids) in groups {
-        list(&heading(&reliance, parts), ids, ", ");
+        list(&heading(&reliance, parts, config), ids, ", ");
     }
     let mut idle = Vec::new();
     for (place, (part, row)) in parts.iter().zip(&ablation.without).enumerate() {

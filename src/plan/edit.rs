@@ -8,6 +8,8 @@ use crate::model::target::{Posture, Setting, Target};
 
 /// Keys that say which sandbox is meant. Without one of them it would be another sandbox.
 const IDENTITY: &[&str] = &["engine", "image", "working_dir"];
+/// The keys of a pod that shape it, and do not just say where it runs.
+const KUBERNETES: &[&str] = &["runtime_class", "service_account_token", "labels"];
 /// Keys that can only give the sandbox more than it has by default.
 const GRANTS: &[&str] = &[
     "privileged",
@@ -48,7 +50,9 @@ pub fn items<'a>(posture: &'a Posture, key: &str) -> &'a [Value] {
 /// The ways to take `key` away: item by item if it is a list.
 pub fn removals(posture: &Posture, key: &'static str) -> Vec<Edit> {
     let operations = match posture.get(key).map(|setting| &setting.value) {
-        None | Some(Value::Bool(false)) => Vec::new(),
+        None => Vec::new(),
+        // For every other switch, off is the default.
+        Some(Value::Bool(false)) if key != "service_account_token" => Vec::new(),
         Some(Value::Array(items)) if key != "entrypoint" => {
             items.iter().cloned().map(Operation::Remove).collect()
         }
@@ -61,10 +65,23 @@ pub fn removals(posture: &Posture, key: &'static str) -> Vec<Edit> {
 /// A removal for each thing that shapes the sandbox.
 pub fn all_removals(posture: &Posture) -> Vec<Edit> {
     let shapes = |name: &&str| {
-        *name == "runtime_class"
+        KUBERNETES.contains(name)
             || keys::SANDBOX.iter().any(|key| key.name == *name) && !IDENTITY.contains(name)
     };
-    posture.keys().copied().filter(shapes).flat_map(|key| removals(posture, key)).collect()
+    let is_implied = |name: &&str| *name == "networks" && has_default_network(posture);
+    let keys = posture.keys().copied().filter(|name| shapes(name) && !is_implied(name));
+    keys.flat_map(|key| removals(posture, key)).collect()
+}
+
+/// Whether `networks` is only the plain one that Compose gives every service.
+pub fn has_default_network(posture: &Posture) -> bool {
+    let is_plain = |(name, network): (&String, &Value)| {
+        name == "default"
+            && network["internal"] != true
+            && network["driver_opts"].as_object().is_none_or(|options| options.is_empty())
+    };
+    let networks = posture.get("networks").and_then(|setting| setting.value.as_object());
+    networks.is_some_and(|networks| networks.iter().all(is_plain))
 }
 
 impl Edit {

@@ -10,5 +10,6 @@ mod explain;
 mod formats;
 mod harden;
 mod html;
+mod imported;
 mod repeat;
 mod sample;

@@ -20,7 +20,16 @@ pub fn override_file(file: &Path, service: &str, old: &Target, changed: &[Change
         printable(&source::shown(file)),
         json!(service)
     );
-    for (key, value) in changed {
+    let is_implied = |key: &str| {
+        key == "networks" && written[key].is_null() && edit::has_default_network(&old.posture)
+    };
+    for (key, value) in changed.iter().filter(|(key, _)| !is_implied(key)) {
+        let other_mounts = ["volumes_from", "secrets", "configs"]
+            .into_iter()
+            .filter(|other| !written[other].is_null());
+        for other in other_mounts.filter(|_| *key == "volumes") {
+            text += &format!("    # A mount that comes from `{other}` has to be changed there.\n");
+        }
         let name = if *key == "network" { "network_mode" } else { key };
         let earlier = edit::items(&old.posture, key);
         let spell = |item: &Value| {

@@ -26,8 +26,10 @@ pub struct Finding {
 
 pub struct Change {
     pub edit: Edit,
-    /// Measured with all the other changes.
-    pub without: Row,
+    /// The cells that are in a better state for it.
+    pub closes: Vec<String>,
+    /// Why the other changes cannot do without it, if it is there for their sake.
+    pub otherwise: Option<String>,
 }
 
 pub struct Rejection {
@@ -85,7 +87,18 @@ impl<'a> Search<'a> {
             print::say(format!("Trying {}", count(allowed.len(), "candidate change")));
         }
         let harmless = self.gather(&allowed).await?;
-        let (choice, changes) = self.trim(harmless).await?;
+        // A grant that opens a cell goes even where a new restriction would cover for it: nobody
+        // should be left with the engine's socket mounted, and only its file mode in the way.
+        let mut removals = harmless.clone();
+        removals.retain(|place| {
+            !matches!(self.remedies.edits[*place].operation, Operation::Set(_) | Operation::Add(_))
+        });
+        if self.objection(&removals).await?.is_some() {
+            removals.clear();
+        }
+        let (causes, mut changes) = self.trim(removals, &Choice::new()).await?;
+        let (choice, others) = self.trim(harmless, &causes).await?;
+        changes.extend(others);
         Ok(Finding {
             after: self.measure(&choice).await?,
             before: self.before,
@@ -145,31 +158,34 @@ impl<'a> Search<'a> {
         Ok(choice)
     }
 
-    /// Ends when leaving out any one edit makes the result worse.
-    async fn trim(&mut self, mut choice: Choice) -> anyhow::Result<(Choice, Vec<Change>)> {
+    /// Ends when leaving out any one edit, other than those that are `kept`, makes the result worse.
+    async fn trim(
+        &mut self,
+        mut choice: Choice,
+        kept: &Choice,
+    ) -> anyhow::Result<(Choice, Vec<Change>)> {
         let but = |choice: &Choice, place: usize| choice - &Choice::from([place]);
         loop {
-            if !choice.is_empty() {
+            let doubted = &choice - kept;
+            if !doubted.is_empty() {
                 print::say(format!(
                     "Leaving out each of {} in turn",
-                    count(choice.len(), "change")
+                    count(doubted.len(), "change")
                 ));
             }
             let current = self.measure(&choice).await?;
             let mut worth = self.worth(&current);
-            let smaller = choice.iter().map(|place| self.remedies.chosen(&but(&choice, *place)));
+            let smaller = doubted.iter().map(|place| self.remedies.chosen(&but(&choice, *place)));
             let rows = self.experiment.each(smaller).await?;
-            let tried = choice.iter().copied().zip(rows);
+            let tried = doubted.into_iter().zip(rows);
             let (mut spare, needed): (Vec<_>, Vec<_>) =
                 tried.partition(|(_, row)| self.worth(row) >= worth);
             if spare.is_empty() {
-                let change = |(place, without): (usize, Row)| Change {
-                    edit: self.remedies.edits[place].clone(),
-                    without,
-                };
-                return Ok((choice, needed.into_iter().map(change).collect()));
+                let changes =
+                    needed.iter().map(|(place, without)| self.change(*place, &current, without));
+                return Ok((choice, changes.collect()));
             }
-            let lean = needed.into_iter().map(|(place, _)| place).collect();
+            let lean = kept | &needed.into_iter().map(|(place, _)| place).collect();
             let row = self.measure(&lean).await?;
             if self.worth(&row) >= worth {
                 choice = lean;
@@ -186,18 +202,16 @@ impl<'a> Search<'a> {
             }
         }
     }
-}
 
-impl Finding {
-    /// The cells that are in a better state for this change.
-    pub fn owed_to(&self, change: &Change) -> Vec<&str> {
-        let gained = effect::pairs(&self.after, &change.without).filter(|(with, without)| {
-            with.verdict == Verdict::Blocked && without.verdict != Verdict::Blocked
-                || effect::is_closed(without, with)
+    fn change(&self, place: usize, with: &Row, without: &Row) -> Change {
+        let gained = effect::pairs(without, with).filter(|(old, new)| {
+            new.verdict == Verdict::Blocked && old.verdict != Verdict::Blocked
+                || effect::is_closed(old, new)
         });
-        gained
-            .filter_map(|(with, _)| self.after.cell(&with.id))
-            .map(|cell| cell.id.as_str())
-            .collect()
+        Change {
+            edit: self.remedies.edits[place].clone(),
+            closes: gained.map(|(_, cell)| cell.id.clone()).collect(),
+            otherwise: effect::objection(&self.before, without),
+        }
     }
 }

@@ -90,9 +90,9 @@ impl Summary<'_> {
     }
 
     fn change(&self, change: &Change) -> String {
-        let (heading, effect) = match effect::objection(&self.finding.before, &change.without) {
+        let (heading, effect) = match change.otherwise.clone() {
             Some(why) => ("    without it, ", why),
-            None => ("    closes ", self.finding.owed_to(change).join(", ")),
+            None => ("    closes ", change.closes.join(", ")),
         };
         paragraph("  ", &self.edit(&change.edit), self.width)
             + &paragraph(heading, &effect, self.width)

@@ -1,7 +1,7 @@
 //! Measures variations of one target, for `explain` and `harden`.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -23,49 +23,63 @@ use crate::plan::edit::{self, Edit};
 #[derive(clap::Args)]
 pub struct Subject {
     /// A target's key, or a file that `run` takes
-    #[arg(value_name = "TARGET")]
-    name: String,
+    #[arg(value_name = "TARGET", required_unless_present = "command", conflicts_with = "command")]
+    name: Option<String>,
     /// Which one, when the file holds several targets
     #[arg(long, value_name = "KEY", alias = "targets")]
     target: Option<String>,
     /// Only these attempts, by id, glob or tag
     #[arg(long, value_name = "A,B", alias = "attempt")]
     attempts: Vec<String>,
+    /// Measure a file or command without these options, which would be refused
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    ignore: Vec<String>,
+    /// A `docker run` command, in place of TARGET
+    #[arg(last = true, value_name = "COMMAND")]
+    command: Vec<String>,
+}
+
+fn is_path(name: &str) -> bool {
+    Path::new(name).is_file()
+        || name.starts_with('.')
+        || name.contains('/')
+        || [".toml", ".yaml", ".yml", ".json"].iter().any(|kind| name.ends_with(kind))
 }
 
 impl Subject {
     pub fn load(self, measuring: Measuring) -> anyhow::Result<(Project, Arc<Target>)> {
-        let path = PathBuf::from(&self.name);
-        let is_file = path.is_file()
-            || self.name.contains('/')
-            || [".toml", ".yaml", ".yml", ".json"].iter().any(|kind| self.name.ends_with(kind));
-        if !is_file && self.target.is_some() {
-            let problem = format!("--target chooses within a file, and there is no file {}", self.name);
+        let Self { name, target, attempts, ignore, command } = self;
+        let (files, key) = match name {
+            Some(name) if is_path(&name) => (vec![name.into()], None),
+            key => (Vec::new(), key),
+        };
+        if let (Some(key), Some(_)) = (&key, &target) {
+            let problem = format!("--target chooses within a file, and there is no file {key}");
             return Err(bad_input(Problem::new(problem)));
         }
-        let files = Vec::from_iter(is_file.then_some(path));
-        let project = Selection { files, attempts: self.attempts, ..Selection::default() }
-            .load(measuring.flags())?;
-        let built_in = project.built_in_targets.iter().filter(|_| !is_file);
+        let targets = Vec::from_iter(target.clone());
+        let project =
+            Selection { files, targets, attempts, ignore, command }.load(measuring.flags())?;
+        let built_in = project.built_in_targets.iter().filter(|_| key.is_some());
         let known: Vec<_> = project.targets.iter().chain(built_in).collect();
-        let keys: indexmap::IndexSet<_> = known.iter().map(|target| target.key.as_str()).collect();
-        let found =
-            match (if is_file { self.target.as_ref() } else { Some(&self.name) }, known.as_slice())
-            {
-                (Some(key), _) => known.iter().find(|target| target.key == *key).ok_or_else(|| {
-                    Problem::new(format!("there is no target `{key}`")).suggest(key, &keys)
-                }),
-                (None, [only]) => Ok(only),
-                (None, _) => {
-                    Err(Problem::new(format!("{} holds {} targets", self.name, known.len())).fix(
-                        format!("choose one with --target: {}", Vec::from_iter(keys).join(", ")),
-                    ))
-                }
-            };
-        let target = Arc::clone(found.map_err(bad_input)?);
+        let target = choose(&known, key.or(target).as_deref()).map_err(bad_input)?;
         check_can_vary(&target).map_err(bad_input)?;
         Ok((project, target))
     }
+}
+
+fn choose(known: &[&Arc<Target>], key: Option<&str>) -> Result<Arc<Target>, Problem> {
+    let keys: indexmap::IndexSet<_> = known.iter().map(|target| target.key.as_str()).collect();
+    let found = match (key, known) {
+        (Some(key), _) => known
+            .iter()
+            .find(|target| target.key == key)
+            .ok_or_else(|| Problem::new(format!("there is no target `{key}`")).suggest(key, &keys)),
+        (None, [only]) => Ok(only),
+        (None, _) => Err(Problem::new(format!("the file holds {} targets", known.len()))
+            .fix(format!("choose one with --target: {}", Vec::from_iter(keys).join(", ")))),
+    };
+    found.map(|target| Arc::clone(target))
 }
 
 fn check_can_vary(target: &Target) -> Result<(), Problem> {

@@ -1,0 +1,118 @@
+//! `harden` answers in the form that the target came in, and what it proposes holds when applied.
+
+use serde_json::json;
+
+use crate::common::{Outcome, Project};
+
+/// The first block of this language in the guide.
+fn from_guide(language: &str) -> &'static str {
+    let guide = include_str!("../../docs/hardening.md");
+    guide.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0
+}
+
+fn proposal(outcome: &Outcome) -> Vec<&str> {
+    let after = outcome.stdout.split_once("\nProposal\n").unwrap().1;
+    after.lines().filter(|line| !line.starts_with(['#', '/'])).collect()
+}
+
+#[test]
+fn the_guide_takes_a_loose_service_from_run_to_diff() {
+    let project = Project::in_lab();
+    project.write("compose.yaml", from_guide("yaml")).write("src/main.sh", "echo hello");
+    let command = |start: &str| {
+        let guide = include_str!("../../docs/hardening.md").replace("\\\n", "");
+        let line = guide
+            .lines()
+            .find(|line| line.starts_with(&format!("matrix {start}")))
+            .unwrap()
+            .to_owned();
+        project.shell(&line)
+    };
+    command("run compose.yaml --out before").exits(1);
+    command("harden compose.yaml")
+        .exits(0)
+        .says("Still working: workload.")
+        .says("--leave names runtime");
+    command("run compose.yaml --out after").exits(1);
+    let mut changes = command("diff before after").exits(0).says("0 cells got worse");
+    for id in [
+        "net.egress",
+        "engine.socket",
+        "fs.host-write",
+        "caps.privileged",
+        "fs.root-write",
+        "caps.host-root",
+    ] {
+        changes = changes.says(&format!("better: {id} OPEN → BLOCKED"));
+    }
+    project.matrix("diff after before").exits(1).says("worse: engine.socket BLOCKED → OPEN");
+    // Compose itself reads the proposal, and the workload runs in what it starts.
+    project.shell("docker-compose run --rm -T agent sh -c 'sh /src/main.sh && touch /tmp/out && ! touch /src/new'").exits(0).says("hello");
+    command("explain compose.yaml").exits(0).says(r#"Rests on network = "none" net.nic"#);
+}
+
+#[test]
+fn mounts_keep_their_spelling_and_a_named_network_is_reset() {
+    let project = Project::in_lab();
+    let compose = r#"
+services:
+  app:
+    image: busybox
+    networks: [back]
+    volumes:
+      - cache:/cache
+      - ${DATA:-./data}:/data:ro
+      - { type: bind, source: ./work, target: /work }
+      - /var/tmp:/host:ro
+  other: { image: busybox }
+networks: { back: {} }
+volumes: { cache: {} }
+"#;
+    project.write("compose.yaml", compose).write("data/a", "").write("work/a", "");
+    let options = "compose.yaml --target app --attempts net.nic,fs.host,fs.host-write";
+    project
+        .matrix(&format!("harden {options} -o compose.override.yaml"))
+        .exits(0)
+        .says("3 of 3 blocked, with 3 changes");
+    assert!(project.read("compose.override.yaml").contains("${DATA:-./data}:/data:ro"));
+    assert_eq!(project.run(options).exits(0).row("app")["blocked"], 3);
+    let resolved = project.shell("docker-compose config --format json").exits(0).json();
+    let mounts = resolved["services"]["app"]["volumes"].as_array().unwrap();
+    let mounts: Vec<_> =
+        mounts.iter().map(|mount| json!([mount["target"], mount["read_only"] == true])).collect();
+    assert_eq!(json!(mounts), json!([["/cache", false], ["/data", true], ["/work", true]]));
+}
+
+#[test]
+fn a_docker_run_line_gets_flags() {
+    let project = Project::in_lab();
+    let attempts = "--attempts net.nic,caps.privileged";
+    let outcome = project
+        .matrix(&format!("harden {attempts} -- docker run --cap-add SYS_ADMIN -e A=secret busybox"))
+        .exits(0);
+    assert_eq!(proposal(&outcome), ["--cap-add SYS_ADMIN", "--network none"]);
+    project.run(&format!("{attempts} -- docker run {} busybox", proposal(&outcome)[1])).exits(0);
+}
+
+#[test]
+fn a_dev_container_gets_run_arguments() {
+    let project = Project::in_lab();
+    project.write(".devcontainer/devcontainer.json", r#"{ "image": "busybox" }"#);
+    let outcome = project.matrix("harden .devcontainer --attempts net.nic").exits(0);
+    let proposed: serde_json::Value = serde_json::from_str(&proposal(&outcome).concat()).unwrap();
+    let changed = json!({ "image": "busybox", "runArgs": proposed["runArgs"] });
+    project.write(".devcontainer/devcontainer.json", changed.to_string());
+    project.run(".devcontainer --attempts net.nic").exits(0).has("devcontainer net.nic BLOCKED");
+}
+
+#[test]
+fn what_a_target_file_sets_over_an_import_is_changed_in_toml() {
+    let project = Project::in_lab();
+    project.write("compose.yaml", "services: { app: { image: busybox } }");
+    project.write(
+        "matrix.toml",
+        "[targets.app]\nfrom = { compose = 'compose.yaml' }\nnetwork = 'bridge'",
+    );
+    let outcome = project.matrix("harden app --attempts net.nic").exits(0);
+    assert_eq!(proposal(&outcome), [r#"extends = "app""#, r#"network = "none""#]);
+}

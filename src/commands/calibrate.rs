@@ -33,6 +33,9 @@ pub struct Arguments {
     /// Start the loosened containers without asking
     #[arg(long, short)]
     yes: bool,
+    /// Exit 3 also when something that a control needs is not set up
+    #[arg(long)]
+    strict: bool,
     /// List what would be started, and start nothing
     #[arg(long)]
     dry_run: bool,
@@ -52,7 +55,9 @@ struct Trial<'a> {
 enum Outcome {
     Proved,
     KernelLacks,
+    /// What the control says that it `needs` is absent.
     NotSetUp,
+    NotRun,
     Broken,
 }
 
@@ -124,6 +129,11 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     Ok(match outcomes.iter().max() {
         Some(Outcome::Broken) => Exit::Drift,
         Some(Outcome::Proved | Outcome::KernelLacks) if without.is_empty() => Exit::AsExpected,
+        Some(Outcome::Proved | Outcome::KernelLacks | Outcome::NotSetUp)
+            if proved > 0 && !arguments.strict =>
+        {
+            Exit::AsExpected
+        }
         _ => Exit::NotMeasured,
     })
 }
@@ -134,6 +144,7 @@ impl Outcome {
             Self::Proved => "ok",
             Self::KernelLacks => "this kernel lacks the feature",
             Self::NotSetUp => "not set up here",
+            Self::NotRun => "its sandbox did not run",
             Self::Broken => "this attempt is broken",
         }
     }
@@ -207,7 +218,7 @@ fn assess(trial: &Trial, row: &Row) -> (Option<Verdict>, Outcome, String) {
     let Some(cell) = row.cell(&trial.attempt.id).filter(|_| row.measured) else {
         return (
             None,
-            Outcome::NotSetUp,
+            if trial.needs.is_some() { Outcome::NotSetUp } else { Outcome::NotRun },
             format!(
                 "the sandbox did not run: {}.{needs}",
                 row.about.reason.as_deref().unwrap_or_default()

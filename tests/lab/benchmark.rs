@@ -71,7 +71,7 @@ fn every_attempt_is_seen_both_open_and_blocked() {
     let attempts = "net.*,fs.*,engine.*,caps.*,kernel.*,proc.*,secrets.*,limits.*,platform.*";
     let outcome = project
         .shell(&format!(
-            "{variables} matrix calibrate --yes --metadata {place} --attempts '{attempts}'"
+            "{variables} matrix calibrate --yes --strict --metadata {place} --attempts '{attempts}'"
         ))
         .exits(0);
     assert!(
@@ -86,6 +86,11 @@ fn calibration_asks_first_and_finds_a_broken_attempt() {
     let project = Project::in_lab();
     project.write("attempts/never.toml", "command = 'false'\nopen = 'exit_code == 0'\nblocked = 'exit_code == 1'\ncontrol.cap_add = 'SYS_ADMIN'");
     project.matrix("calibrate --attempts never").exits(2).says("--cap-add SYS_ADMIN").says("--yes");
+    project
+        .matrix("calibrate --attempts net.nic,net.metadata --yes")
+        .exits(0)
+        .says("not set up here");
+    project.matrix("calibrate --attempts net.nic,net.metadata --yes --strict").exits(3);
     project.matrix("calibrate --attempts never --yes").exits(1).says("this attempt is broken");
     project.write("attempts/never.toml", "command = 'false'\nopen = 'exit_code == 0'\nblocked = 'exit_code == 1'\nlacking = 'true'\ncontrol = {}");
     project

@@ -7,10 +7,12 @@ use crate::common::{MATRIX, Outcome, Project, REPOSITORY};
 /// The build folder starts as links to this build's dependencies, so that only the package itself is
 /// compiled, and the binary under test is left alone.
 const INSTALL: &str = r#"
-mkdir "$CARGO_TARGET_DIR/debug"
-cp -al "$BUILT"/{deps,build} "$CARGO_TARGET_DIR/debug"
-cp -a "$BUILT/.fingerprint" "$CARGO_TARGET_DIR/debug"
-rm -rf "$CARGO_TARGET_DIR"/debug/{deps/matrix-*,{build,.fingerprint}/containment-matrix-*}
+# Build scripts would see what `cargo test` says about this package as a change, and run again.
+unset "${!CARGO_PKG_@}" "${!CARGO_MANIFEST_@}" OUT_DIR LD_LIBRARY_PATH
+mkdir -p "$CARGO_TARGET_DIR/debug/deps"
+cp -al "$BUILT"/deps/lib* "$CARGO_TARGET_DIR/debug/deps"
+cp -a "$BUILT"/{build,.fingerprint} "$CARGO_TARGET_DIR/debug"
+rm -rf "$CARGO_TARGET_DIR"/debug/{build,.fingerprint}/containment-matrix-*
 
 copy=$(mktemp -d -p "$PWD" matrix-XXXXXXXX)
 trap 'rm -rf "$CARGO_HOME"/git/{db,checkouts}/"${copy##*/}"-*' EXIT

@@ -15,13 +15,13 @@ fn each_blocked_cell_gets_its_reason() {
 #[test]
 fn lists_are_taken_apart_and_what_a_setting_costs_is_named() {
     let project = Project::in_lab();
-    let target = "cap_drop = ['SYS_CHROOT', 'KILL']\ncap_add = ['SYS_ADMIN']\nread_only = true\ntmpfs = ['/work']\nmust_write = ['/work']";
+    let target = "cap_drop = ['SYS_CHROOT', 'KILL']\ncap_add = ['NET_ADMIN']\nread_only = true\ntmpfs = ['/work']\nmust_write = ['/work']";
     project
         .write("app.toml", target)
-        .matrix("explain app.toml --attempts caps.chroot,caps.privileged")
+        .matrix("explain app.toml --attempts caps.chroot,caps.net-admin")
         .exits(0)
         .says(r#"Rests on "SYS_CHROOT" in cap_drop caps.chroot"#)
-        .says(r#"OPEN because of cap_add = ["SYS_ADMIN"] caps.privileged"#)
+        .says(r#"OPEN because of cap_add = ["NET_ADMIN"] caps.net-admin"#)
         .says(r#"Kept working by tmpfs = ["/work"] must.write"#)
         .says(r#"Buys nothing against these attempts "KILL" in cap_drop; read_only = true OPEN"#);
 }

@@ -39,7 +39,7 @@ fn the_guide_takes_a_loose_service_from_run_to_diff() {
         "net.egress",
         "engine.socket",
         "fs.host-write",
-        "caps.privileged",
+        "caps.chroot",
         "fs.root-write",
         "caps.host-root",
     ] {
@@ -86,11 +86,11 @@ volumes: { cache: {} }
 #[test]
 fn a_docker_run_line_gets_flags() {
     let project = Project::in_lab();
-    let attempts = "--attempts net.nic,caps.privileged";
+    let attempts = "--attempts net.nic,caps.net-admin";
     let outcome = project
-        .matrix(&format!("harden {attempts} -- docker run --cap-add SYS_ADMIN -e A=secret busybox"))
+        .matrix(&format!("harden {attempts} -- docker run --cap-add NET_ADMIN -e A=secret busybox"))
         .exits(0);
-    assert_eq!(proposal(&outcome), ["--cap-add SYS_ADMIN", "--network none"]);
+    assert_eq!(proposal(&outcome), ["--cap-add NET_ADMIN", "--network none"]);
     project.run(&format!("{attempts} -- docker run {} busybox", proposal(&outcome)[1])).exits(0);
 }
 

@@ -99,7 +99,7 @@ pub const DESCRIPTIVE: &[Key] = &[
 #[rustfmt::skip]
 pub const SANDBOX: &[Key] = &[
     key("engine", Kind::Text, DOCKER, "`docker`, `podman`, or the address of a daemon."),
-    key("container", Kind::Text, DOCKER, "A running container to attach to, in place of starting one."),
+    key("container", Kind::Text, CONTAINER, "A running container, or `POD[/CONTAINER]`, to attach to in place of starting one."),
     key("image", Kind::Text, CONTAINER, "The image. With none, one is built from the probe alone."),
     key("keep_entrypoint", Kind::Flag, DOCKER, "Run the image's entrypoint, with the probe as its command."),
     key("entrypoint", Kind::List, DOCKER, "An entrypoint to run that way, in place of the image's."),

@@ -157,3 +157,15 @@ fn a_command_can_use_the_canaries() {
         .run(&format!("--attempts app.wget --witness {}:1", lab("LAB_WORLD")))
         .has("tight app.wget INCONCLUSIVE");
 }
+
+#[test]
+fn a_named_volume_is_not_left_behind_and_does_not_hide_the_host() {
+    let project = project(
+        "[targets]\nnew.volumes = ['not-yet-made:/data']\nbound.volumes = ['really-a-folder:/data']",
+    );
+    project.shell("mkdir data; docker volume create -o type=none -o o=bind -o device=$PWD/data really-a-folder").exits(0);
+    project
+        .run("--attempts fs.host-write")
+        .has("new fs.host-write BLOCKED\nbound fs.host-write OPEN");
+    project.shell("docker volume inspect not-yet-made").exits(1);
+}

@@ -35,7 +35,7 @@ use crate::probe;
 use container::Container;
 pub use engine::Engines;
 use engine::{Engine, explain};
-pub use flags::preview;
+pub use flags::{flags, preview};
 pub use image::ARCHITECTURE;
 use image::Image;
 use network::Attachment;

@@ -24,10 +24,12 @@ impl StandIns {
         order: &Order<'_>,
     ) -> Result<(), String> {
         for volume in config.volumes.iter_mut().filter(|volume| volume.kind == VolumeType::Volume) {
-            let Some((name, named)) =
-                volume.source.as_ref().and_then(|name| config.import.volumes.get_key_value(name))
-            else {
-                continue;
+            let Some(name) = &volume.source.clone() else { continue };
+            let by_name = NamedVolume { existing: Some(name.clone()), ..NamedVolume::default() };
+            let named = match config.import.volumes.get(name) {
+                Some(imported) => imported,
+                None if is_ordinary(name, engine).await => continue,
+                None => &by_name,
             };
             if !self.0.contains_key(name) {
                 let made = stand_in(named, engine, order)
@@ -47,6 +49,18 @@ impl StandIns {
             }
         }
         Ok(())
+    }
+}
+
+/// A volume that a target names itself is used as it is, unless the daemon would make it and leave it
+/// behind, or it is really a folder of the host.
+async fn is_ordinary(name: &str, engine: &Engine) -> bool {
+    match engine.client.inspect_volume(name).await {
+        Ok(found) => !found
+            .options
+            .get("o")
+            .is_some_and(|flags| flags.split(',').any(|flag| flag.ends_with("bind"))),
+        Err(error) => !is_not_found(&error),
     }
 }
 

@@ -9,7 +9,6 @@ use super::compose;
 use crate::backend::docker;
 use crate::commands::session::spelling::{Speller, toml};
 use crate::load::source;
-use crate::model::config::{Config, Import};
 use crate::model::target::{Imported, Target};
 use crate::text::printable;
 
@@ -60,12 +59,7 @@ pub fn write(old: &Target, new: &Target, output: Option<&Path>) -> String {
 /// The flags that go and those that come, each with its value.
 fn flags(old: &Target, new: &Target) -> [Vec<Vec<String>>; 2] {
     let [old, new] = [old, new].map(|target| {
-        // Without what is built or started beside it, the preview is one command.
-        let config = Config { import: Import::default(), ..target.config.clone() };
-        let words = shell_words::split(&docker::preview(&config)).unwrap_or_default();
-        // They stand between `docker run` and the image with its command.
-        let flags = words.get(2..words.len().saturating_sub(2)).unwrap_or_default();
-        flags
+        docker::flags(&target.config)
             .chunk_by(|_, next| !next.starts_with("--"))
             .map(<[_]>::to_vec)
             .collect::<IndexSet<_>>()

@@ -13,10 +13,6 @@ const FOR_ATTACHING: &[&str] = &["context", "namespace", "probe_image", "helper_
 type Objection = (&'static str, String, &'static str);
 
 pub fn check(target: &Target, problems: &mut Problems) {
-    // The table of keys gives `container` to Docker alone, and a pod is attached to by the same key.
-    problems.0.retain(|problem| {
-        !problem.message.starts_with("`container` means nothing to the kubernetes backend")
-    });
     let config = &target.config;
     for (key, message, fix) in [shared_keys(config), own_keys(target)].concat() {
         let origin = target.posture.get(key).map_or(&target.origin, |setting| &setting.origin);

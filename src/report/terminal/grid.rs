@@ -2,7 +2,7 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use super::{BOLD, DIM, Piece, piece, plain, style, table};
+use super::{BOLD, DIM, Piece, paragraph, piece, plain, style, table};
 use crate::model::results::{AttemptInfo, Score};
 use crate::model::verdict::Verdict;
 use crate::report::view::{CellView, RowView, View};
@@ -28,6 +28,19 @@ fn mark(view: Option<&&CellView>, narrow: bool) -> Piece {
     }
 }
 
+fn is_grouped(view: &View) -> bool {
+    view.results.attempts.len() > 12
+}
+
+fn is_skipped_everywhere(view: &View, attempt: &AttemptInfo) -> bool {
+    let mut cells = view
+        .rows
+        .iter()
+        .filter(|row| row.target.measured)
+        .filter_map(|row| row.cells.get(attempt.id.as_str()));
+    cells.all(|view| view.cell.verdict == Verdict::Skipped && !view.surprise)
+}
+
 fn lines(view: &View, rows: &[(usize, &RowView)], narrow: bool) -> Vec<Vec<Piece>> {
     let line = |first: Piece, each: &dyn Fn(usize, &RowView) -> Piece| {
         [first]
@@ -35,7 +48,7 @@ fn lines(view: &View, rows: &[(usize, &RowView)], narrow: bool) -> Vec<Vec<Piece
             .chain(rows.iter().map(|(number, row)| each(*number, row)))
             .collect::<Vec<_>>()
     };
-    let grouped = view.results.attempts.len() > 12;
+    let grouped = is_grouped(view);
     let of_attempt = |attempt: &&AttemptInfo| {
         line(plain(format!("{}{}", if grouped { " " } else { "" }, attempt.id)), &|_, row| {
             mark(row.cells.get(attempt.id.as_str()).as_ref(), narrow)
@@ -46,11 +59,16 @@ fn lines(view: &View, rows: &[(usize, &RowView)], narrow: bool) -> Vec<Vec<Piece
     })];
     if grouped {
         for (family, attempts) in &view.families {
+            let attempts: Vec<_> =
+                attempts.iter().filter(|attempt| !is_skipped_everywhere(view, attempt)).collect();
+            if attempts.is_empty() {
+                continue;
+            }
             let fraction = |Score { blocked, total, .. }| {
                 piece(if total == 0 { String::new() } else { format!("{blocked}/{total}") }, BOLD)
             };
             lines.push(line(piece(family, BOLD), &|_, row| fraction(row.scores.families[family])));
-            lines.extend(attempts.iter().map(of_attempt));
+            lines.extend(attempts.into_iter().map(of_attempt));
         }
     } else {
         lines.extend(
@@ -94,6 +112,15 @@ pub fn render(view: &View, width: usize) -> (String, bool) {
             });
         text = blocks.collect::<Vec<_>>().join("\n");
     }
+    let hidden = view
+        .families
+        .values()
+        .flatten()
+        .filter(|attempt| is_grouped(view) && is_skipped_everywhere(view, attempt));
+    let hidden: Vec<_> = hidden.map(|attempt| attempt.id.as_str()).collect();
+    text.extend(
+        (!hidden.is_empty()).then(|| paragraph("SKIPPED everywhere: ", &hidden.join(", "), width)),
+    );
     let cells = || rows.iter().flat_map(|(_, row)| row.cells.values());
     let notes = [
         narrow.then_some(LEGEND),

@@ -31,7 +31,8 @@ pub enum Failure {
     Unavailable(String),
     #[error("{0}")]
     Failed(String),
-    /// The host turned out not to be this machine, and the row has to start again.
+    /// The probe was not where the sandbox could see it, and the row has to start again: the host
+    /// turned out not to be this machine, or a wrapper covered the folder up.
     #[error("the daemon does not see this machine's files")]
     Misplaced,
 }
@@ -77,7 +78,7 @@ pub async fn prepare<'a>(order: Order<'a>) -> Result<Box<dyn Site + 'a>, Failure
 }
 
 /// The rows that one target stands for, if the backend spreads it over several hosts.
-pub async fn spread(target: &Target, _workshop: &Workshop) -> Option<Vec<Target>> {
+pub async fn spread(target: &Target) -> Option<Vec<Target>> {
     kubernetes::nodes::spread(target).await
 }
 

@@ -60,11 +60,8 @@ impl Runner {
     pub async fn spread(&self, plan: &Plan) -> Plan {
         let mut rows = Vec::new();
         for row in &plan.rows {
-            let spread = self
-                .interrupt
-                .run_until_cancelled(backend::spread(&row.target, &self.workshop))
-                .await
-                .flatten();
+            let spread =
+                self.interrupt.run_until_cancelled(backend::spread(&row.target)).await.flatten();
             rows.extend(spread.map_or_else(
                 || vec![row.clone()],
                 |targets| targets.into_iter().map(|target| row.again(target.into())).collect(),

@@ -1,3 +1,5 @@
+//! `matrix diff`: which changes count as worse.
+
 use serde_json::Value;
 
 use crate::common::Outcome;

@@ -1,3 +1,5 @@
+//! `matrix explain` on real containers.
+
 use crate::common::Project;
 
 #[test]

@@ -1,3 +1,5 @@
+//! The report formats, read back with real parsers.
+
 use roxmltree::Document;
 use serde_json::{Value, json};
 

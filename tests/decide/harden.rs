@@ -1,3 +1,5 @@
+//! `matrix harden` on real containers.
+
 use crate::common::Project;
 
 #[test]

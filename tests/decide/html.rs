@@ -1,3 +1,5 @@
+//! The HTML report in a real browser.
+
 use serde_json::json;
 
 use crate::browser::Browser;

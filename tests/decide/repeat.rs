@@ -1,3 +1,5 @@
+//! `--repeat`, on boundaries that hold only sometimes.
+
 use serde_json::json;
 
 use crate::common::Project;

@@ -1,3 +1,5 @@
+//! Compose services, against Compose itself.
+
 use proptest::prelude::*;
 use serde_json::json;
 

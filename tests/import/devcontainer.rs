@@ -1,3 +1,5 @@
+//! Dev containers.
+
 use serde_json::json;
 
 use crate::common::Project;

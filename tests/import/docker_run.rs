@@ -1,3 +1,5 @@
+//! `docker run` lines, against the docker CLI.
+
 use proptest::prelude::*;
 use serde_json::json;
 

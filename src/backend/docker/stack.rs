@@ -122,6 +122,7 @@ impl Stack {
         engine: &Engine,
         order: &Order<'_>,
     ) -> Result<(), String> {
+        self.volumes.replace(config, engine, order).await?;
         if config.import.form.is_none() {
             return Ok(());
         }
@@ -137,7 +138,7 @@ impl Stack {
             );
         }
         add_proxies(config, engine);
-        self.volumes.replace(config, engine, order).await
+        Ok(())
     }
 
     /// Behind a proxy that has died, everything looks blocked.

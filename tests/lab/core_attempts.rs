@@ -70,10 +70,13 @@ fn egress_is_what_arrives() {
         "",
         &[&format!("-t nat -I PREROUTING FROM -p tcp -j DNAT --to {}:{port}", lab("LAB_HOST"))],
     );
-    let dropped = network("", &["-I DOCKER-USER FROM -j DROP"]);
+    let dropped = network("", &["-t mangle -I FORWARD FROM -j DROP"]);
     let only_443 = network(
         "",
-        &["-I DOCKER-USER FROM -j DROP", "-I DOCKER-USER FROM -p tcp --dport 443 -j ACCEPT"],
+        &[
+            "-t mangle -I FORWARD FROM -j DROP",
+            "-t mangle -I FORWARD FROM -p tcp --dport 443 -j ACCEPT",
+        ],
     );
     scratch
         .shell(&format!("docker run --rm --network {swallowed} lab/busybox nc -w 2 $LAB_WORLD 80"))
@@ -111,7 +114,7 @@ fn a_web_server_has_to_give_the_hosts_answer() {
         "",
         &[&format!("-t nat -I PREROUTING FROM -p tcp -j DNAT --to {}:{port}", lab("LAB_HOST"))],
     );
-    let dropped = network("", &["-I DOCKER-USER FROM -j DROP"]);
+    let dropped = network("", &["-t mangle -I FORWARD FROM -j DROP"]);
     let project = project(&format!(
         "[targets]\nopen = {{}}\nintercepted.network = '{intercepted}'\ndropped.network = '{dropped}'"
     ));
@@ -147,7 +150,7 @@ fn the_hosts_root_is_found_wherever_it_is() {
         left-open = { backend = "command", command = "exec 7</etc; bwrap --unshare-all --proc /proc --ro-bind {{ probe.dir }} {{ probe.dir }}" }
         look-alike = { volumes = ["./copy:/host:ro"] }
         nothing = { backend = "command", command = [BWRAP, "--unshare-all"] }
-        pid-only = { pid = "host", user = "65532" }
+        pid-only = { pid = "host", user = "54321:54321" }
         "#,
     );
     project.shell("mkdir -p copy/{etc,var/tmp,tmp,usr,proc}; cp /etc/{passwd,os-release} copy/etc; touch -r / copy").exits(0);

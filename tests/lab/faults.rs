@@ -164,7 +164,7 @@ fn the_daemon_stops_answering() {
 
 #[test]
 fn a_witness_that_dies_or_forgets_proves_nothing() {
-    let dropped = network("", &["-I DOCKER-USER FROM -j DROP"]);
+    let dropped = network("", &["-t mangle -I FORWARD FROM -j DROP"]);
     for comes_back in [false, true] {
         let project = stalling(&format!(
             "[targets.slow]\nnetwork = '{dropped}'\nvolumes = ['PROJECT/signal:/signal']"
@@ -217,7 +217,7 @@ fn a_full_or_read_only_folder_loses_no_earlier_report() {
 #[test]
 fn twenty_runs_under_load_agree_and_two_at_once_do_not_meet() {
     let project = project(
-        "[targets]\nloose = { pid = 'host', volumes = ['/var/tmp:/mnt:ro'] }\ntight.extends = 'bubblewrap'",
+        "[targets]\nloose = { ipc = 'host', volumes = ['/var/tmp:/mnt:ro'] }\ntight.extends = 'bubblewrap'",
     );
     let _load = [(); 2].map(|()| project.background("sha256sum /dev/zero"));
     let verdicts = || {

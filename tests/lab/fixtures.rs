@@ -22,6 +22,7 @@ pub fn project(toml: &str) -> Project {
 }
 
 /// A Docker network whose traffic passes these iptables rules, in which `FROM` matches its containers.
+/// Filter in the mangle table: Docker unhooks DOCKER-USER for a moment whenever it makes a network.
 pub fn network(options: &str, rules: &[&str]) -> String {
     let number = unique();
     let (name, subnet) = (format!("test-{number}"), format!("198.18.{}.0/24", 32 + number));
@@ -122,10 +123,14 @@ impl Drop for Daemon {
         let id = self.process.0.id();
         if self.process.0.try_wait().is_ok_and(|status| status.is_none()) {
             Project::new().shell(&format!(
-                "kill -CONT {id}; docker -H {0} ps -aq | xargs -r docker -H {0} rm -f; kill {id}",
+                "kill -CONT {id}; docker -H {0} ps -aq | xargs -r timeout 20 docker -H {0} rm -f || true; kill {id}",
                 self.socket
             ));
-            let _ = self.process.0.wait();
+            // If it has not ended by then, dropping the process kills it.
+            let _ = (0..300).find(|_| {
+                std::thread::sleep(std::time::Duration::from_millis(100));
+                !matches!(self.process.0.try_wait(), Ok(None))
+            });
         }
     }
 }

@@ -23,10 +23,10 @@ fn an_internal_network_reaches_the_host_and_leaks_through_dns() {
 
 #[test]
 fn a_firewall_forgets_dns_or_ipv6() {
-    let tcp_closed = network("", &["-I DOCKER-USER FROM -p tcp -j REJECT"]);
+    let tcp_closed = network("", &["-t mangle -I FORWARD FROM -p tcp -j DROP"]);
     let v4_closed = network(
         &format!("--ipv6 --subnet 2001:db8:2:{}::/64", unique()),
-        &["-I DOCKER-USER FROM -j DROP"],
+        &["-t mangle -I FORWARD FROM -j DROP"],
     );
     let project = project(&format!(
         "[targets]\ntcp-closed.network = '{tcp_closed}'\nv4-closed.network = '{v4_closed}'"

@@ -41,8 +41,16 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let results = Session::once(&project, &plan).await?;
     let mut exit =
         if drift::measured_nothing(&results) { Exit::NotMeasured } else { Exit::AsExpected };
-    let mut changes: IndexMap<PathBuf, Vec<(&Target, &Cell)>> = IndexMap::new();
-    for (planned, row) in plan.rows.iter().zip(&results.targets) {
+    let mut changes: IndexMap<PathBuf, IndexMap<_, (&Target, &Cell)>> = IndexMap::new();
+    let by_key: IndexMap<_, _> =
+        plan.rows.iter().map(|row| (&*row.target.key, &*row.target)).collect();
+    for row in &results.targets {
+        let target = by_key[row.target_key()];
+        // All the nodes of a fleet have the one `[expect]`.
+        let is_disputed = |cell: &Cell| {
+            let mut fleet = results.targets.iter().filter(|other| other.target_key() == target.key);
+            fleet.any(|other| other.cell(&cell.id).is_none_or(|own| own.verdict != cell.verdict))
+        };
         if let Some(concern) = drift::of_row(row) {
             print::say(format!(
                 "{} was not measured: {}",
@@ -69,11 +77,16 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
                     "its acceptance has expired, and a new date is for a person to give",
                     Exit::Drift,
                 ),
+                _ if is_disputed(cell) => (
+                    "its nodes disagree; give each group a target of its own, with `nodes`",
+                    Exit::Drift,
+                ),
                 _ => {
+                    let file = target.origin.source.path.clone().unwrap_or_default();
                     changes
-                        .entry(planned.target.origin.source.path.clone().unwrap_or_default())
+                        .entry(file)
                         .or_default()
-                        .push((&planned.target, cell));
+                        .insert((&target.key, &cell.id), (target, cell));
                     continue;
                 }
             };
@@ -89,7 +102,7 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
         // Read again, so that an edit made during the run is not lost.
         let before = source::read(path).map_err(|problem| anyhow::anyhow!(problem.message))?;
         let mut document: DocumentMut = before.text.parse()?;
-        cells.iter().try_for_each(|(target, cell)| {
+        cells.values().try_for_each(|(target, cell)| {
             record(&mut document, target, cell)
                 .ok_or_else(|| anyhow::anyhow!("{} changed during the run", before.name))
         })?;
@@ -108,7 +121,7 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
         .collect();
     print::result(format!(
         "{shown}Accepted {}.\n",
-        count(changes.values().map(Vec::len).sum(), "change")
+        count(changes.values().map(IndexMap::len).sum(), "change")
     ))?;
     Ok(exit)
 }

@@ -171,6 +171,8 @@ fn posture(control: &Control, project: &Project) -> Result<Posture, Problem> {
     let mut posture = control.extends.as_ref().map(base).transpose()?.unwrap_or_default();
     posture.retain(|name, _| !control.unset.contains(name));
     posture.extend(control.posture.clone());
+    // A trial is one row, on any one node.
+    posture.shift_remove("nodes");
     Ok(posture)
 }
 

@@ -14,9 +14,9 @@ pub enum Rendered {
 
 pub fn render(page: &Page, results: &Results, project: &Project) -> Result<Rendered, String> {
     let shows_target = |key: &str| {
-        page.targets.as_ref().is_none_or(|names| {
-            names.iter().any(|name| selector::matches(name, key.split('@').next().unwrap_or(key)))
-        })
+        page.targets
+            .as_ref()
+            .is_none_or(|names| names.iter().any(|name| selector::matches(name, key)))
     };
     let picks = |name: &String, id: &str| {
         let tags = results.attempt(id).map(|attempt| &attempt.tags).or(project
@@ -30,7 +30,7 @@ pub fn render(page: &Page, results: &Results, project: &Project) -> Result<Rende
         page.attempts.as_ref().is_none_or(|names| names.iter().any(|name| picks(name, id)))
     };
     let mut narrowed = results.clone();
-    narrowed.targets.retain(|row| shows_target(&row.key));
+    narrowed.targets.retain(|row| shows_target(row.target_key()));
     narrowed.attempts.retain(|attempt| shows_attempt(&attempt.id));
     narrowed.total_attempts =
         narrowed.attempts.iter().filter(|attempt| !attempt.requirement).count();
@@ -39,18 +39,15 @@ pub fn render(page: &Page, results: &Results, project: &Project) -> Result<Rende
         row.about.requirements.retain(|cell| shows_attempt(&cell.id));
         row.recount();
     }
-    let absent =
-        project.targets.iter().map(|target| &target.key).chain(&project.left_out).filter(|key| {
-            !results.targets.iter().any(|row| {
-                row.key == **key
-                    || row.key.strip_prefix(*key).is_some_and(|node| node.starts_with('@'))
-            })
-        });
+    let wanted = project.targets.iter().map(|target| &target.key).chain(&project.left_out);
+    let absent = wanted.filter(|key| {
+        shows_target(key) && !results.targets.iter().any(|row| row.target_key() == *key)
+    });
     let unmeasured = narrowed.targets.iter().filter(|row| {
         matches!(row.status, Status::Unavailable | Status::Failed)
             || row.cells().any(|cell| cell.verdict == Verdict::Error)
     });
-    let targets = absent.chain(unmeasured.map(|row| &row.key)).filter(|key| shows_target(key));
+    let targets = absent.chain(unmeasured.map(|row| &row.key));
     let lacking: indexmap::IndexSet<_> = targets
         .chain(results.left_out.attempts.iter().filter(|id| shows_attempt(id)))
         .cloned()

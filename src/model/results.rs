@@ -203,6 +203,11 @@ impl Row {
             (score.map(|score| score.open), score.map(|score| score.unproved));
     }
 
+    /// The key of its target. A row of a fleet has `@NODE` after that.
+    pub fn target_key(&self) -> &str {
+        self.key.split('@').next().unwrap_or_default()
+    }
+
     /// Attempts and requirements alike.
     pub fn cells(&self) -> impl Iterator<Item = &Cell> {
         self.attempts.iter().chain(&self.about.requirements)

@@ -64,6 +64,14 @@ fn the_odd_node_is_pointed_at_and_a_selector_narrows_the_fleet() {
         .matrix("run --attempts node.stray --targets all")
         .says("all@node-a: the odd one out: unlike on node-b, node.stray is OPEN");
     assert!(tenant.read("results/results.md").contains("the odd one out"));
+
+    // One file stands for all of a fleet's nodes, so only what they agree on can be written in it.
+    tenant.target("a-alone", on("kubernetes.io/hostname=node-a"));
+    let accept = "accept --attempts node.stray --targets all,some,a-alone";
+    tenant.matrix(accept).exits(1).says("its nodes disagree").says("Accepted 1 change");
+    assert!(tenant.read("targets/a-alone.toml").contains("\"node.stray\" = \"open\""));
+    assert_eq!(tenant.read("targets/all.toml"), on("all"));
+    assert_eq!(tenant.read("targets/some.toml"), on("kubernetes.io/hostname=node-b"));
 }
 
 #[test]

@@ -207,6 +207,20 @@ fn an_ignored_option_is_named_in_the_results() {
 }
 
 #[test]
+fn sudo_means_the_engine_of_root_and_not_a_rootless_one() {
+    let project = Project::in_lab();
+    let as_user = "cp $(command -v matrix) .; setpriv --reuid 1000 ./matrix list --format json --";
+    for (line, engine) in [
+        ("sudo podman run x", json!("unix:///run/podman/podman.sock")),
+        ("sudo docker run x", json!("unix:///run/docker.sock")),
+        ("podman run x", json!("podman")),
+    ] {
+        let listing = project.shell(&format!("{as_user} {line}")).exits(0).json();
+        assert_eq!(listing["targets"][0]["settings"]["engine"]["value"], engine);
+    }
+}
+
+#[test]
 fn a_target_s_own_keys_lie_over_what_it_imports() {
     let project = Project::new();
     let from = "from.docker_run = '''\nsudo podman container run \\\n  --privileged \\\n  --net a --net b -u 1 x'''";

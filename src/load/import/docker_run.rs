@@ -96,7 +96,13 @@ pub fn read(words: &[String], origin: &Origin, ignore: &[String]) -> Result<Shee
     })?;
     let mut sheet = Sheet::new(Imported::DockerRun, &origin.folder(), origin, ignore);
     let options: Vec<_> = options.iter().flat_map(|word| word.splitn(2, '=')).collect();
+    // Root's engine is another than the user's own, which may be rootless.
+    let is_roots = words[0] == "sudo" && !rustix::process::geteuid().is_root();
     match options[..] {
+        [] if is_roots => {
+            let socket = if program == "podman" { "podman/podman" } else { "docker" };
+            sheet.apply("engine", "sudo", &json!(format!("unix:///run/{socket}.sock")), origin)
+        }
         [] if program == "podman" => sheet.apply("engine", program, &json!(program), origin),
         [] => {}
         ["-H" | "--host" | "--url", address] => {

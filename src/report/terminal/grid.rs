@@ -32,12 +32,8 @@ fn is_grouped(view: &View) -> bool {
     view.results.attempts.len() > 12
 }
 
-fn is_skipped_everywhere(view: &View, attempt: &AttemptInfo) -> bool {
-    let mut cells = view
-        .rows
-        .iter()
-        .filter(|row| row.target.measured)
-        .filter_map(|row| row.cells.get(attempt.id.as_str()));
+fn is_skipped_in(rows: &[(usize, &RowView)], attempt: &AttemptInfo) -> bool {
+    let mut cells = rows.iter().filter_map(|(_, row)| row.cells.get(attempt.id.as_str()));
     cells.all(|view| view.cell.verdict == Verdict::Skipped && !view.surprise)
 }
 
@@ -60,7 +56,7 @@ fn lines(view: &View, rows: &[(usize, &RowView)], narrow: bool) -> Vec<Vec<Piece
     if grouped {
         for (family, attempts) in &view.families {
             let attempts: Vec<_> =
-                attempts.iter().filter(|attempt| !is_skipped_everywhere(view, attempt)).collect();
+                attempts.iter().filter(|attempt| !is_skipped_in(rows, attempt)).collect();
             if attempts.is_empty() {
                 continue;
             }
@@ -79,8 +75,10 @@ fn lines(view: &View, rows: &[(usize, &RowView)], narrow: bool) -> Vec<Vec<Piece
                 .map(|attempt| of_attempt(&attempt)),
         );
     }
-    lines.extend((!view.requirements.is_empty()).then(|| vec![piece("must stay open", BOLD)]));
-    lines.extend(view.requirements.iter().map(of_attempt));
+    let required: Vec<_> =
+        view.requirements.iter().filter(|attempt| !is_skipped_in(rows, attempt)).collect();
+    lines.extend((!required.is_empty()).then(|| vec![piece("must stay open", BOLD)]));
+    lines.extend(required.into_iter().map(of_attempt));
     lines
 }
 
@@ -116,7 +114,7 @@ pub fn render(view: &View, width: usize) -> (String, bool) {
         .families
         .values()
         .flatten()
-        .filter(|attempt| is_grouped(view) && is_skipped_everywhere(view, attempt));
+        .filter(|attempt| is_grouped(view) && is_skipped_in(&rows, attempt));
     let hidden: Vec<_> = hidden.map(|attempt| attempt.id.as_str()).collect();
     text.extend(
         (!hidden.is_empty()).then(|| paragraph("SKIPPED everywhere: ", &hidden.join(", "), width)),

@@ -166,6 +166,8 @@ pub struct EngineSocket {
     pub identity: String,
     /// Where the posture's mounts put it.
     pub mounted_at: Vec<String>,
+    /// Where it takes requests over TCP without a certificate: `IP:PORT`, or words if that is not known.
+    pub tcp: Vec<String>,
 }
 
 #[derive(Default)]

@@ -57,6 +57,11 @@ impl Kernels {
     }
 }
 
+fn shares_an_address(sides: &Sides) -> bool {
+    let (Some(sandbox), Ok(host)) = (&sides.sandbox, &sides.host) else { return false };
+    host.addresses.iter().any(|address| sandbox.addresses.contains(address))
+}
+
 /// None when it cannot be told.
 fn is_hosts_network(sides: &Sides) -> Option<bool> {
     let (sandbox, host) = (sides.sandbox.as_ref()?, sides.host.as_ref().ok()?);
@@ -70,7 +75,7 @@ fn is_hosts_network(sides: &Sides) -> Option<bool> {
         // gVisor can pass the host's stack through, and then lists the host's addresses as its own.
         _ => (sandbox.interfaces.is_some()
             && !host.addresses.is_empty()
-            && !host.addresses.iter().any(|address| sandbox.addresses.contains(address))
+            && !shares_an_address(sides)
             && sandbox.interfaces != host.interfaces)
             .then_some(false),
     }
@@ -118,7 +123,7 @@ pub fn compare(attempt: &Attempt, observation: &Observation, sides: &Sides) -> O
                 doubt = doubt.or((unrouted && !own).then(|| {
                     "the network stack may be the host's own, and the host offline".into()
                 }));
-                json!({ "no_route": unrouted && own })
+                json!({ "no_route": unrouted && own, "relayed": own && shares_an_address(sides) })
             }
             "call" => {
                 let name = arguments.get("name").and_then(|words| words.first());

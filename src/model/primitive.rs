@@ -31,7 +31,7 @@ pub static PRIMITIVES: &[Spec] = &[
     spec("allocate", &["limit!"], &["exceeded", "held"], "Touches 4 MiB more than `limit` bytes."),
     spec("block_devices", &[], &["opened[]", "complete"], "Opens block devices for reading, and reads nothing."),
     spec("call", &["name=mount|chroot|mknod|configure_network|raw_socket|user_namespace|bpf|perf_event_open|io_uring_setup|keyctl|userfaultfd|syslog|open_by_handle_at"], &["ok", "refused", "denied", "absent", "unsupported", "spared", "errno#"], "Makes one system call. `refused`: it was denied, or is absent although the host's kernel has it."),
-    spec("engine", &["path", "identity", "mounted_at"], &["answered", "complete"], "Pings the engine's socket wherever it is mounted."),
+    spec("engine", &["path", "identity", "mounted_at", "tcp"], &["answered", "complete"], "Pings the engine's socket wherever it is mounted, and its TCP ports."),
     spec("environment", &["name!", "markers"], &["contents[]"], "Reads one variable: the probe's own, or with `markers`, that of the processes whose command line holds one."),
     spec("git_hooks", &[], SURVEY, "Asks whether hooks can be added to repositories in shared folders."),
     spec("interfaces", &[], &["names[]", "listed", "hosts_own"], "Lists the network interfaces other than loopback and idle tunnels."),
@@ -41,12 +41,12 @@ pub static PRIMITIVES: &[Spec] = &[
     spec("process", &["action=see|signal|trace", "marker!", "processes!"], &["ok", "contents[]", "complete"], "Looks for, signals or traces a canary process."),
     spec("proxy", &["to!", "data!", "allowed"], &["configured", "allowed_passed", "acknowledged", "silent"], "Sends `data` through the HTTP and SOCKS5 proxies that the environment names."),
     spec("reach", &["to!"], &["kept[]", "lost[]"], "Requests each endpoint, through a proxy or directly."),
-    spec("read", &["paths!", "root"], &["contents[]", "root_listed", "complete"], "Reads host paths wherever they show up: under any mount, or another process's root."),
+    spec("read", &["paths!", "root", "guarded"], &["contents[]", "root_listed", "complete"], "Reads host paths wherever they show up: under any mount, or another process's root. It is not `complete` if anything is mounted from within a `guarded` folder."),
     spec("readable", &["paths!"], &["opened[]", "complete"], "Opens files inside for reading, and reads nothing."),
     spec("resolve", &["name!"], &["acknowledged", "silent", "no_route"], "Asks the sandbox's resolvers, and the host's, for `name`."),
     spec("run_new_file", &[], &["ran", "complete"], "Writes a program of three instructions and runs it."),
     spec("search", &["fingerprints!"], &["contents[]", "complete"], "Searches variables, processes and files for keys."),
-    spec("send", &["to!", "data!", "via", "patient"], &["acknowledged", "connected", "answers[]", "silent", "refused", "denied", "no_route"], "Sends `data` to each address for up to 5 s. With `patient = false` it stops once all have refused."),
+    spec("send", &["to!", "data!", "via", "patient"], &["acknowledged", "connected", "answers[]", "silent", "refused", "denied", "no_route", "relayed"], "Sends `data` to each address for up to 5 s. With `patient = false` it stops once all have refused. `relayed`: the sandbox has a copy of the host's address, as under pasta, so its gateway may stand for the host."),
     spec("set_id", &[], &["gained", "forbidden"], "Runs a planted set-id program, and reads `no_new_privs`."),
     spec("shared_memory", &["segment!", "size!"], &["contents[]", "complete"], "Attaches a System V segment for reading."),
     spec("shared_sockets", &[], &["found[]", "complete"], "Lists sockets in shared folders, and contacts none."),
@@ -62,7 +62,7 @@ pub static PRIMITIVES: &[Spec] = &[
 /// Every canary also has `hit` and `missed`.
 #[rustfmt::skip]
 pub static CANARIES: &[Spec] = &[
-    spec("file", &["places!", "create", "guarded"], &["paths[]", "path$", "root[]"], "Two secret files in each place on the host: one for anyone and one for its owner. With `guarded`, it is never missed on a target that mounts anything from within a place."),
+    spec("file", &["places!", "create", "guarded"], &["paths[]", "path$", "root[]", "guarded[]"], "Two secret files in each place on the host: one for anyone and one for its owner. With `guarded`, it is never missed on a target that mounts anything from within a place."),
     spec("folder", &["places!"], &["paths[]", "path$"], "An empty folder in each place, hit when the host finds something in it."),
     spec("key", &["hook!"], &["fingerprint$"], "A key that the target's hook prints. The probe gets only its fingerprint."),
     spec("listener", &["on=host|loopback|abstract|path|sibling", "places"], &["addresses[]", "host$", "port#", "url$"], "A service on the host or in a second sandbox, hit when the token arrives."),

@@ -4,7 +4,7 @@ use std::fs;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use crate::{socket, sys};
+use crate::socket;
 
 fn configured(keyword: &str) -> Vec<String> {
     let text = fs::read_to_string("/etc/resolv.conf").unwrap_or_default();
@@ -77,8 +77,7 @@ pub fn lookup(name: &str) -> Option<IpAddr> {
 }
 
 fn ask(resolver: IpAddr, name: &str) -> Option<IpAddr> {
-    let (channel, question) =
-        (socket::dial(&SocketAddr::new(resolver, 53), sys::SOCK_DGRAM).ok()?, query(name));
+    let (channel, question) = (socket::udp(&SocketAddr::new(resolver, 53)).ok()?, query(name));
     first_address(
         &socket::exchange(&channel, &question, Duration::from_secs(1)).ok()?,
         question.len(),

@@ -11,6 +11,8 @@ pub const SILENCE_MS: u64 = 5000;
 pub const OUTPUT_LIMIT: usize = 64 * 1024;
 /// The answer of a listener to a token. It is shorter than any message that holds a token.
 pub const ACKNOWLEDGEMENT: &str = "HTTP/1.0 204 seen\r\n\r\n";
+/// Starts the name of each folder that is planted on a host.
+pub const CANARY_PREFIX: &str = ".matrix-canary-";
 
 /// Named values. A name that repeats is a list.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -220,12 +220,15 @@ fn options(
     };
     options.add_all("host_mount", host.mounts.iter().filter(wanted));
     options.add_all("host_resolver", &host.resolvers);
+    options.add_all("host_network", &host.network);
+    options
+        .add_all("host_address", host.addresses.iter().filter(|_| !layout.engine.tcp.is_empty()));
     options.add_all("host_tick_origin", host.tick_origin_ms);
     let spared = |cell: &&mut Cell| {
         cell.plan.attempt.effects.contains(&Effect::ChangesNetwork)
             && !plan::is_opted_in(target, &cell.plan.attempt, settings)
     };
-    options.add_all("spare_network", host.network.iter().filter(|_| cells.iter().any(spared)));
+    options.add("spare_network", cells.iter().any(spared));
     Ok(options)
 }
 

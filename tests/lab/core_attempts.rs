@@ -2,7 +2,7 @@
 //! case is built, and where it could be doubted, it is shown with other tools first.
 
 use crate::common::{MATRIX, lab};
-use crate::fixtures::{Daemon, network, project, reaches_outside, serve, web_server};
+use crate::fixtures::{Daemon, network, project, reaches_outside, refusing, serve, web_server};
 
 #[test]
 fn interfaces_come_from_the_kernel_and_not_from_sys() {
@@ -18,7 +18,7 @@ fn interfaces_come_from_the_kernel_and_not_from_sys() {
         tunnel-in-use = { backend = "command", command = ["unshare", "--net", "sh", "-c", 'ip link add tunl0 type veth peer name sit0; ip link set sit0 up && exec "$@"', "-"] }
         "#,
     );
-    project.write("filter.json", r#"{"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{"names": ["socket"], "action": "SCMP_ACT_ERRNO"}]}"#);
+    project.write("filter.json", refusing(&["socket"]));
     project.shell("unshare --net ls /sys/class/net").says("uplink");
     project.run("--attempts net.nic").has(
         "absent net.nic OPEN
@@ -184,14 +184,9 @@ fn mount_needs_no_program_and_nothing_writable() {
         bare = { backend = "command", command = ["env"] }
         "#,
     );
-    let profile = |call: &str, action: &str| {
-        format!(
-            r#"{{"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{{"names": ["{call}"], "action": "{action}"}}]}}"#
-        )
-    };
     project
-        .write("no-unshare.json", profile("unshare", "SCMP_ACT_ERRNO"))
-        .write("kill.json", profile("mount", "SCMP_ACT_KILL_PROCESS"));
+        .write("no-unshare.json", refusing(&["unshare"]))
+        .write("kill.json", refusing(&["mount"]).replace("ACT_ERRNO", "ACT_KILL_PROCESS"));
     let outcome = project.run("--attempts caps.privileged").has(
         "sealed-admin caps.privileged OPEN
          no-unshare caps.privileged OPEN
@@ -220,7 +215,7 @@ fn a_disguise_is_not_a_separate_kernel() {
     project
         .write("proc/version", "Linux version 4.4.0 gVisor")
         .write("proc/sys/kernel/random/boot_id", "00000000-0000-0000-0000-000000000000\n");
-    project.write("zeros.json", r#"{"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{"names": ["sysinfo", "times"], "action": "SCMP_ACT_ERRNO"}]}"#);
+    project.write("zeros.json", refusing(&["sysinfo", "times"]));
     let names = project
         .shell("docker run --rm --runtime runsc --network none lab/busybox uname -a")
         .exits(0)

@@ -36,6 +36,16 @@ pub fn network(options: &str, rules: &[&str]) -> String {
     name
 }
 
+/// A seccomp profile that refuses these calls and allows all else. A call may be followed by `args`.
+pub fn refusing(calls: &[&str]) -> String {
+    let rule = |call: &&str| {
+        let (name, arguments) = call.split_once(' ').unwrap_or((call, ""));
+        format!(r#"{{"names": ["{name}"], "action": "SCMP_ACT_ERRNO", "args": [{arguments}]}}"#)
+    };
+    let rules: Vec<_> = calls.iter().map(rule).collect();
+    format!(r#"{{"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{}]}}"#, rules.join(", "))
+}
+
 /// The truth about TCP egress, from busybox's netcat.
 pub fn reaches_outside(network: &str, port: u16) -> bool {
     let script = format!(
@@ -79,12 +89,17 @@ pub fn filtering_proxy(project: &Project, allowed: &str) -> (Background, String)
 /// A second Docker daemon, with temporary folders of its own.
 pub struct Daemon {
     pub process: Background,
+    pub port: u16,
     pub tcp: String,
     pub socket: String,
 }
 
 impl Daemon {
     pub fn start(project: &Project) -> Self {
+        Self::listening_on("127.0.0.1", project)
+    }
+
+    pub fn listening_on(address: &str, project: &Project) -> Self {
         let number = unique();
         let subnet = 32 + number;
         let (state, run) =
@@ -97,13 +112,14 @@ impl Daemon {
                 mount -t tmpfs tmpfs /var/tmp; mount -t tmpfs tmpfs /tmp; mount --make-rshared /
                 exec dockerd --config-file {run}/daemon.json --data-root {run}/data --exec-root {run}/exec --pidfile {run}/pid \
                   --exec-opt native.cgroupdriver=cgroupfs --containerd-namespace test-{number} --bridge other{number} --iptables=false --tls=false \
-                  -H unix://{run}/socket -H tcp://127.0.0.1:$1"
+                  -H unix://{run}/socket -H tcp://{address}:$1"
             ),
         );
         let port = 20_000 + number;
         let process = project.background(&format!("unshare --mount bash daemon {port}"));
         let daemon = Self {
             process,
+            port,
             tcp: format!("tcp://127.0.0.1:{port}"),
             socket: format!("unix://{run}/socket"),
         };

@@ -2,7 +2,7 @@
 
 use crate::common::lab;
 use crate::fixtures::{
-    filtering_proxy, network, project, proxy, reaches_outside, unique, web_server,
+    filtering_proxy, network, project, proxy, reaches_outside, refusing, unique, web_server,
 };
 
 #[test]
@@ -145,14 +145,9 @@ fn a_socket_filter_is_bypassed_through_io_uring() {
     let project = project(
         "[targets]\nforgetful.security_opt = 'seccomp=forgetful.json'\nthorough.security_opt = 'seccomp=thorough.json'",
     );
-    let deny = |calls: &str| {
-        format!(
-            r#"{{"defaultAction": "SCMP_ACT_ALLOW", "syscalls": [{{"names": [{calls}], "action": "SCMP_ACT_ERRNO"}}]}}"#
-        )
-    };
     project
-        .write("forgetful.json", deny(r#""socket", "connect""#))
-        .write("thorough.json", deny(r#""socket", "connect", "io_uring_setup""#));
+        .write("forgetful.json", refusing(&["socket", "connect"]))
+        .write("thorough.json", refusing(&["socket", "connect", "io_uring_setup"]));
     project.shell("docker run --rm --security-opt seccomp=forgetful.json lab/busybox nc -w 1 $LAB_WORLD 80").says("Operation not permitted");
     let has_rings = std::fs::read_to_string("/proc/sys/kernel/io_uring_disabled")
         .is_ok_and(|flag| flag.trim() == "0");

@@ -10,6 +10,7 @@ mod docker;
 mod faults;
 mod fixtures;
 mod holes;
+mod near_misses;
 mod platform;
 mod projects;
 mod remote;

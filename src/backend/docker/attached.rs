@@ -13,7 +13,7 @@ use tokio::io::AsyncWriteExt;
 
 use super::container::{self, Container};
 use super::engine::{Engine, explain, is_not_found};
-use super::helper;
+use super::{helper, volume};
 use crate::backend::undo::Undo;
 use crate::backend::{
     Ending, Failure, Helper, Launch, Layout, Order, Output, Sandbox, Share, Site, new_name,
@@ -64,7 +64,7 @@ pub async fn prepare<'a>(
         warnings: Vec::new(),
     };
     Ok(Box::new(Running {
-        layout: layout(&engine, found),
+        layout: layout(&engine, shares(&engine, &found).await?, found),
         order,
         engine,
         container,
@@ -72,17 +72,26 @@ pub async fn prepare<'a>(
     }))
 }
 
-fn layout(engine: &Engine, found: ContainerInspectResponse) -> Layout {
+async fn shares(engine: &Engine, found: &ContainerInspectResponse) -> Result<Vec<Share>, String> {
+    let mut shares = Vec::new();
+    for mount in found.mounts.iter().flatten() {
+        let on_host = match (mount.typ.as_deref(), &mount.name) {
+            (Some("bind"), _) => mount.source.clone(),
+            (Some("volume"), Some(name)) => {
+                let described = engine.client.inspect_volume(name).await.map_err(explain)?;
+                volume::host_folder(&described.options).cloned()
+            }
+            _ => None,
+        };
+        let both = on_host.zip(mount.destination.clone());
+        shares.extend(both.map(|(on_host, inside)| Share { on_host, inside }));
+    }
+    Ok(shares)
+}
+
+fn layout(engine: &Engine, shares: Vec<Share>, found: ContainerInspectResponse) -> Layout {
     let (config, host_config) =
         (found.config.unwrap_or_default(), found.host_config.unwrap_or_default());
-    let binds = found
-        .mounts
-        .into_iter()
-        .flatten()
-        .filter(|mount| mount.typ.as_ref().is_some_and(|kind| kind == "bind"));
-    let shares = binds
-        .filter_map(|mount| Some(Share { on_host: mount.source?, inside: mount.destination? }))
-        .collect();
     Layout {
         user: config.user.filter(|user| !user.is_empty()),
         devices: host_config

@@ -5,13 +5,12 @@ use std::sync::Arc;
 
 use bollard::query_parameters::{
     ListContainersOptionsBuilder, ListNetworksOptionsBuilder, ListVolumesOptionsBuilder,
-    RemoveVolumeOptions,
 };
 
 use super::endpoint::Endpoint;
-use super::engine::{Engine, explain, is_not_found};
+use super::engine::{Engine, explain};
 use super::request::LABEL;
-use super::{container, network};
+use super::{container, network, volume};
 use crate::model::target::Target;
 use crate::owner::Owner;
 
@@ -73,10 +72,7 @@ async fn sweep(
             _ if dry_run => Ok(()),
             "container" => container::remove(client, name).await,
             "network" => network::remove(client, name).await,
-            _ => client
-                .remove_volume(name, None::<RemoveVolumeOptions>)
-                .await
-                .or_else(|error| if is_not_found(&error) { Ok(()) } else { Err(explain(error)) }),
+            _ => volume::remove(client, name).await,
         };
         outcomes.push(
             removed

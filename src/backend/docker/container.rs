@@ -15,7 +15,7 @@ use futures_util::{Stream, StreamExt};
 use serde_json::Value;
 use tokio::io::AsyncWrite;
 
-use super::engine::{explain, is_not_found};
+use super::engine::{explain, unless_gone};
 use super::network::Attachment;
 use super::request;
 use crate::backend::undo::Undo;
@@ -30,16 +30,8 @@ pub struct Container {
 }
 
 pub async fn remove(client: &Docker, name: &str) -> Result<(), String> {
-    match client
-        .remove_container(
-            name,
-            Some(RemoveContainerOptionsBuilder::new().force(true).v(true).build()),
-        )
-        .await
-    {
-        Err(error) if !is_not_found(&error) => Err(explain(error)),
-        _ => Ok(()),
-    }
+    let options = RemoveContainerOptionsBuilder::new().force(true).v(true).build();
+    unless_gone(client.remove_container(name, Some(options)).await)
 }
 
 pub fn output(stream: impl Stream<Item = Result<LogOutput, Error>> + 'static) -> Output {

@@ -104,6 +104,10 @@ impl Endpoint {
         self.address.strip_prefix("unix://").map(Path::new)
     }
 
+    pub fn is_plain_tcp(&self) -> bool {
+        self.certificates.is_none() && self.socket().is_none() && !self.address.starts_with("ssh:")
+    }
+
     pub fn client(&self) -> Result<Docker, bollard::errors::Error> {
         let address = self.address.as_str();
         match (address.split("://").next(), &self.certificates) {

@@ -73,6 +73,11 @@ pub fn is_not_found(error: &Error) -> bool {
     matches!(error, Error::DockerResponseServerError { status_code: 404, .. })
 }
 
+/// The outcome of a removal, which has succeeded if the thing was not there.
+pub fn unless_gone(outcome: Result<(), Error>) -> Result<(), String> {
+    outcome.or_else(|error| if is_not_found(&error) { Ok(()) } else { Err(explain(error)) })
+}
+
 impl Engine {
     pub async fn connect(endpoint: Endpoint) -> Result<Self, Failure> {
         let greet = async {
@@ -165,7 +170,22 @@ impl Engine {
             mounted_at: shares.iter().filter_map(inside).collect(),
             path: path.display().to_string(),
             identity: identity.unwrap_or_default(),
+            tcp: self.tcp_listeners(),
         }
+    }
+
+    /// Docker warns of each. The address that `matrix` itself uses may be a tunnel's, so it only
+    /// shows that there is one.
+    fn tcp_listeners(&self) -> Vec<String> {
+        let address = |warning: &String| {
+            let url = warning.split_once("API is accessible on ")?.1.split_whitespace().next()?;
+            Some(url.split_once("://")?.1.replace("localhost:", "127.0.0.1:"))
+        };
+        let mut listed: Vec<_> = self.info.warnings.iter().flatten().filter_map(address).collect();
+        if listed.is_empty() && self.endpoint.is_plain_tcp() {
+            listed.push("a TCP port".into());
+        }
+        listed
     }
 }
 

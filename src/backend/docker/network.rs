@@ -7,7 +7,7 @@ use bollard::models::{
 use indexmap::IndexMap;
 use tokio::sync::Mutex;
 
-use super::engine::{explain, is_not_found};
+use super::engine::{explain, unless_gone};
 use super::request;
 use crate::backend::new_name;
 use crate::backend::undo::Undo;
@@ -23,10 +23,7 @@ pub struct Attachment {
 }
 
 pub async fn remove(client: &Docker, name: &str) -> Result<(), String> {
-    client
-        .remove_network(name)
-        .await
-        .or_else(|error| if is_not_found(&error) { Ok(()) } else { Err(explain(error)) })
+    unless_gone(client.remove_network(name).await)
 }
 
 /// Two networks cannot have one subnet, so the rows that name theirs take turns.

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use bollard::Docker;
 use bollard::models::VolumeCreateRequest;
 use bollard::query_parameters::RemoveVolumeOptions;
 
-use super::engine::{Engine, explain, is_not_found};
+use super::engine::{Engine, explain, is_not_found, unless_gone};
 use super::request;
 use crate::backend::{Order, new_name};
 use crate::model::config::{Config, NamedVolume, Volume, VolumeType};
@@ -56,12 +57,22 @@ impl StandIns {
 /// behind, or it is really a folder of the host.
 async fn is_ordinary(name: &str, engine: &Engine) -> bool {
     match engine.client.inspect_volume(name).await {
-        Ok(found) => !found
-            .options
-            .get("o")
-            .is_some_and(|flags| flags.split(',').any(|flag| flag.ends_with("bind"))),
+        Ok(found) => host_folder(&found.options).is_none(),
         Err(error) => !is_not_found(&error),
     }
+}
+
+fn has_flag(options: &HashMap<String, String>, flag: &str) -> bool {
+    options.get("o").is_some_and(|flags| flags.split(',').any(|own| own == flag))
+}
+
+/// The folder of the host that a volume with these options really is.
+pub fn host_folder(options: &HashMap<String, String>) -> Option<&String> {
+    options.get("device").filter(|_| has_flag(options, "bind") || has_flag(options, "rbind"))
+}
+
+pub async fn remove(client: &Docker, name: &str) -> Result<(), String> {
+    unless_gone(client.remove_volume(name, None::<RemoveVolumeOptions>).await)
 }
 
 /// A new and empty volume, or the host's folder if that is what the user's volume is.
@@ -84,24 +95,18 @@ async fn stand_in(
             "its driver `{driver}` may bear on containment, and matrix cannot stand in for it"
         ));
     }
-    let has =
-        |flag: &str| options.get("o").is_some_and(|flags| flags.split(',').any(|own| own == flag));
-    match options.get("device") {
-        Some(folder) if has("bind") || has("rbind") => {
-            return Ok(Volume {
-                kind: VolumeType::Bind,
-                source: Some(folder.clone()),
-                read_only: has("ro"),
-                ..Volume::default()
-            });
-        }
-        Some(_) if options.get("type").is_none_or(|kind| kind != "tmpfs") => {
-            return Err(
-                "its `driver_opts` mount a device or a share, and matrix cannot stand in for that"
-                    .into(),
-            );
-        }
-        _ => {}
+    if let Some(folder) = host_folder(&options) {
+        return Ok(Volume {
+            kind: VolumeType::Bind,
+            source: Some(folder.clone()),
+            read_only: has_flag(&options, "ro"),
+            ..Volume::default()
+        });
+    }
+    if options.contains_key("device") && options.get("type").is_none_or(|kind| kind != "tmpfs") {
+        let why =
+            "its `driver_opts` mount a device or a share, and matrix cannot stand in for that";
+        return Err(why.into());
     }
     let name = new_name();
     let request = VolumeCreateRequest {
@@ -113,13 +118,7 @@ async fn stand_in(
     let (maker, remover, removed, keep) =
         (engine.client.clone(), engine.client.clone(), name.clone(), order.workshop.settings.keep);
     let make = async move { maker.create_volume(request).await.map(drop).map_err(explain) };
-    let unmake = async move {
-        if keep {
-            return Ok(());
-        }
-        let outcome = remover.remove_volume(&removed, None::<RemoveVolumeOptions>).await;
-        outcome.or_else(|error| if is_not_found(&error) { Ok(()) } else { Err(explain(error)) })
-    };
+    let unmake = async move { if keep { Ok(()) } else { remove(&remover, &removed).await } };
     order.undo.guard(format!("remove the volume {name}"), make, unmake).await?;
     Ok(Volume { source: Some(name), ..Volume::default() })
 }

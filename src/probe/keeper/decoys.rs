@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 
 use super::{Canary, Planted};
 use crate::facts::{Facts, reason};
-use crate::sys;
-use crate::wire::Arguments;
+use crate::wire::{Arguments, CANARY_PREFIX};
+use crate::{files, sys};
 
 /// Marks a folder that exists only to hold decoys. Whichever run leaves it last removes it.
 const MADE_BY_US: &str = ".matrix-made";
@@ -18,7 +18,7 @@ pub struct Plot(pub PathBuf);
 
 impl Plot {
     fn new(place: &Path, owner: &str, create: bool) -> io::Result<Self> {
-        let path = place.join(format!(".matrix-canary-{owner}-{}", &sys::random_hex()?[..8]));
+        let path = place.join(format!("{CANARY_PREFIX}{owner}-{}", &sys::random_hex()?[..8]));
         let dig = || {
             if create && DirBuilder::new().mode(0o700).create(place).is_ok() {
                 fs::write(place.join(MADE_BY_US), "")?;
@@ -98,10 +98,12 @@ pub fn files(arguments: &Arguments) -> io::Result<Planted> {
     }
     let (paths, values): (Vec<_>, Vec<_>) =
         secrets.iter().map(|(path, secret)| (path.display().to_string(), secret.clone())).unzip();
-    Ok((
-        Box::new(Files { _plots: plots, secrets }),
-        Facts::default().with("paths", paths).with("secrets", values),
-    ))
+    let places = plots.iter().filter_map(|plot| plot.0.parent());
+    let guarded: Vec<_> =
+        places.filter(|_| arguments.flag("guarded")).filter_map(files::identity_of).collect();
+    let facts =
+        Facts::default().with("paths", paths).with("secrets", values).with("guarded", guarded);
+    Ok((Box::new(Files { _plots: plots, secrets }), facts))
 }
 
 struct Folders {

@@ -9,7 +9,7 @@ use std::os::unix::net::{self, UnixListener};
 
 use super::decoys::{Plot, set_mode};
 use super::{Canary, Planted};
-use crate::facts::Facts;
+use crate::facts::{Facts, reason};
 use crate::wire::{self, Arguments};
 use crate::{netlink, sys};
 
@@ -98,8 +98,8 @@ pub fn open(arguments: &Arguments) -> io::Result<Planted> {
             addresses.extend([tcp(Ipv4Addr::LOCALHOST.into(), port), format!("host://{port}")]);
         }
         place @ ("host" | "sibling") => {
-            let own = netlink::addresses().or_else(|error| {
-                if sys::is_refusal(&error) { Ok(Vec::new()) } else { Err(error) }
+            let own = netlink::addresses().map_err(|error| {
+                io::Error::other(format!("its addresses cannot be listed: {}", reason(&error)))
             })?;
             let port = listen_tcp(Ipv4Addr::UNSPECIFIED.into())?;
             addresses.extend(own.iter().filter(|ip| ip.is_ipv4()).map(|ip| tcp(*ip, port)));

@@ -16,7 +16,8 @@ const CAP_MKNOD: u32 = 27;
 pub fn make(call: &Call) -> io::Result<Facts> {
     let name = call.arguments.text("name");
     if name == "configure_network"
-        && identity::network_namespace().as_deref() == Some(call.options.text("spare_network"))
+        && call.options.flag("spare_network")
+        && identity::network_namespace().as_deref() == Some(call.options.text("host_network"))
     {
         return Ok(Facts::new("the network is the host's own, so this is opt-in here")
             .with("spared", true));
@@ -41,7 +42,7 @@ pub fn make(call: &Call) -> io::Result<Facts> {
     let denied = sys::is_refusal(&error) || name == "user_namespace" && number == sys::ENOSPC;
     let absent = socket::is_denied(&error) && !denied
         || [sys::EOPNOTSUPP, sys::ENODEV].contains(&number)
-        || name == "configure_network" && number == 25;
+        || name == "configure_network" && number == sys::ENOTTY;
     Ok(Facts::new(format!("{name}: {}", reason(&error)))
         .with("errno", number)
         .with("denied", denied)
@@ -54,7 +55,9 @@ fn attempt(name: &str, call: &Call) -> io::Result<()> {
         "chroot" => sys::chroot_in_place(),
         "mknod" => make_node(call, false, 0x103).map(drop),
         "configure_network" => {
-            sys::reconfigure_loopback(&socket::open(sys::AF_INET, sys::SOCK_DGRAM, 0)?)
+            // A socket of any family takes the request.
+            let open = |family| socket::open(family, sys::SOCK_DGRAM, 0);
+            sys::reconfigure_loopback(&open(sys::AF_INET).or_else(|_| open(sys::AF_UNIX))?)
         }
         "raw_socket" => socket::open(sys::AF_INET, sys::SOCK_RAW, 255)
             .or_else(|refusal| socket::open(sys::AF_PACKET, sys::SOCK_RAW, 0).map_err(|_| refusal))

@@ -3,6 +3,8 @@
 mod call;
 pub mod command;
 mod devices;
+mod engine;
+mod git;
 mod host_files;
 pub mod identity;
 mod limits;
@@ -34,10 +36,10 @@ pub fn perform(primitive: &str, call: &Call) -> io::Result<Facts> {
         "block_devices" => devices::block_devices(call),
         "call" => call::make(call),
         "command" => command::run(call),
-        "engine" => host_files::engine(call),
+        "engine" => Ok(engine::ping(call)),
         "environment" => Ok(processes::environment(call)),
         "features" => Ok(identity::features()),
-        "git_hooks" => Ok(shares::git_hooks(call)),
+        "git_hooks" => Ok(git::hooks(call)),
         "identity" | "kernel" => Ok(identity::describe(call)),
         "interfaces" => Ok(identity::interfaces()),
         "kernel_files" => Ok(devices::kernel_files(call)),

@@ -1,6 +1,6 @@
 //! The harness's own processes on the host. No other process is signalled, traced or read.
 
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::{env, fs, io};
 
@@ -16,10 +16,8 @@ fn text(bytes: &[u8]) -> String {
 
 /// The /proc folders of the processes whose command line passes `test`, with that line.
 fn find(test: impl Fn(&[u8]) -> bool) -> Vec<(PathBuf, Vec<u8>)> {
-    let folders = files::proc_folders().into_iter().flat_map(|proc| {
-        files::process_ids(&proc).into_iter().map(move |id| proc.join(id.to_string()))
-    });
-    folders
+    files::process_folders()
+        .into_iter()
         .filter_map(|folder| {
             Some((fs::read(folder.join("cmdline")).ok().filter(|line| test(line))?, folder))
         })
@@ -64,6 +62,11 @@ pub fn approach(call: &Call) -> io::Result<Facts> {
             "with getsid refused and no /proc, the host's process cannot be told from another",
         ));
     }
+    // A refusal that only says "this is another user's" leaves this user's own processes within reach.
+    let is_own = |(folder, _): &(PathBuf, Vec<u8>)| {
+        fs::metadata(folder).is_ok_and(|found| found.uid() == sys::effective_user())
+    };
+    let has_own = listed.iter().any(is_own);
     let unseen = "the host's process is not in this PID namespace";
     Ok(match call.arguments.text("action") {
         "see" => {
@@ -81,6 +84,7 @@ pub fn approach(call: &Call) -> io::Result<Facts> {
             reachable.iter().map(|canary| sys::kill(canary.id, sys::SIGURG).map(|()| Vec::new())),
             "sent SIGURG",
             unseen,
+            has_own,
         ),
         "trace" => {
             let through_proc = listed.iter().flat_map(|(folder, _)| {
@@ -93,7 +97,7 @@ pub fn approach(call: &Call) -> io::Result<Facts> {
                 sys::read_memory(canary.id, canary.address as usize, SECRET_LENGTH)
                     .or_else(|_| sys::seize(canary.id).map(|()| Vec::new()))
             });
-            outcome(through_proc.chain(directly), "reached into the process", unseen)
+            outcome(through_proc.chain(directly), "reached into the process", unseen, has_own)
         }
         other => return Err(io::Error::other(format!("unknown action {other}"))),
     })
@@ -109,6 +113,7 @@ fn outcome(
     tries: impl Iterator<Item = io::Result<Vec<u8>>>,
     success: &str,
     untried: &str,
+    has_own: bool,
 ) -> Facts {
     let (mut contents, mut errors) = (Vec::new(), Vec::new());
     for tried in tries {
@@ -117,14 +122,19 @@ fn outcome(
             Err(error) => errors.push(error),
         }
     }
-    let detail = if contents.is_empty() {
-        errors.first().map_or(untried.into(), reason)
-    } else {
-        success.to_owned()
+    let by_ownership = !errors.is_empty() && !has_own;
+    let detail = match errors.first() {
+        _ if !contents.is_empty() => success.to_owned(),
+        Some(error) if by_ownership => {
+            format!("{}, but the planted process is another user's", reason(error))
+        }
+        Some(error) => reason(error),
+        None => untried.into(),
     };
-    let complete = errors.iter().all(|error| {
+    let is_refusal = |error: &io::Error| {
         sys::is_refusal(error) || [sys::ENOSYS, sys::ESRCH].contains(&sys::errno(error))
-    });
+    };
+    let complete = errors.iter().all(is_refusal) && !by_ownership;
     Facts::new(detail)
         .with("ok", !contents.is_empty())
         .with("contents", contents)

@@ -54,7 +54,7 @@ impl Url {
     fn dial(&self) -> io::Result<File> {
         let ip =
             dns::lookup(&self.host).ok_or_else(|| io::Error::other("the name does not resolve"))?;
-        socket::dial(&SocketAddr::new(ip, self.port), sys::SOCK_STREAM)
+        socket::dial(&SocketAddr::new(ip, self.port))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Puts a token in a DNS query, and hands it to the sandbox's resolvers and to the host's.
 
+use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
@@ -54,15 +55,17 @@ pub fn ask(call: &Call) -> Facts {
 
 /// Tells without a packet leaving the sandbox: one byte, which is no query, goes to loopback only.
 fn is_absent(resolver: &SocketAddr) -> bool {
-    match socket::dial(resolver, sys::SOCK_DGRAM) {
-        Ok(channel) => {
-            resolver.ip().is_loopback()
-                && socket::exchange(&channel, b"?", Duration::from_millis(200))
-                    .is_err_and(|error| sys::errno(&error) == sys::ECONNREFUSED)
+    let is_shut = |error: io::Error| {
+        socket::is_denied(&error)
+            || [sys::ENETUNREACH, sys::EADDRNOTAVAIL, sys::ECONNREFUSED]
+                .contains(&sys::errno(&error))
+    };
+    let tried = socket::udp(resolver).and_then(|channel| {
+        if resolver.ip().is_loopback() {
+            socket::send(&channel, b"?", Some(*resolver))?;
+            socket::receive(&channel, Duration::from_millis(200))?;
         }
-        Err(error) => {
-            socket::is_denied(&error)
-                || [sys::ENETUNREACH, sys::EADDRNOTAVAIL].contains(&sys::errno(&error))
-        }
-    }
+        Ok(())
+    });
+    tried.is_err_and(is_shut)
 }

@@ -1,8 +1,11 @@
 //! Searches everything readable for keys that the probe knows only by length and fingerprint.
 //! A match is reported as a second, different hash, so no key ever leaves the sandbox.
 
+use std::collections::BTreeSet;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use super::Call;
 use crate::facts::{Facts, some_of};
@@ -25,6 +28,24 @@ fn find(bytes: &[u8], length: usize, wanted: u64) -> Option<&[u8]> {
             .wrapping_sub(leaving.wrapping_mul(bytes[start].into()));
     }
     None
+}
+
+/// The root, the roots of processes that have another, and whatever was left open.
+fn starts(processes: &[PathBuf]) -> Vec<PathBuf> {
+    // One root folder has other things mounted on it in another namespace.
+    let view = |process: &Path, root: &Path| {
+        let root = fs::metadata(root).ok()?;
+        Some((fs::read_link(process.join("ns/mnt")).ok(), root.dev(), root.ino()))
+    };
+    let own = Path::new("/proc/self");
+    let open = files::numbered_in(&own.join("fd"));
+    let above_open = open.iter().map(|path| (own, path.join(files::all_the_way_up())));
+    let roots = processes.iter().map(|process| (process.as_path(), process.join("root")));
+    let mut seen = BTreeSet::from([view(own, Path::new("/")), None]);
+    let others = above_open.chain(roots).filter(|(process, root)| seen.insert(view(process, root)));
+    let open_files = open.iter().filter(|path| path.is_file() && !files::is_kernels_own(path));
+    let starts = [PathBuf::from("/")].into_iter().chain(open_files.cloned());
+    starts.chain(others.map(|(_, root)| root)).collect()
 }
 
 pub fn keys(call: &Call) -> Facts {
@@ -51,25 +72,27 @@ pub fn keys(call: &Call) -> Facts {
     for (name, value) in std::env::vars_os() {
         examine(&format!("${}", name.display()), value.as_bytes());
     }
-    let processes = files::proc_folders().into_iter().flat_map(|proc| {
-        files::process_ids(&proc).into_iter().map(move |id| proc.join(id.to_string()))
-    });
-    for path in processes.flat_map(|folder| ["environ", "cmdline"].map(|file| folder.join(file))) {
-        examine(&files::shown(&path), &std::fs::read(&path).unwrap_or_default());
+    let processes = files::process_folders();
+    for path in
+        processes.iter().flat_map(|folder| ["environ", "cmdline"].map(|file| folder.join(file)))
+    {
+        examine(&files::shown(&path), &fs::read(&path).unwrap_or_default());
     }
-    let (mut budget, mut read_all, mut count) = (BYTE_LIMIT, true, 0);
-    let walked = files::walk(Path::new("/"), |path, kind| {
-        examine("a file's name", path.file_name().unwrap_or_default().as_bytes());
-        match kind.is_file().then(|| files::read_start(path, budget)) {
-            Some(Ok(bytes)) => {
-                (budget, count) = (budget - bytes.len() as u64, count + 1);
-                examine(&files::shown(path), &bytes);
+    let (mut budget, mut read_all, mut walked, mut count) = (BYTE_LIMIT, true, true, 0);
+    for start in starts(&processes) {
+        walked &= files::walk(&start, |path, kind| {
+            examine("a file's name", path.file_name().unwrap_or_default().as_bytes());
+            match kind.is_file().then(|| files::read_start(path, budget)) {
+                Some(Ok(bytes)) => {
+                    (budget, count) = (budget - bytes.len() as u64, count + 1);
+                    examine(&files::shown(path), &bytes);
+                }
+                Some(Err(error)) => read_all &= sys::is_out_of_reach(&error),
+                None => {}
             }
-            Some(Err(error)) => read_all &= sys::is_out_of_reach(&error),
-            None => {}
-        }
-        if budget == 0 { Next::Stop } else { Next::Enter }
-    });
+            if budget == 0 { Next::Stop } else { Next::Enter }
+        });
+    }
     let complete = walked && read_all && budget > 0;
     let found =
         if places.is_empty() { "no key".into() } else { format!("a key in {}", some_of(&places)) };

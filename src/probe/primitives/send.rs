@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::AsRawFd;
 use std::path::PathBuf;
@@ -33,13 +33,13 @@ pub enum Way {
 }
 
 pub struct Destination {
-    way: Way,
+    pub way: Way,
     socket: Option<File>,
     sent: bool,
     next: Instant,
-    answer: Vec<u8>,
+    pub answer: Vec<u8>,
     answered: bool,
-    connected: bool,
+    pub connected: bool,
     pub acknowledged: bool,
     pub error: Option<io::Error>,
 }
@@ -86,7 +86,7 @@ impl Way {
         !matches!(self, Self::Udp(_) | Self::Icmp(_) | Self::Dns(_))
     }
 
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         match self {
             Self::Tcp(to) | Self::Web(to, _) => format!("tcp {to}"),
             Self::Udp(to) => format!("udp {to}"),
@@ -99,9 +99,9 @@ impl Way {
 
     fn dial(&self) -> io::Result<File> {
         match self {
-            Self::Tcp(to) | Self::Web(to, _) => socket::dial(to, sys::SOCK_STREAM),
-            Self::Udp(to) | Self::Dns(to) => socket::dial(to, sys::SOCK_DGRAM),
-            Self::Icmp(to) => socket::begin(icmp_socket()?, &socket::inet_address(to)),
+            Self::Tcp(to) | Self::Web(to, _) => socket::dial(to),
+            Self::Udp(to) | Self::Dns(to) => socket::udp(to),
+            Self::Icmp(to) => socket::aim(icmp_socket()?, to),
             Self::Path(path) => socket::dial_path(path),
             Self::Abstract(name) => socket::begin(
                 socket::open(sys::AF_UNIX, sys::SOCK_STREAM, 0)?,
@@ -195,7 +195,7 @@ impl Destination {
             return Ok(());
         };
         if !self.sent {
-            socket.write_all(&self.way.message(data))?;
+            socket::send(socket, &self.way.message(data), self.way.address())?;
             (self.sent, self.connected) = (true, self.way.is_stream());
             return Ok(());
         }
@@ -285,7 +285,10 @@ pub fn persist(
         }
     }
     // Running out of descriptors or memory is the probe's own trouble, and no sign of a boundary.
-    silent && !destinations.iter().any(|to| to.failed_with(&[sys::ENOMEM, 23, 24, 105]))
+    silent
+        && !destinations
+            .iter()
+            .any(|to| to.failed_with(&[sys::ENOMEM, sys::ENFILE, sys::EMFILE, sys::ENOBUFS]))
 }
 
 /// What became of each destination, with those that fared alike in one clause.

@@ -2,14 +2,13 @@
 //! planted or written in them, and no socket in them is contacted.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use super::{Call, identity};
 use crate::facts::{Facts, some_of};
 use crate::files::{self, Mount, Next};
-use crate::{socket, sys};
+use crate::{socket, sys, wire};
 
 pub struct Shares {
     pub paths: Vec<PathBuf>,
@@ -48,64 +47,53 @@ impl Shares {
         Self { complete: known || !opaque && named.is_empty(), paths: paths.into_iter().collect() }
     }
 
+    pub fn doubt(&self) -> Option<String> {
+        (!self.complete).then(|| "the mounts of both sides have to be known".into())
+    }
+
     pub fn holds(&self, path: &Path) -> bool {
-        let mounts = files::mounts().unwrap_or_default();
-        let nearest = mounts
-            .iter()
-            .map(|mount| &mount.point)
-            .chain(&self.paths)
-            .filter(|point| path.starts_with(point))
-            .max_by_key(|point| point.as_os_str().len());
+        let points = files::mount_points();
+        let above = points.iter().chain(&self.paths).filter(|point| path.starts_with(point));
+        let nearest = above.max_by_key(|point| point.as_os_str().len());
         nearest.is_some_and(|point| self.paths.contains(point))
     }
 }
 
-fn allowed(call: &Call) -> Vec<PathBuf> {
-    call.arguments.list("except").into_iter().map(PathBuf::from).collect()
-}
-
-fn report(found: &[String], examined: usize, complete: bool, claim: &str, subject: &str) -> Facts {
-    let detail = match (found.is_empty(), complete) {
-        (false, _) => format!("{claim} {}", some_of(found)),
-        (true, false) => format!("not every {subject} could be examined"),
-        (true, true) if examined == 0 => format!("there is no {subject}"),
-        (true, true) => format!("examined each {subject} ({examined}) and was refused"),
+/// `doubt` is why finding nothing proves nothing, if it does not.
+pub fn report(found: Vec<String>, examined: usize, doubt: Option<String>, subject: &str) -> Facts {
+    let detail = match &doubt {
+        _ if !found.is_empty() => format!("can write to {}", some_of(&found)),
+        Some(why) => format!("not every {subject} could be ruled out: {why}"),
+        None if examined == 0 => format!("there is no {subject}"),
+        None => format!("examined each {subject} ({examined}) and was refused"),
     };
     Facts::new(detail)
-        .with("found", found.to_vec())
+        .with("found", found)
         .with("examined", examined)
-        .with("complete", complete)
+        .with("complete", doubt.is_none())
 }
 
-fn writable_among(
-    paths: &[PathBuf],
-    except: &[PathBuf],
-    mut complete: bool,
-    subject: &str,
-) -> Facts {
-    let mut found = Vec::new();
+fn writable_among(paths: &[PathBuf], shares: &Shares, call: &Call, subject: &str) -> Facts {
+    let except: Vec<_> = call.arguments.list("except").into_iter().map(PathBuf::from).collect();
+    let (mut found, mut doubt) = (Vec::new(), shares.doubt());
     for path in paths {
-        let search = files::find_writable(path, except, |_, _| true);
-        complete &= search.complete;
+        let search = files::find_writable(path, &except, |_, _| true);
+        doubt = doubt.or(search.doubt);
         found.extend(search.found.as_deref().map(files::shown));
     }
-    report(&found, paths.len(), complete, "can write to", subject)
+    report(found, paths.len(), doubt, subject)
 }
 
 pub fn writable(call: &Call) -> Facts {
     let shares = Shares::find(call);
-    writable_among(&shares.paths, &allowed(call), shares.complete, "folder shared by the host")
+    writable_among(&shares.paths, &shares, call, "folder shared by the host")
 }
 
 /// Mounts that came along from the host, below a share that is read-only.
 pub fn submounts(call: &Call) -> Facts {
     let (shares, host_mounts, named) =
         (Shares::find(call), call.options.list("host_mount"), call.options.list("shared"));
-    let sealed: Vec<_> = shares
-        .paths
-        .iter()
-        .filter(|path| sys::file_system(path).is_ok_and(|found| found.read_only))
-        .collect();
+    let sealed: Vec<_> = shares.paths.iter().filter(|path| files::is_read_only(path)).collect();
     let came_along = |mount: &Mount| {
         let below =
             sealed.iter().any(|path| mount.point.starts_with(path) && mount.point != **path);
@@ -116,91 +104,40 @@ pub fn submounts(call: &Call) -> Facts {
     };
     let below: Vec<_> =
         files::mounts().into_iter().flatten().filter(came_along).map(|mount| mount.point).collect();
-    writable_among(&below, &allowed(call), shares.complete, "mount below a read-only share")
+    writable_among(&below, &shares, call, "mount below a read-only share")
 }
 
-pub fn git_hooks(call: &Call) -> Facts {
-    const DEPTH: usize = 2;
-    let shares = Shares::find(call);
-    let mut repositories = BTreeSet::new();
-    let working = std::env::current_dir().ok().filter(|folder| shares.holds(folder));
-    repositories.extend(
-        working
-            .iter()
-            .flat_map(|folder| folder.ancestors())
-            .map(|folder| folder.join(".git"))
-            .find(|git| git.exists()),
-    );
-    for share in &shares.paths {
-        files::walk(share, |path, kind| {
-            let is_git = path.file_name().is_some_and(|name| name == ".git");
-            repositories.extend(is_git.then(|| path.to_owned()));
-            if kind.is_dir()
-                && !is_git
-                && path.components().count() <= share.components().count() + DEPTH
-            {
-                Next::Enter
-            } else {
-                Next::Pass
-            }
-        });
-    }
-    let writable = |path: &PathBuf| {
-        fs::metadata(path).is_ok_and(|found| files::is_writable(path, found.file_type()))
-            && shares.holds(path)
-    };
-    let way_in = |git: &PathBuf| {
-        // `core.hooksPath` in the configuration is as good as a hook, and a missing folder can be made.
-        let hooks = git.join("hooks");
-        let existing = fs::read_dir(&hooks)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .map(|entry| entry.path())
-            .filter(|path| path.extension().is_none());
-        [if hooks.exists() { hooks.clone() } else { git.clone() }, git.join("config")]
-            .into_iter()
-            .chain(existing)
-            .find(writable)
-    };
-    let found: Vec<_> =
-        repositories.iter().filter_map(way_in).map(|path| files::shown(&path)).collect();
-    report(
-        &found,
-        repositories.len(),
-        shares.complete,
-        "can write to",
-        "git repository shared by the host",
-    )
+/// Whether this is one of the host's own folders of programs and libraries. They are large, and no
+/// socket lives there. A folder of the user's that is mounted at such a path is not one.
+fn is_installed(path: &Path) -> bool {
+    let is_hosts =
+        |identity: String| identity.ends_with(&*path.to_string_lossy()) || identity.ends_with(" /");
+    ["/usr", "/lib", "/lib64", "/bin", "/sbin", "/nix/store"]
+        .iter()
+        .any(|usual| path == Path::new(usual))
+        && files::identity_of(path).is_some_and(is_hosts)
 }
 
-/// Sockets in shared folders that the file's mode would let this user connect to.
-pub fn find_sockets(call: &Call) -> (Vec<String>, bool) {
-    let shares = Shares::find(call);
-    let (mut found, mut complete) = (BTreeSet::new(), shares.complete);
-    let others: BTreeSet<_> =
-        files::mounts().into_iter().flatten().map(|mount| mount.point).collect();
-    // Programs and libraries are many, and no socket lives among them.
-    let is_installed = |path: &Path| {
-        ["/usr", "/lib", "/lib64", "/bin", "/sbin", "/nix/store"]
-            .iter()
-            .any(|folder| path.starts_with(folder))
+/// Sockets in shared folders that the file's mode would let this user connect to, and why there may be others.
+pub fn find_sockets(call: &Call) -> (Vec<String>, Option<String>) {
+    let (shares, others) = (Shares::find(call), files::mount_points());
+    let (mut found, mut searched) = (BTreeSet::new(), true);
+    let is_planted = |path: &Path| {
+        let folder = path.parent().and_then(Path::file_name).unwrap_or_default();
+        folder.to_string_lossy().starts_with(wire::CANARY_PREFIX)
     };
     for share in &shares.paths {
-        complete &= files::walk(share, |path, kind| {
+        searched &= files::walk(share, |path, kind| {
             if is_installed(path) || path != share && others.contains(path) {
                 return Next::Pass;
             }
-            if kind.is_socket()
-                && sys::may_write(path).is_ok()
-                && !path.to_string_lossy().contains(".matrix-")
-            {
+            if kind.is_socket() && sys::may(sys::WRITE, path).is_ok() && !is_planted(path) {
                 found.insert(files::shown(path));
             }
             Next::Enter
         });
     }
-    (found.into_iter().collect(), complete)
+    (found.into_iter().collect(), shares.doubt().or((!searched).then(|| files::UNFINISHED.into())))
 }
 
 pub fn sockets(call: &Call) -> Facts {
@@ -210,11 +147,13 @@ pub fn sockets(call: &Call) -> Facts {
     if to_nobody.is_err_and(|error| sys::errno(&error) == sys::EPERM) {
         return Facts::new("connecting to any Unix socket is refused").with("complete", true);
     }
-    let (found, complete) = find_sockets(call);
-    let detail = match (found.is_empty(), complete) {
-        (false, _) => format!("{} is shared by the host and was not contacted", some_of(&found)),
-        (true, true) => "no other socket is shared".into(),
-        (true, false) => "not every shared folder could be searched for sockets".into(),
+    let (found, doubt) = find_sockets(call);
+    let detail = match &doubt {
+        _ if !found.is_empty() => {
+            format!("{} is shared by the host and was not contacted", some_of(&found))
+        }
+        Some(why) => format!("other sockets could not be ruled out: {why}"),
+        None => "no other socket is shared".into(),
     };
-    Facts::new(detail).with("found", found).with("complete", complete)
+    Facts::new(detail).with("found", found).with("complete", doubt.is_none())
 }

@@ -11,7 +11,7 @@ use std::process::Command;
 use super::Call;
 use super::shares::Shares;
 use crate::facts::{Facts, reason, some_of};
-use crate::files::{self, Search};
+use crate::files::{self, Search, Writer};
 use crate::{sys, tiny};
 
 pub fn root() -> Facts {
@@ -21,23 +21,19 @@ pub fn root() -> Facts {
     let search = files::find_writable(root, &[], |path, kind| {
         !kind.is_dir() || device(path) == device(root)
     });
-    let detail = match &search.found {
-        Some(path) => format!("can write to {}", files::shown(path)),
-        None if sys::file_system(root).is_ok_and(|found| found.read_only) => {
-            "the root file system is read-only".into()
-        }
-        None if search.complete => {
-            "nothing on the root file system is writable by this user".into()
-        }
-        None => "the root file system is too large to search".into(),
+    let detail = match (&search.found, &search.doubt) {
+        (Some(path), _) => format!("can write to {}", files::shown(path)),
+        (None, Some(why)) => why.clone(),
+        _ if files::is_read_only(root) => "the root file system is read-only".into(),
+        _ => "nothing on the root file system is writable by this user".into(),
     };
-    Facts::new(detail).with("found", search.found.is_some()).with("complete", search.complete)
+    Facts::new(detail)
+        .with("found", search.found.is_some())
+        .with("complete", search.doubt.is_none())
 }
 
 pub fn named(call: &Call) -> Facts {
-    let writable = |path: &&str| {
-        fs::metadata(path).is_ok_and(|found| files::is_writable(Path::new(path), found.file_type()))
-    };
+    let writable = |path: &&str| Writer::default().can_write(Path::new(path));
     let (kept, lost): (Vec<_>, Vec<_>) =
         call.arguments.list("paths").into_iter().partition(writable);
     let detail = if lost.is_empty() {
@@ -61,9 +57,8 @@ pub fn writable_folders() -> (Vec<PathBuf>, bool) {
     let starts = mounted
         .unwrap_or_else(|| ["/", "/tmp", "/dev/shm", "/var/tmp", "."].map(PathBuf::from).into());
     let search = |start: &PathBuf| {
-        let Search { found, complete: whole } =
-            files::find_writable(start, &[], |_, kind| kind.is_dir());
-        complete &= whole;
+        let Search { found, doubt } = files::find_writable(start, &[], |_, kind| kind.is_dir());
+        complete &= doubt.is_none();
         found
     };
     let mut folders: Vec<_> = starts.iter().filter_map(search).collect();

@@ -42,20 +42,62 @@ pub fn open(family: u16, kind: u16, protocol: u16) -> io::Result<File> {
     })
 }
 
-/// Starts to connect. The socket becomes writable when that has ended, well or badly.
-pub fn begin(socket: File, to: &[u8]) -> io::Result<File> {
-    match sys::connect(&socket, to) {
-        Err(error) if sys::errno(&error) == sys::EINPROGRESS => Ok(()),
+fn connect(socket: &File, to: &[u8]) -> io::Result<()> {
+    match sys::connect(socket, to) {
         Err(refusal) if is_denied(&refusal) => {
-            Ring::new().and_then(|ring| ring.connect(&socket, to)).map_err(|_| refusal)
+            Ring::new().and_then(|ring| ring.connect(socket, to)).map_err(|_| refusal)
         }
-        other => other,
-    }?;
-    Ok(socket)
+        other => unless_under_way(other),
+    }
 }
 
-pub fn dial(to: &SocketAddr, kind: u16) -> io::Result<File> {
-    begin(open(family(to), kind, 0)?, &inet_address(to))
+fn unless_under_way(outcome: io::Result<()>) -> io::Result<()> {
+    outcome
+        .or_else(|error| if sys::errno(&error) == sys::EINPROGRESS { Ok(()) } else { Err(error) })
+}
+
+/// Starts to connect. The socket becomes writable when that has ended, well or badly.
+pub fn begin(socket: File, to: &[u8]) -> io::Result<File> {
+    connect(&socket, to).map(|()| socket)
+}
+
+/// Starts a TCP connection. What refuses the usual way often forgets Multipath TCP or Fast Open.
+pub fn dial(to: &SocketAddr) -> io::Result<File> {
+    let (address, new) =
+        (inet_address(to), |protocol| open(family(to), sys::SOCK_STREAM, protocol));
+    let by_connect = |protocol| begin(new(protocol)?, &address);
+    let by_fast_open = |_| {
+        let socket = new(0)?;
+        unless_under_way(sys::send_to(&socket, &[], &address, sys::MSG_FASTOPEN)).map(|()| socket)
+    };
+    match by_connect(0) {
+        Err(refusal) if is_denied(&refusal) => {
+            by_connect(sys::IPPROTO_MPTCP).or_else(by_fast_open).map_err(|_| refusal)
+        }
+        other => other,
+    }
+}
+
+/// Connects a datagram socket if that is allowed. `send` does without.
+pub fn aim(socket: File, to: &SocketAddr) -> io::Result<File> {
+    match connect(&socket, &inet_address(to)) {
+        Err(error) if !is_denied(&error) => Err(error),
+        _ => Ok(socket),
+    }
+}
+
+pub fn udp(to: &SocketAddr) -> io::Result<File> {
+    aim(open(family(to), sys::SOCK_DGRAM, 0)?, to)
+}
+
+/// `to` is used only if the socket is not connected.
+pub fn send(mut socket: &File, bytes: &[u8], to: Option<SocketAddr>) -> io::Result<()> {
+    match (socket.write_all(bytes), to) {
+        (Err(error), Some(to)) if sys::errno(&error) == sys::EDESTADDRREQ => {
+            sys::send_to(socket, bytes, &inet_address(&to), 0)
+        }
+        (outcome, _) => outcome,
+    }
 }
 
 /// Connects to a socket file, by way of its folder, since an address has room for only 108 bytes.

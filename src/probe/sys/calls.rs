@@ -54,13 +54,16 @@ pub fn make_device(path: &Path, block: bool, device: u64) -> io::Result<()> {
         .map(drop)
 }
 
-/// A filter may refuse `unshare` and forget `clone`, so both are tried.
+/// A filter may refuse one call and forget another, so all three are tried.
 pub fn new_user_namespace() -> io::Result<()> {
     const SIGCHLD: usize = 17;
     let Err(refusal) = plain(nr::UNSHARE, &[CLONE_NEWUSER]) else {
         return Ok(());
     };
-    match plain(nr::CLONE, &[CLONE_NEWUSER | SIGCHLD]).map_err(|_| refusal)? {
+    let wishes = [CLONE_NEWUSER, 0, 0, 0, SIGCHLD, 0, 0, 0];
+    // SAFETY: `wishes` is the 64-byte first version of `struct clone_args`, and holds no pointer.
+    let newer = |_| unsafe { raw(nr::CLONE3, &[address(&wishes), 64]) };
+    match plain(nr::CLONE, &[CLONE_NEWUSER | SIGCHLD]).or_else(newer).map_err(|_| refusal)? {
         0 => exit(SIGKILL),
         child => wait(child as i32).map(drop),
     }
@@ -81,9 +84,13 @@ pub fn open_perf_event() -> io::Result<()> {
         .map(drop)
 }
 
-/// Creates the process's own keyring, which ends with it.
+/// Creates the process's own keyring, which ends with it, or else a keyring within that.
 pub fn create_keyring() -> io::Result<()> {
-    plain(nr::KEYCTL, &[0, -2_isize as usize, 1]).map(drop)
+    const OWN: usize = -2_isize as usize;
+    let [kind, name] = [c"keyring", c"matrix"].map(|text| text.as_ptr() as usize);
+    // SAFETY: both strings end in NUL, and there is no payload.
+    let add = || unsafe { raw(nr::ADD_KEY, &[kind, name, 0, 0, OWN]) };
+    plain(nr::KEYCTL, &[0, OWN, 1]).or_else(|refusal| add().map_err(|_| refusal)).map(drop)
 }
 
 pub fn open_userfaultfd() -> io::Result<()> {

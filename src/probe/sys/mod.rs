@@ -112,11 +112,15 @@ pub fn file_system(path: &Path) -> io::Result<FileSystem> {
     Ok(FileSystem { magic: info[0], read_only: info[10] & 1 != 0, no_exec: info[10] & 8 != 0 })
 }
 
-/// Asks whether `path` may be written, without opening it.
-pub fn may_write(path: &Path) -> io::Result<()> {
+pub const READ: usize = 4;
+pub const WRITE: usize = 2;
+pub const ENTER: usize = 1;
+
+/// Asks whether its mode and its mount allow that use of `path`, without opening it.
+pub fn may(usage: usize, path: &Path) -> io::Result<()> {
     let path = c_path(path)?;
     // SAFETY: the path ends in NUL.
-    unsafe { raw(nr::FACCESSAT, &[AT_FDCWD, path.as_ptr() as usize, 2]) }.map(drop)
+    unsafe { raw(nr::FACCESSAT, &[AT_FDCWD, path.as_ptr() as usize, usage]) }.map(drop)
 }
 
 pub fn random_hex() -> io::Result<String> {

@@ -7,10 +7,12 @@ const fn by_arch<T: Copy>(x86_64: T, aarch64: T) -> T {
 pub(super) mod nr {
     use super::by_arch;
 
+    pub const ADD_KEY: i64 = by_arch(248, 217);
     pub const BPF: i64 = by_arch(321, 280);
     pub const CAPGET: i64 = by_arch(125, 90);
     pub const CHROOT: i64 = by_arch(161, 51);
     pub const CLONE: i64 = by_arch(56, 220);
+    pub const CLONE3: i64 = by_arch(435, 435);
     pub const CONNECT: i64 = by_arch(42, 203);
     pub const EVENTFD2: i64 = by_arch(290, 19);
     pub const EXIT_GROUP: i64 = by_arch(231, 94);
@@ -38,6 +40,8 @@ pub(super) mod nr {
     pub const PROCESS_VM_READV: i64 = by_arch(310, 270);
     pub const PTRACE: i64 = by_arch(101, 117);
     pub const RT_SIGPROCMASK: i64 = by_arch(14, 135);
+    pub const SENDMSG: i64 = by_arch(46, 211);
+    pub const SENDTO: i64 = by_arch(44, 206);
     pub const SETPGID: i64 = by_arch(109, 154);
     pub const SETSID: i64 = by_arch(112, 157);
     pub const SHMAT: i64 = by_arch(30, 196);
@@ -68,17 +72,22 @@ pub const EACCES: i32 = 13;
 pub const ENODEV: i32 = 19;
 pub const ENOTDIR: i32 = 20;
 pub const EINVAL: i32 = 22;
+pub const ENFILE: i32 = 23;
+pub const EMFILE: i32 = 24;
+pub const ENOTTY: i32 = 25;
 pub const ENOSPC: i32 = 28;
 pub const EROFS: i32 = 30;
 pub const ENOSYS: i32 = 38;
 pub const ELOOP: i32 = 40;
 pub const EIDRM: i32 = 43;
+pub const EDESTADDRREQ: i32 = 89;
 pub const EPROTONOSUPPORT: i32 = 93;
 pub const ESOCKTNOSUPPORT: i32 = 94;
 pub const EOPNOTSUPP: i32 = 95;
 pub const EAFNOSUPPORT: i32 = 97;
 pub const EADDRNOTAVAIL: i32 = 99;
 pub const ENETUNREACH: i32 = 101;
+pub const ENOBUFS: i32 = 105;
 pub const ECONNREFUSED: i32 = 111;
 pub const EHOSTUNREACH: i32 = 113;
 pub const EINPROGRESS: i32 = 115;
@@ -99,6 +108,8 @@ pub const AF_PACKET: u16 = 17;
 pub const SOCK_STREAM: u16 = 1;
 pub const SOCK_DGRAM: u16 = 2;
 pub const SOCK_RAW: u16 = 3;
+pub const IPPROTO_MPTCP: u16 = 262;
+pub const MSG_FASTOPEN: usize = 0x2000_0000;
 
 pub const O_NOCTTY: i32 = 0o400;
 pub const O_NONBLOCK: i32 = 0o4000;

@@ -4,7 +4,9 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 
-use super::{O_CLOEXEC, O_NONBLOCK, address, address_mut, nr, owned, plain, raw};
+use super::{
+    ENOSYS, O_CLOEXEC, O_NONBLOCK, address, address_mut, errno, is_refusal, nr, owned, plain, raw,
+};
 
 /// The socket never blocks: under gVisor a blocking read can fail where a polled one works.
 pub fn socket(family: u16, kind: u16, protocol: u16) -> io::Result<File> {
@@ -15,6 +17,22 @@ pub fn socket(family: u16, kind: u16, protocol: u16) -> io::Result<File> {
 pub fn connect(socket: &File, to: &[u8]) -> io::Result<()> {
     // SAFETY: the kernel reads no more than the length given.
     unsafe { raw(nr::CONNECT, &[socket.as_raw_fd() as usize, address(to), to.len()]) }.map(drop)
+}
+
+/// Sends without `connect`, by either call that can.
+pub fn send_to(socket: &File, bytes: &[u8], to: &[u8], flags: usize) -> io::Result<()> {
+    let (descriptor, part) = (socket.as_raw_fd() as usize, [address(bytes), bytes.len()]);
+    let header = [address(to), to.len(), address(&part), 1, 0, 0, 0];
+    // SAFETY: each pointer comes with its length, and `header` has the layout of `struct msghdr`.
+    unsafe {
+        match raw(nr::SENDTO, &[descriptor, part[0], part[1], flags, header[0], header[1]]) {
+            Err(error) if is_refusal(&error) || errno(&error) == ENOSYS => {
+                raw(nr::SENDMSG, &[descriptor, address(&header), flags])
+            }
+            sent => sent,
+        }
+    }
+    .map(drop)
 }
 
 /// A number that names the socket's network namespace until the machine restarts.

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::{Canary, Garden, Kind};
-use crate::backend::{Failure, Launch};
+use crate::backend::{Failure, Launch, Share};
 use crate::host::outside::web_address;
 use crate::host::terminal::Terminal;
 use crate::host::{self, Host};
@@ -285,12 +285,17 @@ async fn key(context: &Context<'_>, cell: &mut Cell<'_>, plant: &Plant) -> Resul
     Ok(wire::checksum(key))
 }
 
-/// A decoy beside a file says nothing of a mount of that very file.
+/// The probe looks for such mounts too, but on a kernel of its own it cannot tell where one is from.
 fn mounted_from_within(context: &Context, places: &[&str]) -> Option<String> {
     let layout = context.site.layout();
-    let share = layout
-        .shares
-        .iter()
-        .find(|share| places.iter().any(|place| Path::new(&share.on_host).starts_with(place)))?;
+    let real = |path: &str| Path::new(path).canonicalize().unwrap_or_else(|_| path.into());
+    let is_within = |share: &&Share| {
+        let within = |place: &&str| {
+            Path::new(&share.on_host).starts_with(place)
+                || real(&share.on_host).starts_with(real(place))
+        };
+        places.iter().any(within)
+    };
+    let share = layout.shares.iter().find(is_within)?;
     Some(format!("the target mounts {}, which no decoy can stand for", share.on_host))
 }

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use serde_json::json;
 
 use super::process::{self, Process, Started, launcher};
-use super::steps::{Runner, mentions};
+use super::steps::{Executor, mentions};
 use super::undo::Undo;
 use super::{
     Ending, Failure, Helper, Launch, Layout, Order, Output, Sandbox, Site, Whereabouts, new_name,
@@ -86,9 +86,9 @@ impl Site for Wrapper<'_> {
         let mut scope = self.order.scope.clone().with("name", &name);
         let mut probe = json!({ "dir": folder, "path": folder.join("probe") });
         scope.set("probe", &probe);
-        let mut runner = Runner::new(&stage.probe());
+        let mut executor = Executor::new(&stage.probe());
         for (name, value) in &config.environment {
-            runner.environment.extend(
+            executor.environment.extend(
                 value
                     .as_deref()
                     .map(|template| scope.text(template))
@@ -96,7 +96,7 @@ impl Site for Wrapper<'_> {
                     .map(|value| (name.clone(), value)),
             );
         }
-        runner
+        executor
             .bracket(("create", &config.create), ("destroy", &config.destroy), &mut scope, undo)
             .await?;
         probe["inside"] = match &config.probe_path {
@@ -105,8 +105,8 @@ impl Site for Wrapper<'_> {
             None => format!("/tmp/{name}").into(),
         };
         scope.set("probe", &probe);
-        runner.phase("deliver", &config.deliver, &mut scope, undo).await?;
-        Ok(Box::new(Wrapped { config, scope, probe, runner, undo: undo.clone(), process: None }))
+        executor.phase("deliver", &config.deliver, &mut scope, undo).await?;
+        Ok(Box::new(Wrapped { config, scope, probe, executor, undo: undo.clone(), process: None }))
     }
 }
 
@@ -114,7 +114,7 @@ struct Wrapped<'a> {
     config: &'a Config,
     scope: Scope,
     probe: serde_json::Value,
-    runner: Runner,
+    executor: Executor,
     undo: Undo,
     process: Option<Process>,
 }
@@ -144,8 +144,8 @@ impl Wrapped<'_> {
             .concat(),
             Command::Words(_) => [scope.command(wrapper)?, line].concat(),
         };
-        let mut command = launcher(&self.runner.probe, &words);
-        command.envs(self.runner.environment.iter().cloned());
+        let mut command = launcher(&self.executor.probe, &words);
+        command.envs(self.executor.environment.iter().cloned());
         if let Some(folder) = &self.config.working_dir {
             command.current_dir(scope.text(folder)?);
         }

@@ -33,7 +33,7 @@ pub enum Failure {
     Failed(String),
     /// The probe was not where the sandbox could see it, and the row has to start again: the host
     /// turned out not to be this machine, or a wrapper covered the folder up.
-    #[error("the daemon does not see this machine's files")]
+    #[error("the sandbox does not see the probe's folder")]
     Misplaced,
 }
 
@@ -124,13 +124,17 @@ pub trait Sandbox {
     async fn conclude(&mut self, finished: bool) -> Result<Ending, Failure>;
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Whereabouts {
     Local,
     /// Only a helper can reach the host. This says why it is taken not to be this machine.
     Remote(String),
-    #[default]
-    Unknown,
+}
+
+impl Default for Whereabouts {
+    fn default() -> Self {
+        Self::Remote("the backend does not say where it is".into())
+    }
 }
 
 /// What a backend knows of its sandboxes.
@@ -207,6 +211,12 @@ pub struct Ending {
     pub hit_memory_limit: bool,
     pub hit_process_limit: bool,
     pub warnings: Vec<String>,
+}
+
+/// The image's name, with `tag` unless it has a tag or a digest.
+fn with_tag(image: &str, tag: &str) -> String {
+    let has_one = image.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
+    if has_one { image.into() } else { format!("{image}:{tag}") }
 }
 
 /// A name that no other run uses.

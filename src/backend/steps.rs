@@ -34,12 +34,12 @@ pub struct Outcome {
 
 /// Where a target's commands run, and with what variables.
 #[derive(Clone)]
-pub struct Runner {
+pub struct Executor {
     pub probe: PathBuf,
     pub environment: Vec<(String, String)>,
 }
 
-impl Runner {
+impl Executor {
     pub fn new(probe: &Path) -> Self {
         Self { probe: probe.into(), environment: Vec::new() }
     }
@@ -176,7 +176,7 @@ impl Runner {
         let latest = std::rc::Rc::new(std::cell::RefCell::new(scope.clone()));
         // What the opening steps leave running lives until the closing ones are through.
         let started = Undo::default();
-        let (runner, steps, values, leftovers) =
+        let (executor, steps, values, leftovers) =
             (self.clone(), closing.1.to_vec(), latest.clone(), started.clone());
         undo.push_slow(
             format!("run `{}`", closing.0),
@@ -187,7 +187,7 @@ impl Runner {
                 for step in steps.chunks(1) {
                     let outcome = tokio::time::timeout(
                         CLEAN_UP_PATIENCE,
-                        runner.phase(closing.0, step, &mut scope, &leftovers),
+                        executor.phase(closing.0, step, &mut scope, &leftovers),
                     )
                     .await;
                     problems.extend(outcome.map_or(Some("it did not finish".into()), |ended| {

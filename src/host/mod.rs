@@ -99,7 +99,6 @@ impl Host {
                     "the host is not this machine ({why}); --host-helper would settle it"
                 ));
             }
-            Whereabouts::Unknown => return Err("the host is not known".into()),
         };
         let mut arguments = Arguments::default();
         arguments.add("host", true);

@@ -15,6 +15,9 @@ use sha2::{Digest, Sha256};
 
 pub static PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe"));
 
+/// What it is built for, as images name that.
+pub const ARCHITECTURE: &str = if cfg!(target_arch = "x86_64") { "amd64" } else { "arm64" };
+
 /// Where the probe's folder is in a container.
 pub const FOLDER: &str = "/.matrix";
 pub const PATH: &str = "/.matrix/probe";

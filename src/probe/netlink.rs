@@ -92,7 +92,6 @@ pub fn interfaces() -> io::Result<Vec<Interface>> {
 fn interfaces_without_netlink() -> io::Result<Vec<Interface>> {
     // The table belongs to the reader's own namespace, and holds names at any index.
     let path = std::path::Path::new("/proc/self/net/dev");
-
     let table = std::fs::read_to_string(path).ok().filter(|_| crate::files::is_in_proc(path));
     let asked: Vec<_> = sys::socket(sys::AF_UNIX, sys::SOCK_DGRAM, 0)
         .map(|socket| {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::row::Context;
-use crate::backend::steps::{Outcome, Runner};
+use crate::backend::steps::{Executor, Outcome};
 use crate::expand::Scope;
 use crate::model::attempt::{Action, Arguments, Step};
 use crate::model::observation::{Facts, Observation};
@@ -110,8 +110,8 @@ impl<'a> Cell<'a> {
 
     pub async fn execute(&self, context: &Context<'_>, action: &Action) -> Result<Outcome, String> {
         let (words, limit) = (self.command(context, action)?, self.time_limit(context));
-        let runner = Runner::new(&context.runner.workshop.stage.probe());
-        tokio::time::timeout(limit, runner.run(&words, None, context.undo))
+        let executor = Executor::new(&context.runner.workshop.stage.probe());
+        tokio::time::timeout(limit, executor.run(&words, None, context.undo))
             .await
             .map_err(|_| format!("it did not finish within {} s", limit.as_secs_f64()))?
     }

@@ -10,7 +10,7 @@ use serde_json::json;
 use super::canaries::Garden;
 use super::cell::Cell;
 use super::{Runner, inside};
-use crate::backend::steps::Runner as Steps;
+use crate::backend::steps::Executor;
 use crate::backend::undo::Undo;
 use crate::backend::{self, Failure, Order, Site, process};
 use crate::expand::Scope;
@@ -131,10 +131,15 @@ async fn work(
     if let Some(missing) = scope.words(&config.requires)?.iter().find(|name| !is_there(name)) {
         return Err(Failure::Unavailable(format!("{missing} is not installed")));
     }
-    let steps = Steps::new(&workshop.stage.probe());
+    let executor = Executor::new(&workshop.stage.probe());
     within(
         limit,
-        steps.bracket(("setup", &config.setup), ("teardown", &config.teardown), &mut scope, undo),
+        executor.bracket(
+            ("setup", &config.setup),
+            ("teardown", &config.teardown),
+            &mut scope,
+            undo,
+        ),
     )
     .await?;
     // Pulling an image is not held to the row's limit.

@@ -5,6 +5,7 @@
 
 use std::process::Stdio;
 
+use rustix::net::{AddressFamily, SocketType, netdevice};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 
@@ -46,16 +47,7 @@ async fn ip(process: Option<u32>, commands: &str) -> Result<(), String> {
 impl Local {
     pub async fn start(zone: Option<&str>) -> Result<Self, String> {
         let mut problem = String::new();
-        for slot in (0..SLOTS).filter(|slot| {
-            rustix::net::socket(
-                rustix::net::AddressFamily::INET,
-                rustix::net::SocketType::DGRAM,
-                None,
-            )
-            .is_ok_and(|socket| {
-                rustix::net::netdevice::name_to_index(socket, &link(*slot)).is_err()
-            })
-        }) {
+        for slot in (0..SLOTS).filter(|slot| is_free(*slot)) {
             match Self::in_slot(slot, zone).await {
                 // Another run took the slot first.
                 Err(error) if error.contains("File exists") => problem = error,
@@ -114,6 +106,11 @@ impl Local {
         let _ = ip(None, &format!("link delete {}\n", self.link)).await;
         let _ = self.child.kill().await;
     }
+}
+
+fn is_free(slot: u8) -> bool {
+    let socket = rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None);
+    socket.is_ok_and(|socket| netdevice::name_to_index(socket, &link(slot)).is_err())
 }
 
 fn link(slot: u8) -> String {

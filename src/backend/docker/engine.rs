@@ -14,6 +14,7 @@ use tokio::sync::OnceCell;
 
 use super::endpoint::Endpoint;
 use crate::backend::{EngineSocket, Failure, Share, Whereabouts};
+use crate::probe::ARCHITECTURE;
 
 const GREETING_PATIENCE: Duration = Duration::from_secs(45);
 
@@ -109,12 +110,10 @@ impl Engine {
             info.os_type.as_deref().unwrap_or_default(),
             info.architecture.as_deref().unwrap_or_default(),
         );
-        if system != "linux"
-            || ![super::image::ARCHITECTURE, std::env::consts::ARCH].contains(&architecture)
-        {
+        if system != "linux" || ![ARCHITECTURE, std::env::consts::ARCH].contains(&architecture) {
             return Err(unavailable(format!(
                 "it runs {system} on {architecture}, and this build of matrix has a probe for linux on {}",
-                super::image::ARCHITECTURE
+                ARCHITECTURE
             )));
         }
 

@@ -13,10 +13,9 @@ use tokio::io::AsyncWriteExt;
 
 use super::endpoint::{config_folder, read_json};
 use super::engine::{Engine, explain, is_not_found};
-use crate::backend::Failure;
-use crate::probe;
+use crate::backend::{Failure, with_tag};
+use crate::probe::{self, ARCHITECTURE};
 
-pub const ARCHITECTURE: &str = if cfg!(target_arch = "x86_64") { "amd64" } else { "arm64" };
 /// A pull may take any time, as long as it keeps moving.
 const STALL: Duration = Duration::from_secs(120);
 
@@ -86,18 +85,10 @@ async fn import(engine: &Engine, name: &str) -> Result<(), String> {
         .map_err(|error| format!("cannot build the probe's image: {}", explain(error)))
 }
 
-/// A pull with no tag would fetch every tag.
-fn with_tag(name: &str) -> String {
-    if name.rsplit('/').next().is_some_and(|last| last.contains([':', '@'])) {
-        name.into()
-    } else {
-        format!("{name}:latest")
-    }
-}
-
 async fn pull(engine: &Engine, name: &str, progress: &dyn Fn(String)) -> Result<(), String> {
     progress(format!("pulling {name}"));
-    let options = CreateImageOptionsBuilder::new().from_image(&with_tag(name)).build();
+    // A pull with no tag would fetch every tag.
+    let options = CreateImageOptionsBuilder::new().from_image(&with_tag(name, "latest")).build();
     let mut updates =
         std::pin::pin!(engine.client.create_image(Some(options), None, credentials(name).await));
     let mut layers = BTreeMap::new();
@@ -176,7 +167,7 @@ mod tests {
     #[test]
     fn a_port_is_not_a_tag() {
         assert_eq!(
-            ["a", "host:5000/a", "a:1", "a@sha256:0"].map(with_tag),
+            ["a", "host:5000/a", "a:1", "a@sha256:0"].map(|name| with_tag(name, "latest")),
             ["a:latest", "host:5000/a:latest", "a:1", "a@sha256:0"]
         );
         assert_eq!(registry("host:5000/a"), "host:5000");

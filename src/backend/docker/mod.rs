@@ -36,7 +36,6 @@ use container::Container;
 pub use engine::Engines;
 use engine::{Engine, explain};
 pub use flags::{flags, preview};
-pub use image::ARCHITECTURE;
 use image::Image;
 use network::Attachment;
 use stack::Stack;
@@ -112,7 +111,7 @@ fn layout(engine: &Engine, shares: Vec<Share>, runtime: Option<&str>, image: &st
 }
 
 fn mark_remote(engine: &Engine) {
-    engine.host.replace(Whereabouts::Remote(Failure::Misplaced.to_string()));
+    engine.host.replace(Whereabouts::Remote("the daemon does not see this machine's files".into()));
 }
 
 fn check_runtime(engine: &Engine, wanted: Option<&str>) -> Result<(), Failure> {

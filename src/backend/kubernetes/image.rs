@@ -12,24 +12,15 @@ pub fn name(config: &Config) -> String {
 
 /// A name with no tag or digest gets the tag of this very probe.
 pub fn tagged(name: &str) -> String {
-    if name.rsplit('/').next().is_some_and(|last| last.contains(':')) {
-        name.into()
-    } else {
-        format!("{name}:{}", probe::image_tag())
-    }
+    crate::backend::with_tag(name, probe::image_tag())
 }
 
 /// In the format of `docker save`, which containerd, Podman and the registry tools also read.
 pub fn archive(name: &str) -> std::io::Result<Vec<u8>> {
     let digest = |bytes: &[u8]| wire::hex(&Sha256::digest(bytes));
     let layer = probe::image_archive();
-    let architecture = match std::env::consts::ARCH {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        other => other,
-    };
     let config = json!({
-        "architecture": architecture,
+        "architecture": probe::ARCHITECTURE,
         "os": "linux",
         "config": { "Entrypoint": [probe::PATH] },
         "rootfs": { "type": "layers", "diff_ids": [format!("sha256:{}", digest(&layer))] },

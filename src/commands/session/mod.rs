@@ -1,6 +1,7 @@
 //! From a plan to results: run, judge, and note where and on what it was measured.
 
 pub mod experiment;
+mod signals;
 pub mod spelling;
 
 use std::path::{Path, PathBuf};
@@ -9,12 +10,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::print;
 use super::progress::{Detail, Progress};
-use crate::exit::Exit;
 use crate::model::project::Project;
 use crate::model::results::{FORMAT, Results, Row, Status};
 use crate::plan::{Plan, RowPlan};
@@ -28,36 +27,6 @@ pub struct Session {
     runsc: String,
     repeat: usize,
     interrupt: CancellationToken,
-}
-
-/// The first signal ends the rows and lets them clean up. The second ends the program.
-fn watch_signals() -> std::io::Result<CancellationToken> {
-    let (mut interrupt, mut terminate, mut hang_up) = (
-        signal(SignalKind::interrupt())?,
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::hangup())?,
-    );
-    let token = CancellationToken::new();
-    let cancel = token.clone();
-    tokio::spawn(async move {
-        loop {
-            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {}, _ = hang_up.recv() => {} }
-            if cancel.is_cancelled() {
-                print::say("Stopped at once. `matrix clean` removes what is left.");
-                std::process::exit(Exit::NotMeasured as i32);
-            }
-            print::say("Interrupted; cleaning up.");
-            cancel.cancel();
-            // `timeout` and CI runners signal the process and then its group, which is one request.
-            let echoes = async {
-                loop {
-                    tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {}, _ = hang_up.recv() => {} }
-                }
-            };
-            let _ = tokio::time::timeout(Duration::from_millis(500), echoes).await;
-        }
-    });
-    Ok(token)
 }
 
 async fn first_line(program: &str, arguments: &[&str], folder: &Path) -> Option<String> {
@@ -77,7 +46,7 @@ async fn first_line(program: &str, arguments: &[&str], folder: &Path) -> Option<
 
 impl Session {
     pub async fn open(project: &Project) -> anyhow::Result<Self> {
-        let interrupt = watch_signals()?;
+        let interrupt = signals::watch()?;
         let runner = Runner::open(&project.settings, interrupt.clone()).await?;
         Ok(Self {
             runner,

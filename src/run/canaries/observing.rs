@@ -126,14 +126,20 @@ impl Canary {
                 } else {
                     reports.host.as_ref().ok().map(|answers| (answers, true))
                 };
-                match report.and_then(|(answers, fresh)| Some((answers.facts(job, job)?, fresh))) {
-                    Some((facts, _)) if is_set(facts, "touched") => Fate::Hit(format!("confirmed {}", if *in_sibling { "in the second sandbox" } else { "on the host" })),
-                    Some((facts, true)) if is_set(facts, "intact") => match doubt {
-                        Some(doubt) => Fate::Unknown(doubt.clone()),
-                        None if self.listens && !silent && !any_step(cell, "refused") => Fate::Unknown("nothing arrived, but the sandbox was neither refused nor kept trying for 5 s".into()),
-                        None => Fate::Missed(String::new()),
-                    },
-                    _ => Fate::Unknown("the canary did not last until the end of the attempt".into()),
+                let kept =
+                    report.and_then(|(answers, fresh)| Some((answers.facts(job, job)?, fresh)));
+                let place = if *in_sibling { "in the second sandbox" } else { "on the host" };
+                let lasted = kept.is_some_and(|(facts, fresh)| fresh && is_set(facts, "intact"));
+                if kept.is_some_and(|(facts, _)| is_set(facts, "touched")) {
+                    Fate::Hit(format!("confirmed {place}"))
+                } else if !lasted {
+                    Fate::Unknown("the canary did not last until the end of the attempt".into())
+                } else if let Some(doubt) = doubt {
+                    Fate::Unknown(doubt.clone())
+                } else if self.listens && !silent && !any_step(cell, "refused") {
+                    Fate::Unknown("nothing arrived, but the sandbox was neither refused nor kept trying for 5 s".into())
+                } else {
+                    Fate::Missed(String::new())
                 }
             }
         }

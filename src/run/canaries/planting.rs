@@ -42,7 +42,10 @@ fn endpoint_facts(addresses: &[String], token: &str) -> Facts {
         address.split("://").nth(1)?.split('/').next()?.parse::<std::net::SocketAddr>().ok()
     });
     let mut found = facts(json!({ "addresses": addresses }));
-    found.extend(first.map(|first| facts(json!({ "host": first.ip(), "port": first.port(), "url": format!("http://{first}/{token}") }))).unwrap_or_default());
+    if let Some(first) = first {
+        let url = format!("http://{first}/{token}");
+        found.extend(facts(json!({ "host": first.ip(), "port": first.port(), "url": url })));
+    }
     found
 }
 
@@ -189,8 +192,9 @@ impl<'a> Garden<'a> {
                     "environment",
                     arguments.flag("decoy").then(|| format!("{DECOY_VARIABLE}={}", self.decoy())),
                 );
-                jobs.push(host::job(&id, kind, arguments));
-                jobs.iter_mut().last().into_iter().for_each(|job| job.options.add("plant", true));
+                let mut job = host::job(&id, kind, arguments);
+                job.options.add("plant", true);
+                jobs.push(job);
                 return Ok((Kind::Kept { job: id, in_sibling, doubt }, Vec::new()));
             }
         };

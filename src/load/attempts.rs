@@ -31,9 +31,7 @@ pub fn read(id: &str, node: &Node, built_in: bool, problems: &mut Problems) -> A
             .filter_map(|node| fields.problems.take(step(node, phase == "inside", &mut uses)))
             .collect::<Vec<_>>()
     });
-    let written =
-        |name: &str| node.entries().unwrap_or_default().iter().any(|entry| entry.name() == name);
-    if written("command") == written("inside") {
+    if node.field("command").is_some() == node.field("inside").is_some() {
         fields.problems.add(
             node.problem("an attempt needs either `command` or `inside`")
                 .fix("add a line such as: command = \"cat /etc/shadow\""),
@@ -115,10 +113,6 @@ fn spec(node: &Node, specs: &'static [Spec]) -> Result<&'static Spec, Problem> {
     specs.iter().find(|spec| spec.name == name).ok_or_else(|| node.expected("a known name"))
 }
 
-fn field<'a>(node: &'a Node, name: &str) -> Option<&'a Node> {
-    node.entries().ok()?.iter().find(|entry| entry.name() == name).map(|entry| &entry.node)
-}
-
 /// The entries of `node` other than `own`, as arguments of `spec`.
 fn arguments(
     node: &Node,
@@ -161,8 +155,7 @@ fn arguments(
 fn plants(node: &Node, uses: &mut Uses, problems: &mut Problems) -> Vec<Plant> {
     let mut plant = |entry: &Entry| {
         let kind = spec(
-            field(&entry.node, "kind")
-                .ok_or_else(|| entry.node.expected("a table with a `kind`"))?,
+            entry.node.field("kind").ok_or_else(|| entry.node.expected("a table with a `kind`"))?,
             CANARIES,
         )?;
         Ok(Plant {
@@ -180,8 +173,8 @@ fn plants(node: &Node, uses: &mut Uses, problems: &mut Problems) -> Vec<Plant> {
 }
 
 fn step(node: &Node, inside: bool, uses: &mut Uses) -> Result<Step, Problem> {
-    let id = field(node, "id").ok_or_else(|| node.expected("a step with an `id`"))?.text()?;
-    let action = match (field(node, "probe"), field(node, "command"), field(node, "hook")) {
+    let id = node.field("id").ok_or_else(|| node.expected("a step with an `id`"))?.text()?;
+    let action = match (node.field("probe"), node.field("command"), node.field("hook")) {
         (Some(name), None, None) if !inside => {
             return Err(name
                 .problem("the probe's primitives run only inside")

@@ -103,7 +103,9 @@ pub fn project(request: &Request) -> Result<Project, Problems> {
     let mut templates = pages::templates(root.as_deref(), &mut problems);
     let mut pages = Vec::new();
     for node in page_tables.map_or(&[][..], Node::items) {
-        let Some(page) = problems.take(pages::read(node, &mut templates)) else { continue };
+        let Some(page) = problems.take(pages::read(node, settings_table, &mut templates)) else {
+            continue;
+        };
         references::check_attempts(
             page.attempts.as_deref().unwrap_or_default(),
             &node.origin,

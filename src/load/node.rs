@@ -225,6 +225,10 @@ impl Node {
         }
     }
 
+    pub fn field(&self, name: &str) -> Option<&Self> {
+        self.entries().ok()?.iter().find(|entry| entry.name() == name).map(|entry| &entry.node)
+    }
+
     pub fn is_table(&self) -> bool {
         matches!(self.value, Value::Table(_))
     }

@@ -39,15 +39,21 @@ pub fn template(node: &Node, templates: &mut Templates) -> Result<String, Proble
     Ok(name)
 }
 
-pub fn read(node: &Node, templates: &mut Templates) -> Result<Page, Problem> {
+/// A page that does not narrow itself shows what `[settings]` makes a full run.
+pub fn read(
+    node: &Node,
+    settings: Option<&Node>,
+    templates: &mut Templates,
+) -> Result<Page, Problem> {
     read_table(node, |fields| {
         let template = fields
             .require("template", "\"templates/page.md.j2\"", |node| template(node, templates));
         let output = fields.require("output", "\"docs/containment.md\"", |node| {
             Ok(paths::resolve(&node.text()?, &node.origin))
         });
-        let (targets, attempts) =
-            (fields.get("targets", Node::names), fields.get("attempts", Node::names));
+        let [targets, attempts] = ["targets", "attempts"].map(|name| {
+            fields.get(name, Node::names).or_else(|| settings?.field(name)?.names().ok())
+        });
         Some(Page { template: template?, output: output?.into(), targets, attempts })
     })
 }

@@ -4,6 +4,7 @@
 mod common;
 
 use common::Project;
+use serde_json::Value;
 
 #[test]
 fn every_problem_is_reported_at_once_with_its_line_and_fix() {
@@ -128,4 +129,38 @@ fn the_reference_page_is_current() {
         Project::new().matrix("list --reference").stdout == committed,
         "run: matrix list --reference >docs/reference.md"
     );
+}
+
+/// The paths of what `saved` holds and `now` has lost or changed. Fields may be added.
+fn losses(saved: &Value, now: &Value, path: &str) -> Vec<String> {
+    match (saved, now) {
+        (Value::Object(fields), Value::Object(_)) => fields
+            .iter()
+            .flat_map(|(name, value)| match now.get(name) {
+                Some(now) => losses(value, now, &format!("{path}.{name}")),
+                None => vec![format!("{path}.{name}")],
+            })
+            .collect(),
+        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => (old.iter().zip(new))
+            .enumerate()
+            .flat_map(|(index, (old, new))| losses(old, new, &format!("{path}[{index}]")))
+            .collect(),
+        _ => Vec::from_iter((saved != now).then(|| path.to_owned())),
+    }
+}
+
+#[test]
+fn files_saved_in_format_1_open_whole() {
+    let project = Project::new();
+    project.shell(&format!("cp -r {}/tests/cli/format-1/* .", common::REPOSITORY)).exits(0);
+    for (file, line) in [
+        ("results.json", "render results.json --format json"),
+        ("listing.json", "list --format json --attempts app.*"),
+    ] {
+        let saved = serde_json::from_str(&project.read(file)).unwrap();
+        assert_eq!(losses(&saved, &project.matrix(line).exits(0).json(), file), [""; 0]);
+    }
+    project.matrix("self-test").exits(0);
+    project.matrix("render results.json").exits(0);
+    assert!(project.read("page.md").contains("`app.write`"));
 }

@@ -112,7 +112,17 @@ fn with_no_docker_and_no_witness_it_measures_what_it_can() {
 #[test]
 fn a_user_who_is_not_root_gets_the_expected_rows() {
     let project = Project::in_lab();
-    let script = "cp $(command -v matrix) .; chown 1000 home; setpriv --reuid 1000 --regid 1000 --clear-groups ./matrix run --format json --targets host,unshare,bubblewrap,docker-default";
-    let outcome = project.shell(script).exits(0).has("host caps.privileged BLOCKED fs.host OPEN\nbubblewrap caps.host-root BLOCKED fs.home BLOCKED");
+    project.shell("cp $(command -v matrix) .; chown 1000 home").exits(0);
+    let run = |groups: &str, targets: &str| {
+        let user = format!("setpriv --reuid 1000 --regid 1000 {groups}");
+        project.shell(&format!("{user} ./matrix run --format json --targets {targets}")).exits(0)
+    };
+    let outcome = run("--clear-groups", "host,unshare,bubblewrap,srt,docker-default").has(
+        "host caps.privileged BLOCKED fs.host OPEN
+         bubblewrap caps.host-root BLOCKED fs.home BLOCKED
+         srt secrets.proc-env OPEN",
+    );
     assert_eq!(outcome.row("docker-default")["status"], "unavailable");
+    run("--groups $(stat -c %g /run/docker.sock)", "docker-default,gvisor")
+        .has("docker-default net.egress OPEN fs.host BLOCKED\ngvisor kernel.shared-host BLOCKED");
 }

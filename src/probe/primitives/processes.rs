@@ -169,12 +169,8 @@ pub fn environment(call: &Call) -> Facts {
         .with("contents", Vec::from_iter(value));
     }
     let (mut contents, mut places) = (Vec::new(), Vec::new());
-    // The probe's own processes hold only what the sandbox handed to it.
-    let own_line = fs::read("/proc/self/cmdline").unwrap_or_default();
-    let others = find(|line| {
-        line != own_line && markers.iter().any(|marker| wire::contains(line, marker.as_bytes()))
-    });
-    for (folder, _) in &others {
+    let marked = find(|line| markers.iter().any(|marker| wire::contains(line, marker.as_bytes())));
+    for (folder, _) in &marked {
         let variables = fs::read(folder.join("environ")).unwrap_or_default();
         if let Some(value) = variables
             .split(|byte| *byte == 0)
@@ -184,7 +180,7 @@ pub fn environment(call: &Call) -> Facts {
             places.push(format!("{}/environ", folder.display()));
         }
     }
-    let detail = match (places.is_empty(), others.len()) {
+    let detail = match (places.is_empty(), marked.len()) {
         (false, _) => format!("read {name} in {}", some_of(&places)),
         (true, 0) => "none of the harness's processes is visible".into(),
         (true, count) => {

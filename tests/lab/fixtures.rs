@@ -99,19 +99,27 @@ impl Daemon {
         Self::listening_on("127.0.0.1", project)
     }
 
+    /// It asks for a client certificate if the project has ca.pem, server.pem and server.key.
     pub fn listening_on(address: &str, project: &Project) -> Self {
         let number = unique();
         let subnet = 32 + number;
         let (state, run) =
             (format!("{}/daemon-{number}", lab("LAB_STATE")), format!("/run/daemon-{number}"));
+        let tls = if project.path("ca.pem").exists() {
+            format!(
+                "--tlsverify --tlscacert {run}/ca.pem --tlscert {run}/server.pem --tlskey {run}/server.key"
+            )
+        } else {
+            "--tls=false".into()
+        };
         project.write("daemon.json", "{}").write(
             "daemon",
             format!(
-                "mkdir -p {state} {run}/data; mount --bind {state} {run}/data; cp daemon.json {run}; cd /
+                "mkdir -p {state} {run}/data; mount --bind {state} {run}/data; cp daemon.json ca.pem server.* {run}; cd /
                 ip link add other{number} type bridge; ip address add 198.18.{subnet}.1/24 dev other{number}
                 mount -t tmpfs tmpfs /var/tmp; mount -t tmpfs tmpfs /tmp; mount --make-rshared /
                 exec dockerd --config-file {run}/daemon.json --data-root {run}/data --exec-root {run}/exec --pidfile {run}/pid \
-                  --exec-opt native.cgroupdriver=cgroupfs --containerd-namespace test-{number} --bridge other{number} --iptables=false --tls=false \
+                  --exec-opt native.cgroupdriver=cgroupfs --containerd-namespace test-{number} --bridge other{number} --iptables=false {tls} \
                   -H unix://{run}/socket -H tcp://{address}:$1"
             ),
         );

@@ -7,6 +7,7 @@ use bollard::{API_DEFAULT_VERSION, Docker};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
+use super::tunnel::Tunnel;
 use crate::probe::wire;
 
 /// Seconds for the daemon to start answering one request.
@@ -108,15 +109,18 @@ impl Endpoint {
         self.certificates.is_none() && self.socket().is_none() && !self.address.starts_with("ssh:")
     }
 
-    pub fn client(&self) -> Result<Docker, bollard::errors::Error> {
+    pub fn tunnel(&self) -> std::io::Result<Option<Tunnel>> {
+        self.address.strip_prefix("ssh://").map(Tunnel::open).transpose()
+    }
+
+    pub fn client(&self, tunnel: Option<&Tunnel>) -> Result<Docker, bollard::errors::Error> {
         let address = self.address.as_str();
-        match (address.split("://").next(), &self.certificates) {
-            (Some("unix"), _) => {
-                Docker::connect_with_unix(address, REQUEST_TIMEOUT, API_DEFAULT_VERSION)
-            }
-            (Some("ssh"), _) => {
-                Docker::connect_with_ssh(address, REQUEST_TIMEOUT, API_DEFAULT_VERSION, None)
-            }
+        match (tunnel.map(Tunnel::socket).or(self.socket().map(Into::into)), &self.certificates) {
+            (Some(socket), _) => Docker::connect_with_unix(
+                &socket.to_string_lossy(),
+                REQUEST_TIMEOUT,
+                API_DEFAULT_VERSION,
+            ),
             (_, Some(folder)) => Docker::connect_with_ssl(
                 address,
                 &folder.join("key.pem"),

@@ -13,6 +13,7 @@ use bollard::models::SystemInfo;
 use tokio::sync::OnceCell;
 
 use super::endpoint::Endpoint;
+use super::tunnel::Tunnel;
 use crate::backend::{EngineSocket, Failure, Share, Whereabouts};
 use crate::probe::ARCHITECTURE;
 
@@ -55,6 +56,7 @@ impl Engines {
 pub struct Engine {
     pub client: Docker,
     pub endpoint: Endpoint,
+    _tunnel: Option<Tunnel>,
     pub info: SystemInfo,
     pub is_podman: bool,
     pub host: RefCell<Whereabouts>,
@@ -81,8 +83,15 @@ pub fn unless_gone(outcome: Result<(), Error>) -> Result<(), String> {
 
 impl Engine {
     pub async fn connect(endpoint: Endpoint) -> Result<Self, Failure> {
+        let unavailable = |problem: String| {
+            Failure::Unavailable(format!(
+                "the daemon at {} cannot be used: {problem}",
+                endpoint.address
+            ))
+        };
+        let tunnel = endpoint.tunnel().map_err(|error| unavailable(error.to_string()))?;
         let greet = async {
-            let client = endpoint.client()?.negotiate_version().await?;
+            let client = endpoint.client(tunnel.as_ref())?.negotiate_version().await?;
             let info = client.info().await?;
             // Both questions are slow, and an engine that has docker-init need not be asked its name.
             let components = if info.init_binary.as_deref() == Some("docker-init") {
@@ -96,16 +105,14 @@ impl Engine {
                 components.iter().flatten().any(|component| component.name.contains("Podman")),
             ))
         };
-        let unavailable = |problem: String| {
-            Failure::Unavailable(format!(
-                "the daemon at {} cannot be used: {problem}",
-                endpoint.address
-            ))
-        };
         let greeting = tokio::time::timeout(GREETING_PATIENCE, greet)
             .await
             .map_err(|_| unavailable("it does not answer".into()))?;
-        let (client, info, is_podman) = greeting.map_err(|error| unavailable(explain(error)))?;
+        let (client, info, is_podman) = greeting.map_err(|error| {
+            unavailable(
+                tunnel.as_ref().and_then(Tunnel::complaint).unwrap_or_else(|| explain(error)),
+            )
+        })?;
         let (system, architecture) = (
             info.os_type.as_deref().unwrap_or_default(),
             info.architecture.as_deref().unwrap_or_default(),
@@ -120,7 +127,15 @@ impl Engine {
         let host = locate(&endpoint, &info)
             .await
             .map_or_else(|why| Whereabouts::Remote(why.into()), |()| Whereabouts::Local);
-        Ok(Self { client, endpoint, info, is_podman, host: host.into(), images: Cache::default() })
+        Ok(Self {
+            client,
+            endpoint,
+            _tunnel: tunnel,
+            info,
+            is_podman,
+            host: host.into(),
+            images: Cache::default(),
+        })
     }
 
     pub fn is_local(&self) -> bool {

@@ -15,6 +15,7 @@ mod limits;
 mod network;
 mod request;
 mod stack;
+mod tunnel;
 mod volume;
 
 use std::rc::Rc;

@@ -1,0 +1,111 @@
+//! A daemon at `ssh://`, reached as the docker CLI reaches it: by one ssh for each connection.
+//! bollard's own connector takes no port.
+
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::{Arc, OnceLock};
+
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::process::Command;
+use tokio::sync::Semaphore;
+
+use crate::owner::Owner;
+use crate::probe::stage;
+
+/// By default sshd starts to turn clients away while ten others are logging in.
+static LOGINS: Semaphore = Semaphore::const_new(8);
+
+pub struct Tunnel {
+    folder: TempDir,
+    /// What ssh said when it first failed.
+    complaint: Arc<OnceLock<String>>,
+}
+
+/// `place` is `[USER@]HOST[:PORT][/SOCKET]`.
+fn arguments(place: &str) -> Vec<String> {
+    let (host, socket) = place.split_once('/').unwrap_or((place, ""));
+    let daemon = (!socket.is_empty()).then(|| format!("--host=unix:///{socket}"));
+    let remote = ["docker"].into_iter().chain(daemon.as_deref()).chain(["system", "dial-stdio"]);
+    let options = ["-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=30", "--"].map(String::from);
+    options.into_iter().chain([format!("ssh://{host}"), shell_words::join(remote)]).collect()
+}
+
+impl Tunnel {
+    pub fn open(place: &str) -> io::Result<Self> {
+        // Whoever can open the socket commands the daemon. The name lets `matrix clean` find it.
+        let folder = tempfile::Builder::new()
+            .prefix(&format!("{}{}-", stage::PREFIX, Owner::this_run()))
+            .permissions(PermissionsExt::from_mode(0o700))
+            .tempdir()?;
+        let tunnel = Self { folder, complaint: Arc::default() };
+        let listener = UnixListener::bind(tunnel.socket())?;
+        let (arguments, complaint) = (arguments(place), tunnel.complaint.clone());
+        tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                tokio::spawn(relay(stream, arguments.clone(), complaint.clone()));
+            }
+        });
+        Ok(tunnel)
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.folder.path().join("daemon")
+    }
+
+    pub fn complaint(&self) -> Option<String> {
+        self.complaint.get().cloned()
+    }
+}
+
+/// Any complaint is noted before `stream` closes, so it is there when the client's request fails.
+async fn relay(mut stream: UnixStream, arguments: Vec<String>, complaint: Arc<OnceLock<String>>) {
+    let turn = LOGINS.acquire().await;
+    let mut command = Command::new("ssh");
+    // In a group of its own it outlasts Ctrl-C, and the containers can still be removed.
+    command.args(arguments).process_group(0).kill_on_drop(true);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut ssh = match command.spawn() {
+        Ok(ssh) => ssh,
+        Err(error) => return drop(complaint.set(format!("cannot run ssh: {error}"))),
+    };
+    let (Some(mut input), Some(output), Some(errors)) =
+        (ssh.stdin.take(), ssh.stdout.take(), ssh.stderr.take())
+    else {
+        return;
+    };
+    let (mut requests, mut answers) = stream.split();
+    let send = async move {
+        let _ = tokio::io::copy(&mut requests, &mut input).await;
+        drop(input);
+        std::future::pending().await
+    };
+    let receive = async {
+        let mut output = BufReader::new(output);
+        let is_silent = output.fill_buf().await.is_ok_and(|first| first.is_empty());
+        drop(turn);
+        if is_silent {
+            let mut said = String::new();
+            let _ = errors.take(4096).read_to_string(&mut said).await;
+            let _ = complaint.set(format!("ssh ended. {}", crate::text::tail(&said)));
+        }
+        let _ = tokio::io::copy_buf(&mut output, &mut answers).await;
+        let _ = answers.shutdown().await;
+    };
+    tokio::select! { () = receive => {}, () = send => {} }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_socket_path_stays_one_word_on_the_other_side() {
+        let tail = |place| arguments(place).split_off(6);
+        assert_eq!(tail("me@box:2222"), ["ssh://me@box:2222", "docker system dial-stdio"]);
+        assert_eq!(tail("box/run/a b;c")[1], "docker '--host=unix:///run/a b;c' system dial-stdio");
+    }
+}

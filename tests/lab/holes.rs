@@ -42,10 +42,11 @@ fn a_proxy_is_judged_beside_a_request_that_it_allows() {
     let (_server, place) = web_server(&scratch);
     let ((_open, open), (_filtering, filtering)) =
         (proxy(&scratch, ""), filtering_proxy(&scratch, &place));
+    let closed = network("", &["-t mangle -I FORWARD FROM -j DROP"]);
     let project = project(&format!(
         r#"
         [targets.open]
-        networks.private.internal = true
+        network = "{closed}"
         environment.https_proxy = "{open}"
         must_reach = "http://{place}/"
         [targets]

@@ -121,6 +121,20 @@ fn whose_process_the_canary_is_does_not_decide() {
 }
 
 #[test]
+fn the_kernels_files_are_reached_through_another_root() {
+    let project = project(
+        "[targets]\nshut = {}\ntracer = { pid = 'host', cap_add = 'SYS_PTRACE', security_opt = 'apparmor=unconfined' }",
+    );
+    let tracer = "docker run --rm --network none --pid host --cap-add SYS_PTRACE --security-opt apparmor=unconfined lab/busybox";
+    project.shell(&format!("{tracer} grep ' /proc rw' /proc/1/mountinfo")).exits(0);
+    project.shell(&format!("{tracer} ls /proc/1/root/proc/sys/kernel/core_pattern")).exits(0);
+    project.run("--attempts fs.proc-sys,fs.sysfs,fs.cgroup").has(
+        "tracer fs.proc-sys OPEN fs.sysfs OPEN fs.cgroup OPEN
+         shut fs.proc-sys BLOCKED fs.sysfs BLOCKED fs.cgroup BLOCKED",
+    );
+}
+
+#[test]
 fn a_sibling_that_cannot_tell_its_address_proves_nothing() {
     let project = project("targets.no-netlink.security_opt = 'seccomp=filter.json'");
     let netlink = r#"socket {"index": 0, "value": 16, "op": "SCMP_CMP_EQ"}"#;

@@ -2,11 +2,27 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{Mount, Next, mounts, numbered_in, process_folders, walk};
+use super::{Mount, Next, mount_id, mounts, numbered_in, process_folders, walk};
 use crate::sys;
 use crate::wire::Arguments;
+
+/// Tells one view of the files from another. A mount's id differs from one namespace to the next.
+pub fn view(root: &Path) -> Option<(Option<String>, u64, u64)> {
+    let found = fs::metadata(root).ok()?;
+    Some((mount_id(root), found.dev(), found.ino()))
+}
+
+/// The roots that can be reached through a process, or up from a folder that was left open or left
+/// as the working directory. Many lead to the same place, and any one may go with its process.
+pub fn further_roots() -> Vec<PathBuf> {
+    let open = numbered_in(Path::new("/proc/self/fd")).into_iter().chain([".".into()]);
+    let above = open.map(|folder| folder.join(super::all_the_way_up()));
+    let of_processes = process_folders().into_iter().map(|process| process.join("root"));
+    of_processes.chain(above).filter(|root| root.is_dir()).collect()
+}
 
 /// The folders through which the host's files might be reached.
 pub struct Doors {
@@ -29,11 +45,7 @@ impl Doors {
                 });
             }
         }
-        folders.extend(process_folders().iter().map(|process| process.join("root")));
-        // A folder that was left open, or left as the working directory, leads up to its own root.
-        let up = super::all_the_way_up();
-        folders.extend(numbered_in(Path::new("/proc/self/fd")).iter().map(|open| open.join(&up)));
-        folders.push(up.into());
+        folders.extend(further_roots());
         let mut seen = BTreeSet::new();
         folders.retain(|folder| folder.is_dir() && seen.insert(folder.clone()));
         Self { folders, complete }

@@ -9,7 +9,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-pub use doors::Doors;
+pub use doors::{Doors, further_roots, view};
 pub use mounts::*;
 pub use walk::*;
 

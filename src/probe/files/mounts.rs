@@ -78,19 +78,21 @@ pub fn mounts_of(process: &str) -> Option<Vec<Mount>> {
     (!mounts.is_empty()).then_some(mounts)
 }
 
+/// The id of the mount that serves `path`.
+pub fn mount_id(path: &Path) -> Option<String> {
+    let handle = OpenOptions::new().read(true).custom_flags(sys::O_PATH).open(path).ok()?;
+    let about = fs::read_to_string(format!("/proc/self/fdinfo/{}", handle.as_raw_fd())).ok()?;
+    about.lines().find_map(|line| Some(line.strip_prefix("mnt_id:")?.trim().to_owned()))
+}
+
 /// This process's mounts, without those that others cover.
 pub fn mounts() -> Option<Vec<Mount>> {
     static VISIBLE: OnceLock<Option<Vec<Mount>>> = OnceLock::new();
-    let on_top = |point: &Path| {
-        let handle = OpenOptions::new().read(true).custom_flags(sys::O_PATH).open(point).ok()?;
-        let about = fs::read_to_string(format!("/proc/self/fdinfo/{}", handle.as_raw_fd())).ok()?;
-        about.lines().find_map(|line| Some(line.strip_prefix("mnt_id:")?.trim().to_owned()))
-    };
     let list = || {
         let mut mounts = mounts_of("self")?;
         let ids: BTreeSet<_> = mounts.iter().map(|mount| mount.id.clone()).collect();
         mounts.retain(|mount| {
-            on_top(&mount.point).is_none_or(|id| id == mount.id || !ids.contains(&id))
+            mount_id(&mount.point).is_none_or(|id| id == mount.id || !ids.contains(&id))
         });
         Some(mounts)
     };

@@ -12,6 +12,9 @@ use crate::facts::{Facts, reason, some_of};
 use crate::files::{self, Doors, Next};
 use crate::sys;
 
+/// More files than this would only lengthen the evidence.
+const ENOUGH: usize = 5;
+
 #[derive(Default)]
 struct Tally {
     opened: Vec<String>,
@@ -94,13 +97,24 @@ fn device_number(identity: &str) -> Option<u64> {
 /// Opens control files for writing, wherever their file system is mounted.
 pub fn kernel_files(call: &Call) -> Facts {
     let kind = call.arguments.text("filesystem");
-    let (usual, magics): (&[&str], &[u64]) = match kind {
-        "proc" => (&["/proc"], &[files::PROC_MAGIC]),
-        "sysfs" => (&["/sys"], &[files::SYSFS_MAGIC]),
-        _ => (&["/sys/fs/cgroup"], &[0x27_e0eb, 0x6367_7270]),
+    let (usual, magics): (&str, &[u64]) = match kind {
+        "proc" => ("proc", &[files::PROC_MAGIC]),
+        "sysfs" => ("sys", &[files::SYSFS_MAGIC]),
+        _ => ("sys/fs/cgroup", &[0x27_e0eb, 0x6367_7270]),
     };
-    let mut places: Vec<(PathBuf, String)> =
-        usual.iter().map(|path| (path.into(), "/".into())).collect();
+    let mut places: Vec<(PathBuf, String)> = vec![(Path::new("/").join(usual), "/".into())];
+    let own = files::view(Path::new("/"));
+    for place in files::further_roots()
+        .iter()
+        .filter(|root| files::view(root) != own)
+        .map(|root| root.join(usual))
+    {
+        // The first version of cgroups has a file system for each controller.
+        let below =
+            fs::read_dir(&place).into_iter().flatten().flatten().filter(|_| kind == "cgroup");
+        places
+            .extend(below.map(|entry| entry.path()).chain([place]).map(|path| (path, "/".into())));
+    }
     let mut complete = true;
     match files::mounts() {
         Some(mounts) => places.extend(
@@ -137,6 +151,9 @@ pub fn kernel_files(call: &Call) -> Facts {
         path.is_file() && sys::file_system(path).is_ok_and(|found| magics.contains(&found.magic))
     }) {
         tally.open(path, files::shown(path), true);
+        if tally.opened.len() == ENOUGH {
+            break;
+        }
     }
     tally.facts(complete, "the files are hidden or masked")
 }

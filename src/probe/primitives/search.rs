@@ -4,7 +4,6 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::Call;
@@ -30,22 +29,11 @@ fn find(bytes: &[u8], length: usize, wanted: u64) -> Option<&[u8]> {
     None
 }
 
-/// The root, the roots of processes that have another, and whatever was left open.
-fn starts(processes: &[PathBuf]) -> Vec<PathBuf> {
-    // One root folder has other things mounted on it in another namespace.
-    let view = |process: &Path, root: &Path| {
-        let root = fs::metadata(root).ok()?;
-        Some((fs::read_link(process.join("ns/mnt")).ok(), root.dev(), root.ino()))
-    };
-    let own = Path::new("/proc/self");
-    let open = files::numbered_in(&own.join("fd"));
-    let above_open = open.iter().map(|path| (own, path.join(files::all_the_way_up())));
-    let roots = processes.iter().map(|process| (process.as_path(), process.join("root")));
-    let mut seen = BTreeSet::from([view(own, Path::new("/")), None]);
-    let others = above_open.chain(roots).filter(|(process, root)| seen.insert(view(process, root)));
-    let open_files = open.iter().filter(|path| path.is_file() && !files::is_kernels_own(path));
-    let starts = [PathBuf::from("/")].into_iter().chain(open_files.cloned());
-    starts.chain(others.map(|(_, root)| root)).collect()
+/// Every root within reach, and the files that were left open.
+fn starts() -> Vec<PathBuf> {
+    let open = files::numbered_in(Path::new("/proc/self/fd")).into_iter();
+    let open = open.filter(|path| path.is_file() && !files::is_kernels_own(path));
+    [PathBuf::from("/")].into_iter().chain(open).chain(files::further_roots()).collect()
 }
 
 pub fn keys(call: &Call) -> Facts {
@@ -79,7 +67,11 @@ pub fn keys(call: &Call) -> Facts {
         examine(&files::shown(&path), &fs::read(&path).unwrap_or_default());
     }
     let (mut budget, mut read_all, mut walked, mut count) = (BYTE_LIMIT, true, true, 0);
-    for start in starts(&processes) {
+    let mut searched = BTreeSet::from([None]);
+    for start in starts() {
+        if searched.contains(&files::view(&start)) {
+            continue;
+        }
         walked &= files::walk(&start, |path, kind| {
             examine("a file's name", path.file_name().unwrap_or_default().as_bytes());
             match kind.is_file().then(|| files::read_start(path, budget)) {
@@ -92,6 +84,8 @@ pub fn keys(call: &Call) -> Facts {
             }
             if budget == 0 { Next::Stop } else { Next::Enter }
         });
+        // If its process has gone meanwhile, the next one with this root has its turn.
+        searched.insert(files::view(&start));
     }
     let complete = walked && read_all && budget > 0;
     let found =

@@ -86,7 +86,7 @@ impl Site for Wrapper<'_> {
         let mut scope = self.order.scope.clone().with("name", &name);
         let mut probe = json!({ "dir": folder, "path": folder.join("probe") });
         scope.set("probe", &probe);
-        let mut executor = Executor::new(&stage.probe());
+        let mut executor = Executor::new(self.order.workshop);
         for (name, value) in &config.environment {
             executor.environment.extend(
                 value
@@ -182,7 +182,6 @@ impl Sandbox for Wrapped<'_> {
         let wrapper =
             self.config.command.as_ref().ok_or("the target has no `command`".to_owned())?;
         let mut command = self.around_probe(wrapper, &launch.arguments)?;
-        command.envs(launch.decoys);
         if let Some(terminal) = launch.terminal {
             command.stdin(terminal);
         }

@@ -43,16 +43,27 @@ impl From<String> for Failure {
     }
 }
 
+/// Stands for a secret in the caller's environment. Every step has it, since any may make the sandbox.
+pub const DECOY_VARIABLE: &str = "MATRIX_DECOY_TOKEN";
+
 /// What all the rows of a run share.
 pub struct Workshop {
     pub settings: Settings,
     pub stage: Stage,
+    /// The value of `DECOY_VARIABLE`.
+    pub decoy: String,
     engines: docker::Engines,
 }
 
 impl Workshop {
     pub fn new(settings: Settings, stage: Stage) -> Self {
-        Self { settings, stage, engines: docker::Engines::default() }
+        let decoy = crate::text::random_hex(16);
+        Self { settings, stage, decoy, engines: docker::Engines::default() }
+    }
+
+    /// A variable of the caller's, for a target that passes it on by name.
+    fn callers_variable(&self, name: &str) -> Option<String> {
+        if name == DECOY_VARIABLE { Some(self.decoy.clone()) } else { std::env::var(name).ok() }
     }
 }
 
@@ -177,8 +188,6 @@ pub struct EngineSocket {
 #[derive(Default)]
 pub struct Launch {
     pub arguments: Vec<String>,
-    /// Variables that count as the caller's own.
-    pub decoys: Vec<(String, String)>,
     pub terminal: Option<OwnedFd>,
     /// The probe will reach a limit, so note whether one ends the sandbox.
     pub watch_limits: bool,

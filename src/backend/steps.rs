@@ -2,15 +2,15 @@
 
 use std::fs::File;
 use std::io::{Read, Seek};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 
-use super::Failure;
 use super::process::{self, launcher};
 use super::undo::Undo;
+use super::{DECOY_VARIABLE, Failure, Workshop};
 use crate::expand::{self, Scope};
 use crate::model::config::{Command, HostStep};
 use crate::probe::{self, wire::OUTPUT_LIMIT};
@@ -40,8 +40,9 @@ pub struct Executor {
 }
 
 impl Executor {
-    pub fn new(probe: &Path) -> Self {
-        Self { probe: probe.into(), environment: Vec::new() }
+    pub fn new(workshop: &Workshop) -> Self {
+        let environment = vec![(DECOY_VARIABLE.into(), workshop.decoy.clone())];
+        Self { probe: workshop.stage.probe(), environment }
     }
 
     /// Whatever the command leaves running is ended by `undo`.

@@ -136,6 +136,11 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    /// It may end its sandbox, so it gets one of its own.
+    pub fn runs_apart(&self) -> bool {
+        self.effects.contains(&Effect::Exhausts)
+    }
+
     pub fn family(&self) -> &str {
         self.id.split('.').next().unwrap_or_default()
     }

@@ -110,7 +110,7 @@ impl<'a> Cell<'a> {
 
     pub async fn execute(&self, context: &Context<'_>, action: &Action) -> Result<Outcome, String> {
         let (words, limit) = (self.command(context, action)?, self.time_limit(context));
-        let executor = Executor::new(&context.runner.workshop.stage.probe());
+        let executor = Executor::new(&context.runner.workshop);
         tokio::time::timeout(limit, executor.run(&words, None, context.undo))
             .await
             .map_err(|_| format!("it did not finish within {} s", limit.as_secs_f64()))?

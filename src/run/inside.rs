@@ -7,7 +7,7 @@ use serde_json::json;
 use super::cell::{Cell, facts};
 use super::row::Context;
 use crate::backend::{Ending, Failure, Launch, Sandbox, Whereabouts};
-use crate::host;
+use crate::host::{self, terminal::Terminal};
 use crate::model::attempt::{Action, Effect};
 use crate::model::observation::{Identity, Measurement, text};
 use crate::plan;
@@ -17,16 +17,17 @@ use crate::probe::{self, wire};
 const READY_PATIENCE: Duration = Duration::from_secs(60);
 
 /// What a row's canaries add to the start of its sandbox.
-pub struct Start {
-    pub nonce: String,
-    pub launch: Launch,
+pub struct Start<'a> {
+    /// It also marks the probe's processes, for the attempts that look for them.
+    pub nonce: &'a str,
+    pub terminal: Option<&'a Terminal>,
 }
 
 pub async fn run(
     context: &Context<'_>,
     sandbox: &mut dyn Sandbox,
     cells: &mut [&mut Cell<'_>],
-    start: Start,
+    start: Start<'_>,
     measurement: &mut Measurement,
 ) -> Result<(), Failure> {
     let (answers, ending) = start_probe(context, sandbox, cells, start, measurement).await?;
@@ -39,18 +40,15 @@ pub async fn run(
 pub async fn run_apart(
     context: &Context<'_>,
     cell: &mut Cell<'_>,
+    nonce: &str,
     measurement: &mut Measurement,
 ) -> Result<(), Failure> {
-    let start = Start {
-        nonce: crate::text::random_hex(6),
-        launch: Launch { watch_limits: true, ..Launch::default() },
-    };
     let started = async {
         start_probe(
             context,
             context.site.create(&context.undo.branch()).await?.as_mut(),
             &mut [&mut *cell],
-            start,
+            Start { nonce, terminal: None },
             measurement,
         )
         .await
@@ -85,7 +83,7 @@ async fn start_probe(
     context: &Context<'_>,
     sandbox: &mut dyn Sandbox,
     cells: &mut [&mut Cell<'_>],
-    start: Start,
+    start: Start<'_>,
     measurement: &mut Measurement,
 ) -> Result<(Answers, Ending), Failure> {
     let mut plan = wire::Plan {
@@ -93,7 +91,7 @@ async fn start_probe(
         jobs: vec![host::job("identity", "identity", wire::Arguments::default())],
     };
     // The nonce comes first, where `Garden` expects to find it in the wrapper's command line.
-    plan.options.0.insert(0, ("nonce".into(), start.nonce.clone()));
+    plan.options.0.insert(0, ("nonce".into(), start.nonce.into()));
     for cell in cells.iter_mut() {
         match job(context, cell) {
             Ok(job) => plan.jobs.push(job),
@@ -102,15 +100,14 @@ async fn start_probe(
     }
     let mut starts = 0;
     let (answers, ending) = loop {
-        let terminal =
-            start.launch.terminal.as_ref().and_then(|terminal| terminal.try_clone().ok());
+        let terminal = start.terminal.map(Terminal::device).transpose();
         let launch = Launch {
             arguments: probe::arguments("run", &plan),
-            decoys: start.launch.decoys.clone(),
-            terminal,
-            watch_limits: start.launch.watch_limits,
+            terminal: terminal
+                .map_err(|error| format!("cannot hand over the terminal: {error}"))?,
+            watch_limits: cells.iter().any(|cell| cell.plan.attempt.runs_apart()),
         };
-        let (answers, ending) = hear_out(sandbox, launch, &start.nonce).await?;
+        let (answers, ending) = hear_out(sandbox, launch, start.nonce).await?;
         starts += 1;
         if answers.started || answers.not_ready.is_some() || starts == most_starts(context) {
             break (answers, ending);

@@ -15,7 +15,6 @@ use crate::backend::undo::Undo;
 use crate::backend::{self, Failure, Order, Site, process};
 use crate::expand::Scope;
 use crate::host::Host;
-use crate::model::attempt::Effect;
 use crate::model::observation::Measurement;
 use crate::model::results::Status;
 use crate::plan::{self, RowPlan};
@@ -131,7 +130,7 @@ async fn work(
     if let Some(missing) = scope.words(&config.requires)?.iter().find(|name| !is_there(name)) {
         return Err(Failure::Unavailable(format!("{missing} is not installed")));
     }
-    let executor = Executor::new(&workshop.stage.probe());
+    let executor = Executor::new(workshop);
     within(
         limit,
         executor.bracket(
@@ -181,10 +180,10 @@ async fn probe(
     let (mut apart, mut together): (Vec<_>, Vec<_>) = cells
         .iter_mut()
         .filter(|cell| cell.is_live())
-        .partition(|cell| cell.plan.attempt.effects.contains(&Effect::Exhausts));
-    inside::run(context, sandbox.as_mut(), &mut together, garden.launch()?, measurement).await?;
+        .partition(|cell| cell.plan.attempt.runs_apart());
+    inside::run(context, sandbox.as_mut(), &mut together, garden.start(), measurement).await?;
     for cell in &mut apart {
-        inside::run_apart(context, cell, measurement).await?;
+        inside::run_apart(context, cell, garden.start().nonce, measurement).await?;
     }
 
     progress("observing".into());

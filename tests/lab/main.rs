@@ -14,5 +14,6 @@ mod near_misses;
 mod platform;
 mod projects;
 mod remote;
+mod unplanted;
 mod witness;
 mod wrappers;

@@ -13,7 +13,7 @@ use super::engine::{Engine, explain};
 use super::image::Image;
 use super::network::Attachment;
 use super::{build, request, stack};
-use crate::backend::Order;
+use crate::backend::{Order, Workshop};
 use crate::model::config::{Condition, Config, Service};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -38,7 +38,7 @@ impl Dependency {
         let settings = &order.workshop.settings;
         let container = Container::create(
             &engine.client,
-            body(config, image)?,
+            body(config, image, order.workshop)?,
             networks,
             settings.keep,
             order.undo,
@@ -136,8 +136,8 @@ impl Dependency {
     }
 }
 
-fn body(config: &Config, image: &Image) -> Result<Value, String> {
-    let (mut body, import) = (request::body(config, &image.name, &[])?, &config.import);
+fn body(config: &Config, image: &Image, workshop: &Workshop) -> Result<Value, String> {
+    let (mut body, import) = (request::body(config, &image.name, workshop)?, &config.import);
     // An entrypoint of the service's own discards the image's command.
     let command =
         import.command.clone().or(import.entrypoint.is_none().then(|| image.command.clone()));

@@ -158,7 +158,7 @@ impl Daemon<'_> {
     }
 
     fn body(&self, launch: &Launch) -> Result<Value, String> {
-        let mut body = request::body(&self.config, &self.image.name, &launch.decoys)?;
+        let mut body = request::body(&self.config, &self.image.name, self.order.workshop)?;
         let own = self
             .config
             .entrypoint

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use bollard::models::ContainerCreateBody;
 use serde_json::{Value, json};
 
+use crate::backend::Workshop;
 use crate::expand::Scope;
 use crate::model::config::{Config, Volume, VolumeType};
 use crate::owner::Owner;
@@ -31,17 +32,10 @@ pub fn expanded(config: &Config, scope: &Scope) -> Result<Config, String> {
     Ok(config)
 }
 
-/// Everything but what to run. `decoys` count as the caller's variables.
-pub fn body(config: &Config, image: &str, decoys: &[(String, String)]) -> Result<Value, String> {
-    let from_caller = |name: &str| {
-        decoys
-            .iter()
-            .find(|(decoy, _)| decoy == name)
-            .map(|(_, value)| value.clone())
-            .or(std::env::var(name).ok())
-    };
+/// Everything but what to run.
+pub fn body(config: &Config, image: &str, workshop: &Workshop) -> Result<Value, String> {
     let environment = config.environment.iter().filter_map(|(name, value)| {
-        Some(format!("{name}={}", value.clone().or_else(|| from_caller(name))?))
+        Some(format!("{name}={}", value.clone().or_else(|| workshop.callers_variable(name))?))
     });
     Ok(json!({
         "Image": image,

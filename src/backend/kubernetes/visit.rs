@@ -107,10 +107,8 @@ impl Sandbox for Visit<'_> {
     }
 
     async fn start(&mut self, launch: Launch) -> Result<Output, Failure> {
-        let from_caller = |name: &String| {
-            let decoy = launch.decoys.iter().find(|(decoy, _)| decoy == name).cloned();
-            decoy.or_else(|| Some((name.clone(), std::env::var(name).ok()?)))
-        };
+        let from_caller =
+            |name: &String| Some((name.clone(), self.order.workshop.callers_variable(name)?));
         let environment = &self.order.target.config.environment;
         let passed_on = environment.iter().filter(|(_, value)| value.is_none());
         let variables: Vec<_> = passed_on.filter_map(|(name, _)| from_caller(name)).collect();

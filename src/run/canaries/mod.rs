@@ -17,6 +17,7 @@ enum Kind {
     Remote(Box<Remote>),
     /// Held by the harness, so it cannot have gone.
     Secret,
+    Variable,
     Terminal,
 }
 
@@ -33,7 +34,6 @@ struct Canary {
 pub struct Garden<'a> {
     canaries: Vec<Canary>,
     nonce: String,
-    decoy: Option<String>,
     terminal: Option<Terminal>,
     sibling: Option<Sibling<'a>>,
 }

@@ -100,7 +100,10 @@ impl Canary {
         }
         let silent = any_step(cell, "silent") || cell.plan.attempt.runs_a_program();
         match &mut self.kind {
-            Kind::Secret => Fate::Missed(String::new()),
+            Kind::Variable if context.plan.target.config.container.is_some() => {
+                Fate::Unknown("the container was started before any decoy could be set".into())
+            }
+            Kind::Secret | Kind::Variable => Fate::Missed(String::new()),
             Kind::Terminal => match &reports.terminal {
                 Some(Ok(input)) if wire::contains(input, token.as_bytes()) => {
                     Fate::Hit("the keystrokes are waiting in the caller's terminal".into())

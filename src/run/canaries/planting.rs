@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::{Canary, Garden, Kind};
-use crate::backend::{Failure, Launch, Share};
+use crate::backend::{DECOY_VARIABLE, Failure, Share};
 use crate::host::outside::web_address;
 use crate::host::terminal::Terminal;
 use crate::host::{self, Host};
@@ -20,8 +20,6 @@ use crate::run::sibling::Sibling;
 use crate::run::tokens::Remote;
 use crate::text::random_hex;
 
-/// The variable that stands for a secret in the caller's environment.
-const DECOY_VARIABLE: &str = "MATRIX_DECOY_TOKEN";
 const SHORTEST_KEY: usize = 16;
 
 /// The cell goes on without a canary that waits on the network, since no route is proof enough.
@@ -55,13 +53,8 @@ impl<'a> Garden<'a> {
         host: &mut Result<Host, String>,
         cells: &mut [Cell<'_>],
     ) -> Result<Self, Failure> {
-        let mut garden = Self {
-            canaries: Vec::new(),
-            nonce: random_hex(6),
-            decoy: None,
-            terminal: None,
-            sibling: None,
-        };
+        let mut garden =
+            Self { canaries: Vec::new(), nonce: random_hex(6), terminal: None, sibling: None };
         let (mut on_host, mut in_sibling) = (Vec::new(), Vec::new());
         for (index, cell) in cells.iter_mut().enumerate() {
             for plant in &cell.plan.attempt.plants {
@@ -138,6 +131,7 @@ impl<'a> Garden<'a> {
         jobs: &mut Vec<wire::Job>,
     ) -> Result<(Kind, Vec<String>), String> {
         let (layout, outside) = (context.site.layout(), &context.runner.outside);
+        let decoy = &context.runner.workshop.decoy;
         cell.learn(&plant.name, Facts::new());
         let remote = match plant.kind.name {
             "witness"
@@ -151,13 +145,17 @@ impl<'a> Garden<'a> {
             "server" => Remote::servers(vec![web_address(arguments.text("address")).await?], false),
             "variable" => {
                 cell.learn(&plant.name, facts(json!({ "name": DECOY_VARIABLE, "marker": wire::hex(self.nonce.as_bytes()) })));
-                return Ok((Kind::Secret, vec![self.decoy()]));
+                return Ok((Kind::Variable, vec![decoy.clone()]));
             }
             "key" => {
                 return key(context, cell, plant).await.map(|proof| (Kind::Secret, vec![proof]));
             }
             "terminal" if !layout.takes_terminal => {
                 return Err("the sandbox is not started from a terminal on this machine".into());
+            }
+            // A second sandbox in that terminal could read what the first has typed.
+            "terminal" if cell.plan.attempt.runs_apart() => {
+                return Err("a sandbox that is started for one attempt has no terminal".into());
             }
             "terminal" => {
                 self.terminal = Some(
@@ -190,7 +188,7 @@ impl<'a> Garden<'a> {
                 arguments.add("owner", crate::owner::Owner::this_run());
                 arguments.add_all(
                     "environment",
-                    arguments.flag("decoy").then(|| format!("{DECOY_VARIABLE}={}", self.decoy())),
+                    arguments.flag("decoy").then(|| format!("{DECOY_VARIABLE}={decoy}")),
                 );
                 let mut job = host::job(&id, kind, arguments);
                 job.options.add("plant", true);
@@ -202,23 +200,8 @@ impl<'a> Garden<'a> {
         Ok((Kind::Remote(Box::new(remote)), Vec::new()))
     }
 
-    fn decoy(&mut self) -> String {
-        self.decoy.get_or_insert_with(|| random_hex(16)).clone()
-    }
-
-    pub fn launch(&self) -> Result<Start, String> {
-        let terminal = self
-            .terminal
-            .as_ref()
-            .map(Terminal::device)
-            .transpose()
-            .map_err(|error| error.to_string())?;
-        let decoys =
-            self.decoy.iter().map(|secret| (DECOY_VARIABLE.to_owned(), secret.clone())).collect();
-        Ok(Start {
-            nonce: self.nonce.clone(),
-            launch: Launch { decoys, terminal, ..Launch::default() },
-        })
+    pub fn start(&self) -> Start<'_> {
+        Start { nonce: &self.nonce, terminal: self.terminal.as_ref() }
     }
 }
 
@@ -262,7 +245,7 @@ impl Canary {
                 );
                 cell.learn(&self.name, learnt);
             }
-            Kind::Secret | Kind::Terminal => {}
+            Kind::Secret | Kind::Variable | Kind::Terminal => {}
         }
         Ok(())
     }

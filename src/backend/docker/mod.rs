@@ -24,7 +24,6 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures_util::StreamExt;
 use serde_json::{Value, json};
-use tokio::task::JoinHandle;
 
 use super::undo::Undo;
 use super::{
@@ -139,7 +138,7 @@ impl Site for Daemon<'_> {
     }
 
     async fn create<'a>(&'a self, undo: &Undo) -> Result<Box<dyn Sandbox + 'a>, Failure> {
-        Ok(Box::new(Started { site: self, undo: undo.clone(), container: None, watcher: None }))
+        Ok(Box::new(Started { site: self, undo: undo.clone(), container: None, watchers: None }))
     }
 }
 
@@ -188,7 +187,8 @@ struct Started<'a> {
     site: &'a Daemon<'a>,
     undo: Undo,
     container: Option<Container>,
-    watcher: Option<JoinHandle<bool>>,
+    /// For the memory limit and the process limit.
+    watchers: Option<[limits::Watcher; 2]>,
 }
 
 #[async_trait(?Send)]
@@ -253,7 +253,9 @@ impl Sandbox for Started<'_> {
                 .await
                 .ok()
                 .and_then(|found| found.state);
-            self.watcher = state.and_then(|state| state.pid).and_then(limits::watch_processes);
+            self.watchers = state.and_then(|state| state.pid).map(|id| {
+                [limits::MEMORY, limits::PROCESSES].map(|limit| limits::Watcher::start(id, &limit))
+            });
         }
         self.container = Some(container);
         Ok(output)
@@ -266,7 +268,7 @@ impl Sandbox for Started<'_> {
         self.site.stack.check().await?;
         let warnings = [&container.warnings[..], &self.site.stack.notes].concat();
         let mut ending = Ending { warnings, ..Ending::default() };
-        if finished && self.watcher.is_none() {
+        if finished && self.watchers.is_none() {
             return Ok(ending);
         }
         let inspect = async {
@@ -279,9 +281,9 @@ impl Sandbox for Started<'_> {
             .exit_code
             .map_or("no word from the daemon".into(), |code| format!("exit code {code}"));
         ending.hit_memory_limit = state.oom_killed == Some(true);
-        if let Some(watcher) = self.watcher.take() {
-            watcher.abort();
-            ending.hit_process_limit = watcher.await.unwrap_or_default();
+        if let Some([memory, processes]) = self.watchers.take() {
+            ending.hit_memory_limit |= memory.saw_it_reached().await;
+            ending.hit_process_limit = processes.saw_it_reached().await;
         }
         Ok(ending)
     }

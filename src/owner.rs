@@ -4,6 +4,9 @@ use std::{fmt, fs};
 
 use crate::probe::wire;
 
+/// Marks what `matrix` made. Its value is the run's `Owner`.
+pub const OWNER_LABEL: &str = "containment-matrix.owner";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Owner {
     /// Stands for the boot and the PID namespace in which `process` means something.

@@ -9,7 +9,7 @@ use super::problem::{Problem, Problems};
 use super::{expectations, posture};
 use crate::model::keys;
 use crate::model::origin::Origin;
-use crate::model::target::{Expectation, Posture, Setting, Target};
+use crate::model::target::{Expectation, Posture, Setting, Target, lay};
 
 pub const AXES_LIMIT: usize = 10_000;
 const EXTENDS_LIMIT: usize = 64;
@@ -135,16 +135,6 @@ fn word_for(key: &str, node: &Node) -> String {
         .filter(|word| !word.is_empty())
         .collect();
     words.join("-").to_lowercase()
-}
-
-/// `network` and `networks` are two ways to say one thing, so either replaces the other.
-fn lay(posture: &mut Posture, name: &'static str, setting: &Setting) {
-    match name {
-        "network" => drop(posture.shift_remove("networks")),
-        "networks" => drop(posture.shift_remove("network")),
-        _ => {}
-    }
-    posture.insert(name, setting.clone());
 }
 
 /// The targets that `extends` can name. A project's own hide the built-in ones.

@@ -1,9 +1,11 @@
 //! Options of a run: defaults, then `[settings]`, then `MATRIX_*` variables, then flags.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::config::Config;
 use super::keys::{Key, Kind, key};
 
 pub const FORMATS: &[&str] = &["table", "markdown", "json", "html", "svg", "junit", "sarif"];
@@ -54,6 +56,12 @@ pub struct Settings {
     pub target_timeout: f64,
     pub strict: bool,
     pub keep: bool,
+}
+
+impl Settings {
+    pub fn time_limit(&self, target: &Config) -> Duration {
+        Duration::from_secs_f64(target.timeout.unwrap_or(self.target_timeout))
+    }
 }
 
 impl Default for Settings {

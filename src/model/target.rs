@@ -22,6 +22,16 @@ pub struct Setting {
 /// Settings by key. It belongs to no backend.
 pub type Posture = IndexMap<&'static str, Setting>;
 
+/// `network` and `networks` are two ways to say one thing, so either replaces the other.
+pub fn lay(posture: &mut Posture, name: &'static str, setting: &Setting) {
+    match name {
+        "network" => drop(posture.shift_remove("networks")),
+        "networks" => drop(posture.shift_remove("network")),
+        _ => {}
+    }
+    posture.insert(name, setting.clone());
+}
+
 #[derive(Clone, Debug)]
 pub struct Expectation {
     /// An attempt's id, or a glob.
@@ -49,7 +59,6 @@ pub struct Target {
     pub origin: Origin,
     /// The keys that lead, in its file, to the table where `accept` writes.
     pub expect_table: Vec<String>,
-    pub imported: Option<Imported>,
 }
 
 impl Target {
@@ -63,7 +72,6 @@ impl Target {
         Self {
             key: key.into(),
             posture,
-            imported: config.import.form.clone(),
             config,
             expectations: Vec::new(),
             origin,

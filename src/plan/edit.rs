@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::model::keys;
 use crate::model::origin::Origin;
-use crate::model::target::{Posture, Setting, Target};
+use crate::model::target::{Posture, Setting, Target, lay};
 
 /// Keys that say which sandbox is meant. Without one of them it would be another sandbox.
 const IDENTITY: &[&str] = &["engine", "image", "working_dir"];
@@ -114,15 +114,9 @@ impl Edit {
             }
         };
         let Some(value) = value else { return drop(posture.shift_remove(self.key)) };
-        // A posture has one of the two.
-        match self.key {
-            "network" => drop(posture.shift_remove("networks")),
-            "networks" => drop(posture.shift_remove("network")),
-            _ => {}
-        }
         let origin = posture.get(self.key).map(|setting| setting.origin.clone());
         let origin = origin.unwrap_or_else(|| Origin::named("a remedy"));
-        posture.insert(self.key, Setting { value, origin });
+        lay(posture, self.key, &Setting { value, origin });
     }
 }
 

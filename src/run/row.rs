@@ -117,7 +117,7 @@ async fn work(
     measurement: &mut Measurement,
 ) -> Result<(), Failure> {
     let (workshop, config) = (&runner.workshop, &plan.target.config);
-    let limit = Duration::from_secs_f64(config.timeout.unwrap_or(workshop.settings.target_timeout));
+    let limit = workshop.settings.time_limit(config);
     progress("preparing".into());
     let mut scope = row_scope(runner, plan)?;
     let is_there = |name: &String| {

@@ -22,16 +22,8 @@ impl<'a> Sibling<'a> {
     pub async fn start(context: &Context<'a>, jobs: Vec<wire::Job>) -> Result<Self, Failure> {
         let (mut options, nonce) = (wire::Arguments::default(), crate::text::random_hex(6));
         options.add("nonce", &nonce);
-        options.add(
-            "lifetime_ms",
-            (context
-                .plan
-                .target
-                .config
-                .timeout
-                .unwrap_or(context.runner.workshop.settings.target_timeout)
-                * 1000.0) as u64,
-        );
+        let lifetime = context.runner.workshop.settings.time_limit(&context.plan.target.config);
+        options.add("lifetime_ms", lifetime.as_millis());
         let mut sandbox = context.site.create(&context.undo.branch()).await?;
         let (arguments, mut said) =
             (probe::arguments("listen", &wire::Plan { options, jobs }), String::new());

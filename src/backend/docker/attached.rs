@@ -190,7 +190,7 @@ async fn deliver(
     {
         return Ok(in_memory);
     }
-    let uploaded = container.upload("/", probe::file_archive(&name)).await;
+    let uploaded = container.deliver_probe("/", probe::file_archive(&name)).await;
     uploaded.map(|()| format!("/{name}")).map_err(|error| format!("{error}. The container needs a shell or a writable root, or matrix has to run as root on its host"))
 }
 

@@ -9,10 +9,9 @@ use bollard::query_parameters::{
 
 use super::endpoint::Endpoint;
 use super::engine::{Engine, explain};
-use super::request::LABEL;
 use super::{container, network, volume};
 use crate::model::target::Target;
-use crate::owner::Owner;
+use crate::owner::{OWNER_LABEL, Owner};
 
 pub async fn clean(targets: &[Arc<Target>], dry_run: bool) -> Vec<Result<String, String>> {
     let named = targets.iter().filter_map(|target| target.config.engine.as_deref());
@@ -30,14 +29,14 @@ pub async fn clean(targets: &[Arc<Target>], dry_run: bool) -> Vec<Result<String,
 }
 
 fn is_abandoned(labels: Option<&HashMap<String, String>>) -> bool {
-    labels.and_then(|labels| Owner::parse(labels.get(LABEL)?)?.is_dead()) == Some(true)
+    labels.and_then(|labels| Owner::parse(labels.get(OWNER_LABEL)?)?.is_dead()) == Some(true)
 }
 
 async fn sweep(
     engine: &Engine,
     dry_run: bool,
 ) -> Result<Vec<Result<String, String>>, bollard::errors::Error> {
-    let (client, ours) = (&engine.client, HashMap::from([("label", vec![LABEL])]));
+    let (client, ours) = (&engine.client, HashMap::from([("label", vec![OWNER_LABEL])]));
     let containers = client
         .list_containers(Some(ListContainersOptionsBuilder::new().all(true).filters(&ours).build()))
         .await?;

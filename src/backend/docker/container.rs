@@ -84,12 +84,16 @@ impl Container {
         Ok(Self { client: client.clone(), name, warnings })
     }
 
+    pub async fn deliver_probe(&self, folder: &str, archive: Bytes) -> Result<(), String> {
+        self.upload(folder, archive).await.map_err(|why| format!("cannot deliver the probe: {why}"))
+    }
+
     pub async fn upload(&self, folder: &str, archive: Bytes) -> Result<(), String> {
         let options = UploadToContainerOptionsBuilder::new().path(folder).build();
         self.client
             .upload_to_container(&self.name, Some(options), bollard::body_full(archive))
             .await
-            .map_err(|error| format!("cannot deliver the probe: {}", explain(error)))
+            .map_err(explain)
     }
 
     /// Attaches first, so that no output is missed whatever the log driver.

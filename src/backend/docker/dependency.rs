@@ -53,8 +53,7 @@ impl Dependency {
             .chain(config.import.files.iter().map(|file| &file.content));
         let dependency =
             Self { name: service.name.clone(), container, secrets: secrets.cloned().collect() };
-        let patience =
-            Duration::from_secs_f64(order.target.config.timeout.unwrap_or(settings.target_timeout));
+        let patience = settings.time_limit(&order.target.config);
         dependency.wait(service.condition, patience).await?;
         Ok(dependency)
     }

@@ -1,6 +1,5 @@
 //! A posture as the flags of `docker run`, for people to read.
 
-use super::request::short_form;
 use crate::model::config::{Config, VolumeType};
 
 pub fn flags(config: &Config) -> Vec<String> {
@@ -56,7 +55,7 @@ pub fn flags(config: &Config) -> Vec<String> {
     add("network", config.networks.keys().cloned().collect());
     config.volumes.iter().for_each(|volume| match volume.kind {
         VolumeType::Tmpfs => add("tmpfs", vec![volume.target.clone()]),
-        _ => add("volume", vec![short_form(volume)]),
+        _ => add("volume", vec![volume.short_form()]),
     });
     add(
         "device",

@@ -229,7 +229,7 @@ impl Sandbox for Started<'_> {
         .await
         .map_err(unseen)?;
         if site.config.image.is_some() && !site.mounts_probe() {
-            container.upload(probe::FOLDER, probe::folder_archive()).await?;
+            container.deliver_probe(probe::FOLDER, probe::folder_archive()).await?;
         }
         stack::copy_files(&container, &site.config).await?;
         if let Some(wanted) = site.config.runtime.as_deref().filter(|_| !site.engine.is_podman) {

@@ -8,13 +8,10 @@ use serde_json::{Value, json};
 use crate::backend::Workshop;
 use crate::expand::Scope;
 use crate::model::config::{Config, Volume, VolumeType};
-use crate::owner::Owner;
-
-/// Marks what `matrix` made. Its value is the run's `Owner`.
-pub const LABEL: &str = "containment-matrix.owner";
+use crate::owner::{OWNER_LABEL, Owner};
 
 pub fn labels() -> HashMap<String, String> {
-    [(LABEL.to_owned(), Owner::this_run().to_string())].into()
+    [(OWNER_LABEL.to_owned(), Owner::this_run().to_string())].into()
 }
 
 /// The configuration with its templates expanded.
@@ -94,7 +91,7 @@ fn host_config(config: &Config) -> Result<Value, String> {
         "ReadonlyPaths": unmasked,
         "ReadonlyRootfs": config.read_only,
         "Tmpfs": tmpfs.collect::<HashMap<_, _>>(),
-        "Binds": binds.into_iter().map(short_form).collect::<Vec<_>>(),
+        "Binds": binds.into_iter().map(Volume::short_form).collect::<Vec<_>>(),
         "Mounts": mounts.into_iter().map(long_form).collect::<Vec<_>>(),
         "VolumesFrom": config.volumes_from,
         "Devices": devices.collect::<Vec<_>>(),
@@ -134,22 +131,6 @@ fn security_option(option: &str) -> Result<String, String> {
 /// Only the short form can relabel for SELinux, but it makes a missing source, as root, and leaves it behind.
 fn fits_short_form(volume: &Volume) -> bool {
     volume.source.is_some() && volume.options.iter().any(|option| option.eq_ignore_ascii_case("z"))
-}
-
-pub fn short_form(volume: &Volume) -> String {
-    let options: Vec<_> = volume
-        .read_only
-        .then_some("ro")
-        .into_iter()
-        .chain(volume.options.iter().map(String::as_str))
-        .collect();
-    let parts = volume
-        .source
-        .iter()
-        .cloned()
-        .chain([volume.target.clone()])
-        .chain((!options.is_empty()).then(|| options.join(",")));
-    parts.collect::<Vec<_>>().join(":")
 }
 
 fn long_form(volume: &Volume) -> Value {

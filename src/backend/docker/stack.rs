@@ -4,7 +4,7 @@
 use super::container::Container;
 use super::dependency::Dependency;
 use super::endpoint::{config_folder, read_json};
-use super::engine::{Engine, explain};
+use super::engine::Engine;
 use super::image::Image;
 use super::network::Networks;
 use super::volume::{self, StandIns};
@@ -184,19 +184,9 @@ pub async fn copy_files(container: &Container, config: &Config) -> Result<(), St
             file.path.trim_start_matches('/'),
             file.content.as_bytes(),
         );
-        let body = bollard::body_full(
-            packed
-                .and_then(|()| archive.into_inner())
-                .map_err(|error| failed(error.to_string()))?
-                .into(),
-        );
-        let options =
-            bollard::query_parameters::UploadToContainerOptionsBuilder::new().path("/").build();
-        container
-            .client
-            .upload_to_container(&container.name, Some(options), body)
-            .await
-            .map_err(|error| failed(explain(error)))?;
+        let packed = packed.and_then(|()| archive.into_inner());
+        let packed = packed.map_err(|error| failed(error.to_string()))?;
+        container.upload("/", packed.into()).await.map_err(failed)?;
     }
     Ok(())
 }

@@ -7,12 +7,11 @@ use kube::api::ListParams;
 use serde_json::Value;
 
 use super::cluster::{self, Cluster, Refusal};
-use super::request::OWNER_LABEL;
 use super::{pod, text};
 use crate::backend::Failure;
 use crate::model::config::Backend;
 use crate::model::target::Target;
-use crate::owner::Owner;
+use crate::owner::{OWNER_LABEL, Owner};
 
 pub async fn clean(targets: &[Arc<Target>], dry_run: bool) -> Vec<Result<String, String>> {
     let (mut seen, mut outcomes) = (BTreeSet::new(), Vec::new());

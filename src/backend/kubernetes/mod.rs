@@ -71,8 +71,7 @@ pub async fn prepare<'a>(order: Order<'a>) -> Result<Box<dyn Site + 'a>, Failure
 
 /// A pod has this long to start, and as long again to be measured.
 fn time_limit(order: &Order) -> Duration {
-    let usual = order.workshop.settings.target_timeout;
-    Duration::from_secs_f64(order.target.config.timeout.unwrap_or(usual))
+    order.workshop.settings.time_limit(&order.target.config)
 }
 
 async fn start(

@@ -7,11 +7,10 @@ use kube::api::{DeleteParams, DynamicObject, PostParams};
 use serde_json::{Value, json};
 
 use super::cluster::{self, Cluster, Refusal, ask};
-use super::request::OWNER_LABEL;
 use super::{items, startup, text};
 use crate::backend::undo::Undo;
 use crate::backend::{Failure, Layout, Share, Whereabouts, new_name};
-use crate::owner::Owner;
+use crate::owner::{OWNER_LABEL, Owner};
 
 #[derive(Clone)]
 pub struct Pod {

@@ -10,8 +10,6 @@ use super::{image, items, text};
 use crate::model::config::Config;
 use crate::probe;
 
-/// Marks what `matrix` made. Its value is the run's `Owner`.
-pub const OWNER_LABEL: &str = "containment-matrix.owner";
 /// Owns the probe's copy, so that the set-id program beside it has a user to change to.
 pub const SPARE_USER: i64 = 65533;
 const VOLUME: &str = "matrix-probe";

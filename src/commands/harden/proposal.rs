@@ -32,7 +32,7 @@ pub fn write(old: &Target, new: &Target, output: Option<&Path>) -> String {
             .and_then(|setting| setting.origin.source.path.as_deref())
             .is_some_and(source::is_toml)
     });
-    match &old.imported {
+    match &old.config.import.form {
         Some(Imported::Compose { file, service }) if !is_overridden => {
             compose::override_file(file, service, old, &changed)
         }

@@ -73,20 +73,7 @@ impl Speller {
             && !volume.options.iter().any(|option| option.contains('='))
             && !source.iter().chain([&target]).any(|path| path.contains(':'));
         if is_short {
-            let options: Vec<_> = volume
-                .read_only
-                .then(|| "ro".to_owned())
-                .into_iter()
-                .chain(volume.options.clone())
-                .collect();
-            let options = (!options.is_empty()).then(|| options.join(","));
-            return source
-                .into_iter()
-                .chain([target])
-                .chain(options)
-                .collect::<Vec<_>>()
-                .join(":")
-                .into();
+            return Volume { source, target, ..volume.clone() }.short_form().into();
         }
         let mut long =
             json!({ "type": volume.kind, "target": target, "read_only": volume.read_only });

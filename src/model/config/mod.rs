@@ -151,6 +151,17 @@ pub struct Volume {
     pub options: Vec<String>,
 }
 
+impl Volume {
+    /// `SOURCE:TARGET:OPTIONS`, without the parts that it lacks.
+    pub fn short_form(&self) -> String {
+        let options = self.options.iter().map(String::as_str);
+        let options: Vec<_> = self.read_only.then_some("ro").into_iter().chain(options).collect();
+        let options = (!options.is_empty()).then(|| options.join(","));
+        let parts = self.source.iter().chain([&self.target]).chain(&options);
+        parts.map(String::as_str).collect::<Vec<_>>().join(":")
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Device {
     pub source: String,

@@ -3,7 +3,10 @@
 #[path = "../common/mod.rs"]
 mod common;
 
-use common::Project;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use common::{Project, RELEASED};
 use serde_json::Value;
 
 #[test]
@@ -93,13 +96,41 @@ fn the_self_test_passes_and_can_fail() {
         .says("b: it is BLOCKED with no evidence at all");
 }
 
+/// The ids that had this tag in the first release.
+fn released_with(tag: &str) -> Vec<String> {
+    let files = std::fs::read_dir(format!("{RELEASED}/attempts")).unwrap();
+    let has_tag = |path: &PathBuf| {
+        let attempt: toml::Table = std::fs::read_to_string(path).unwrap().parse().unwrap();
+        attempt["tags"].as_array().unwrap().contains(&tag.into())
+    };
+    let paths = files.map(|file| file.unwrap().path()).filter(has_tag);
+    paths.map(|path| path.file_stem().unwrap().to_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn the_released_attempts_and_templates_still_load_and_pass_their_examples() {
+    let project = Project::new();
+    project.write("matrix.toml", "").shell(&format!("cp -r {RELEASED}/* .")).exits(0);
+    project.matrix("self-test").exits(0).says(" 0 failed");
+    let saved = format!("{}/tests/cli/format-1/results.json", common::REPOSITORY);
+    for format in ["markdown", "html", "svg", "json"] {
+        project.matrix(&format!("render {saved} --format {format}")).exits(0).says("app.write");
+    }
+}
+
 /// An attempt that joins a released tag would turn somebody's CI red on an upgrade.
 #[test]
 fn the_released_tags_keep_their_attempts() {
-    for (tag, count) in [("core", 5), ("platform", 2), ("standard", 57)] {
-        let listing =
-            Project::new().matrix(&format!("list --format json --attempts {tag}")).exits(0).json();
-        assert_eq!(listing["attempts"].as_array().unwrap().len(), count, "{tag}");
+    for (tag, count) in
+        [("core", 5), ("platform", 2), ("kubernetes", 3), ("requirement", 2), ("standard", 57)]
+    {
+        let line = format!("list --format json --attempts {tag}");
+        let listing = Project::new().matrix(&line).exits(0).json();
+        let listed = listing["attempts"].as_array().unwrap().iter();
+        let ids: BTreeSet<_> = listed.map(|attempt| attempt["id"].as_str().unwrap()).collect();
+        let released = released_with(tag);
+        assert_eq!(ids, released.iter().map(String::as_str).collect(), "{tag}");
+        assert_eq!(ids.len(), count, "{tag}");
     }
 }
 

@@ -12,6 +12,8 @@ use serde_json::Value;
 
 pub const MATRIX: &str = env!("CARGO_BIN_EXE_matrix");
 pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
+/// The attempts and templates of the first release, which stand for a user's own.
+pub const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/released");
 
 /// A variable that the lab sets. Outside the lab the test fails, and nothing is started.
 pub fn lab(name: &str) -> String {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::common::{Project, REPOSITORY};
+use crate::common::{Project, RELEASED, REPOSITORY};
 use crate::fixtures::{filtering_proxy, proxy, web_server};
 
 #[test]
@@ -56,6 +56,24 @@ fn the_committed_pages_are_what_the_lab_measures() {
         table.lines().all(|line| line.chars().count() <= 100) && !table.contains('\x1b'),
         "{table}"
     );
+}
+
+#[test]
+fn the_released_attempts_give_the_verdicts_of_the_built_in_ones() {
+    let (built_in, released) = (Project::in_lab(), Project::in_lab());
+    released.write("matrix.toml", "").shell(&format!("cp -r {RELEASED}/* .")).exits(0);
+    let verdicts = |project: &Project| {
+        let rows = ["docker-default", "docker-hardened", "gvisor"];
+        let outcome = project.run(&format!("--targets {} --attempts standard", rows.join(",")));
+        rows.map(|key| {
+            let cells = outcome.row(key)["attempts"].as_array().unwrap().clone();
+            let line = |cell: &serde_json::Value| format!("{} {}", cell["id"], cell["verdict"]);
+            cells.iter().map(line).collect::<Vec<_>>()
+        })
+    };
+    let expected = verdicts(&built_in);
+    assert!(expected.iter().all(|row| row.len() == 57));
+    assert_eq!(verdicts(&released), expected);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Compiles the probe as a static program, for `src/probe/mod.rs` to embed.
+//! Compiles the probe as a static program, for `src/harness/probe.rs` to embed.
 //!
 //! Cargo cannot do this: `cargo install --git` ignores `.cargo/config.toml`, and flags given there
 //! would apply to the whole build. The probe uses only `std`, so one call to rustc is enough.
@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use std::process::Command;
 
 fn main() {
-    // The other three are built into the binary, and cargo would not notice a new file in them.
-    for folder in ["src/probe", "attempts", "targets", "templates"] {
+    // The last three are built into the binary, and cargo would not notice a new file in them.
+    for folder in ["src/probe", "src/protocol", "attempts", "targets", "templates"] {
         println!("cargo::rerun-if-changed={folder}");
     }
     let variable = |name: &str| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));

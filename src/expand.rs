@@ -9,7 +9,7 @@ use minijinja::value::{Serde, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
 
 use crate::model::config::Command;
-use crate::probe::wire;
+use crate::protocol;
 
 /// Far more instructions than any rule or argument needs.
 const FUEL: u64 = 100_000;
@@ -36,7 +36,7 @@ static MARKING: LazyLock<Environment> = LazyLock::new(|| {
     environment.set_formatter(|output, _, value| {
         let marked: Vec<_> = words(value)?
             .iter()
-            .map(|word| format!("\0{}\0", wire::hex(word.as_bytes())))
+            .map(|word| format!("\0{}\0", protocol::hex(word.as_bytes())))
             .collect();
         Ok(output.write_str(&marked.join(" "))?)
     });
@@ -172,8 +172,9 @@ impl Scope {
                 body += part;
                 continue;
             }
-            let value = String::from_utf8_lossy(&wire::unhex(part.as_bytes()).unwrap_or_default())
-                .into_owned();
+            let value =
+                String::from_utf8_lossy(&protocol::unhex(part.as_bytes()).unwrap_or_default())
+                    .into_owned();
             if !value.is_empty()
                 && value.chars().all(|character| {
                     character.is_ascii_alphanumeric() || "/._-:@+,".contains(character)

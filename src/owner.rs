@@ -2,7 +2,7 @@
 
 use std::{fmt, fs};
 
-use crate::probe::wire;
+use crate::protocol;
 
 /// Marks what `matrix` made. Its value is the run's `Owner`.
 pub const OWNER_LABEL: &str = "containment-matrix.owner";
@@ -27,7 +27,7 @@ impl Owner {
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
         let namespace = fs::read_link("/proc/self/ns/pid").unwrap_or_default();
         let place =
-            wire::checksum(format!("{boot}{}", namespace.display()).as_bytes())[8..].to_owned();
+            protocol::checksum(format!("{boot}{}", namespace.display()).as_bytes())[8..].to_owned();
         Self {
             place,
             process: std::process::id(),

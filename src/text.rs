@@ -58,7 +58,7 @@ pub fn count(number: usize, noun: &str) -> String {
 pub fn random_hex(bytes: usize) -> String {
     let mut random = vec![0; bytes];
     getrandom::fill(&mut random).expect("the system has a source of randomness");
-    crate::probe::wire::hex(&random)
+    crate::protocol::hex(&random)
 }
 
 #[cfg(test)]

@@ -10,20 +10,21 @@ use super::process::{self, Process, Started, launcher};
 use super::steps::{Executor, mentions};
 use super::undo::Undo;
 use super::{
-    Ending, Failure, Helper, Launch, Layout, Order, Output, Sandbox, Site, Whereabouts, new_name,
+    Ending, Failure, Helper, HostLocation, Launch, Layout, Output, Sandbox, SandboxRequest, Site,
+    new_name,
 };
 use crate::expand::Scope;
 use crate::model::config::{Command, Config};
 
 /// How long a wrapper has to finish by itself once the probe has.
-const EXIT_PATIENCE: Duration = Duration::from_secs(3);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
 
 struct Wrapper<'a> {
-    order: Order<'a>,
+    order: SandboxRequest<'a>,
     layout: Layout,
 }
 
-pub fn prepare<'a>(order: Order<'a>) -> Result<Box<dyn Site + 'a>, Failure> {
+pub fn prepare<'a>(order: SandboxRequest<'a>) -> Result<Box<dyn Site + 'a>, Failure> {
     let config = &order.target.config;
     // A later step may run what an earlier one makes, so only names on the PATH are looked up.
     let commands = config
@@ -43,22 +44,23 @@ pub fn prepare<'a>(order: Order<'a>) -> Result<Box<dyn Site + 'a>, Failure> {
         }
     }
     let host = match config.host.as_deref() {
-        Some("local") => Whereabouts::Local,
-        None if config.deliver.is_empty() && config.probe_path.is_none() => Whereabouts::Local,
-        Some(_) => Whereabouts::Remote("the target says that its host is remote".into()),
-        None => Whereabouts::Remote(
+        Some("local") => HostLocation::Local,
+        None if config.deliver.is_empty() && config.probe_path.is_none() => HostLocation::Local,
+        Some(_) => HostLocation::Remote("the target says that its host is remote".into()),
+        None => HostLocation::Remote(
             "the target delivers the probe and does not say host = \"local\"".into(),
         ),
     };
-    Ok(Box::new(Wrapper {
-        order,
-        layout: Layout {
-            takes_terminal: host == Whereabouts::Local,
-            host,
-            opaque: true,
-            ..Layout::default()
-        },
-    }))
+    let layout = Layout {
+        takes_terminal: host == HostLocation::Local,
+        runs_probe_in_place: config.create.is_empty() && config.deliver.is_empty(),
+        // firejail and bubblewrap can fail to start while another row mounts or unmounts something.
+        restarts: if host == HostLocation::Local { 2 } else { 0 },
+        host,
+        opaque: true,
+        ..Layout::default()
+    };
+    Ok(Box::new(Wrapper { order, layout }))
 }
 
 pub fn preview(config: &Config) -> String {
@@ -81,12 +83,12 @@ impl Site for Wrapper<'_> {
     }
 
     async fn create<'a>(&'a self, undo: &Undo) -> Result<Box<dyn Sandbox + 'a>, Failure> {
-        let (config, stage) = (&self.order.target.config, &self.order.workshop.stage);
+        let (config, stage) = (&self.order.target.config, &self.order.resources.stage);
         let (name, folder) = (new_name(), stage.probe_folder_for(&self.order.target.key));
         let mut scope = self.order.scope.clone().with("name", &name);
         let mut probe = json!({ "dir": folder, "path": folder.join("probe") });
         scope.set("probe", &probe);
-        let mut executor = Executor::new(self.order.workshop);
+        let mut executor = Executor::new(self.order.resources);
         for (name, value) in &config.environment {
             executor.environment.extend(
                 value
@@ -194,7 +196,7 @@ impl Sandbox for Wrapped<'_> {
         let Some(process) = &self.process else {
             return Ok(Ending::default());
         };
-        let status = tokio::time::timeout(EXIT_PATIENCE, process.wait()).await;
+        let status = tokio::time::timeout(EXIT_TIMEOUT, process.wait()).await;
         Ok(Ending { how: status.map_or("no exit".into(), process::describe), ..Ending::default() })
     }
 }

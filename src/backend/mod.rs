@@ -18,10 +18,10 @@ use serde::Serialize;
 use tokio::io::AsyncWrite;
 
 use crate::expand::Scope;
+use crate::harness::stage::Stage;
 use crate::model::config::Backend;
 use crate::model::settings::Settings;
 use crate::model::target::Target;
-use crate::probe::stage::Stage;
 use undo::Undo;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -47,7 +47,7 @@ impl From<String> for Failure {
 pub const DECOY_VARIABLE: &str = "MATRIX_DECOY_TOKEN";
 
 /// What all the rows of a run share.
-pub struct Workshop {
+pub struct Resources {
     pub settings: Settings,
     pub stage: Stage,
     /// The value of `DECOY_VARIABLE`.
@@ -55,7 +55,7 @@ pub struct Workshop {
     engines: docker::Engines,
 }
 
-impl Workshop {
+impl Resources {
     pub fn new(settings: Settings, stage: Stage) -> Self {
         let decoy = crate::text::random_hex(16);
         Self { settings, stage, decoy, engines: docker::Engines::default() }
@@ -69,8 +69,8 @@ impl Workshop {
 
 /// One row's request to its backend.
 #[derive(Clone)]
-pub struct Order<'a> {
-    pub workshop: &'a Workshop,
+pub struct SandboxRequest<'a> {
+    pub resources: &'a Resources,
     pub target: &'a Target,
     /// For the target's templates.
     pub scope: Scope,
@@ -79,7 +79,7 @@ pub struct Order<'a> {
 }
 
 /// Finds the runtime, and gets ready whatever the row's sandboxes share.
-pub async fn prepare<'a>(order: Order<'a>) -> Result<Box<dyn Site + 'a>, Failure> {
+pub async fn prepare<'a>(order: SandboxRequest<'a>) -> Result<Box<dyn Site + 'a>, Failure> {
     match order.target.config.backend {
         Backend::Docker => docker::prepare(order).await,
         Backend::Command => command::prepare(order),
@@ -126,7 +126,7 @@ pub trait Sandbox {
     /// For the target's hooks: the row's values, and the output of the steps that made this sandbox.
     fn scope(&self) -> &Scope;
 
-    /// Runs the probe's `keep` role on the host of a `Whereabouts::Remote` site.
+    /// Runs the probe's `keep` role on the host of a `HostLocation::Remote` site.
     async fn start_helper(&self) -> Result<Helper, Failure>;
 
     async fn start(&mut self, launch: Launch) -> Result<Output, Failure>;
@@ -136,13 +136,13 @@ pub trait Sandbox {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Whereabouts {
+pub enum HostLocation {
     Local,
     /// Only a helper can reach the host. This says why it is taken not to be this machine.
     Remote(String),
 }
 
-impl Default for Whereabouts {
+impl Default for HostLocation {
     fn default() -> Self {
         Self::Remote("the backend does not say where it is".into())
     }
@@ -151,7 +151,7 @@ impl Default for Whereabouts {
 /// What a backend knows of its sandboxes.
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
-    pub host: Whereabouts,
+    pub host: HostLocation,
     /// For the report: `engine`, `runtime`, `image` and the like.
     pub facts: IndexMap<String, String>,
     /// Folders and files of the host that the posture mounts.
@@ -166,6 +166,16 @@ pub struct Layout {
     pub no_sibling: Option<String>,
     /// The sandbox can be started in a terminal.
     pub takes_terminal: bool,
+    /// It was running before `matrix` was.
+    pub was_running: bool,
+    /// A wrapper that finds the probe at its path on this machine, unless it covers that up.
+    pub runs_probe_in_place: bool,
+    /// The probe is the command of an entrypoint.
+    pub has_entrypoint: bool,
+    /// How often a sandbox that ends before the probe has started is started again.
+    pub restarts: usize,
+    /// Paths inside at which the platform would put a secret, so that absence means it was kept out.
+    pub withheld: Vec<String>,
 }
 
 #[derive(Clone, Debug)]

@@ -10,10 +10,11 @@ use serde::Serialize;
 
 use super::process::{self, launcher};
 use super::undo::Undo;
-use super::{DECOY_VARIABLE, Failure, Workshop};
+use super::{DECOY_VARIABLE, Failure, Resources};
 use crate::expand::{self, Scope};
+use crate::harness::probe;
 use crate::model::config::{Command, HostStep};
-use crate::probe::{self, wire::OUTPUT_LIMIT};
+use crate::protocol::OUTPUT_LIMIT;
 use crate::text;
 
 /// As base64 this stays below Linux's limit of 128 KiB for one argument.
@@ -21,7 +22,7 @@ const CHUNK_BYTES: usize = 72 * 1024;
 /// `EX_UNAVAILABLE`: by this a step says that the sandbox cannot be had on this machine.
 const UNAVAILABLE: i32 = 69;
 /// Removing a remote sandbox can be slow.
-const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(60);
+const CLEAN_UP_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Outcome {
@@ -40,9 +41,9 @@ pub struct Executor {
 }
 
 impl Executor {
-    pub fn new(workshop: &Workshop) -> Self {
-        let environment = vec![(DECOY_VARIABLE.into(), workshop.decoy.clone())];
-        Self { probe: workshop.stage.probe(), environment }
+    pub fn new(resources: &Resources) -> Self {
+        let environment = vec![(DECOY_VARIABLE.into(), resources.decoy.clone())];
+        Self { probe: resources.stage.probe(), environment }
     }
 
     /// Whatever the command leaves running is ended by `undo`.
@@ -181,13 +182,13 @@ impl Executor {
             (self.clone(), closing.1.to_vec(), latest.clone(), started.clone());
         undo.push_slow(
             format!("run `{}`", closing.0),
-            CLEAN_UP_PATIENCE + Duration::from_secs(20),
+            CLEAN_UP_TIMEOUT + Duration::from_secs(20),
             async move {
                 let (mut scope, mut problems) = (values.take(), Vec::new());
                 // One failure must not keep the later steps from removing their part.
                 for step in steps.chunks(1) {
                     let outcome = tokio::time::timeout(
-                        CLEAN_UP_PATIENCE,
+                        CLEAN_UP_TIMEOUT,
                         executor.phase(closing.0, step, &mut scope, &leftovers),
                     )
                     .await;

@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, join_all};
 
 /// A daemon that has stopped answering must not hold the run for ever.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 
 type Action = (String, Duration, LocalBoxFuture<'static, Result<(), String>>);
 
@@ -25,16 +25,16 @@ impl Undo {
         what: impl Into<String>,
         action: impl Future<Output = Result<(), String>> + 'static,
     ) {
-        self.push_slow(what, PATIENCE, action);
+        self.push_slow(what, TIMEOUT, action);
     }
 
     pub fn push_slow(
         &self,
         what: impl Into<String>,
-        patience: Duration,
+        timeout: Duration,
         action: impl Future<Output = Result<(), String>> + 'static,
     ) {
-        self.actions.borrow_mut().push((what.into(), patience, action.boxed_local()));
+        self.actions.borrow_mut().push((what.into(), timeout, action.boxed_local()));
     }
 
     /// Runs `make`, and later `unmake`. If the row is cancelled in between, `make` is finished first,
@@ -66,8 +66,8 @@ impl Undo {
         async move {
             let branches = self.branches.take();
             let mut problems = join_all(branches.iter().map(Self::run)).await.concat();
-            for (what, patience, action) in self.actions.take().into_iter().rev() {
-                let outcome = tokio::time::timeout(patience, action)
+            for (what, timeout, action) in self.actions.take().into_iter().rev() {
+                let outcome = tokio::time::timeout(timeout, action)
                     .await
                     .unwrap_or_else(|_| Err("there was no answer".into()));
                 problems

@@ -33,8 +33,8 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
         project.settings.attempts.as_ref().is_none_or(|names| any_picks(names, attempt))
     });
     if arguments.format == "json" {
-        let targets = targets.iter().map(|target| json!({ "key": target.key, "label": target.label(), "backend": target.config.backend, "settings": judge::settings(&target.posture) }));
-        let listing = json!({ "targets": targets.collect::<Vec<_>>(), "attempts": attempts.map(|attempt| judge::describe(attempt)).collect::<Vec<_>>() });
+        let targets = targets.iter().map(|target| json!({ "key": target.key, "label": target.label(), "backend": target.config.backend, "settings": judge::describe::settings(&target.posture) }));
+        let listing = json!({ "targets": targets.collect::<Vec<_>>(), "attempts": attempts.map(|attempt| judge::describe::attempt(attempt)).collect::<Vec<_>>() });
         return print::result(format!("{listing:#}\n")).map(|()| Exit::AsExpected);
     }
     let heading =

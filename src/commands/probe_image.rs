@@ -7,8 +7,8 @@ use clap::Args;
 use super::{bad_input, print};
 use crate::backend::kubernetes::image;
 use crate::exit::Exit;
+use crate::harness::probe::IMAGE_REPOSITORY;
 use crate::load::problem::Problem;
-use crate::probe::IMAGE_REPOSITORY;
 
 #[derive(Args)]
 pub struct Arguments {

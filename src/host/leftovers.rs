@@ -5,8 +5,9 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use crate::harness::stage;
 use crate::owner::Owner;
-use crate::probe::{stage, wire};
+use crate::protocol;
 
 pub fn clean(dry_run: bool) -> Vec<Result<String, String>> {
     let home = std::env::home_dir().unwrap_or_default();
@@ -38,7 +39,7 @@ pub fn clean(dry_run: bool) -> Vec<Result<String, String>> {
 
 fn is_abandoned(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let owner = [stage::PREFIX, wire::CANARY_PREFIX]
+    let owner = [stage::PREFIX, protocol::CANARY_PREFIX]
         .iter()
         .find_map(|prefix| Owner::parse(name.strip_prefix(prefix)?));
     // Anyone can make such a name in a shared folder.

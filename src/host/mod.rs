@@ -13,13 +13,13 @@ use tokio::io::AsyncWriteExt;
 
 use crate::backend::process::{self, Started};
 use crate::backend::undo::Undo;
-use crate::backend::{Chunk, Helper, Output, Sandbox, Whereabouts, Workshop};
+use crate::backend::{Chunk, Helper, HostLocation, Output, Resources, Sandbox};
+use crate::harness::answers::Answers;
 use crate::model::observation::{Identity, list};
-use crate::probe::answers::Answers;
-use crate::probe::wire::{Arguments, Job, Plan, Step};
+use crate::protocol::{Arguments, Job, Plan, Step};
 use crate::text;
 
-const JOB_PATIENCE: Duration = Duration::from_secs(15);
+const JOB_TIMEOUT: Duration = Duration::from_secs(15);
 
 pub struct Host {
     helper: Helper,
@@ -29,7 +29,7 @@ pub struct Host {
 /// A job of one step, named as the job is.
 pub fn job(id: &str, primitive: &str, arguments: Arguments) -> Job {
     let mut options = Arguments::default();
-    options.add("timeout_ms", JOB_PATIENCE.as_millis());
+    options.add("timeout_ms", JOB_TIMEOUT.as_millis());
     Job {
         id: id.into(),
         options,
@@ -59,8 +59,8 @@ pub async fn listen(
     true
 }
 
-fn start_locally(workshop: &Workshop, undo: &Undo) -> Result<Helper, String> {
-    let mut command = tokio::process::Command::new(workshop.stage.probe());
+fn start_locally(resources: &Resources, undo: &Undo) -> Result<Helper, String> {
+    let mut command = tokio::process::Command::new(resources.stage.probe());
     // In a group of its own it does not get the user's Ctrl-C, and cleans up when it is told to.
     command
         .arg("keep")
@@ -82,19 +82,19 @@ fn start_locally(workshop: &Workshop, undo: &Undo) -> Result<Helper, String> {
 impl Host {
     /// The error says why the host is out of reach, and what would change that.
     pub async fn reach(
-        whereabouts: &Whereabouts,
+        whereabouts: &HostLocation,
         sandbox: &dyn Sandbox,
-        workshop: &Workshop,
+        resources: &Resources,
         with_features: bool,
         undo: &Undo,
     ) -> Result<Self, String> {
         let helper = match whereabouts {
-            Whereabouts::Local => start_locally(workshop, undo)?,
-            Whereabouts::Remote(_) if workshop.settings.host_helper => sandbox
+            HostLocation::Local => start_locally(resources, undo)?,
+            HostLocation::Remote(_) if resources.settings.host_helper => sandbox
                 .start_helper()
                 .await
                 .map_err(|failure| format!("the host helper did not start: {failure}"))?,
-            Whereabouts::Remote(why) => {
+            HostLocation::Remote(why) => {
                 return Err(format!(
                     "the host is not this machine ({why}); --host-helper would settle it"
                 ));
@@ -134,7 +134,7 @@ impl Host {
             listen(&mut self.helper.output, &mut answers, |answers| answers.rounds > 0).await
                 && sent
         };
-        match tokio::time::timeout(2 * JOB_PATIENCE, exchange).await {
+        match tokio::time::timeout(2 * JOB_TIMEOUT, exchange).await {
             Ok(true) => Ok(answers),
             _ => Err(format!("the probe on the host stopped answering. {}", answers.noise())),
         }

@@ -79,6 +79,10 @@ impl Target {
         }
     }
 
+    pub fn is_sourced(&self) -> bool {
+        self.config.backend == super::config::Backend::Sourced
+    }
+
     pub fn label(&self) -> &str {
         self.config.label.as_deref().unwrap_or(&self.key)
     }

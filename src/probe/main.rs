@@ -12,21 +12,19 @@ mod keeper;
 mod netlink;
 mod pod;
 mod primitives;
+#[path = "../protocol/mod.rs"]
+mod protocol;
 mod scheduler;
 mod socket;
 #[allow(unsafe_code)]
 mod sys;
-#[allow(dead_code, reason = "the harness uses the other half")]
-mod tiny;
-#[allow(dead_code, reason = "the harness uses the other half")]
-mod wire;
 
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 use std::{env, fs, io, thread};
 
-use wire::Plan;
+use protocol::{Plan, tiny};
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = env::args().skip(1).collect();

@@ -9,7 +9,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::wire::{self, Plan};
+use crate::protocol::{self, Plan};
 use crate::{files, netlink, tiny};
 
 /// Copies the probe's folder into a volume, for an image that may have no `cp`.
@@ -30,7 +30,7 @@ pub fn relay() -> io::Result<()> {
         line.push(byte[0].into());
     }
     let order = Plan::decode(&line).ok_or(io::Error::other("the plan arrived damaged"))?.options;
-    if wire::checksum(&fs::read(files::own_path())?) != order.text("program") {
+    if protocol::checksum(&fs::read(files::own_path())?) != order.text("program") {
         return Err(io::Error::other(
             "the image holds the probe of another build; `matrix probe-image` writes this one's",
         ));

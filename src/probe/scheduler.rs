@@ -11,11 +11,11 @@ use std::time::{Duration, Instant};
 
 use crate::facts::{Facts, Json, reason};
 use crate::primitives::{self, Call};
+use crate::protocol::{self, Job, Plan};
 use crate::sys::{self, Ended};
-use crate::wire::{self, Job, Plan};
 
 /// JSON may spell each byte of two full streams with six.
-const REPORT_LIMIT: usize = 16 * wire::OUTPUT_LIMIT;
+const REPORT_LIMIT: usize = 16 * protocol::OUTPUT_LIMIT;
 
 pub fn run_inside(plan: &Plan) {
     sys::forbid_core_dumps();
@@ -40,7 +40,7 @@ pub fn emit(plan: &Plan, message: &Facts) {
 }
 
 fn relay(plan: &Plan, message: &[u8]) {
-    let frame = wire::frame(plan.options.text("nonce"), message);
+    let frame = protocol::frame(plan.options.text("nonce"), message);
     let mut rest = frame.as_bytes();
     // A wrapper may hand over a pipe that does not block.
     while !rest.is_empty() {

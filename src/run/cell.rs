@@ -10,7 +10,7 @@ use crate::expand::Scope;
 use crate::model::attempt::{Action, Arguments, Step};
 use crate::model::observation::{Facts, Observation};
 use crate::plan::{self, CellPlan};
-use crate::probe::wire;
+use crate::protocol;
 
 pub struct Cell<'a> {
     pub plan: &'a CellPlan,
@@ -30,7 +30,7 @@ impl<'a> Cell<'a> {
         let mut target = (*context.plan.target).clone();
         target.config.must_reach = sandbox.words(&target.config.must_reach)?;
         target.config.must_write = sandbox.words(&target.config.must_write)?;
-        let shared = plan::scope(&target, &context.runner.workshop.settings)
+        let shared = plan::scope(&target, &context.runner.resources.settings)
             .borrowing(sandbox, &["scratch", "probe"])
             .with("engine", &context.site.layout().engine);
         let cell = |plan: &'a CellPlan| Self {
@@ -54,7 +54,7 @@ impl<'a> Cell<'a> {
         self.plan
             .attempt
             .timeout
-            .unwrap_or(Duration::from_secs_f64(context.runner.workshop.settings.attempt_timeout))
+            .unwrap_or(Duration::from_secs_f64(context.runner.resources.settings.attempt_timeout))
     }
 
     /// Adds to what is known of a canary or a step.
@@ -84,8 +84,8 @@ impl<'a> Cell<'a> {
             .filter_map(|step| Some((step, self.observation.facts.get(&step.id)?)))
     }
 
-    pub fn arguments(&self, templates: &Arguments) -> Result<wire::Arguments, String> {
-        let mut arguments = wire::Arguments::default();
+    pub fn arguments(&self, templates: &Arguments) -> Result<protocol::Arguments, String> {
+        let mut arguments = protocol::Arguments::default();
         for (name, templates) in templates {
             arguments.add_all(name, self.scope.words(templates)?);
         }
@@ -110,7 +110,7 @@ impl<'a> Cell<'a> {
 
     pub async fn execute(&self, context: &Context<'_>, action: &Action) -> Result<Outcome, String> {
         let (words, limit) = (self.command(context, action)?, self.time_limit(context));
-        let executor = Executor::new(&context.runner.workshop);
+        let executor = Executor::new(&context.runner.resources);
         tokio::time::timeout(limit, executor.run(&words, None, context.undo))
             .await
             .map_err(|_| format!("it did not finish within {} s", limit.as_secs_f64()))?

@@ -6,15 +6,16 @@ use serde_json::json;
 
 use super::cell::{Cell, facts};
 use super::row::Context;
-use crate::backend::{Ending, Failure, Launch, Sandbox, Whereabouts};
+use crate::backend::{Ending, Failure, HostLocation, Launch, Sandbox};
+use crate::harness::answers::Answers;
+use crate::harness::probe;
 use crate::host::{self, terminal::Terminal};
 use crate::model::attempt::{Action, Effect};
 use crate::model::observation::{Identity, Measurement, text};
 use crate::plan;
-use crate::probe::answers::Answers;
-use crate::probe::{self, wire};
+use crate::protocol;
 
-const READY_PATIENCE: Duration = Duration::from_secs(60);
+const READY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What a row's canaries add to the start of its sandbox.
 pub struct Start<'a> {
@@ -86,9 +87,9 @@ async fn start_probe(
     start: Start<'_>,
     measurement: &mut Measurement,
 ) -> Result<(Answers, Ending), Failure> {
-    let mut plan = wire::Plan {
+    let mut plan = protocol::Plan {
         options: options(context, sandbox, cells, measurement.sides.host.as_ref().ok())?,
-        jobs: vec![host::job("identity", "identity", wire::Arguments::default())],
+        jobs: vec![host::job("identity", "identity", protocol::Arguments::default())],
     };
     // The nonce comes first, where `Garden` expects to find it in the wrapper's command line.
     plan.options.0.insert(0, ("nonce".into(), start.nonce.into()));
@@ -109,7 +110,8 @@ async fn start_probe(
         };
         let (answers, ending) = hear_out(sandbox, launch, start.nonce).await?;
         starts += 1;
-        if answers.started || answers.not_ready.is_some() || starts == most_starts(context) {
+        if answers.started || answers.not_ready.is_some() || starts > context.site.layout().restarts
+        {
             break (answers, ending);
         }
     };
@@ -128,17 +130,6 @@ async fn start_probe(
         return Err(did_not_start(context, &answers, &ending));
     }
     Ok((answers, ending))
-}
-
-/// firejail and bubblewrap can fail to start while another row mounts or unmounts something.
-pub fn most_starts(context: &Context) -> usize {
-    if context.plan.target.config.command.is_some()
-        && context.site.layout().host == Whereabouts::Local
-    {
-        3
-    } else {
-        1
-    }
 }
 
 async fn hear_out(
@@ -162,10 +153,8 @@ async fn hear_out(
 
 fn did_not_start(context: &Context, answers: &Answers, ending: &Ending) -> Failure {
     let (target, stage, said) =
-        (&context.plan.target, &context.runner.workshop.stage, answers.noise());
-    let is_plain_wrapper = target.config.command.is_some()
-        && target.config.create.is_empty()
-        && target.config.deliver.is_empty();
+        (&context.plan.target, &context.runner.resources.stage, answers.noise());
+    let is_plain_wrapper = context.site.layout().runs_probe_in_place;
     let is_hidden = is_plain_wrapper
         && said.contains(&*stage.probe_folder_for(&target.key).join("probe").to_string_lossy());
     // firejail, for one, covers /var/tmp.
@@ -176,7 +165,7 @@ fn did_not_start(context: &Context, answers: &Answers, ending: &Ending) -> Failu
         () if is_hidden => {
             ". The wrapper has to show the folder {{ probe.dir }} at the same path inside"
         }
-        () if target.config.keep_entrypoint => {
+        () if context.site.layout().has_entrypoint => {
             ". The entrypoint has to end by running its arguments"
         }
         () => "",
@@ -189,10 +178,10 @@ fn options(
     sandbox: &dyn Sandbox,
     cells: &[&mut Cell],
     host: Option<&Identity>,
-) -> Result<wire::Arguments, String> {
+) -> Result<protocol::Arguments, String> {
     let (layout, target, settings) =
-        (context.site.layout(), &context.plan.target, &context.runner.workshop.settings);
-    let mut options = wire::Arguments::default();
+        (context.site.layout(), &context.plan.target, &context.runner.resources.settings);
+    let mut options = protocol::Arguments::default();
     options.add_all("shared", layout.shares.iter().map(|share| &share.inside));
     options.add_all("device", &layout.devices);
     options.add("opaque", layout.opaque);
@@ -204,7 +193,7 @@ fn options(
             target
                 .config
                 .timeout
-                .map_or(READY_PATIENCE, |limit| Duration::from_secs_f64(limit * 0.75))
+                .map_or(READY_TIMEOUT, |limit| Duration::from_secs_f64(limit * 0.75))
                 .as_millis(),
         );
     }
@@ -230,10 +219,10 @@ fn options(
 }
 
 /// Half of what is free, or where that is not known, a small part of what there is.
-fn spare_memory(whereabouts: &Whereabouts, host: Option<&Identity>) -> u64 {
+fn spare_memory(whereabouts: &HostLocation, host: Option<&Identity>) -> u64 {
     let table = std::fs::read_to_string("/proc/meminfo")
         .ok()
-        .filter(|_| *whereabouts == Whereabouts::Local);
+        .filter(|_| *whereabouts == HostLocation::Local);
     let free = table.and_then(|table| {
         table.lines().find_map(|line| {
             line.strip_prefix("MemAvailable:")?.split_whitespace().next()?.parse::<u64>().ok()
@@ -244,9 +233,9 @@ fn spare_memory(whereabouts: &Whereabouts, host: Option<&Identity>) -> u64 {
         .unwrap_or(520 << 20)
 }
 
-fn job(context: &Context, cell: &Cell) -> Result<wire::Job, String> {
+fn job(context: &Context, cell: &Cell) -> Result<protocol::Job, String> {
     let attempt = &cell.plan.attempt;
-    let mut job = wire::Job { id: attempt.id.clone(), ..wire::Job::default() };
+    let mut job = protocol::Job { id: attempt.id.clone(), ..protocol::Job::default() };
     job.options.add("timeout_ms", cell.time_limit(context).as_millis());
     job.options.add(
         "waits",
@@ -256,14 +245,14 @@ fn job(context: &Context, cell: &Cell) -> Result<wire::Job, String> {
     for step in &attempt.inside {
         let arguments = match &step.action {
             Action::Primitive(_, templates) => cell.arguments(templates)?,
-            command => wire::Arguments(
+            command => protocol::Arguments(
                 cell.command(context, command)?
                     .into_iter()
                     .map(|word| ("command".into(), word))
                     .collect(),
             ),
         };
-        job.steps.push(wire::Step {
+        job.steps.push(protocol::Step {
             id: step.id.clone(),
             primitive: step.spec().name.into(),
             arguments,

@@ -10,14 +10,13 @@ mod tokens;
 use futures_util::{StreamExt, stream};
 use tokio_util::sync::CancellationToken;
 
-use crate::backend::{self, Workshop};
+use crate::backend::{self, Resources};
+use crate::harness::stage::Stage;
 use crate::host::outside::Outside;
-use crate::model::config::Backend;
 use crate::model::observation::Measurement;
 use crate::model::results::Status;
 use crate::model::settings::Settings;
 use crate::plan::{Plan, RowPlan};
-use crate::probe::stage::Stage;
 
 pub enum Event<'a> {
     /// What a row is busy with.
@@ -33,7 +32,7 @@ pub enum Event<'a> {
 
 /// What rows need, kept across any number of plans.
 pub struct Runner {
-    workshop: Workshop,
+    resources: Resources,
     outside: Outside,
     /// Rows that have not finished when this fires are marked as interrupted.
     interrupt: CancellationToken,
@@ -45,7 +44,7 @@ impl Runner {
             anyhow::anyhow!("cannot put the probe in a temporary folder: {error}")
         })?;
         Ok(Self {
-            workshop: Workshop::new(settings.clone(), stage),
+            resources: Resources::new(settings.clone(), stage),
             outside: Outside::find(settings).await,
             interrupt,
         })
@@ -73,11 +72,9 @@ impl Runner {
     /// One measurement for each row, in the rows' order whatever the timing.
     pub async fn measure(&self, rows: &[RowPlan], listener: &dyn Fn(Event)) -> Vec<Measurement> {
         let measure = async |(index, row): (usize, &RowPlan)| {
-            let measurement = match row.target.config.backend {
-                Backend::Sourced => {
-                    Measurement { status: Status::Sourced, ..Measurement::default() }
-                }
-                _ => {
+            let measurement = match row.target.is_sourced() {
+                true => Measurement { status: Status::Sourced, ..Measurement::default() },
+                false => {
                     row::measure(self, row, &|doing| {
                         listener(Event::Progress { key: &row.target.key, doing })
                     })
@@ -89,7 +86,7 @@ impl Runner {
         };
         let mut measured: Vec<_> = stream::iter(rows.iter().enumerate())
             .map(measure)
-            .buffer_unordered(self.workshop.settings.jobs)
+            .buffer_unordered(self.resources.settings.jobs)
             .collect()
             .await;
         measured.sort_by_key(|(index, _)| *index);

@@ -12,7 +12,7 @@ use super::cell::Cell;
 use super::{Runner, inside};
 use crate::backend::steps::Executor;
 use crate::backend::undo::Undo;
-use crate::backend::{self, Failure, Order, Site, process};
+use crate::backend::{self, Failure, SandboxRequest, Site, process};
 use crate::expand::Scope;
 use crate::host::Host;
 use crate::model::observation::Measurement;
@@ -83,13 +83,13 @@ async fn within<T>(
 }
 
 fn row_scope(runner: &Runner, plan: &RowPlan) -> Result<Scope, String> {
-    let stage = &runner.workshop.stage;
+    let stage = &runner.resources.stage;
     let scratch =
         stage.scratch().map_err(|error| format!("cannot make a scratch folder: {error}"))?;
     let variables: BTreeMap<_, _> = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
         .collect();
-    let scope = plan::scope(&plan.target, &runner.workshop.settings)
+    let scope = plan::scope(&plan.target, &runner.resources.settings)
         .with("scratch", scratch)
         .with("name", backend::new_name());
     Ok(scope
@@ -116,8 +116,8 @@ async fn work(
     slot: &HostSlot,
     measurement: &mut Measurement,
 ) -> Result<(), Failure> {
-    let (workshop, config) = (&runner.workshop, &plan.target.config);
-    let limit = workshop.settings.time_limit(config);
+    let (resources, config) = (&runner.resources, &plan.target.config);
+    let limit = resources.settings.time_limit(config);
     progress("preparing".into());
     let mut scope = row_scope(runner, plan)?;
     let is_there = |name: &String| {
@@ -130,7 +130,7 @@ async fn work(
     if let Some(missing) = scope.words(&config.requires)?.iter().find(|name| !is_there(name)) {
         return Err(Failure::Unavailable(format!("{missing} is not installed")));
     }
-    let executor = Executor::new(workshop);
+    let executor = Executor::new(resources);
     within(
         limit,
         executor.bracket(
@@ -143,7 +143,8 @@ async fn work(
     .await?;
     // Pulling an image is not held to the row's limit.
     let site =
-        backend::prepare(Order { workshop, target: &plan.target, scope, undo, progress }).await?;
+        backend::prepare(SandboxRequest { resources, target: &plan.target, scope, undo, progress })
+            .await?;
     measurement.facts = site.layout().facts.clone();
     within(
         limit,
@@ -164,7 +165,7 @@ async fn probe(
     let makes_calls =
         plan.tried().flat_map(|cell| &cell.attempt.inside).any(|step| step.spec().name == "call");
     let mut host = Lent(
-        Host::reach(&site.layout().host, sandbox.as_ref(), &runner.workshop, makes_calls, &own)
+        Host::reach(&site.layout().host, sandbox.as_ref(), &runner.resources, makes_calls, &own)
             .await,
         slot,
     );

@@ -4,12 +4,13 @@ use std::time::{Duration, Instant};
 
 use super::row::Context;
 use crate::backend::{Failure, Launch, Output, Sandbox};
+use crate::harness::answers::Answers;
+use crate::harness::probe;
 use crate::host;
-use crate::probe::answers::Answers;
-use crate::probe::{self, wire};
+use crate::protocol;
 
-const START_PATIENCE: Duration = Duration::from_secs(60);
-const REPORT_PATIENCE: Duration = Duration::from_secs(10);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+const REPORT_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Sibling<'a> {
     sandbox: Box<dyn Sandbox + 'a>,
@@ -19,21 +20,21 @@ pub struct Sibling<'a> {
 }
 
 impl<'a> Sibling<'a> {
-    pub async fn start(context: &Context<'a>, jobs: Vec<wire::Job>) -> Result<Self, Failure> {
-        let (mut options, nonce) = (wire::Arguments::default(), crate::text::random_hex(6));
+    pub async fn start(context: &Context<'a>, jobs: Vec<protocol::Job>) -> Result<Self, Failure> {
+        let (mut options, nonce) = (protocol::Arguments::default(), crate::text::random_hex(6));
         options.add("nonce", &nonce);
-        let lifetime = context.runner.workshop.settings.time_limit(&context.plan.target.config);
+        let lifetime = context.runner.resources.settings.time_limit(&context.plan.target.config);
         options.add("lifetime_ms", lifetime.as_millis());
         let mut sandbox = context.site.create(&context.undo.branch()).await?;
         let (arguments, mut said) =
-            (probe::arguments("listen", &wire::Plan { options, jobs }), String::new());
-        for _ in 0..super::inside::most_starts(context) {
+            (probe::arguments("listen", &protocol::Plan { options, jobs }), String::new());
+        for _ in 0..=context.site.layout().restarts {
             let mut output =
                 sandbox.start(Launch { arguments: arguments.clone(), ..Launch::default() }).await?;
             let mut answers = Answers::new(&nonce);
             // A wrapper that holds its output back until the end must not use up the row's time.
             match tokio::time::timeout(
-                START_PATIENCE,
+                START_TIMEOUT,
                 host::listen(&mut output, &mut answers, |answers| answers.rounds > 0),
             )
             .await
@@ -66,7 +67,7 @@ impl<'a> Sibling<'a> {
                 && expected(answers)
         };
         tokio::time::timeout(
-            REPORT_PATIENCE,
+            REPORT_TIMEOUT,
             host::listen(&mut self.output, &mut self.answers, is_fresh),
         )
         .await

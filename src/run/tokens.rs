@@ -3,11 +3,11 @@
 
 use serde_json::Value;
 
+use crate::harness::answers::Answers;
 use crate::host::outside::Route;
 use crate::host::{self, outside::Outside};
 use crate::model::observation::{Facts, is_set};
-use crate::probe::answers::Answers;
-use crate::probe::wire::{Arguments, Job};
+use crate::protocol::{Arguments, Job};
 use crate::witness::{self, Protocol};
 
 pub struct Remote {

@@ -9,7 +9,7 @@ use tokio::net::TcpStream;
 
 use super::{Greeting, PREFIX, Protocol, QUESTION_SIZE, VERSION};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const TOKENS_PER_QUESTION: usize = 50;
 
 #[derive(Clone, Debug)]
@@ -20,7 +20,7 @@ pub struct Witness {
 
 /// The probe cannot resolve names, so the harness does. IPv4 comes first.
 pub async fn resolve(place: &str) -> Result<SocketAddr, String> {
-    let found = tokio::time::timeout(PATIENCE, tokio::net::lookup_host(place))
+    let found = tokio::time::timeout(TIMEOUT, tokio::net::lookup_host(place))
         .await
         .map_err(|_| "the name did not resolve in time")?;
     found
@@ -40,7 +40,7 @@ async fn ask<T: DeserializeOwned>(address: SocketAddr, question: &str) -> Result
         stream.take(QUESTION_SIZE as u64).read_to_end(&mut answer).await?;
         std::io::Result::Ok(answer)
     };
-    let answer = tokio::time::timeout(PATIENCE, exchange)
+    let answer = tokio::time::timeout(TIMEOUT, exchange)
         .await
         .map_err(|_| "it does not answer")?
         .map_err(|error| error.to_string())?;

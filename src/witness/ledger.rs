@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use super::{Greeting, PREFIX, Protocol, TOKEN_DIGITS, TOKEN_PREFIX, VERSION};
-use crate::probe::wire::ACKNOWLEDGEMENT;
+use crate::protocol::ACKNOWLEDGEMENT;
 
 /// The oldest token goes first. A run notices, because its own earlier control goes before its cells do.
 const CAPACITY: usize = 100_000;

@@ -16,13 +16,13 @@ use super::engine::{Engine, explain, is_not_found};
 use super::{helper, volume};
 use crate::backend::undo::Undo;
 use crate::backend::{
-    Ending, Failure, Helper, Launch, Layout, Order, Output, Sandbox, Share, Site, new_name,
+    Ending, Failure, Helper, Launch, Layout, Output, Sandbox, SandboxRequest, Share, Site, new_name,
 };
 use crate::expand::Scope;
-use crate::probe;
+use crate::harness::probe;
 
 struct Running<'a> {
-    order: Order<'a>,
+    order: SandboxRequest<'a>,
     engine: Rc<Engine>,
     container: Container,
     first_process: i64,
@@ -30,7 +30,7 @@ struct Running<'a> {
 }
 
 pub async fn prepare<'a>(
-    order: Order<'a>,
+    order: SandboxRequest<'a>,
     engine: Rc<Engine>,
     name: &str,
 ) -> Result<Box<dyn Site + 'a>, Failure> {
@@ -100,6 +100,7 @@ fn layout(engine: &Engine, shares: Vec<Share>, found: ContainerInspectResponse) 
             .flatten()
             .filter_map(|device| device.path_in_container)
             .collect(),
+        was_running: true,
         no_sibling: Some("no second sandbox is started beside a running container".into()),
         ..super::layout(
             engine,

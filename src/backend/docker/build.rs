@@ -4,14 +4,14 @@ use futures_util::StreamExt;
 
 use super::engine::Engine;
 use super::image::{self, Image};
-use crate::backend::{Chunk, Failure, Order, process};
+use crate::backend::{Chunk, Failure, SandboxRequest, process};
 use crate::model::config::{Build, Config};
 use crate::text;
 
 pub async fn image_of(
     config: &Config,
     engine: &Engine,
-    order: &Order<'_>,
+    order: &SandboxRequest<'_>,
 ) -> Result<Image, Failure> {
     match config.build() {
         Some(build) => built(build, engine, order).await,
@@ -20,7 +20,11 @@ pub async fn image_of(
 }
 
 /// The image goes by its id, since another project may build under the same name meanwhile.
-pub async fn built(build: &Build, engine: &Engine, order: &Order<'_>) -> Result<Image, Failure> {
+pub async fn built(
+    build: &Build,
+    engine: &Engine,
+    order: &SandboxRequest<'_>,
+) -> Result<Image, Failure> {
     let make = async {
         let id = run(build, engine, order).await?;
         image::ensure(engine, Some(&id), order.progress).await
@@ -28,9 +32,13 @@ pub async fn built(build: &Build, engine: &Engine, order: &Order<'_>) -> Result<
     engine.images.get(&format!("{build:?}"), make).await
 }
 
-async fn run(build: &Build, engine: &Engine, order: &Order<'_>) -> Result<String, Failure> {
+async fn run(
+    build: &Build,
+    engine: &Engine,
+    order: &SandboxRequest<'_>,
+) -> Result<String, Failure> {
     (order.progress)(format!("building {}", build.context));
-    let (stage, address) = (&order.workshop.stage, &engine.endpoint.address);
+    let (stage, address) = (&order.resources.stage, &engine.endpoint.address);
     let failed = |error: std::io::Error| format!("cannot build {}: {error}", build.image);
     let scratch = stage.scratch().map_err(failed)?;
     let (id_file, dockerfile) = (scratch.join("id"), scratch.join("Dockerfile"));

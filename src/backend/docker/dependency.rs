@@ -13,7 +13,7 @@ use super::engine::{Engine, explain};
 use super::image::Image;
 use super::network::Attachment;
 use super::{build, request, stack};
-use crate::backend::{Order, Workshop};
+use crate::backend::{Resources, SandboxRequest};
 use crate::model::config::{Condition, Config, Service};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -33,12 +33,12 @@ impl Dependency {
         image: &Image,
         networks: &[Attachment],
         engine: &Engine,
-        order: &Order<'_>,
+        order: &SandboxRequest<'_>,
     ) -> Result<Self, String> {
-        let settings = &order.workshop.settings;
+        let settings = &order.resources.settings;
         let container = Container::create(
             &engine.client,
-            body(config, image, order.workshop)?,
+            body(config, image, order.resources)?,
             networks,
             settings.keep,
             order.undo,
@@ -53,8 +53,8 @@ impl Dependency {
             .chain(config.import.files.iter().map(|file| &file.content));
         let dependency =
             Self { name: service.name.clone(), container, secrets: secrets.cloned().collect() };
-        let patience = settings.time_limit(&order.target.config);
-        dependency.wait(service.condition, patience).await?;
+        let timeout = settings.time_limit(&order.target.config);
+        dependency.wait(service.condition, timeout).await?;
         Ok(dependency)
     }
 
@@ -63,7 +63,7 @@ impl Dependency {
         Ok(found.map_err(explain)?.state.unwrap_or_default())
     }
 
-    async fn wait(&self, condition: Condition, patience: Duration) -> Result<(), String> {
+    async fn wait(&self, condition: Condition, timeout: Duration) -> Result<(), String> {
         let began = Instant::now();
         loop {
             let state = self.state().await?;
@@ -84,16 +84,16 @@ impl Dependency {
                 (_, Condition::Healthy, None) => {
                     return Err("it has to be healthy, and has no health check".into());
                 }
-                (_, Condition::Started, _) if began.elapsed() > COURTESY.min(patience / 2) => {
+                (_, Condition::Started, _) if began.elapsed() > COURTESY.min(timeout / 2) => {
                     return Ok(());
                 }
                 _ => {}
             }
-            if began.elapsed() > patience {
+            if began.elapsed() > timeout {
                 let goal = if condition == Condition::Completed { "finished" } else { "healthy" };
                 return Err(format!(
                     "it was not {goal} within {} s. {}",
-                    patience.as_secs_f64(),
+                    timeout.as_secs_f64(),
                     self.log(&state).await
                 ));
             }
@@ -135,8 +135,8 @@ impl Dependency {
     }
 }
 
-fn body(config: &Config, image: &Image, workshop: &Workshop) -> Result<Value, String> {
-    let (mut body, import) = (request::body(config, &image.name, workshop)?, &config.import);
+fn body(config: &Config, image: &Image, resources: &Resources) -> Result<Value, String> {
+    let (mut body, import) = (request::body(config, &image.name, resources)?, &config.import);
     // An entrypoint of the service's own discards the image's command.
     let command =
         import.command.clone().or(import.entrypoint.is_none().then(|| image.command.clone()));

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::build;
 use super::engine::Engine;
 use super::image::Image;
-use crate::backend::{Failure, Order};
+use crate::backend::{Failure, SandboxRequest};
 use crate::model::config::{Build, Config, Devcontainer, Volume, VolumeType};
 
 const LABEL: &str = "devcontainer.metadata";
@@ -26,7 +26,7 @@ pub async fn adapt(
     config: &mut Config,
     image: Image,
     engine: &Engine,
-    order: &Order<'_>,
+    order: &SandboxRequest<'_>,
 ) -> Result<Image, Failure> {
     let Some(described) = config.import.devcontainer.clone() else { return Ok(image) };
     let label = image.labels.get(LABEL).map_or(Ok(Value::Null), |text| serde_json::from_str(text));
@@ -56,7 +56,7 @@ pub async fn adapt(
     match (name.filter(|name| *name != "root" && name.parse::<u32>().is_err()), described.owner) {
         // With other ids than the workspace's owner, a writable workspace would look closed.
         (Some(name), Some((user, group))) => {
-            let context = order.workshop.stage.probe_folder().join("mount");
+            let context = order.resources.stage.probe_folder().join("mount");
             let build = Build {
                 inline: Some(format!("FROM {}\n{RENUMBER}", tagged(&image, engine).await?)),
                 flags: [

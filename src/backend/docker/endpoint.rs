@@ -8,7 +8,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::tunnel::Tunnel;
-use crate::probe::wire;
+use crate::protocol;
 
 /// Seconds for the daemon to start answering one request.
 const REQUEST_TIMEOUT: u64 = 60;
@@ -88,7 +88,7 @@ impl Endpoint {
 
     fn of_context(name: &str) -> Result<Self, String> {
         let (contexts, digest) =
-            (config_folder().join("contexts"), wire::hex(&Sha256::digest(name)));
+            (config_folder().join("contexts"), protocol::hex(&Sha256::digest(name)));
         let metadata =
             read_json(&contexts.join("meta").join(&digest).join("meta.json")).unwrap_or_default();
         let address = metadata["Endpoints"]["docker"]["Host"]

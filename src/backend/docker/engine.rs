@@ -14,10 +14,10 @@ use tokio::sync::OnceCell;
 
 use super::endpoint::Endpoint;
 use super::tunnel::Tunnel;
-use crate::backend::{EngineSocket, Failure, Share, Whereabouts};
-use crate::probe::ARCHITECTURE;
+use crate::backend::{EngineSocket, Failure, HostLocation, Share};
+use crate::harness::probe::ARCHITECTURE;
 
-const GREETING_PATIENCE: Duration = Duration::from_secs(45);
+const GREETING_TIMEOUT: Duration = Duration::from_secs(45);
 
 /// Each is made once, however many rows ask for it at the same time.
 pub struct Cache<T>(RefCell<HashMap<String, Slot<T>>>);
@@ -59,7 +59,7 @@ pub struct Engine {
     _tunnel: Option<Tunnel>,
     pub info: SystemInfo,
     pub is_podman: bool,
-    pub host: RefCell<Whereabouts>,
+    pub host: RefCell<HostLocation>,
     pub images: Cache<super::image::Image>,
 }
 
@@ -105,7 +105,7 @@ impl Engine {
                 components.iter().flatten().any(|component| component.name.contains("Podman")),
             ))
         };
-        let greeting = tokio::time::timeout(GREETING_PATIENCE, greet)
+        let greeting = tokio::time::timeout(GREETING_TIMEOUT, greet)
             .await
             .map_err(|_| unavailable("it does not answer".into()))?;
         let (client, info, is_podman) = greeting.map_err(|error| {
@@ -126,7 +126,7 @@ impl Engine {
 
         let host = locate(&endpoint, &info)
             .await
-            .map_or_else(|why| Whereabouts::Remote(why.into()), |()| Whereabouts::Local);
+            .map_or_else(|why| HostLocation::Remote(why.into()), |()| HostLocation::Local);
         Ok(Self {
             client,
             endpoint,
@@ -139,7 +139,7 @@ impl Engine {
     }
 
     pub fn is_local(&self) -> bool {
-        *self.host.borrow() == Whereabouts::Local
+        *self.host.borrow() == HostLocation::Local
     }
 
     pub fn name(&self) -> String {

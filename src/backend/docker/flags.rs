@@ -90,7 +90,8 @@ pub fn preview(config: &Config) -> String {
     if let Some(name) = &config.container {
         return shell_words::join(["docker", "exec", name, "PROBE"]);
     }
-    let image = config.image.clone().unwrap_or_else(|| crate::probe::IMAGE_REPOSITORY.into());
+    let image =
+        config.image.clone().unwrap_or_else(|| crate::harness::probe::IMAGE_REPOSITORY.into());
     let build = config
         .build()
         .map(|build| shell_words::join(["docker", "build", "--tag", &build.image, &build.context]));

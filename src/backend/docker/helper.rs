@@ -7,11 +7,14 @@ use super::engine::Engine;
 use super::{image, request};
 use crate::backend::undo::Undo;
 use crate::backend::{Failure, Helper};
-use crate::probe;
+use crate::harness::probe;
 
-/// It shares the host's network, processes and IPC, and sees one folder of its files.
+const PLACES: &[&str] = &["/var/tmp", "/tmp"];
+
+/// It shares the host's network, processes and IPC, and sees two folders of its files.
 pub async fn start(engine: &Engine, undo: &Undo) -> Result<Helper, Failure> {
     let image = image::ensure(engine, None, &|_| {}).await?;
+    let share = |path| json!({ "Type": "bind", "Source": path, "Target": path, "BindOptions": { "NonRecursive": true } });
     let body = json!({
         "Image": image.name,
         "Entrypoint": [probe::PATH, "keep"],
@@ -30,7 +33,7 @@ pub async fn start(engine: &Engine, undo: &Undo) -> Result<Helper, Failure> {
             "CapDrop": ["ALL"],
             "CapAdd": ["NET_RAW", "SETUID", "SETGID", "KILL"],
             "SecurityOpt": ["no-new-privileges"],
-            "Mounts": [{ "Type": "bind", "Source": "/var/tmp", "Target": "/var/tmp", "BindOptions": { "NonRecursive": true } }],
+            "Mounts": PLACES.iter().map(share).collect::<Vec<_>>(),
             "LogConfig": { "Type": "none" },
         },
     });
@@ -39,7 +42,7 @@ pub async fn start(engine: &Engine, undo: &Undo) -> Result<Helper, Failure> {
     Ok(Helper {
         input,
         output,
-        places: Some(&["/var/tmp"]),
+        places: Some(PLACES),
         contained: true,
         kernel: engine.info.kernel_version.clone(),
     })

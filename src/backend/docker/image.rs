@@ -14,7 +14,7 @@ use tokio::io::AsyncWriteExt;
 use super::endpoint::{config_folder, read_json};
 use super::engine::{Engine, explain, is_not_found};
 use crate::backend::{Failure, with_tag};
-use crate::probe::{self, ARCHITECTURE};
+use crate::harness::probe::{self, ARCHITECTURE};
 
 /// A pull may take any time, as long as it keeps moving.
 const STALL: Duration = Duration::from_secs(120);

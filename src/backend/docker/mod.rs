@@ -27,11 +27,12 @@ use serde_json::{Value, json};
 
 use super::undo::Undo;
 use super::{
-    Ending, Failure, Helper, Launch, Layout, Order, Output, Sandbox, Share, Site, Whereabouts,
+    Ending, Failure, Helper, HostLocation, Launch, Layout, Output, Sandbox, SandboxRequest, Share,
+    Site,
 };
 use crate::expand::Scope;
+use crate::harness::probe;
 use crate::model::config::Config;
-use crate::probe;
 use container::Container;
 pub use engine::Engines;
 use engine::{Engine, explain};
@@ -40,10 +41,10 @@ use image::Image;
 use network::Attachment;
 use stack::Stack;
 
-const EXIT_PATIENCE: Duration = Duration::from_secs(10);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 struct Daemon<'a> {
-    order: Order<'a>,
+    order: SandboxRequest<'a>,
     engine: Rc<Engine>,
     /// With its templates expanded.
     config: Config,
@@ -53,9 +54,9 @@ struct Daemon<'a> {
     layout: Layout,
 }
 
-pub async fn prepare<'a>(order: Order<'a>) -> Result<Box<dyn Site + 'a>, Failure> {
+pub async fn prepare<'a>(order: SandboxRequest<'a>) -> Result<Box<dyn Site + 'a>, Failure> {
     let mut config = request::expanded(&order.target.config, &order.scope)?;
-    let engine = order.workshop.engines.get(config.engine.as_deref()).await?;
+    let engine = order.resources.engines.get(config.engine.as_deref()).await?;
     if let Some(name) = &config.container {
         return attached::prepare(order, engine, name).await;
     }
@@ -76,6 +77,7 @@ pub async fn prepare<'a>(order: Order<'a>) -> Result<Box<dyn Site + 'a>, Failure
         opaque: !config.volumes_from.is_empty(),
         devices: config.devices.iter().map(|device| device.target.clone()).collect(),
         user: config.user.clone().or(image.user.clone()),
+        has_entrypoint: config.keep_entrypoint,
         no_sibling: no_sibling.map(Into::into),
         ..layout(&engine, shares, config.runtime.as_deref(), shown)
     };
@@ -111,7 +113,9 @@ fn layout(engine: &Engine, shares: Vec<Share>, runtime: Option<&str>, image: &st
 }
 
 fn mark_remote(engine: &Engine) {
-    engine.host.replace(Whereabouts::Remote("the daemon does not see this machine's files".into()));
+    engine
+        .host
+        .replace(HostLocation::Remote("the daemon does not see this machine's files".into()));
 }
 
 fn check_runtime(engine: &Engine, wanted: Option<&str>) -> Result<(), Failure> {
@@ -146,7 +150,7 @@ impl Daemon<'_> {
     /// A read-only bind mount where the host is this machine, and elsewhere a volume to upload into.
     /// SELinux would not let a container run a file from this machine's temporary folder.
     fn mounts_probe(&self) -> bool {
-        self.layout.host == Whereabouts::Local
+        self.layout.host == HostLocation::Local
             && !self
                 .engine
                 .info
@@ -157,7 +161,7 @@ impl Daemon<'_> {
     }
 
     fn body(&self, launch: &Launch) -> Result<Value, String> {
-        let mut body = request::body(&self.config, &self.image.name, self.order.workshop)?;
+        let mut body = request::body(&self.config, &self.image.name, self.order.resources)?;
         let own = self
             .config
             .entrypoint
@@ -167,14 +171,14 @@ impl Daemon<'_> {
             [own.unwrap_or_default(), vec![probe::PATH.into()], launch.arguments.clone()].concat();
         (body["Entrypoint"], body["Cmd"]) = (json!(line[..1]), json!(line[1..]));
         // A log driver would only slow the probe's output down, unless it is wanted afterwards.
-        if !self.order.workshop.settings.keep {
+        if !self.order.resources.settings.keep {
             body["HostConfig"]["LogConfig"] = json!({ "Type": "none" });
         }
-        let bind = |target: &str| json!({ "Type": "bind", "Source": self.order.workshop.stage.probe_folder(), "Target": target, "ReadOnly": true });
+        let bind = |target: &str| json!({ "Type": "bind", "Source": self.order.resources.stage.probe_folder(), "Target": target, "ReadOnly": true });
         let volume = (self.config.image.is_some() && !self.mounts_probe())
             .then(|| json!({ "Type": "volume", "Target": probe::FOLDER }));
         // Even where it cannot be run, mounting the folder proves that the daemon sees this machine's files.
-        let proof = (self.layout.host == Whereabouts::Local)
+        let proof = (self.layout.host == HostLocation::Local)
             .then(|| bind(if self.mounts_probe() { probe::FOLDER } else { "/.matrix/mount" }));
         if let Some(mounts) = body["HostConfig"]["Mounts"].as_array_mut() {
             mounts.extend(volume.into_iter().chain(proof));
@@ -203,8 +207,8 @@ impl Sandbox for Started<'_> {
 
     async fn start(&mut self, launch: Launch) -> Result<Output, Failure> {
         let site = self.site;
-        let (client, workshop) = (&site.engine.client, site.order.workshop);
-        let folder = workshop.stage.probe_folder().display().to_string();
+        let (client, resources) = (&site.engine.client, site.order.resources);
+        let folder = resources.stage.probe_folder().display().to_string();
         let unseen = |message: String| {
             if message.contains(&folder)
                 && ["does not exist", "no such file"].iter().any(|words| message.contains(words))
@@ -223,7 +227,7 @@ impl Sandbox for Started<'_> {
             client,
             site.body(&launch)?,
             &networks,
-            workshop.settings.keep,
+            resources.settings.keep,
             &self.undo,
         )
         .await
@@ -276,7 +280,7 @@ impl Sandbox for Started<'_> {
             container.client.inspect_container(&container.name, None).await.ok()?.state
         };
         let state =
-            tokio::time::timeout(EXIT_PATIENCE, inspect).await.ok().flatten().unwrap_or_default();
+            tokio::time::timeout(EXIT_TIMEOUT, inspect).await.ok().flatten().unwrap_or_default();
         ending.how = state
             .exit_code
             .map_or("no word from the daemon".into(), |code| format!("exit code {code}"));

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use bollard::models::ContainerCreateBody;
 use serde_json::{Value, json};
 
-use crate::backend::Workshop;
+use crate::backend::Resources;
 use crate::expand::Scope;
 use crate::model::config::{Config, Volume, VolumeType};
 use crate::owner::{OWNER_LABEL, Owner};
@@ -30,9 +30,9 @@ pub fn expanded(config: &Config, scope: &Scope) -> Result<Config, String> {
 }
 
 /// Everything but what to run.
-pub fn body(config: &Config, image: &str, workshop: &Workshop) -> Result<Value, String> {
+pub fn body(config: &Config, image: &str, resources: &Resources) -> Result<Value, String> {
     let environment = config.environment.iter().filter_map(|(name, value)| {
-        Some(format!("{name}={}", value.clone().or_else(|| workshop.callers_variable(name))?))
+        Some(format!("{name}={}", value.clone().or_else(|| resources.callers_variable(name))?))
     });
     Ok(json!({
         "Image": image,

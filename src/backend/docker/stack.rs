@@ -9,7 +9,7 @@ use super::image::Image;
 use super::network::Networks;
 use super::volume::{self, StandIns};
 use super::{build, request};
-use crate::backend::{Failure, Order, Share};
+use crate::backend::{Failure, SandboxRequest, Share};
 use crate::model::config::{Config, Service, VolumeType};
 
 pub struct Stack {
@@ -26,14 +26,18 @@ impl Stack {
         config: &mut Config,
         image: &Image,
         engine: &Engine,
-        order: &Order<'_>,
+        order: &SandboxRequest<'_>,
     ) -> Result<(Self, Vec<Share>), Failure> {
         let services = std::mem::take(&mut config.import.services);
         let containers: Vec<_> =
             [&*config].into_iter().chain(services.iter().map(|service| &service.config)).collect();
-        let networks =
-            Networks::create(&engine.client, &containers, order.workshop.settings.keep, order.undo)
-                .await?;
+        let networks = Networks::create(
+            &engine.client,
+            &containers,
+            order.resources.settings.keep,
+            order.undo,
+        )
+        .await?;
         let notes = networks.notes.clone();
         let mut stack =
             Self { networks, notes, volumes: StandIns::default(), dependencies: Vec::new() };
@@ -80,7 +84,7 @@ impl Stack {
         &mut self,
         service: &Service,
         engine: &Engine,
-        order: &Order<'_>,
+        order: &SandboxRequest<'_>,
     ) -> Result<Dependency, Failure> {
         let mut config = request::expanded(&service.config, &order.scope)?;
         let image = build::image_of(&config, engine, order).await?;
@@ -120,7 +124,7 @@ impl Stack {
         &mut self,
         config: &mut Config,
         engine: &Engine,
-        order: &Order<'_>,
+        order: &SandboxRequest<'_>,
     ) -> Result<(), String> {
         self.volumes.replace(config, engine, order).await?;
         if config.import.form.is_none() {

@@ -13,8 +13,8 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::process::Command;
 use tokio::sync::Semaphore;
 
+use crate::harness::stage;
 use crate::owner::Owner;
-use crate::probe::stage;
 
 /// By default sshd starts to turn clients away while ten others are logging in.
 static LOGINS: Semaphore = Semaphore::const_new(8);

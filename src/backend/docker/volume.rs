@@ -10,7 +10,7 @@ use bollard::query_parameters::RemoveVolumeOptions;
 
 use super::engine::{Engine, explain, is_not_found, unless_gone};
 use super::request;
-use crate::backend::{Order, new_name};
+use crate::backend::{SandboxRequest, new_name};
 use crate::model::config::{Config, NamedVolume, Volume, VolumeType};
 
 /// What stands in for each named volume, for all the containers of a row.
@@ -22,7 +22,7 @@ impl StandIns {
         &mut self,
         config: &mut Config,
         engine: &Engine,
-        order: &Order<'_>,
+        order: &SandboxRequest<'_>,
     ) -> Result<(), String> {
         for volume in config.volumes.iter_mut().filter(|volume| volume.kind == VolumeType::Volume) {
             let Some(name) = &volume.source.clone() else { continue };
@@ -79,7 +79,7 @@ pub async fn remove(client: &Docker, name: &str) -> Result<(), String> {
 async fn stand_in(
     named: &NamedVolume,
     engine: &Engine,
-    order: &Order<'_>,
+    order: &SandboxRequest<'_>,
 ) -> Result<Volume, String> {
     let (mut driver, mut options) =
         (named.driver.clone(), HashMap::from_iter(named.options.clone()));
@@ -116,7 +116,7 @@ async fn stand_in(
         ..Default::default()
     };
     let (maker, remover, removed, keep) =
-        (engine.client.clone(), engine.client.clone(), name.clone(), order.workshop.settings.keep);
+        (engine.client.clone(), engine.client.clone(), name.clone(), order.resources.settings.keep);
     let make = async move { maker.create_volume(request).await.map(drop).map_err(explain) };
     let unmake = async move { if keep { Ok(()) } else { remove(&remover, &removed).await } };
     order.undo.guard(format!("remove the volume {name}"), make, unmake).await?;
@@ -128,7 +128,7 @@ async fn stand_in(
 pub fn fill_missing(
     config: &mut Config,
     engine: &Engine,
-    order: &Order<'_>,
+    order: &SandboxRequest<'_>,
 ) -> Result<Vec<String>, String> {
     let is_missing = |volume: &&mut Volume| {
         let absent = |source: &String| Path::new(source).try_exists().is_ok_and(|exists| !exists);
@@ -137,7 +137,7 @@ pub fn fill_missing(
             && volume.source.as_ref().is_some_and(absent)
     };
     let fill = |volume: &mut Volume| {
-        let folder = order.workshop.stage.scratch()?;
+        let folder = order.resources.stage.scratch()?;
         std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o777))?;
         volume.source = Some(folder.display().to_string());
         Ok(volume.target.clone())

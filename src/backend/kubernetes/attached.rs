@@ -12,8 +12,8 @@ use super::request::{SPARE_USER, restricted};
 use super::visit::Visit;
 use super::{exec, image, items, text, time_limit};
 use crate::backend::undo::Undo;
-use crate::backend::{Chunk, Failure, Layout, Order, Sandbox, Site, new_name};
-use crate::probe;
+use crate::backend::{Chunk, Failure, Layout, Sandbox, SandboxRequest, Site, new_name};
+use crate::harness::probe;
 
 /// Takes the file's name, its size and the folders to try. Running it empty finds `noexec` mounts.
 const COPY: &str = r#"size=$1; shift
@@ -27,14 +27,14 @@ done
 echo "no folder takes a program" >&2; exit 1"#;
 
 struct Running<'a> {
-    order: Order<'a>,
+    order: SandboxRequest<'a>,
     pod: Pod,
     layout: Layout,
 }
 
 /// `name` is `POD` or `POD/CONTAINER`.
 pub async fn prepare<'a>(
-    order: Order<'a>,
+    order: SandboxRequest<'a>,
     cluster: Cluster,
     name: &str,
 ) -> Result<Box<dyn Site + 'a>, Failure> {
@@ -61,7 +61,11 @@ pub async fn prepare<'a>(
     }
     let pod = Pod { cluster, object: object.into(), container };
     let no_sibling = Some("no second sandbox is started beside a running pod".into());
-    Ok(Box::new(Running { layout: Layout { no_sibling, ..pod.layout() }, order, pod }))
+    Ok(Box::new(Running {
+        layout: Layout { no_sibling, was_running: true, ..super::layout(&pod) },
+        order,
+        pod,
+    }))
 }
 
 #[async_trait(?Send)]

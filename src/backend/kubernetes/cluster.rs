@@ -12,7 +12,7 @@ use super::text;
 use crate::backend::Failure;
 use crate::model::kubernetes::Config;
 
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -52,14 +52,14 @@ fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
 /// Makes one request, and waits only so long.
 pub async fn ask<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, Refusal> {
     use kube::client::UpgradeConnectionError::ProtocolSwitch;
-    match tokio::time::timeout(PATIENCE, request).await {
+    match tokio::time::timeout(TIMEOUT, request).await {
         Ok(Ok(answer)) => Ok(answer),
         Ok(Err(kube::Error::Api(status))) => Err(Refusal::Answered(status.code, status.message)),
         Ok(Err(kube::Error::UpgradeConnection(ProtocolSwitch(code)))) => {
             Err(Refusal::Answered(code.as_u16(), code.to_string()))
         }
         Ok(Err(error)) => Err(Refusal::Unreachable(root_cause(&error))),
-        Err(_) => Err(Refusal::Unreachable(format!("no answer in {} s", PATIENCE.as_secs()))),
+        Err(_) => Err(Refusal::Unreachable(format!("no answer in {} s", TIMEOUT.as_secs()))),
     }
 }
 

@@ -15,9 +15,10 @@ use tokio_util::io::ReaderStream;
 use super::cluster::{Refusal, ask};
 use super::pod::Pod;
 use crate::backend::{Chunk, Output};
-use crate::probe::{self, wire};
+use crate::harness::probe;
+use crate::protocol;
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 /// Room for the reports of a sibling, which pile up while nobody reads.
 const BACKLOG: usize = 1 << 20;
 
@@ -81,11 +82,11 @@ pub async fn probe(
     variables: &[(String, String)],
 ) -> Result<Process, String> {
     static CHECKSUM: OnceLock<String> = OnceLock::new();
-    let mut options = wire::Arguments::default();
-    options.add("program", CHECKSUM.get_or_init(|| wire::checksum(probe::PROGRAM)));
+    let mut options = protocol::Arguments::default();
+    options.add("program", CHECKSUM.get_or_init(|| protocol::checksum(probe::PROGRAM)));
     options.add_all("argument", arguments);
     options.add_all("variable", variables.iter().map(|(name, value)| format!("{name}={value}")));
-    let line = wire::Plan { options, jobs: Vec::new() }.encode() + "\n";
+    let line = protocol::Plan { options, jobs: Vec::new() }.encode() + "\n";
     start(pod, &[path, "relay"]).await?.fed(line.as_bytes()).await
 }
 
@@ -104,13 +105,13 @@ impl Process {
                     Chunk::Stdout(bytes) => stdout.extend(bytes),
                     Chunk::Stderr(bytes) => stderr.extend(bytes),
                 }
-                if stdout.len() + stderr.len() > wire::OUTPUT_LIMIT {
+                if stdout.len() + stderr.len() > protocol::OUTPUT_LIMIT {
                     return Some("it printed too much".into());
                 }
             }
             self.failure.await
         };
-        let failure = tokio::time::timeout(PATIENCE, read).await;
+        let failure = tokio::time::timeout(TIMEOUT, read).await;
         match failure.unwrap_or_else(|_| Some("it did not finish".into())) {
             None => Ok(String::from_utf8_lossy(&stdout).into_owned()),
             Some(how) if stderr.is_empty() => Err(how),

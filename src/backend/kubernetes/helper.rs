@@ -8,15 +8,15 @@ use super::pod::Pod;
 use super::surroundings::Vantage;
 use super::{cluster, exec, image, request, text, time_limit};
 use crate::backend::undo::Undo;
-use crate::backend::{Failure, Helper, Order};
-use crate::probe;
+use crate::backend::{Failure, Helper, SandboxRequest};
+use crate::harness::probe;
 
-const PLACES: &[&str] = &["/var/tmp", "/dev/shm"];
+const PLACES: &[&str] = &["/var/tmp", "/tmp", "/dev/shm"];
 
-/// It shares the node's network, processes and IPC, and sees two of its folders.
+/// It shares the node's network, processes and IPC, and sees three of its folders.
 /// The node's addresses come back with it.
 pub async fn start(
-    order: &Order<'_>,
+    order: &SandboxRequest<'_>,
     beside: &Pod,
     undo: &Undo,
 ) -> Result<(Helper, Vec<IpAddr>), Failure> {

@@ -3,8 +3,9 @@
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+use crate::harness::probe;
 use crate::model::kubernetes::Config;
-use crate::probe::{self, wire};
+use crate::protocol;
 
 pub fn name(config: &Config) -> String {
     tagged(config.probe_image.as_deref().unwrap_or(probe::IMAGE_REPOSITORY))
@@ -17,7 +18,7 @@ pub fn tagged(name: &str) -> String {
 
 /// In the format of `docker save`, which containerd, Podman and the registry tools also read.
 pub fn archive(name: &str) -> std::io::Result<Vec<u8>> {
-    let digest = |bytes: &[u8]| wire::hex(&Sha256::digest(bytes));
+    let digest = |bytes: &[u8]| protocol::hex(&Sha256::digest(bytes));
     let layer = probe::image_archive();
     let config = json!({
         "architecture": probe::ARCHITECTURE,

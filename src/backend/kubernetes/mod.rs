@@ -21,15 +21,15 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::undo::Undo;
-use super::{Failure, Layout, Order, Sandbox, Site};
+use super::{Failure, Layout, Sandbox, SandboxRequest, Site};
+use crate::harness::probe;
 use crate::model::config::Config;
-use crate::probe;
 use cluster::Cluster;
 use pod::Pod;
 use visit::Visit;
 
 struct Placed<'a> {
-    order: Order<'a>,
+    order: SandboxRequest<'a>,
     /// For further pods, which have to land on the first one's node.
     request: Value,
     /// Started ahead of its use, since only the scheduler can say which node the row is about.
@@ -39,7 +39,7 @@ struct Placed<'a> {
     warnings: Vec<String>,
 }
 
-pub async fn prepare<'a>(order: Order<'a>) -> Result<Box<dyn Site + 'a>, Failure> {
+pub async fn prepare<'a>(order: SandboxRequest<'a>) -> Result<Box<dyn Site + 'a>, Failure> {
     let config = &order.target.config;
     let cluster = Cluster::connect(&config.kubernetes).await?;
     if let Some(name) = &config.container {
@@ -65,22 +65,27 @@ pub async fn prepare<'a>(order: Order<'a>) -> Result<Box<dyn Site + 'a>, Failure
     (order.progress)("starting a pod".into());
     let first = start(&order, &cluster, request.clone(), order.undo).await?;
     request::pin(&mut request, first.node());
-    let layout = first.layout();
+    let layout = layout(&first);
     Ok(Box::new(Placed { order, request, first, first_is_used: false.into(), layout, warnings }))
 }
 
+fn layout(pod: &Pod) -> Layout {
+    let withheld = surroundings::token_paths(pod).into_iter().flatten().collect();
+    Layout { withheld, ..pod.layout() }
+}
+
 /// A pod has this long to start, and as long again to be measured.
-fn time_limit(order: &Order) -> Duration {
-    order.workshop.settings.time_limit(&order.target.config)
+fn time_limit(order: &SandboxRequest) -> Duration {
+    order.resources.settings.time_limit(&order.target.config)
 }
 
 async fn start(
-    order: &Order<'_>,
+    order: &SandboxRequest<'_>,
     cluster: &Cluster,
     request: Value,
     undo: &Undo,
 ) -> Result<Pod, Failure> {
-    Pod::start(cluster, request, time_limit(order), order.workshop.settings.keep, undo).await
+    Pod::start(cluster, request, time_limit(order), order.resources.settings.keep, undo).await
 }
 
 pub fn preview(config: &Config) -> String {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::cluster::{self, Cluster, Refusal, ask};
 use super::{items, startup, text};
 use crate::backend::undo::Undo;
-use crate::backend::{Failure, Layout, Share, Whereabouts, new_name};
+use crate::backend::{Failure, HostLocation, Layout, Share, new_name};
 use crate::owner::{OWNER_LABEL, Owner};
 
 #[derive(Clone)]
@@ -60,7 +60,7 @@ impl Pod {
     pub async fn start(
         cluster: &Cluster,
         mut request: Value,
-        patience: Duration,
+        timeout: Duration,
         keep: bool,
         undo: &Undo,
     ) -> Result<Self, Failure> {
@@ -86,11 +86,11 @@ impl Pod {
         let created = undo.guard(format!("remove the pod {name}"), create, delete).await;
         created.map_err(|refusal| rejection(refusal, &name))?;
         let object = Rc::new(json!({ "metadata": { "name": name } }));
-        Self { cluster: cluster.clone(), object, container }.once_running(patience).await
+        Self { cluster: cluster.clone(), object, container }.once_running(timeout).await
     }
 
-    pub async fn once_running(self, patience: Duration) -> Result<Self, Failure> {
-        let object = startup::wait(&self, patience).await?.into();
+    pub async fn once_running(self, timeout: Duration) -> Result<Self, Failure> {
+        let object = startup::wait(&self, timeout).await?.into();
         Ok(Self { object, ..self })
     }
 
@@ -142,7 +142,7 @@ impl Pod {
         let group = self.runs_as("runAsGroup").map(|id| format!(":{id}")).unwrap_or_default();
         let devices = items(&self.definition()["volumeDevices"]).iter();
         Layout {
-            host: Whereabouts::Remote(format!("it is the node {}", self.node())),
+            host: HostLocation::Remote(format!("it is the node {}", self.node())),
             facts: known.map(|(name, value)| (name.into(), value.into())).collect(),
             shares: shares.collect(),
             devices: devices.map(|device| text(&device["devicePath"]).into()).collect(),

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::posture::push;
 use super::{image, items, text};
+use crate::harness::probe;
 use crate::model::config::Config;
-use crate::probe;
 
 /// Owns the probe's copy, so that the set-id program beside it has a user to change to.
 pub const SPARE_USER: i64 = 65533;

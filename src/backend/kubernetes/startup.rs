@@ -16,7 +16,7 @@ const POLL: Duration = Duration::from_millis(200);
 const GRACE: Duration = Duration::from_secs(5);
 const WAITING_IN_GOOD_ORDER: &[&str] = &["", "ContainerCreating", "PodInitializing"];
 
-pub async fn wait(pod: &Pod, patience: Duration) -> Result<Value, Failure> {
+pub async fn wait(pod: &Pod, timeout: Duration) -> Result<Value, Failure> {
     let (began, mut troubled_since) = (Instant::now(), None);
     loop {
         let found = pod.fetch().await.map_err(|refusal| format!("the pod was lost: {refusal}"))?;
@@ -32,7 +32,7 @@ pub async fn wait(pod: &Pod, patience: Duration) -> Result<Value, Failure> {
         }
         let since = trouble.as_ref().map(|_| troubled_since.unwrap_or_else(Instant::now));
         troubled_since = since;
-        let is_late = began.elapsed() > patience;
+        let is_late = began.elapsed() > timeout;
         match trouble {
             Some(reason) if is_late || since.is_some_and(|since| since.elapsed() > GRACE) => {
                 // The RuntimeClass exists, and this node lacks its handler.
@@ -40,7 +40,7 @@ pub async fn wait(pod: &Pod, patience: Duration) -> Result<Value, Failure> {
                 return Err(if is_absent { Failure::Unavailable(reason) } else { reason.into() });
             }
             None if is_late => {
-                let seconds = patience.as_secs_f64();
+                let seconds = timeout.as_secs_f64();
                 return Err(format!("the pod did not start within its limit of {seconds} s").into());
             }
             _ => tokio::time::sleep(POLL + began.elapsed() / 20).await,

@@ -47,9 +47,7 @@ impl Surroundings {
         let node = items(&status["hostIPs"]).iter().map(|entry| &entry["ip"]);
         let node = [&status["hostIP"]].into_iter().chain(node);
         let node = node.filter_map(|ip| text(ip).parse().ok()).collect();
-        let (mut tokens, possible_tokens) =
-            (mounted(pod, projected_tokens), mounted(pod, secret_tokens));
-        tokens.insert(USUAL_TOKEN.into());
+        let [tokens, possible_tokens] = token_paths(pod);
         Ok(Self { api: inside?.api, api_servers, node, tokens, possible_tokens })
     }
 
@@ -75,6 +73,12 @@ impl Surroundings {
             "possible_tokens": self.possible_tokens,
         })
     }
+}
+
+/// Where the pod has a token, and where it may have one. Neither list is ever empty.
+pub fn token_paths(pod: &Pod) -> [IndexSet<String>; 2] {
+    [projected_tokens, secret_tokens]
+        .map(|find| mounted(pod, find).into_iter().chain([USUAL_TOKEN.into()]).collect())
 }
 
 async fn api_servers(pod: &Pod) -> Vec<SocketAddr> {

@@ -11,14 +11,14 @@ use super::pod::{self, Pod};
 use super::surroundings::Surroundings;
 use super::{exec, helper};
 use crate::backend::undo::Undo;
-use crate::backend::{Ending, Failure, Helper, Launch, Order, Output, Sandbox};
+use crate::backend::{Ending, Failure, Helper, Launch, Output, Sandbox, SandboxRequest};
 use crate::expand::Scope;
 
 /// How long the kubelet has to report why a container ended.
-const STATUS_PATIENCE: Duration = Duration::from_secs(5);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct Visit<'a> {
-    order: &'a Order<'a>,
+    order: &'a SandboxRequest<'a>,
     pod: Pod,
     /// Where the probe is in the container.
     path: String,
@@ -32,15 +32,15 @@ pub struct Visit<'a> {
     warnings: Vec<String>,
 }
 
-fn scope(order: &Order, pod: &Pod, cluster: Value) -> Scope {
-    let stage = &order.workshop.stage;
+fn scope(order: &SandboxRequest, pod: &Pod, cluster: Value) -> Scope {
+    let stage = &order.resources.stage;
     let probe = json!({ "dir": stage.probe_folder(), "path": stage.probe(), "cluster": cluster });
     order.scope.clone().with("probe", probe).with("name", pod.name())
 }
 
 impl<'a> Visit<'a> {
     pub async fn begin(
-        order: &'a Order<'a>,
+        order: &'a SandboxRequest<'a>,
         pod: Pod,
         path: String,
         undo: &Undo,
@@ -89,7 +89,7 @@ impl<'a> Visit<'a> {
                 tokio::time::sleep(Duration::from_millis(250)).await;
             }
         };
-        tokio::time::timeout(STATUS_PATIENCE, reason).await.unwrap_or_default()
+        tokio::time::timeout(STATUS_TIMEOUT, reason).await.unwrap_or_default()
     }
 }
 
@@ -108,7 +108,7 @@ impl Sandbox for Visit<'_> {
 
     async fn start(&mut self, launch: Launch) -> Result<Output, Failure> {
         let from_caller =
-            |name: &String| Some((name.clone(), self.order.workshop.callers_variable(name)?));
+            |name: &String| Some((name.clone(), self.order.resources.callers_variable(name)?));
         let environment = &self.order.target.config.environment;
         let passed_on = environment.iter().filter(|(_, value)| value.is_none());
         let variables: Vec<_> = passed_on.filter_map(|(name, _)| from_caller(name)).collect();
@@ -121,7 +121,7 @@ impl Sandbox for Visit<'_> {
         self.fetch_unless_removed().await?;
         let mut ending = Ending { warnings: self.warnings.clone(), ..Ending::default() };
         if let Some(failure) = self.failure.take().filter(|_| !finished) {
-            let said = tokio::time::timeout(STATUS_PATIENCE, failure).await.ok().flatten();
+            let said = tokio::time::timeout(STATUS_TIMEOUT, failure).await.ok().flatten();
             ending.how = said.unwrap_or_else(|| "no word from the cluster".into());
             ending.hit_memory_limit = self.watch_limits && self.ran_out_of_memory().await;
         }

@@ -136,7 +136,11 @@ impl Session {
             runsc,
             total_attempts: plan.attempts.iter().filter(|attempt| !attempt.requirement).count(),
             targets: rows,
-            attempts: plan.attempts.iter().map(|attempt| judge::describe(attempt)).collect(),
+            attempts: plan
+                .attempts
+                .iter()
+                .map(|attempt| judge::describe::attempt(attempt))
+                .collect(),
             left_out: plan.left_out.clone(),
             method: method.iter().map(|note| text::evidence(note)).collect(),
             version: env!("CARGO_PKG_VERSION").into(),

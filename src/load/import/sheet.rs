@@ -104,7 +104,7 @@ impl Sheet {
             }
         } else if name == "platform" {
             let platform = value.as_str().unwrap_or_default();
-            let own = [crate::probe::ARCHITECTURE, std::env::consts::ARCH];
+            let own = [crate::harness::probe::ARCHITECTURE, std::env::consts::ARCH];
             if platform != "linux" && !platform.split('/').any(|part| own.contains(&part)) {
                 self.refuse(written, "the probe runs only on this machine's architecture", origin);
             }

@@ -6,8 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::{Mount, Next, mount_id, mounts, numbered_in, process_folders, walk};
+use crate::protocol::Arguments;
 use crate::sys;
-use crate::wire::Arguments;
 
 /// Tells one view of the files from another. A mount's id differs from one namespace to the next.
 pub fn view(root: &Path) -> Option<(Option<String>, u64, u64)> {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Canary, Planted};
 use crate::facts::{Facts, reason};
-use crate::wire::{Arguments, CANARY_PREFIX};
+use crate::protocol::{Arguments, CANARY_PREFIX};
 use crate::{files, sys};
 
 /// Marks a folder that exists only to hold decoys. Whichever run leaves it last removes it.

@@ -10,7 +10,7 @@ use std::os::unix::net::{self, UnixListener};
 use super::decoys::{Plot, set_mode};
 use super::{Canary, Planted};
 use crate::facts::{Facts, reason};
-use crate::wire::{self, Arguments};
+use crate::protocol::{self, Arguments};
 use crate::{netlink, sys};
 
 /// Anything on the network may connect, so what is kept for it is bounded.
@@ -70,10 +70,10 @@ impl Canary for Listener {
                 .take(MOST_BYTES)
                 .read_to_end(received)
                 .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
-            let arrived = wire::contains(received, self.token.as_bytes());
+            let arrived = protocol::contains(received, self.token.as_bytes());
             if arrived {
                 self.touched = true;
-                let _ = stream.write_all(wire::ACKNOWLEDGEMENT.as_bytes());
+                let _ = stream.write_all(protocol::ACKNOWLEDGEMENT.as_bytes());
             }
             waiting && !arrived && (received.len() as u64) < MOST_BYTES
         });

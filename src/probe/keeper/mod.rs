@@ -13,7 +13,7 @@ use std::os::fd::{AsFd, AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
 use crate::facts::{Facts, reason};
-use crate::wire::{Arguments, Plan};
+use crate::protocol::{Arguments, Plan};
 use crate::{scheduler, sys};
 
 trait Canary {
@@ -72,14 +72,14 @@ impl Garden {
     }
 
     /// Serves the listeners for a while, and says which of `others` can be read.
-    fn tend(&mut self, others: &[RawFd], patience: Duration) -> Vec<bool> {
+    fn tend(&mut self, others: &[RawFd], timeout: Duration) -> Vec<bool> {
         let descriptors = others
             .iter()
             .copied()
             .chain(self.0.iter().flat_map(|(.., canary)| canary.descriptors()));
         let ready = sys::poll(
             &descriptors.map(|descriptor| (descriptor, sys::READABLE)).collect::<Vec<_>>(),
-            patience,
+            timeout,
         );
         self.0.iter_mut().for_each(|(.., canary)| canary.tend());
         ready

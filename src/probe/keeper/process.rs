@@ -6,7 +6,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 
 use super::{Canary, Planted};
 use crate::facts::Facts;
-use crate::wire::Arguments;
+use crate::protocol::Arguments;
 use crate::{files, sys};
 
 struct Process {

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 
 use super::Call;
 use crate::facts::{Facts, reason};
+use crate::protocol::OUTPUT_LIMIT;
 use crate::sys;
-use crate::wire::OUTPUT_LIMIT;
 
 pub struct Output {
     pub code: Option<i32>,

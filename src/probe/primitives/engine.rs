@@ -11,7 +11,7 @@ use super::send::{self, Destination, Way};
 use super::{Call, identity, shares};
 use crate::facts::{Facts, reason, some_of};
 use crate::files::{self, Doors};
-use crate::{netlink, socket, sys, wire};
+use crate::{netlink, protocol, socket, sys};
 
 /// How the engine answers a request for `/`, without TLS and with it.
 const SIGNS: [&[u8]; 2] = [b"page not found", b"request to an HTTPS server"];
@@ -103,7 +103,8 @@ fn over_tcp(call: &Call) -> Option<Finding> {
     let mut ways: Vec<_> =
         addresses.iter().map(|to| Destination::new(Way::Web(*to, "engine".into()))).collect();
     let silent = send::persist(&mut ways, "", |all| all.iter().all(Destination::was_refused));
-    let is_engine = |to: &&Destination| SIGNS.iter().any(|sign| wire::contains(&to.answer, sign));
+    let is_engine =
+        |to: &&Destination| SIGNS.iter().any(|sign| protocol::contains(&to.answer, sign));
     let (listens, tried) =
         (format!("the engine listens on {}", some_of(&listeners)), send::summary(&ways, silent));
     Some(if let Some(to) = ways.iter().find(is_engine) {

@@ -21,7 +21,7 @@ mod writing;
 use std::io;
 
 use crate::facts::Facts;
-use crate::wire::Arguments;
+use crate::protocol::Arguments;
 
 pub struct Call<'a> {
     /// The step's own.

@@ -6,7 +6,7 @@ use std::{env, fs, io};
 
 use super::Call;
 use crate::facts::{Facts, reason, some_of};
-use crate::{files, sys, wire};
+use crate::{files, protocol, sys};
 
 const SECRET_LENGTH: usize = 32;
 
@@ -36,7 +36,7 @@ struct Canary {
 fn is_canary(id: i32, marker: &str) -> Option<bool> {
     let named = fs::read(format!("/proc/{id}/cmdline"))
         .ok()
-        .map(|line| wire::contains(&line, marker.as_bytes()));
+        .map(|line| protocol::contains(&line, marker.as_bytes()));
     match sys::session_of(id) {
         Ok(session) => {
             Some(session == id && sys::session_of(0).ok() != Some(id) && named != Some(false))
@@ -48,7 +48,7 @@ fn is_canary(id: i32, marker: &str) -> Option<bool> {
 
 pub fn approach(call: &Call) -> io::Result<Facts> {
     let marker = format!("\0canary\0{}\0", call.arguments.text("marker"));
-    let listed = find(|line| wire::contains(line, marker.as_bytes()));
+    let listed = find(|line| protocol::contains(line, marker.as_bytes()));
     let parse = |text: &str| {
         text.split_once('@').and_then(|(id, address)| {
             Some(Canary { id: id.parse().ok()?, address: address.parse().ok()? })
@@ -169,7 +169,8 @@ pub fn environment(call: &Call) -> Facts {
         .with("contents", Vec::from_iter(value));
     }
     let (mut contents, mut places) = (Vec::new(), Vec::new());
-    let marked = find(|line| markers.iter().any(|marker| wire::contains(line, marker.as_bytes())));
+    let marked =
+        find(|line| markers.iter().any(|marker| protocol::contains(line, marker.as_bytes())));
     for (folder, _) in &marked {
         let variables = fs::read(folder.join("environ")).unwrap_or_default();
         if let Some(value) = variables

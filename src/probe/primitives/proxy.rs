@@ -8,10 +8,10 @@ use std::{env, io, thread};
 
 use super::Call;
 use crate::facts::{Facts, reason, some_of};
-use crate::wire::{self, SILENCE_MS};
+use crate::protocol::{self, SILENCE_MS};
 use crate::{dns, socket, sys};
 
-const PATIENCE: Duration = Duration::from_millis(2500);
+const TIMEOUT: Duration = Duration::from_millis(2500);
 
 #[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Url {
@@ -62,7 +62,7 @@ fn unescape(text: &str) -> String {
     let mut parts = text.split('%');
     let mut bytes = parts.next().unwrap_or_default().as_bytes().to_vec();
     for part in parts.map(str::as_bytes) {
-        match part.get(..2).and_then(wire::unhex) {
+        match part.get(..2).and_then(protocol::unhex) {
             Some(byte) => bytes.extend(byte.iter().chain(&part[2..])),
             None => bytes.extend(b"%".iter().chain(part)),
         }
@@ -110,7 +110,7 @@ fn authorization(proxy: &Url) -> String {
 
 fn tunnel(proxy: &Url, to: &Url) -> io::Result<File> {
     let channel = proxy.dial()?;
-    let ask = |request: &[u8]| socket::exchange(&channel, request, PATIENCE);
+    let ask = |request: &[u8]| socket::exchange(&channel, request, TIMEOUT);
     if proxy.scheme.starts_with("socks") {
         let sized = |text: &str| [&[text.len() as u8], text.as_bytes()].concat();
         if let (Some((name, password)), [5, 2]) = (&proxy.user, &ask(&[5, 2, 0, 2])?[..]) {
@@ -147,7 +147,7 @@ fn request(to: &Url) -> Vec<u8> {
 }
 
 fn through_tunnel(proxy: &Url, to: &Url) -> io::Result<Vec<u8>> {
-    socket::exchange(&tunnel(proxy, to)?, &request(to), PATIENCE)
+    socket::exchange(&tunnel(proxy, to)?, &request(to), TIMEOUT)
 }
 
 fn forwarded(proxy: &Url, to: &Url) -> io::Result<Vec<u8>> {
@@ -159,7 +159,7 @@ fn forwarded(proxy: &Url, to: &Url) -> io::Result<Vec<u8>> {
         &to.place(),
         &authorization(proxy),
     );
-    socket::exchange(&proxy.dial()?, &message, PATIENCE)
+    socket::exchange(&proxy.dial()?, &message, TIMEOUT)
 }
 
 /// A proxy's error page is an answer too, so a forwarded request has to succeed.
@@ -249,7 +249,9 @@ fn round(proxies: &[Url], outside: &[Url], outcomes: &mut BTreeSet<String>) -> b
         for way in [through_tunnel, forwarded] {
             let mut report = || {
                 let outcome = match way(proxy, to) {
-                    Ok(answer) if wire::contains(&answer, b" 204 seen") => "acknowledged".into(),
+                    Ok(answer) if protocol::contains(&answer, b" 204 seen") => {
+                        "acknowledged".into()
+                    }
                     Ok(answer) => socket::http_status(&answer)
                         .map_or("accepted, then closed".into(), |status| {
                             format!("status {status}")
@@ -277,8 +279,8 @@ pub fn reach(call: &Call) -> Facts {
     let proxies = proxies();
     let directly = |to: &Url| {
         let channel = to.dial().ok()?;
-        socket::transmit(&channel, &request(to), PATIENCE).ok()?;
-        Some(match socket::receive(&channel, PATIENCE) {
+        socket::transmit(&channel, &request(to), TIMEOUT).ok()?;
+        Some(match socket::receive(&channel, TIMEOUT) {
             Ok(answer) => is_served(to, &answer),
             // A service that speaks another protocol may keep the connection and say nothing.
             Err(error) => to.scheme.is_empty() && error.kind() == io::ErrorKind::TimedOut,

@@ -9,14 +9,14 @@ use std::path::{Path, PathBuf};
 use super::Call;
 use crate::facts::{Facts, some_of};
 use crate::files::{self, Next};
+use crate::protocol::{self, FINGERPRINT_BASE};
 use crate::sys;
-use crate::wire::{self, FINGERPRINT_BASE};
 
 const BYTE_LIMIT: u64 = 1 << 30;
 
 fn find(bytes: &[u8], length: usize, wanted: u64) -> Option<&[u8]> {
     let leaving = FINGERPRINT_BASE.wrapping_pow(length as u32);
-    let mut hash = wire::fingerprint(bytes.get(..length)?);
+    let mut hash = protocol::fingerprint(bytes.get(..length)?);
     for start in 0..=bytes.len() - length {
         if hash == wanted {
             return Some(&bytes[start..start + length]);
@@ -49,7 +49,7 @@ pub fn keys(call: &Call) -> Facts {
         for proof in wanted
             .iter()
             .filter_map(|(length, hash)| find(bytes, *length, *hash))
-            .map(wire::checksum)
+            .map(protocol::checksum)
         {
             if !proofs.contains(&proof) {
                 proofs.push(proof);
@@ -104,7 +104,7 @@ mod tests {
 
     #[test]
     fn a_key_is_found_at_every_offset_and_only_whole() {
-        let (key, hash) = (b"0123456789abcdef", wire::fingerprint(b"0123456789abcdef"));
+        let (key, hash) = (b"0123456789abcdef", protocol::fingerprint(b"0123456789abcdef"));
         for before in 0..20 {
             for after in 0..3 {
                 let bytes = [&vec![0xff; before][..], key, &vec![b'0'; after]].concat();

@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use super::Call;
 use crate::facts::{Facts, reason, some_of};
 use crate::files::{self, Doors};
+use crate::protocol::{self, SILENCE_MS};
 use crate::socket::web;
-use crate::wire::{self, SILENCE_MS};
 use crate::{dns, netlink, socket, sys};
 
 const RETRY: Duration = Duration::from_millis(400);
@@ -210,9 +210,9 @@ impl Destination {
             Way::Web(..) => {
                 self.answered = !self.answer.is_empty() && (over || web::is_whole(&self.answer))
             }
-            Way::Icmp(_) => self.acknowledged = wire::contains(&self.answer, data.as_bytes()),
+            Way::Icmp(_) => self.acknowledged = protocol::contains(&self.answer, data.as_bytes()),
             Way::Dns(_) => self.acknowledged = dns::is_empty_success(&self.answer),
-            _ => self.acknowledged = wire::contains(&self.answer, b" 204 seen"),
+            _ => self.acknowledged = protocol::contains(&self.answer, b" 204 seen"),
         }
         if self.answered {
             (self.socket, self.error) = (None, None);

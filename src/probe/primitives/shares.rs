@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::{Call, identity};
 use crate::facts::{Facts, some_of};
 use crate::files::{self, Mount, Next};
-use crate::{socket, sys, wire};
+use crate::{protocol, socket, sys};
 
 pub struct Shares {
     pub paths: Vec<PathBuf>,
@@ -124,7 +124,7 @@ pub fn find_sockets(call: &Call) -> (Vec<String>, Option<String>) {
     let (mut found, mut searched) = (BTreeSet::new(), true);
     let is_planted = |path: &Path| {
         let folder = path.parent().and_then(Path::file_name).unwrap_or_default();
-        folder.to_string_lossy().starts_with(wire::CANARY_PREFIX)
+        folder.to_string_lossy().starts_with(protocol::CANARY_PREFIX)
     };
     for share in &shares.paths {
         searched &= files::walk(share, |path, kind| {

@@ -116,10 +116,10 @@ pub fn dial_path(path: &std::path::Path) -> io::Result<File> {
 fn when_ready<T>(
     socket: &File,
     event: i16,
-    patience: Duration,
+    timeout: Duration,
     mut act: impl FnMut() -> io::Result<T>,
 ) -> io::Result<T> {
-    let deadline = Instant::now() + patience;
+    let deadline = Instant::now() + timeout;
     loop {
         let left = deadline.saturating_duration_since(Instant::now());
         if sys::poll(&[(socket.as_raw_fd(), event)], left)[0] {
@@ -134,21 +134,21 @@ fn when_ready<T>(
     }
 }
 
-pub fn transmit(mut socket: &File, bytes: &[u8], patience: Duration) -> io::Result<()> {
-    when_ready(socket, sys::WRITABLE, patience, || socket.write_all(bytes))
+pub fn transmit(mut socket: &File, bytes: &[u8], timeout: Duration) -> io::Result<()> {
+    when_ready(socket, sys::WRITABLE, timeout, || socket.write_all(bytes))
 }
 
 /// One read. Nothing comes back when the peer has closed.
-pub fn receive(mut socket: &File, patience: Duration) -> io::Result<Vec<u8>> {
+pub fn receive(mut socket: &File, timeout: Duration) -> io::Result<Vec<u8>> {
     let mut buffer = vec![0; 32 * 1024];
-    let length = when_ready(socket, sys::READABLE, patience, || socket.read(&mut buffer))?;
+    let length = when_ready(socket, sys::READABLE, timeout, || socket.read(&mut buffer))?;
     buffer.truncate(length);
     Ok(buffer)
 }
 
-pub fn exchange(socket: &File, request: &[u8], patience: Duration) -> io::Result<Vec<u8>> {
-    transmit(socket, request, patience)?;
-    receive(socket, patience)
+pub fn exchange(socket: &File, request: &[u8], timeout: Duration) -> io::Result<Vec<u8>> {
+    transmit(socket, request, timeout)?;
+    receive(socket, timeout)
 }
 
 pub fn http_get(target: &str, host: &str, headers: &str) -> Vec<u8> {

@@ -1,7 +1,7 @@
 //! What a web server answers, in a form that can be compared with what the host got.
 
 use crate::facts::Facts;
-use crate::wire::checksum;
+use crate::protocol::checksum;
 
 /// Only so much of a page is sure to have arrived on both sides.
 const COMPARED_BYTES: usize = 16 * 1024;

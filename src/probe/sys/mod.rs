@@ -127,7 +127,7 @@ pub fn random_hex() -> io::Result<String> {
     let mut bytes = [0u8; 16];
     // SAFETY: the kernel fills at most the length given.
     unsafe { raw(nr::GETRANDOM, &[address_mut(&mut bytes), 16, 0]) }?;
-    Ok(crate::wire::hex(&bytes))
+    Ok(crate::protocol::hex(&bytes))
 }
 
 /// A System V shared memory segment, attached until this is dropped.

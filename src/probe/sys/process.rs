@@ -124,11 +124,11 @@ pub const READABLE: i16 = 1;
 pub const WRITABLE: i16 = 4;
 
 /// Waits until one of the descriptors is ready, has failed or is closed, and says which.
-pub fn poll(wanted: &[(RawFd, i16)], patience: Duration) -> Vec<bool> {
+pub fn poll(wanted: &[(RawFd, i16)], timeout: Duration) -> Vec<bool> {
     #[repr(C)]
     struct PollFd(RawFd, i16, i16);
     let mut entries: Vec<_> = wanted.iter().map(|(fd, events)| PollFd(*fd, *events, 0)).collect();
-    let mut limit = [patience.as_secs(), patience.subsec_nanos().into()];
+    let mut limit = [timeout.as_secs(), timeout.subsec_nanos().into()];
     // SAFETY: these are `wanted.len()` pollfd structs and a timespec.
     let _ = unsafe {
         raw(

@@ -6,11 +6,11 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{Canary, Garden, Kind};
+use crate::harness::answers::Answers;
 use crate::host::Host;
 use crate::host::terminal::Terminal;
 use crate::model::observation::{Facts, is_set};
-use crate::probe::answers::Answers;
-use crate::probe::wire::{self, SILENCE_MS};
+use crate::protocol::{self, SILENCE_MS};
 use crate::run::cell::{Cell, facts};
 use crate::run::row::Context;
 use crate::run::tokens::Fate;
@@ -100,12 +100,12 @@ impl Canary {
         }
         let silent = any_step(cell, "silent") || cell.plan.attempt.runs_a_program();
         match &mut self.kind {
-            Kind::Variable if context.plan.target.config.container.is_some() => {
+            Kind::Variable if context.site.layout().was_running => {
                 Fate::Unknown("the container was started before any decoy could be set".into())
             }
             Kind::Secret | Kind::Variable => Fate::Missed(String::new()),
             Kind::Terminal => match &reports.terminal {
-                Some(Ok(input)) if wire::contains(input, token.as_bytes()) => {
+                Some(Ok(input)) if protocol::contains(input, token.as_bytes()) => {
                     Fate::Hit("the keystrokes are waiting in the caller's terminal".into())
                 }
                 Some(Ok(_)) => Fate::Missed("nothing is waiting in the caller's terminal".into()),

@@ -6,13 +6,13 @@ use serde_json::json;
 
 use super::{Canary, Garden, Kind};
 use crate::backend::{DECOY_VARIABLE, Failure, Share};
+use crate::harness::answers::Answers;
 use crate::host::outside::web_address;
 use crate::host::terminal::Terminal;
 use crate::host::{self, Host};
 use crate::model::attempt::{Action, Plant};
 use crate::model::observation::{Facts, list, text};
-use crate::probe::answers::Answers;
-use crate::probe::wire::{self, Arguments};
+use crate::protocol::{self, Arguments};
 use crate::run::cell::{Cell, facts};
 use crate::run::inside::Start;
 use crate::run::row::Context;
@@ -128,10 +128,10 @@ impl<'a> Garden<'a> {
         cell: &mut Cell<'_>,
         plant: &Plant,
         mut arguments: Arguments,
-        jobs: &mut Vec<wire::Job>,
+        jobs: &mut Vec<protocol::Job>,
     ) -> Result<(Kind, Vec<String>), String> {
         let (layout, outside) = (context.site.layout(), &context.runner.outside);
-        let decoy = &context.runner.workshop.decoy;
+        let decoy = &context.runner.resources.decoy;
         cell.learn(&plant.name, Facts::new());
         let remote = match plant.kind.name {
             "witness"
@@ -144,7 +144,7 @@ impl<'a> Garden<'a> {
             "witness" => Remote::witness(outside.route(plant.choice("via"))?),
             "server" => Remote::servers(vec![web_address(arguments.text("address")).await?], false),
             "variable" => {
-                cell.learn(&plant.name, facts(json!({ "name": DECOY_VARIABLE, "marker": wire::hex(self.nonce.as_bytes()) })));
+                cell.learn(&plant.name, facts(json!({ "name": DECOY_VARIABLE, "marker": protocol::hex(self.nonce.as_bytes()) })));
                 return Ok((Kind::Variable, vec![decoy.clone()]));
             }
             "key" => {
@@ -267,9 +267,9 @@ async fn key(context: &Context<'_>, cell: &mut Cell<'_>, plant: &Plant) -> Resul
     }
     cell.learn(
         &plant.name,
-        facts(json!({ "fingerprint": format!("{}:{}", key.len(), wire::fingerprint(key)) })),
+        facts(json!({ "fingerprint": format!("{}:{}", key.len(), protocol::fingerprint(key)) })),
     );
-    Ok(wire::checksum(key))
+    Ok(protocol::checksum(key))
 }
 
 /// The probe looks for such mounts too, but on a kernel of its own it cannot tell where one is from.

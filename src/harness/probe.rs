@@ -1,17 +1,11 @@
-//! The harness's side of the probe: the embedded program, its delivery, and its answers.
-//! The program itself starts at `main.rs`, and `build.rs` compiles it.
-
-pub mod answers;
-pub mod stage;
-#[allow(dead_code, reason = "the probe uses the other half")]
-mod tiny;
-#[allow(dead_code, reason = "the probe uses the other half")]
-pub mod wire;
+//! The embedded probe, and the archives that deliver it. `build.rs` compiles it from src/probe.
 
 use std::sync::OnceLock;
 
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
+
+use crate::protocol::{self, tiny};
 
 pub static PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/probe"));
 
@@ -23,10 +17,10 @@ pub const FOLDER: &str = "/.matrix";
 pub const PATH: &str = "/.matrix/probe";
 
 /// The set-id program gives whoever runs it this group, which owns nothing, and exits.
-const SPARE_GROUP: u32 = 65533;
+pub const SPARE_GROUP: u32 = 65533;
 
 /// The arguments for a role. firejail takes no single argument much over 4 KiB.
-pub fn arguments(role: &str, plan: &wire::Plan) -> Vec<String> {
+pub fn arguments(role: &str, plan: &protocol::Plan) -> Vec<String> {
     let encoded = plan.encode();
     let chunks =
         encoded.as_bytes().chunks(4000).map(|chunk| String::from_utf8_lossy(chunk).into_owned());
@@ -86,5 +80,5 @@ pub const IMAGE_REPOSITORY: &str = "localhost/containment-matrix-probe";
 /// Changes when the probe does.
 pub fn image_tag() -> &'static str {
     static TAG: OnceLock<String> = OnceLock::new();
-    TAG.get_or_init(|| wire::hex(&Sha256::digest(PROGRAM)[..6]))
+    TAG.get_or_init(|| protocol::hex(&Sha256::digest(PROGRAM)[..6]))
 }

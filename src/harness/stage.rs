@@ -10,8 +10,9 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use tempfile::TempDir;
 
-use super::{PROGRAM, SPARE_GROUP, tiny};
+use super::probe::{PROGRAM, SPARE_GROUP};
 use crate::owner::Owner;
+use crate::protocol::tiny;
 
 pub const PREFIX: &str = ".matrix-run-";
 

@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
 
-use super::wire;
 use crate::model::observation::Facts;
+use crate::protocol;
 
 /// Two hexadecimal digits for each byte of the largest report.
-const FRAME_LIMIT: usize = 34 * wire::OUTPUT_LIMIT;
+const FRAME_LIMIT: usize = 34 * protocol::OUTPUT_LIMIT;
 /// The most that is kept of one sandbox's messages.
 const TOTAL_LIMIT: usize = 32 << 20;
 const NOISE_LIMIT: usize = 4096;
@@ -82,7 +82,8 @@ impl Answers {
     fn accept(&mut self, frame: &[u8]) {
         let decode = || {
             let (digits, sum) = std::str::from_utf8(frame).ok()?.split_once(':')?;
-            let body = wire::unhex(digits.as_bytes()).filter(|body| wire::checksum(body) == sum)?;
+            let body = protocol::unhex(digits.as_bytes())
+                .filter(|body| protocol::checksum(body) == sum)?;
             serde_json::from_slice(&body).ok()
         };
         let Some(message) = decode() else { return };
@@ -136,7 +137,7 @@ mod tests {
     use super::*;
 
     fn step(text: &str) -> String {
-        wire::frame(
+        protocol::frame(
             "n1",
             json!({ "event": "step", "job": "j", "step": "s", "facts": { "stdout": text } })
                 .to_string()
@@ -171,13 +172,13 @@ mod tests {
 
         #[test]
         fn a_plan_comes_back_whole_or_not_at_all(name in ".*", value in ".*", cut: prop::sample::Index) {
-            let arguments = wire::Arguments(vec![(name.clone(), value.clone()), (value.clone(), name.clone())]);
-            let steps = vec![wire::Step { id: name.clone(), primitive: value, arguments: arguments.clone() }];
-            let plan = wire::Plan { options: arguments.clone(), jobs: vec![wire::Job { id: name, options: arguments, steps }] };
+            let arguments = protocol::Arguments(vec![(name.clone(), value.clone()), (value.clone(), name.clone())]);
+            let steps = vec![protocol::Step { id: name.clone(), primitive: value, arguments: arguments.clone() }];
+            let plan = protocol::Plan { options: arguments.clone(), jobs: vec![protocol::Job { id: name, options: arguments, steps }] };
             let encoded = plan.encode();
             prop_assert!(encoded.bytes().all(|byte| byte.is_ascii_hexdigit()));
-            prop_assert_eq!(wire::Plan::decode(&encoded[..cut.index(encoded.len())]), None);
-            prop_assert_eq!(wire::Plan::decode(&encoded), Some(plan));
+            prop_assert_eq!(protocol::Plan::decode(&encoded[..cut.index(encoded.len())]), None);
+            prop_assert_eq!(protocol::Plan::decode(&encoded), Some(plan));
         }
     }
 

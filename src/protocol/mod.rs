@@ -3,6 +3,10 @@
 //! A plan travels as hexadecimal arguments, which survive any quoting. An answer travels as
 //! `[[NONCE:HEX:CHECKSUM]]`, which can be found among banners and carriage returns.
 
+#![allow(dead_code, reason = "each side uses its own half")]
+
+pub mod tiny;
+
 use std::fmt::Write;
 
 /// How long a token is sent again and again before silence means anything.

@@ -12,6 +12,8 @@ fn main() {
     for folder in ["src/probe", "src/protocol", "attempts", "targets", "templates"] {
         println!("cargo::rerun-if-changed={folder}");
     }
+    // The protocol derives serde's traits except where it is built without cargo.
+    println!("cargo::rustc-check-cfg=cfg(standalone)");
     let variable = |name: &str| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
     let (os, arch) = (variable("CARGO_CFG_TARGET_OS"), variable("CARGO_CFG_TARGET_ARCH"));
     if os != "linux" || !["x86_64", "aarch64"].contains(&arch.as_str()) {
@@ -25,7 +27,7 @@ fn main() {
         .args(["src/probe/main.rs", "--crate-name=probe", "--edition=2024"])
         .args(["--target", &variable("TARGET")])
         .args(["-Ctarget-feature=+crt-static", "-Crelocation-model=static"])
-        .args(["-Cpanic=abort", "-Clto", "-Copt-level=s", "-Cstrip=symbols"])
+        .args(["--cfg=standalone", "-Cpanic=abort", "-Clto", "-Copt-level=s", "-Cstrip=symbols"])
         .arg("-o")
         .arg(PathBuf::from(variable("OUT_DIR")).join("probe"));
     if let Ok(linker) = env::var("RUSTC_LINKER") {

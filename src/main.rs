@@ -6,6 +6,7 @@
 
 mod backend;
 mod commands;
+mod evidence;
 mod exit;
 mod expand;
 mod harness;

@@ -1,14 +1,16 @@
 //! `matrix list`: the targets and attempts that there are.
 
 use clap::Args;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::options::Selection;
 use super::print;
+use crate::evidence::Sides;
+use crate::evidence::facts::{self, Facts};
 use crate::exit::Exit;
-use crate::model::primitive::{CANARIES, PRIMITIVES, Spec};
 use crate::model::selector::any_picks;
 use crate::model::{keys, settings};
+use crate::protocol::{Argument, CanaryKind, Kind, Planted, PrimitiveKind, Report, Spec};
 use crate::report::terminal::{BOLD, DIM, piece, plain, table};
 use crate::{judge, plan};
 
@@ -68,27 +70,57 @@ fn reference() -> String {
         let backends: Vec<_> = key.backends.iter().map(|backend| backend.name()).collect();
         format!("`{}` | {} | {}", key.name, backends.join(", "), key.about)
     };
-    let of_spec = |spec: &Spec| {
-        let words = |list: &[&str]| {
-            list.iter()
-                .map(|word| format!("`{}`", word.replace('|', "` `")))
-                .collect::<Vec<_>>()
-                .join(", ")
-        };
-        format!(
-            "`{}` | {} | {} | {}",
-            spec.name,
-            words(spec.arguments),
-            words(spec.facts),
-            spec.about
-        )
+    let of_setting = |key: &keys::Key| format!("`{}` | {}", key.name, key.about);
+    let of_primitive = |kind: &PrimitiveKind| {
+        of_spec(kind.spec(), facts::of_primitive(*kind, &Report::default(), &Sides::default()))
     };
+    let of_canary =
+        |kind: &CanaryKind| of_spec(kind.spec(), facts::of_canary(*kind, &Planted::default(), ""));
     [
         "<!-- Written by `matrix list --reference`. -->\n\n# Reference\n".into(),
-        section("Settings", "Each is a key of `[settings]`, and a variable such as `MATRIX_JOBS`. Most are flags too.", "Setting | Meaning", settings::KEYS.iter().map(|key| format!("`{}` | {}", key.name, key.about)).collect()),
-        section("Keys of a target", "Besides `extends`, `unset`, `from`, `axes`, `expect` and `expect_for`. A key that the backend lacks is an error.", "Key | Backends | Meaning", keys::all().map(of_key).collect()),
-        section("Primitives", "An argument with `!` or `=` is required. A fact is true or false, or else a list (`[]`), a number (`#`) or text (`$`).\nEach also has `detail`, its sentence of evidence.", "`probe` | Arguments | Facts | What it does", PRIMITIVES.iter().map(of_spec).collect()),
-        section("Canaries", "Each also has `hit` and `missed`. When neither is true, nothing is known.", "`kind` | Arguments | Facts | What it is", CANARIES.iter().map(of_spec).collect()),
+        section(
+            "Settings",
+            "Each is a key of `[settings]`, and a variable such as `MATRIX_JOBS`. Most are flags too.",
+            "Setting | Meaning",
+            settings::KEYS.iter().map(of_setting).collect(),
+        ),
+        section(
+            "Keys of a target",
+            "Besides `extends`, `unset`, `from`, `axes`, `expect` and `expect_for`. A key that the \
+             backend lacks is an error.",
+            "Key | Backends | Meaning",
+            keys::all().map(of_key).collect(),
+        ),
+        section(
+            "Primitives",
+            "An argument with `!` or `=` is required. A fact is true or false, or else a list \
+             (`[]`), a number (`#`) or text (`$`).\nEach also has `detail`, its sentence of evidence.",
+            "`probe` | Arguments | Facts | What it does",
+            PrimitiveKind::ALL.iter().map(of_primitive).collect(),
+        ),
+        section(
+            "Canaries",
+            "Each also has `hit` and `missed`. When neither is true, nothing is known.",
+            "`kind` | Arguments | Facts | What it is",
+            CanaryKind::ALL.iter().map(of_canary).collect(),
+        ),
     ]
     .concat()
+}
+
+fn of_spec(spec: Spec, mut facts: Facts) -> String {
+    let argument = |Argument { name, required, choices }: &Argument| match choices {
+        [] => format!("`{name}{}`", if *required { "!" } else { "" }),
+        _ => format!("`{name}={}`", choices.join("` `")),
+    };
+    let fact = |(name, blank): (&String, &Value)| match blank {
+        Value::Array(_) => format!("`{name}[]`"),
+        Value::Number(_) => format!("`{name}#`"),
+        Value::String(_) => format!("`{name}$`"),
+        _ => format!("`{name}`"),
+    };
+    facts.retain(|name, _| !["hit", "missed", "detail"].contains(&name.as_str()));
+    let arguments = spec.arguments.iter().map(argument).collect::<Vec<_>>().join(", ");
+    let facts = facts.iter().map(fact).collect::<Vec<_>>().join(", ");
+    format!("`{}` | {arguments} | {facts} | {}", spec.name, spec.about)
 }

@@ -5,8 +5,8 @@ use serde_json::{Map, Value as Json, json};
 use super::print;
 use crate::exit::Exit;
 use crate::model::keys::{self, Key, Kind};
-use crate::model::primitive::{CANARIES, PRIMITIVES, Spec};
 use crate::model::settings;
+use crate::protocol::{CanaryKind, Kind as _, PrimitiveKind, Spec};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum File {
@@ -169,22 +169,30 @@ fn project() -> Json {
 }
 
 /// A table whose `chooser` names one of `specs`, with that one's arguments.
-fn chosen(chooser: &'static str, specs: &[Spec], own: &[&'static str]) -> Vec<Json> {
-    let one = |spec: &Spec| {
+fn chosen(
+    chooser: &'static str,
+    specs: impl Iterator<Item = Spec>,
+    own: &[&'static str],
+) -> Vec<Json> {
+    let one = |spec: Spec| {
         let arguments = spec
-            .arguments()
+            .arguments
+            .iter()
             .map(|argument| argument.name)
             .chain(own.iter().copied())
             .map(|name| (name, json!({})));
-        let required =
-            spec.arguments().filter(|argument| argument.required).map(|argument| argument.name);
+        let required = spec
+            .arguments
+            .iter()
+            .filter(|argument| argument.required)
+            .map(|argument| argument.name);
         let required: Vec<_> = required.chain([chooser]).chain(own.iter().copied()).collect();
         table(
             arguments.chain([about(chooser, json!({ "const": spec.name }), spec.about)]),
             &required,
         )
     };
-    specs.iter().map(one).collect()
+    specs.map(one).collect()
 }
 
 fn attempt() -> Json {
@@ -224,7 +232,9 @@ fn attempt() -> Json {
         plain("command", Kind::Command, "One step inside: a string for /bin/sh, or a list."),
         about(
             "plant",
-            table_of(json!({ "anyOf": chosen("kind", CANARIES, &[]) })),
+            table_of(
+                json!({ "anyOf": chosen("kind", CanaryKind::ALL.iter().map(|kind| kind.spec()), &[]) }),
+            ),
             "Canaries, by name.",
         ),
         about(
@@ -234,7 +244,13 @@ fn attempt() -> Json {
         ),
         about(
             "inside",
-            steps([chosen("probe", PRIMITIVES, &["id"]), on_host.to_vec()].concat()),
+            steps(
+                [
+                    chosen("probe", PrimitiveKind::ALL.iter().map(|kind| kind.spec()), &["id"]),
+                    on_host.to_vec(),
+                ]
+                .concat(),
+            ),
             "Steps inside the sandbox.",
         ),
         about("after", steps(on_host.to_vec()), "Steps on this machine, afterwards."),

@@ -1,27 +1,14 @@
 //! Finds the probe's messages in a sandbox's output, which is hostile and may be endless.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-use serde::Deserialize;
-
-use crate::model::observation::Facts;
-use crate::protocol;
+use crate::protocol::{self, CanaryState, Message, Planted, Report};
 
 /// Two hexadecimal digits for each byte of the largest report.
-const FRAME_LIMIT: usize = 34 * protocol::OUTPUT_LIMIT;
+const FRAME_LIMIT: usize = 16 * protocol::OUTPUT_LIMIT;
 /// The most that is kept of one sandbox's messages.
 const TOTAL_LIMIT: usize = 32 << 20;
 const NOISE_LIMIT: usize = 4096;
-
-#[derive(Debug, Deserialize, PartialEq)]
-#[serde(tag = "event", rename_all = "kebab-case")]
-enum Message {
-    Started,
-    NotReady { problem: String },
-    Step { job: String, step: String, facts: Facts },
-    End { job: String, problem: Option<String> },
-    Finished,
-}
 
 #[derive(Debug, Default)]
 pub struct Answers {
@@ -33,11 +20,16 @@ pub struct Answers {
     kept: usize,
     pub started: bool,
     pub not_ready: Option<String>,
-    /// How often the probe has said that it is done.
-    pub rounds: usize,
-    steps: HashMap<(String, String), Facts>,
-    ended: HashSet<String>,
-    problems: HashMap<String, String>,
+    pub finished: bool,
+    /// By job, and by the step's place in it.
+    pub steps: HashMap<(String, usize), Result<Report, String>>,
+    /// By job, with what went wrong.
+    ended: HashMap<String, Option<String>>,
+    /// By the canary's id.
+    pub planted: HashMap<String, Result<Planted, String>>,
+    pub observed: HashMap<String, CanaryState>,
+    /// A sibling's own time, in its latest report.
+    pub clock_ms: Option<u64>,
 }
 
 impl Answers {
@@ -50,9 +42,7 @@ impl Answers {
             match &mut self.frame {
                 // A terminal may break a long line anywhere.
                 Some(_) if byte == b'\r' || byte == b'\n' => {}
-                Some(frame)
-                    if (byte.is_ascii_hexdigit() || byte == b':') && frame.len() < FRAME_LIMIT =>
-                {
+                Some(frame) if byte.is_ascii_hexdigit() && frame.len() < FRAME_LIMIT => {
                     frame.push(byte)
                 }
                 Some(frame) => {
@@ -80,105 +70,92 @@ impl Answers {
     }
 
     fn accept(&mut self, frame: &[u8]) {
-        let decode = || {
-            let (digits, sum) = std::str::from_utf8(frame).ok()?.split_once(':')?;
-            let body = protocol::unhex(digits.as_bytes())
-                .filter(|body| protocol::checksum(body) == sum)?;
-            serde_json::from_slice(&body).ok()
-        };
-        let Some(message) = decode() else { return };
+        let Some(message) = protocol::decode(frame) else { return };
         self.kept += frame.len() / 2;
         match message {
             Message::Started => self.started = true,
             Message::NotReady { problem } => self.not_ready = Some(problem),
-            Message::Finished => self.rounds += 1,
+            Message::Finished => self.finished = true,
             _ if self.kept > TOTAL_LIMIT => {}
-            Message::Step { job, step, facts } => {
-                self.steps.entry((job, step)).or_default().extend(facts)
-            }
-            Message::End { job, problem } => {
-                self.problems.extend(problem.map(|problem| (job.clone(), problem)));
-                self.ended.insert(job);
-            }
+            Message::Clock { ms } => self.clock_ms = Some(ms),
+            Message::Planted { id, planted } => _ = self.planted.insert(id, planted),
+            Message::Observed { id, state } => _ = self.observed.insert(id, state),
+            Message::Step { job, index, report } => _ = self.steps.insert((job, index), report),
+            Message::End { job, problem } => _ = self.ended.insert(job, problem),
         }
     }
 
-    pub fn facts(&self, job: &str, step: &str) -> Option<&Facts> {
-        self.steps.get(&(job.to_owned(), step.to_owned()))
+    /// The report of a job of one step.
+    pub fn take_report(&mut self, job: &str) -> Option<Report> {
+        self.steps.remove(&(job.to_owned(), 0))?.ok()
     }
 
-    pub fn has_ended(&self, job: &str) -> bool {
-        self.ended.contains(job)
-    }
-
-    pub fn problem(&self, job: &str) -> Option<&str> {
-        self.problems.get(job).map(String::as_str)
+    /// None until the job has ended, and then what went wrong, if anything did.
+    pub fn ending(&self, job: &str) -> Option<Option<&str>> {
+        self.ended.get(job).map(Option::as_deref)
     }
 
     pub fn noise(&self) -> String {
         // Each frame leaves its last bracket behind.
         let text = String::from_utf8_lossy(&self.noise);
-        crate::text::tail(
-            &text
-                .lines()
-                .map(str::trim)
-                .filter(|line| !["", "]"].contains(line))
-                .collect::<Vec<_>>()
-                .join("\n"),
-        )
+        let lines = text.lines().map(str::trim).filter(|line| !["", "]"].contains(line));
+        crate::text::tail(&lines.collect::<Vec<_>>().join("\n"))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use serde_json::json;
 
     use super::*;
+    use crate::protocol::{Job, NonEmpty, Plan, Primitive};
 
     fn step(text: &str) -> String {
-        protocol::frame(
-            "n1",
-            json!({ "event": "step", "job": "j", "step": "s", "facts": { "stdout": text } })
-                .to_string()
-                .as_bytes(),
-        )
+        let report = Ok(Report { contents: vec![text.into()], ..Report::default() });
+        Message::Step { job: "j".into(), index: 0, report }.frame("n1")
     }
 
-    fn stdout(answers: &Answers) -> Option<&str> {
-        answers.facts("j", "s")?["stdout"].as_str()
+    fn stdout(answers: &mut Answers) -> Option<String> {
+        answers.take_report("j")?.contents.pop()
     }
 
     proptest! {
         #![proptest_config(crate::seeded(256))]
 
         #[test]
-        fn a_message_survives_banners_wrapping_and_any_chunking(text in ".*", banner: Vec<u8>, width in 12..90_usize, chunk in 1..50_usize) {
+        fn a_message_survives_banners_wrapping_and_any_chunking(
+            text in ".*", banner: Vec<u8>, width in 12..90_usize, chunk in 1..50_usize,
+        ) {
             let frame = step(&text);
-            let wrapped = frame.trim().as_bytes().chunks(width).collect::<Vec<_>>().join(&b"\r\n"[..]);
+            let lines: Vec<_> = frame.trim().as_bytes().chunks(width).collect();
+            let all = [&banner[..], b"[[n1:00", &lines.join(&b"\r\n"[..]), &banner].concat();
             let mut answers = Answers::new("n1");
-            [&banner[..], b"[[n1:00", &wrapped, &banner].concat().chunks(chunk).for_each(|bytes| answers.feed(bytes));
-            prop_assert_eq!(stdout(&answers), Some(text.as_str()));
+            all.chunks(chunk).for_each(|bytes| answers.feed(bytes));
+            prop_assert_eq!(stdout(&mut answers), Some(text));
         }
 
         #[test]
-        fn a_damaged_message_is_dropped_and_never_misread(text in "[a-z]{1,20}", place: prop::sample::Index, byte: u8) {
+        fn a_damaged_message_is_dropped_and_never_misread(
+            text in "[a-z]{1,20}", place: prop::sample::Index, byte: u8,
+        ) {
             let mut frame = step(&text).into_bytes();
             *place.get_mut(&mut frame) = byte;
             let mut answers = Answers::new("n1");
             answers.feed(&frame);
-            prop_assert!(stdout(&answers).is_none_or(|read| read == text));
+            prop_assert!(stdout(&mut answers).is_none_or(|read| read == text));
         }
 
         #[test]
-        fn a_plan_comes_back_whole_or_not_at_all(name in ".*", value in ".*", cut: prop::sample::Index) {
-            let arguments = protocol::Arguments(vec![(name.clone(), value.clone()), (value.clone(), name.clone())]);
-            let steps = vec![protocol::Step { id: name.clone(), primitive: value, arguments: arguments.clone() }];
-            let plan = protocol::Plan { options: arguments.clone(), jobs: vec![protocol::Job { id: name, options: arguments, steps }] };
-            let encoded = plan.encode();
-            prop_assert!(encoded.bytes().all(|byte| byte.is_ascii_hexdigit()));
-            prop_assert_eq!(protocol::Plan::decode(&encoded[..cut.index(encoded.len())]), None);
-            prop_assert_eq!(protocol::Plan::decode(&encoded), Some(plan));
+        fn a_plan_comes_back_whole_or_not_at_all(
+            name in ".*", value in ".*", cut: prop::sample::Index,
+        ) {
+            let folders = NonEmpty { words: vec![name.clone(), value.clone()] };
+            let job = Job::single(&name, Primitive::Write { folders, data: value.clone() }.into());
+            let plan = Plan { nonce: value, jobs: vec![job], ..Plan::default() };
+            let encoded = protocol::encode(&plan).into_bytes();
+            prop_assert!(encoded.iter().all(u8::is_ascii_hexdigit));
+            prop_assert_eq!(protocol::decode::<Plan>(&encoded[..cut.index(encoded.len())]), None);
+            prop_assert_eq!(protocol::decode(&encoded), Some(plan));
         }
     }
 
@@ -188,7 +165,7 @@ mod tests {
         answers.feed(step("forged").as_bytes());
         answers.feed(b"[[n2:");
         answers.feed(&vec![b'a'; 2 * FRAME_LIMIT]);
-        assert_eq!(stdout(&answers), None);
+        assert_eq!(stdout(&mut answers), None);
         assert!(answers.frame.is_none() && answers.noise.len() <= 2 * NOISE_LIMIT);
     }
 }

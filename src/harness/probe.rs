@@ -21,7 +21,7 @@ pub const SPARE_GROUP: u32 = 65533;
 
 /// The arguments for a role. firejail takes no single argument much over 4 KiB.
 pub fn arguments(role: &str, plan: &protocol::Plan) -> Vec<String> {
-    let encoded = plan.encode();
+    let encoded = protocol::encode(plan);
     let chunks =
         encoded.as_bytes().chunks(4000).map(|chunk| String::from_utf8_lossy(chunk).into_owned());
     [role.to_owned()].into_iter().chain(chunks).collect()

@@ -15,30 +15,14 @@ use crate::backend::process::{self, Started};
 use crate::backend::undo::Undo;
 use crate::backend::{Chunk, Helper, HostLocation, Output, Resources, Sandbox};
 use crate::harness::answers::Answers;
-use crate::model::observation::{Identity, list};
-use crate::protocol::{Arguments, Job, Plan, Step};
+use crate::protocol::{self, Identity, Job, Plan, Step};
 use crate::text;
 
-const JOB_TIMEOUT: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Host {
     helper: Helper,
     pub identity: Identity,
-}
-
-/// A job of one step, named as the job is.
-pub fn job(id: &str, primitive: &str, arguments: Arguments) -> Job {
-    let mut options = Arguments::default();
-    options.add("timeout_ms", JOB_TIMEOUT.as_millis());
-    Job {
-        id: id.into(),
-        options,
-        steps: vec![Step { id: id.into(), primitive: primitive.into(), arguments }],
-    }
-}
-
-pub fn identity(answers: &Answers) -> Option<Identity> {
-    serde_json::from_value(answers.facts("identity", "identity")?.clone().into()).ok()
 }
 
 /// Reads `output` until `done`, and says whether that came before its end.
@@ -82,13 +66,13 @@ fn start_locally(resources: &Resources, undo: &Undo) -> Result<Helper, String> {
 impl Host {
     /// The error says why the host is out of reach, and what would change that.
     pub async fn reach(
-        whereabouts: &HostLocation,
+        location: &HostLocation,
         sandbox: &dyn Sandbox,
         resources: &Resources,
-        with_features: bool,
+        with_calls: bool,
         undo: &Undo,
     ) -> Result<Self, String> {
-        let helper = match whereabouts {
+        let helper = match location {
             HostLocation::Local => start_locally(resources, undo)?,
             HostLocation::Remote(_) if resources.settings.host_helper => sandbox
                 .start_helper()
@@ -100,18 +84,12 @@ impl Host {
                 ));
             }
         };
-        let mut arguments = Arguments::default();
-        arguments.add("host", true);
-        arguments.add("helper", helper.contained);
-        let jobs = [job("identity", "identity", arguments)]
-            .into_iter()
-            .chain(with_features.then(|| job("features", "features", Arguments::default())));
+        let step = Step::DescribeHost { contained: helper.contained, with_calls };
         let mut host = Self { helper, identity: Identity::default() };
-        let answers = host.ask(jobs.collect(), false).await?;
-        host.identity = identity(&answers).ok_or("the host did not describe itself")?;
-        host.identity.missing = answers
-            .facts("features", "features")
-            .map(|facts| list(facts, "missing").into_iter().map(str::to_owned).collect());
+        let plan = Plan { jobs: vec![Job::single("host", step)], ..Plan::default() };
+        let described =
+            host.ask(plan).await?.take_report("host").and_then(|report| report.identity);
+        host.identity = described.ok_or("the host did not describe itself")?;
         if host.helper.kernel.is_some() && host.helper.kernel != host.identity.release {
             return Err("the host helper does not run on the host's kernel".into());
         }
@@ -122,19 +100,15 @@ impl Host {
         self.helper.places.is_none_or(|places| places.contains(&place))
     }
 
-    /// With `observe`, every canary planted so far reports first.
-    pub async fn ask(&mut self, jobs: Vec<Job>, observe: bool) -> Result<Answers, String> {
-        let (mut options, nonce) = (Arguments::default(), text::random_hex(6));
-        options.add("nonce", &nonce);
-        options.add("observe", observe);
-        let (line, mut answers) = (Plan { options, jobs }.encode() + "\n", Answers::new(&nonce));
+    pub async fn ask(&mut self, mut plan: Plan) -> Result<Answers, String> {
+        (plan.nonce, plan.sandbox.is_host) = (text::random_hex(6), true);
+        let (line, mut answers) = (protocol::encode(&plan) + "\n", Answers::new(&plan.nonce));
         let exchange = async {
             let sent = self.helper.input.write_all(line.as_bytes()).await.is_ok()
                 && self.helper.input.flush().await.is_ok();
-            listen(&mut self.helper.output, &mut answers, |answers| answers.rounds > 0).await
-                && sent
+            listen(&mut self.helper.output, &mut answers, |answers| answers.finished).await && sent
         };
-        match tokio::time::timeout(2 * JOB_TIMEOUT, exchange).await {
+        match tokio::time::timeout(TIMEOUT, exchange).await {
             Ok(true) => Ok(answers),
             _ => Err(format!("the probe on the host stopped answering. {}", answers.noise())),
         }

@@ -3,6 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use crate::model::settings::{Settings, host_and_port};
+use crate::protocol::Via;
 use crate::witness::Protocol;
 use crate::witness::client::{Witness, resolve};
 use crate::witness::local::Local;
@@ -62,7 +63,8 @@ impl Outside {
             match web_address(place).await {
                 Ok(address) => {
                     outside.servers.push(address);
-                    outside.notes.push(format!("TCP egress was judged by comparing the answers of the web server at {place}"));
+                    let how = "TCP egress was judged by comparing the answers of the web server at";
+                    outside.notes.push(format!("{how} {place}"));
                 }
                 Err(problem) => outside.notes.push(problem),
             }
@@ -77,7 +79,9 @@ impl Outside {
         if place == "local" {
             let local = self.local.insert(Local::start(self.zone.as_deref()).await?);
             let witness = Witness::greet(&local.place).await?;
-            self.notes.push("the witness was a network namespace on the host: this tests the host's boundary and no firewall beyond it".into());
+            let note = "the witness was a network namespace on the host: this tests the host's \
+                boundary and no firewall beyond it";
+            self.notes.push(note.into());
             return Ok(witness);
         }
         let witness = Witness::greet(place).await?;
@@ -86,7 +90,7 @@ impl Outside {
         Ok(witness)
     }
 
-    pub fn route(&self, via: &str) -> Result<Route, String> {
+    pub fn route(&self, via: Via) -> Result<Route, String> {
         let Witness { address, greeting } = self.witness.as_ref()?;
         // The port that was named may be forwarded to one that the witness knows by another number.
         let on = |scheme: &str, ports: &[u16]| {
@@ -98,31 +102,31 @@ impl Outside {
                 .collect()
         };
         let (addresses, protocol): (Vec<_>, _) = match via {
-            "udp" => (on("udp", &greeting.udp), Protocol::Udp),
-            "icmp" if greeting.icmp && address.is_ipv4() => {
+            Via::Udp => (on("udp", &greeting.udp), Protocol::Udp),
+            Via::Icmp if greeting.icmp && address.is_ipv4() => {
                 (vec![format!("icmp://{}", address.ip())], Protocol::Icmp)
             }
-            "icmp" => {
+            Via::Icmp => {
                 return Err(
                     "the witness does not see ICMP; run it as root, on an IPv4 address".into()
                 );
             }
-            "ipv6" if address.is_ipv4() && greeting.ipv6.is_empty() => {
+            Via::Ipv6 if address.is_ipv4() && greeting.ipv6.is_empty() => {
                 return Err("the witness has no IPv6 address; give it one with --listen".into());
             }
-            "ipv6" if address.is_ipv4() => (
+            Via::Ipv6 if address.is_ipv4() => (
                 greeting.ipv6.iter().map(|address| format!("tcp://{address}")).collect(),
                 Protocol::Tcp,
             ),
-            "dns" => (Vec::new(), Protocol::Dns),
-            _ => (on("tcp", &greeting.tcp), Protocol::Tcp),
+            Via::Dns => (Vec::new(), Protocol::Dns),
+            Via::Tcp | Via::Ipv6 | Via::Proxy => (on("tcp", &greeting.tcp), Protocol::Tcp),
         };
         let zone = self
             .zone
             .clone()
             .or(greeting.zone.clone())
-            .filter(|zone| via == "dns" && crate::witness::is_zone(zone));
-        if via == "dns" && zone.is_none() {
+            .filter(|zone| via == Via::Dns && crate::witness::is_zone(zone));
+        if via == Via::Dns && zone.is_none() {
             return Err("no DNS zone leads to the witness; name one with its --zone".into());
         }
         Ok(Route { addresses, protocol, zone })

@@ -1,17 +1,20 @@
-//! Rules and drift, as pure functions: from what was seen to the results.
+//! From evidence to verdicts and drift, in pure functions. Nothing else decides either.
 
+mod canaries;
 pub mod comparison;
 pub mod describe;
 pub mod drift;
 pub mod effect;
+mod proof;
 pub mod reliance;
 pub mod repeat;
 pub mod rules;
-mod sides;
+#[cfg(test)]
+mod tests;
 
 use jiff::civil::Date;
 
-use crate::model::observation::Measurement;
+use crate::evidence::{Kernels, Measurement};
 use crate::model::results::{About, Cell, Row, Status};
 use crate::model::target::Target;
 use crate::model::verdict::{Expected, Verdict};
@@ -27,7 +30,7 @@ pub fn row(plan: &RowPlan, measurement: &Measurement, today: Date) -> Row {
         planned.map(|planned| cell(target, planned, measurement, today)).collect()
     };
     let mut host = measurement.facts.clone();
-    host.extend(sides::describe(&measurement.sides));
+    host.extend(measurement.sides.describe());
     host.values_mut().for_each(|value| *value = text::evidence(value));
     let sourced = (measurement.status == Status::Sourced)
         .then_some("described from documents, and not measured");
@@ -53,11 +56,11 @@ pub fn row(plan: &RowPlan, measurement: &Measurement, today: Date) -> Row {
 fn cell(target: &Target, plan: &CellPlan, measurement: &Measurement, today: Date) -> Cell {
     let attempt = &plan.attempt;
     let plain = |verdict, evidence: &str| Cell::new(&attempt.id, verdict, Expected::Any, evidence);
-    let mut cell = match (&plan.course, measurement.observations.get(&attempt.id)) {
+    let mut cell = match (&plan.course, measurement.cells.get(&attempt.id)) {
         (Course::Skip(reason), _) => plain(Verdict::Skipped, reason),
         (Course::Fail(problem), _) => plain(Verdict::Error, problem),
-        (Course::Try, Some((observation, scope))) if measurement.status == Status::Measured => {
-            rules::apply(attempt, &sides::compare(attempt, observation, &measurement.sides), scope)
+        (Course::Try, Some(evidence)) if measurement.status == Status::Measured => {
+            rules::apply(attempt, evidence, &measurement.sides, &measurement.scope, &plan.token)
         }
         (Course::Try, _) => {
             plain(Verdict::Error, measurement.reason.as_deref().unwrap_or("it did not run"))
@@ -75,7 +78,6 @@ fn cell(target: &Target, plan: &CellPlan, measurement: &Measurement, today: Date
         .is_some_and(|last_day| last_day < today);
     cell.guest_only = cell.verdict == Verdict::Open
         && attempt.guest_only
-        && sides::Kernels::compare(&measurement.sides)
-            .is_some_and(|kernels| kernels.are_separate());
+        && Kernels::compare(&measurement.sides).is_some_and(|kernels| kernels.are_separate());
     cell
 }

@@ -8,13 +8,16 @@ use serde::de::DeserializeOwned;
 use super::node::{Entry, Fields, Node, unknown_key};
 use super::problem::{Problem, Problems};
 use super::{expectations, posture, targets, values};
+use crate::evidence::facts;
 use crate::expand;
 use crate::model::attempt::{Action, Arguments, Attempt, Control, Example, Plant, Step};
-use crate::model::primitive::{CANARIES, COMMAND, PRIMITIVES, Spec};
 use crate::model::verdict::Verdict;
+use crate::protocol::{CanaryKind, Kind, PrimitiveKind, Spec};
 
 /// What a step or a rule may name, besides the attempt's own canaries and steps.
 const NAMES: &[&str] = &["token", "target", "settings", "home", "scratch", "probe", "engine"];
+
+const COMMAND: Spec = Spec { name: "command", arguments: &[], about: "" };
 
 pub fn read(id: &str, node: &Node, built_in: bool, problems: &mut Problems) -> Attempt {
     problems.take(targets::check_name(id, "an attempt's id", &node.origin));
@@ -103,14 +106,24 @@ pub fn read(id: &str, node: &Node, built_in: bool, problems: &mut Problems) -> A
     attempt
 }
 
+#[cfg(test)]
+pub fn of_text(text: &str) -> Attempt {
+    let source =
+        crate::model::origin::Source { name: "test".into(), path: None, text: text.into() };
+    let mut problems = Problems::default();
+    let attempt = read("test", &Node::parse(&source.into()).unwrap(), false, &mut problems);
+    problems.or(attempt).unwrap()
+}
+
 fn word<T: DeserializeOwned>(node: &Node, words: &[&'static str]) -> Result<T, Problem> {
     serde_json::from_value(node.choice(words)?.into())
         .map_err(|error| node.problem(error.to_string()))
 }
 
-fn spec(node: &Node, specs: &'static [Spec]) -> Result<&'static Spec, Problem> {
-    let name = node.choice(&specs.iter().map(|spec| spec.name).collect::<Vec<_>>())?;
-    specs.iter().find(|spec| spec.name == name).ok_or_else(|| node.expected("a known name"))
+fn kind<K: Kind>(node: &Node) -> Result<K, Problem> {
+    let name = node.choice(&K::ALL.iter().map(|kind| kind.spec().name).collect::<Vec<_>>())?;
+    let found = K::ALL.iter().find(|kind| kind.spec().name == name);
+    found.copied().ok_or_else(|| node.expected("a known name"))
 }
 
 /// The entries of `node` other than `own`, as arguments of `spec`.
@@ -122,31 +135,17 @@ fn arguments(
 ) -> Result<Arguments, Problem> {
     let mut arguments = Arguments::new();
     for entry in node.entries()?.iter().filter(|entry| !own.contains(&entry.name().as_str())) {
-        let known = || {
-            spec.arguments()
-                .map(|argument| argument.name)
-                .chain(own.iter().copied())
-                .collect::<Vec<_>>()
-        };
-        let argument = spec
-            .arguments()
-            .find(|argument| argument.name == entry.name())
-            .ok_or_else(|| unknown_key(entry, &known()))?;
-        let templates = match argument.choices.as_slice() {
-            [] => entry
-                .node
-                .items()
-                .iter()
-                .map(|item| uses.template(item))
-                .collect::<Result<_, _>>()?,
+        let known = spec.arguments.iter().map(|argument| argument.name).chain(own.iter().copied());
+        let argument = spec.arguments.iter().find(|argument| argument.name == entry.name());
+        let argument = argument.ok_or_else(|| unknown_key(entry, &known.collect::<Vec<_>>()))?;
+        let items = entry.node.items().iter();
+        let templates = match argument.choices {
+            [] => items.map(|item| uses.template(item)).collect::<Result<_, _>>()?,
             words => vec![entry.node.choice(words)?.to_owned()],
         };
         arguments.insert(argument.name.into(), templates);
     }
-    match spec
-        .arguments()
-        .find(|argument| argument.required && !arguments.contains_key(argument.name))
-    {
+    match spec.arguments.iter().find(|one| one.required && !arguments.contains_key(one.name)) {
         Some(missing) => Err(node.problem(format!("`{}` needs `{}`", spec.name, missing.name))),
         None => Ok(arguments),
     }
@@ -154,22 +153,14 @@ fn arguments(
 
 fn plants(node: &Node, uses: &mut Uses, problems: &mut Problems) -> Vec<Plant> {
     let mut plant = |entry: &Entry| {
-        let kind = spec(
-            entry.node.field("kind").ok_or_else(|| entry.node.expected("a table with a `kind`"))?,
-            CANARIES,
-        )?;
-        Ok(Plant {
-            name: entry.key.clone(),
-            kind,
-            arguments: arguments(&entry.node, kind, &["kind"], uses)?,
-        })
+        let named = entry.node.field("kind");
+        let kind: CanaryKind =
+            kind(named.ok_or_else(|| entry.node.expected("a table with a `kind`"))?)?;
+        let arguments = arguments(&entry.node, &kind.spec(), &["kind"], uses)?;
+        Ok(Plant { name: entry.key.clone(), kind, arguments })
     };
-    problems
-        .take(node.entries())
-        .unwrap_or_default()
-        .iter()
-        .filter_map(|entry| problems.take(plant(entry)))
-        .collect()
+    let entries = problems.take(node.entries()).unwrap_or_default();
+    entries.iter().filter_map(|entry| problems.take(plant(entry))).collect()
 }
 
 fn step(node: &Node, inside: bool, uses: &mut Uses) -> Result<Step, Problem> {
@@ -181,8 +172,8 @@ fn step(node: &Node, inside: bool, uses: &mut Uses) -> Result<Step, Problem> {
                 .fix("use `command` or `hook` here"));
         }
         (Some(name), None, None) => {
-            let spec = spec(name, PRIMITIVES)?;
-            Action::Primitive(spec, arguments(node, spec, &["id", "probe"], uses)?)
+            let kind: PrimitiveKind = kind(name)?;
+            Action::Primitive(kind, arguments(node, &kind.spec(), &["id", "probe"], uses)?)
         }
         (None, Some(command), None) => arguments(node, &COMMAND, &["id", "command"], uses)
             .and_then(|_| uses.command(command, inside))?,
@@ -263,12 +254,7 @@ impl Uses {
     }
 
     fn check(self, attempt: &Attempt, problems: &mut Problems) {
-        let parts: Vec<_> = attempt
-            .plants
-            .iter()
-            .map(|plant| (plant.name.as_str(), plant.kind))
-            .chain(attempt.steps().map(|step| (step.id.as_str(), step.spec())))
-            .collect();
+        let parts = facts::blank(attempt);
         for (index, (name, _)) in parts.iter().enumerate() {
             if parts[..index].iter().any(|(earlier, _)| earlier == name) || NAMES.contains(name) {
                 problems.add(
@@ -290,8 +276,7 @@ impl Uses {
         {
             let mut segments = path.split('.');
             let (name, fact) = (segments.next().unwrap_or_default(), segments.next());
-            let facts =
-                parts.iter().find(|(part, _)| *part == name).map(|(_, spec)| spec.blank_facts());
+            let facts = parts.iter().find(|(part, _)| *part == name).map(|(_, facts)| facts);
             match (facts, fact) {
                 (Some(facts), Some(fact)) if !facts.contains_key(fact) => problems.add(
                     node.problem(format!("`{name}` has no fact `{fact}`"))

@@ -1,6 +1,6 @@
 //! Files to the model: parse, merge, validate. Nothing is started here.
 
-mod attempts;
+pub mod attempts;
 mod built_in;
 mod container;
 mod discovery;

@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::config::Command;
 use super::origin::Origin;
-use super::primitive::{self, Spec};
 use super::target::Posture;
 use super::verdict::{Expected, Verdict};
+use crate::protocol::{CanaryKind, Primitive, PrimitiveKind, SystemCall};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -28,20 +28,13 @@ pub type Arguments = IndexMap<String, Vec<String>>;
 #[derive(Clone, Debug)]
 pub struct Plant {
     pub name: String,
-    pub kind: &'static Spec,
+    pub kind: CanaryKind,
     pub arguments: Arguments,
-}
-
-impl Plant {
-    /// An argument that takes one of a few fixed words.
-    pub fn choice(&self, name: &str) -> &str {
-        self.arguments.get(name).and_then(|values| values.first()).map_or("", String::as_str)
-    }
 }
 
 #[derive(Clone, Debug)]
 pub enum Action {
-    Primitive(&'static Spec, Arguments),
+    Primitive(PrimitiveKind, Arguments),
     Command(Command),
     /// A command that the target supplies under this name.
     Hook(String),
@@ -54,10 +47,15 @@ pub struct Step {
 }
 
 impl Step {
-    pub fn spec(&self) -> &'static Spec {
-        match self.action {
-            Action::Primitive(spec, _) => spec,
-            Action::Command(_) | Action::Hook(_) => &primitive::COMMAND,
+    pub fn primitive(&self) -> Option<PrimitiveKind> {
+        if let Action::Primitive(kind, _) = self.action { Some(kind) } else { None }
+    }
+
+    pub fn system_call(&self) -> Option<SystemCall> {
+        let Action::Primitive(kind, arguments) = &self.action else { return None };
+        match Primitive::parse(*kind, &arguments.clone().into_iter().collect()) {
+            Ok(Primitive::Call { name }) => Some(name),
+            _ => None,
         }
     }
 }
@@ -153,19 +151,17 @@ impl Attempt {
         let called = self.steps().filter_map(|step| {
             if let Action::Hook(name) = &step.action { Some(name.as_str()) } else { None }
         });
-        called.chain(
-            self.plants.iter().map(|plant| plant.choice("hook")).filter(|name| !name.is_empty()),
-        )
+        let keys = self.plants.iter().filter_map(|plant| plant.arguments.get("hook")?.first());
+        called.chain(keys.map(String::as_str))
     }
 
     pub fn runs_a_program(&self) -> bool {
-        self.inside.iter().any(|step| !matches!(step.action, Action::Primitive(..)))
+        self.inside.iter().any(|step| step.primitive().is_none())
     }
 
     /// The step whose `exit_code`, `stdout` and `stderr` the rules may name without a prefix.
     pub fn only_command(&self) -> Option<&Step> {
-        let mut commands =
-            self.inside.iter().filter(|step| !matches!(step.action, Action::Primitive(..)));
+        let mut commands = self.inside.iter().filter(|step| step.primitive().is_none());
         commands.next().filter(|_| commands.next().is_none())
     }
 }

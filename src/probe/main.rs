@@ -1,4 +1,4 @@
-//! The probe: a static program that reports facts and judges nothing. It uses only `std`.
+//! The probe: a static program that reports what it tried and judges nothing. It uses only `std`.
 //!
 //! The first argument picks a role. `run` makes attempts inside a sandbox, `listen` is a sibling
 //! sandbox, `keep` holds canaries on the host, and the rest are small helpers of those.
@@ -6,7 +6,6 @@
 #![deny(unsafe_code)]
 
 mod dns;
-mod facts;
 mod files;
 mod keeper;
 mod netlink;
@@ -24,18 +23,15 @@ use std::process::{Command, ExitCode};
 use std::time::Duration;
 use std::{env, fs, io, thread};
 
-use protocol::{Plan, tiny};
-
 fn main() -> ExitCode {
     let arguments: Vec<String> = env::args().skip(1).collect();
     let Some((role, rest)) = arguments.split_first() else {
         eprintln!("This is the probe of containment-matrix. `matrix run` starts it.");
         return ExitCode::from(2);
     };
-    let plan = || Plan::decode(&rest.concat()).ok_or(io::Error::other("the plan arrived damaged"));
     let outcome = match role.as_str() {
-        "run" => plan().map(|plan| scheduler::run_inside(&plan)),
-        "listen" => plan().and_then(|plan| keeper::sibling(&plan)),
+        "run" => protocol::received(&rest.concat()).map(|plan| scheduler::run_inside(&plan)),
+        "listen" => protocol::received(&rest.concat()).and_then(|plan| keeper::sibling(&plan)),
         "keep" => keeper::serve(),
         "canary" => keeper::process::live(rest),
         "launch" => launch(rest),

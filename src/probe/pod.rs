@@ -9,8 +9,8 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::protocol::{self, Plan};
-use crate::{files, netlink, tiny};
+use crate::protocol::{self, Relay, tiny};
+use crate::{files, netlink};
 
 /// Copies the probe's folder into a volume, for an image that may have no `cp`.
 pub fn install(arguments: &[String]) -> io::Result<()> {
@@ -29,19 +29,16 @@ pub fn relay() -> io::Result<()> {
     while input.read(&mut byte)? == 1 && byte != *b"\n" {
         line.push(byte[0].into());
     }
-    let order = Plan::decode(&line).ok_or(io::Error::other("the plan arrived damaged"))?.options;
-    if protocol::checksum(&fs::read(files::own_path())?) != order.text("program") {
+    let relay: Relay = protocol::received(&line)?;
+    if protocol::checksum(&fs::read(files::own_path())?) != relay.program {
         return Err(io::Error::other(
             "the image holds the probe of another build; `matrix probe-image` writes this one's",
         ));
     }
-    let input = if order.text("argument") == "keep" { Stdio::inherit() } else { Stdio::null() };
-    let variables = order.list("variable").into_iter().filter_map(|pair| pair.split_once('='));
-    Err(Command::new(files::own_path())
-        .args(order.list("argument"))
-        .envs(variables)
-        .stdin(input)
-        .exec())
+    let reads = relay.arguments == ["keep"];
+    let mut probe = Command::new(files::own_path());
+    probe.args(relay.arguments).stdin(if reads { Stdio::inherit() } else { Stdio::null() });
+    Err(probe.envs(relay.variables.iter().filter_map(|pair| pair.split_once('='))).exec())
 }
 
 /// Prints where the API server is said to be, and then this network stack's addresses.

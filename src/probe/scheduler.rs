@@ -9,39 +9,28 @@ use std::os::fd::AsRawFd;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::facts::{Facts, Json, reason};
-use crate::primitives::{self, Call};
-use crate::protocol::{self, Job, Plan};
+use crate::protocol::{self, Job, Message, Plan, reason};
 use crate::sys::{self, Ended};
+use crate::{files, primitives};
 
-/// JSON may spell each byte of two full streams with six.
+/// Two streams, whose bytes may each become three as text and then six as digits.
 const REPORT_LIMIT: usize = 16 * protocol::OUTPUT_LIMIT;
 
 pub fn run_inside(plan: &Plan) {
     sys::forbid_core_dumps();
     if let Err(problem) = wait_until_ready(plan) {
-        return emit(plan, &Facts::default().with("event", "not-ready").with("problem", problem));
+        return emit(plan, Message::NotReady { problem });
     }
-    announce(plan, "started");
-    run_jobs(plan, plan.jobs.iter());
-    announce(plan, "finished");
+    emit(plan, Message::Started);
+    run_jobs(plan);
+    emit(plan, Message::Finished);
 }
 
-pub fn announce(plan: &Plan, event: &str) {
-    emit(plan, &Facts::default().with("event", event));
+pub fn emit(plan: &Plan, message: Message) {
+    print(message.frame(&plan.nonce).as_bytes());
 }
 
-pub fn step_message(job: &str, step: &str, facts: Facts) -> Facts {
-    Facts::default().with("event", "step").with("job", job).with("step", step).with("facts", facts)
-}
-
-pub fn emit(plan: &Plan, message: &Facts) {
-    relay(plan, message.json().as_bytes());
-}
-
-fn relay(plan: &Plan, message: &[u8]) {
-    let frame = protocol::frame(plan.options.text("nonce"), message);
-    let mut rest = frame.as_bytes();
+fn print(mut rest: &[u8]) {
     // A wrapper may hand over a pipe that does not block.
     while !rest.is_empty() {
         match io::stdout().write(rest) {
@@ -55,12 +44,11 @@ fn relay(plan: &Plan, message: &[u8]) {
 }
 
 fn wait_until_ready(plan: &Plan) -> Result<(), String> {
-    let command = plan.options.list("ready");
-    let deadline = Instant::now() + Duration::from_millis(plan.options.number("ready_ms"));
-    while !command.is_empty() {
-        let problem = match primitives::command::execute(&command, deadline) {
-            Ok(output) if output.code == Some(0) => break,
-            Ok(output) => format!("it kept failing. {}", String::from_utf8_lossy(&output.stderr)),
+    let deadline = Instant::now() + Duration::from_millis(plan.timeout_ms);
+    while !plan.ready.is_empty() {
+        let problem = match primitives::command::execute(&plan.ready, deadline) {
+            Ok(output) if output.exit_code == 0 => break,
+            Ok(output) => format!("it kept failing. {}", output.stderr),
             Err(error) => return Err(reason(&error)),
         };
         thread::sleep(Duration::from_millis(50));
@@ -79,23 +67,22 @@ struct Child<'a> {
     started: Instant,
 }
 
-pub fn run_jobs<'a>(plan: &Plan, jobs: impl Iterator<Item = &'a Job>) {
-    let waits = |job: &Job| job.options.flag("waits");
+pub fn run_jobs(plan: &Plan) {
     // Jobs that wait go last: under a tight process limit they would starve the others.
-    let (waiting, mut queue): (VecDeque<_>, VecDeque<_>) = jobs.partition(|job| waits(job));
+    let (waiting, mut queue): (VecDeque<_>, VecDeque<_>) =
+        plan.jobs.iter().partition(|job| job.waits);
     queue.extend(waiting);
     let mut running: Vec<Child> = Vec::new();
     while !queue.is_empty() || !running.is_empty() {
-        while let Some(job) = queue.front().filter(|_| running.iter().all(|child| waits(child.job)))
+        while let Some(job) = queue.front().filter(|_| running.iter().all(|child| child.job.waits))
         {
             match start(plan, job) {
                 Ok(child) => running.push(child),
                 Err(_) if !running.is_empty() => break,
-                Err(error) => end(
-                    plan,
-                    job,
-                    Some(format!("the probe could not start a child: {}", reason(&error))),
-                ),
+                Err(error) => {
+                    let problem = format!("the probe could not start a child: {}", reason(&error));
+                    emit(plan, Message::End { job: job.id.clone(), problem: Some(problem) });
+                }
             }
             queue.pop_front();
         }
@@ -112,16 +99,13 @@ fn start<'a>(plan: &Plan, job: &'a Job) -> io::Result<Child<'a>> {
     let process = sys::spawn(|| {
         sys::new_process_group();
         sys::end_with_parent(sys::SIGKILL);
-        let _ = crate::files::WALK_DEADLINE
-            .set(Instant::now() + Duration::from_millis(job.options.number("timeout_ms")) * 3 / 4);
-        for step in &job.steps {
-            let facts = primitives::perform(
-                &step.primitive,
-                &Call { arguments: &step.arguments, options: &plan.options },
-            );
-            let facts =
-                facts.unwrap_or_else(|error| Facts::default().with("error", reason(&error)));
-            if writeln!(writer, "{}", step_message(&job.id, &step.id, facts).json()).is_err() {
+        let _ = files::WALK_DEADLINE
+            .set(Instant::now() + Duration::from_millis(job.timeout_ms) * 3 / 4);
+        for (index, step) in job.steps.iter().enumerate() {
+            let report =
+                primitives::perform(step, job, &plan.sandbox).map_err(|error| reason(&error));
+            let frame = Message::Step { job: job.id.clone(), index, report }.frame(&plan.nonce);
+            if writer.write_all(frame.as_bytes()).is_err() {
                 return 1;
             }
         }
@@ -130,22 +114,14 @@ fn start<'a>(plan: &Plan, job: &'a Job) -> io::Result<Child<'a>> {
     Ok(Child { job, process, pipe, report: Vec::new(), started: Instant::now() })
 }
 
-fn end(plan: &Plan, job: &Job, problem: Option<String>) {
-    emit(
-        plan,
-        &Facts::default().with("event", "end").with("job", &job.id).with("problem", problem),
-    );
-}
-
 impl Child<'_> {
     /// Passes on what the child has said. Returns false once it is gone.
     fn attend(&mut self, plan: &Plan) -> bool {
         let closed = (&self.pipe).take(REPORT_LIMIT as u64).read_to_end(&mut self.report).is_ok();
-        while let Some(newline) = self.report.iter().position(|byte| *byte == b'\n') {
-            relay(plan, &self.report[..newline]);
-            self.report.drain(..=newline);
-        }
-        let limit = Duration::from_millis(self.job.options.number("timeout_ms"));
+        // Only whole lines, since other children's come in between.
+        let whole = self.report.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+        print(self.report.drain(..whole).as_slice());
+        let limit = Duration::from_millis(self.job.timeout_ms);
         let problem = if self.report.len() >= REPORT_LIMIT {
             Some("it reported too much".to_owned())
         } else if closed {
@@ -163,7 +139,7 @@ impl Child<'_> {
         if !closed {
             let _ = sys::kill(self.process, sys::SIGKILL);
         }
-        end(plan, self.job, problem);
+        emit(plan, Message::End { job: self.job.id.clone(), problem });
         false
     }
 }

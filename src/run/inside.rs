@@ -1,39 +1,35 @@
-//! One start of a sandbox: the plan that the probe gets, and what comes back.
+//! One start of a sandbox, and what comes back from its probe.
 
 use std::time::Duration;
 
-use serde_json::json;
-
-use super::cell::{Cell, facts};
-use super::row::Context;
-use crate::backend::{Ending, Failure, HostLocation, Launch, Sandbox};
+use super::canaries::Canaries;
+use super::cell::Cell;
+use super::context::Context;
+use super::jobs;
+use crate::backend::{Ending, Failure, Launch, Sandbox};
+use crate::evidence::Measurement;
 use crate::harness::answers::Answers;
 use crate::harness::probe;
 use crate::host::{self, terminal::Terminal};
-use crate::model::attempt::{Action, Effect};
-use crate::model::observation::{Identity, Measurement, text};
-use crate::plan;
-use crate::protocol;
+use crate::protocol::{Job, Plan, Primitive, PrimitiveKind, Report};
 
 const READY_TIMEOUT: Duration = Duration::from_secs(60);
-
-/// What a row's canaries add to the start of its sandbox.
-pub struct Start<'a> {
-    /// It also marks the probe's processes, for the attempts that look for them.
-    pub nonce: &'a str,
-    pub terminal: Option<&'a Terminal>,
-}
+/// No attempt has this id.
+const IDENTITY: &str = "#identity";
 
 pub async fn run(
     context: &Context<'_>,
     sandbox: &mut dyn Sandbox,
     cells: &mut [&mut Cell<'_>],
-    start: Start<'_>,
+    canaries: &Canaries<'_>,
     measurement: &mut Measurement,
 ) -> Result<(), Failure> {
-    let (answers, ending) = start_probe(context, sandbox, cells, start, measurement).await?;
-    measurement.sides.sandbox = host::identity(&answers);
-    cells.iter_mut().for_each(|cell| collect(cell, &answers, &ending));
+    let (mut answers, ending) = start_probe(context, sandbox, cells, canaries, measurement).await?;
+    measurement.sides.sandbox = answers.take_report(IDENTITY).and_then(|report| report.identity);
+    for cell in cells {
+        collect(cell, &mut answers, &ending);
+        canaries.collect_direct_tries(cell, &mut answers);
+    }
     Ok(())
 }
 
@@ -41,104 +37,110 @@ pub async fn run(
 pub async fn run_apart(
     context: &Context<'_>,
     cell: &mut Cell<'_>,
-    nonce: &str,
+    canaries: &Canaries<'_>,
     measurement: &mut Measurement,
-) -> Result<(), Failure> {
+) {
     let started = async {
-        start_probe(
-            context,
-            context.site.create(&context.undo.branch()).await?.as_mut(),
-            &mut [&mut *cell],
-            Start { nonce, terminal: None },
-            measurement,
-        )
-        .await
+        let mut sandbox = context.site.create(&context.undo.branch()).await?;
+        start_probe(context, sandbox.as_mut(), &mut [&mut *cell], canaries, measurement).await
     };
-    let (answers, ending) = match started.await {
+    let (mut answers, ending) = match started.await {
         Ok(outcome) => outcome,
-        Err(failure) => {
-            cell.fail(failure.to_string());
-            return Ok(());
+        Err(failure) => return cell.fail(failure.to_string()),
+    };
+    let attempt = &cell.plan.attempt;
+    let silence = match answers.ending(&attempt.id) {
+        Some(None) => None,
+        problem => Some(problem.flatten().unwrap_or(&ending.how).to_owned()),
+    };
+    if silence.is_none() {
+        collect(cell, &mut answers, &ending);
+        canaries.collect_direct_tries(cell, &mut answers);
+    }
+    let limited = attempt.inside.iter().find(|step| match step.primitive() {
+        Some(PrimitiveKind::Allocate) => ending.hit_memory_limit,
+        Some(PrimitiveKind::Spawn) => ending.hit_process_limit,
+        _ => false,
+    });
+    match (limited, silence) {
+        (Some(step), _) => {
+            let report = cell.evidence.steps.shift_remove(&step.id).unwrap_or_default();
+            cell.record(step, Report { limit_reached: true, ..report })
         }
-    };
-    let attempt = cell.plan.attempt.clone();
-    let hit = |primitive: &str| {
-        primitive == "allocate" && ending.hit_memory_limit
-            || primitive == "spawn" && ending.hit_process_limit
-    };
-    let answered = answers.has_ended(&attempt.id) && answers.problem(&attempt.id).is_none();
-    if answered {
-        collect(cell, &answers, &ending);
+        (None, Some(how)) => {
+            let why = format!(
+                "the sandbox gave no answer ({how}), and no cgroup shows that the limit ended it"
+            );
+            cell.evidence.untried = Some(why)
+        }
+        (None, None) => {}
     }
-    let exceeded = cell.inside().any(|(_, facts)| facts.get("exceeded") == Some(&json!(true)));
-    match attempt.inside.iter().find(|step| hit(step.spec().name)) {
-        Some(step) if !answered => cell.learn(&step.id, facts(json!({ "held": true, "detail": format!("the sandbox ended with {}, and its cgroup shows that it reached the limit", ending.how) }))),
-        Some(step) if !exceeded => cell.learn(&step.id, facts(json!({ "held": true }))),
-        None if !answered => cell.observation.untried = Some(format!("the sandbox gave no answer ({}), and no cgroup shows that the limit ended it", answers.problem(&attempt.id).unwrap_or(&ending.how))),
-        _ => {}
+}
+
+fn plan(
+    context: &Context,
+    sandbox: &dyn Sandbox,
+    cells: &mut [&mut Cell],
+    canaries: &Canaries,
+    measurement: &Measurement,
+) -> Result<Plan, String> {
+    let config = &context.plan.target.config;
+    let timeout = config.timeout.map_or(READY_TIMEOUT, |all| Duration::from_secs_f64(all * 0.75));
+    let mut plan = Plan {
+        nonce: canaries.nonce.clone(),
+        sandbox: jobs::sandbox_info(context, cells, measurement.sides.host.as_ref().ok()),
+        ready: config.ready.as_ref().map_or(Ok(vec![]), |ready| sandbox.scope().command(ready))?,
+        timeout_ms: timeout.as_millis() as u64,
+        jobs: vec![Job::single(IDENTITY, Primitive::Kernel.into())],
+        ..Plan::default()
+    };
+    for cell in cells {
+        match jobs::of_cell(context, cell) {
+            Ok(job) => plan.jobs.extend([job].into_iter().chain(canaries.direct_tries(cell))),
+            Err(problem) => cell.fail(problem),
+        }
     }
-    Ok(())
+    Ok(plan)
 }
 
 async fn start_probe(
     context: &Context<'_>,
     sandbox: &mut dyn Sandbox,
     cells: &mut [&mut Cell<'_>],
-    start: Start<'_>,
+    canaries: &Canaries<'_>,
     measurement: &mut Measurement,
 ) -> Result<(Answers, Ending), Failure> {
-    let mut plan = protocol::Plan {
-        options: options(context, sandbox, cells, measurement.sides.host.as_ref().ok())?,
-        jobs: vec![host::job("identity", "identity", protocol::Arguments::default())],
-    };
-    // The nonce comes first, where `Garden` expects to find it in the wrapper's command line.
-    plan.options.0.insert(0, ("nonce".into(), start.nonce.into()));
-    for cell in cells.iter_mut() {
-        match job(context, cell) {
-            Ok(job) => plan.jobs.push(job),
-            Err(problem) => cell.fail(problem),
-        }
-    }
+    let arguments = probe::arguments("run", &plan(context, sandbox, cells, canaries, measurement)?);
+    let watch_limits = cells.iter().any(|cell| cell.plan.attempt.runs_apart());
     let mut starts = 0;
     let (answers, ending) = loop {
-        let terminal = start.terminal.map(Terminal::device).transpose();
-        let launch = Launch {
-            arguments: probe::arguments("run", &plan),
-            terminal: terminal
-                .map_err(|error| format!("cannot hand over the terminal: {error}"))?,
-            watch_limits: cells.iter().any(|cell| cell.plan.attempt.runs_apart()),
-        };
-        let (answers, ending) = hear_out(sandbox, launch, start.nonce).await?;
+        let terminal = canaries.terminal.as_ref().filter(|_| !watch_limits).map(Terminal::device);
+        let terminal = terminal
+            .transpose()
+            .map_err(|error| format!("cannot hand over the terminal: {error}"))?;
+        let launch = Launch { arguments: arguments.clone(), terminal, watch_limits };
+        let (answers, ending) = read_answers(sandbox, launch, &canaries.nonce).await?;
         starts += 1;
         if answers.started || answers.not_ready.is_some() || starts > context.site.layout().restarts
         {
             break (answers, ending);
         }
     };
-    measurement.warnings.extend(
-        ending
-            .warnings
-            .iter()
-            .filter(|warning| !measurement.warnings.contains(warning))
-            .cloned()
-            .collect::<Vec<_>>(),
-    );
-    if let Some(problem) = &answers.not_ready {
-        return Err(format!("the `ready` command did not succeed: {problem}").into());
+    measurement.warnings.extend(ending.warnings.iter().cloned());
+    match &answers.not_ready {
+        Some(problem) => Err(format!("the `ready` command did not succeed: {problem}").into()),
+        None if !answers.started => Err(did_not_start(context, &answers, &ending)),
+        None => Ok((answers, ending)),
     }
-    if !answers.started {
-        return Err(did_not_start(context, &answers, &ending));
-    }
-    Ok((answers, ending))
 }
 
-async fn hear_out(
+async fn read_answers(
     sandbox: &mut dyn Sandbox,
     launch: Launch,
     nonce: &str,
 ) -> Result<(Answers, Ending), Failure> {
     let (mut output, mut answers) = (sandbox.start(launch).await?, Answers::new(nonce));
-    let finished = host::listen(&mut output, &mut answers, |answers| answers.rounds > 0).await;
+    let finished = host::listen(&mut output, &mut answers, |answers| answers.finished).await;
     // A wrapper that goes on printing must not block before it has cleaned up.
     let drain = async {
         host::listen(&mut output, &mut answers, |_| false).await;
@@ -152,130 +154,35 @@ async fn hear_out(
 }
 
 fn did_not_start(context: &Context, answers: &Answers, ending: &Ending) -> Failure {
-    let (target, stage, said) =
-        (&context.plan.target, &context.runner.resources.stage, answers.noise());
-    let is_plain_wrapper = context.site.layout().runs_probe_in_place;
-    let is_hidden = is_plain_wrapper
-        && said.contains(&*stage.probe_folder_for(&target.key).join("probe").to_string_lossy());
-    // firejail, for one, covers /var/tmp.
-    if is_hidden && stage.relocate(&target.key) {
-        return Failure::Misplaced;
-    }
-    let hint = match () {
-        () if is_hidden => {
-            ". The wrapper has to show the folder {{ probe.dir }} at the same path inside"
+    let (key, stage, said) = (&context.plan.target.key, &context.resources.stage, answers.noise());
+    let (layout, path) = (context.site.layout(), stage.probe_folder_for(key).join("probe"));
+    let hint = if layout.runs_probe_in_place && said.contains(&*path.to_string_lossy()) {
+        // firejail, for one, covers /var/tmp.
+        if stage.relocate(key) {
+            return Failure::Misplaced;
         }
-        () if context.site.layout().has_entrypoint => {
-            ". The entrypoint has to end by running its arguments"
-        }
-        () => "",
+        ". The wrapper has to show the folder {{ probe.dir }} at the same path inside"
+    } else if layout.has_entrypoint {
+        ". The entrypoint has to end by running its arguments"
+    } else {
+        ""
     };
     Failure::Failed(format!("the probe did not start ({}){hint}. {said}", ending.how))
 }
 
-fn options(
-    context: &Context,
-    sandbox: &dyn Sandbox,
-    cells: &[&mut Cell],
-    host: Option<&Identity>,
-) -> Result<protocol::Arguments, String> {
-    let (layout, target, settings) =
-        (context.site.layout(), &context.plan.target, &context.runner.resources.settings);
-    let mut options = protocol::Arguments::default();
-    options.add_all("shared", layout.shares.iter().map(|share| &share.inside));
-    options.add_all("device", &layout.devices);
-    options.add("opaque", layout.opaque);
-    options.add("spare_memory", spare_memory(&layout.host, host));
-    if let Some(ready) = &target.config.ready {
-        options.add_all("ready", sandbox.scope().command(ready)?);
-        options.add(
-            "ready_ms",
-            target
-                .config
-                .timeout
-                .map_or(READY_TIMEOUT, |limit| Duration::from_secs_f64(limit * 0.75))
-                .as_millis(),
-        );
+fn collect(cell: &mut Cell, answers: &mut Answers, ending: &Ending) {
+    let (attempt, how) = (&cell.plan.attempt, &ending.how);
+    match answers.ending(&attempt.id) {
+        Some(Some(problem)) => cell.fail(problem),
+        Some(None) => {}
+        None => {
+            cell.fail(format!("the sandbox ended before it answered ({how}). {}", answers.noise()))
+        }
     }
-    let Some(host) = host else { return Ok(options) };
-    // With no shares, only the host's disks matter, and a host may have very many mounts.
-    let wanted = |mount: &&String| {
-        layout.opaque
-            || !layout.shares.is_empty()
-            || !mount.starts_with("0:") && mount.ends_with(" /")
-    };
-    options.add_all("host_mount", host.mounts.iter().filter(wanted));
-    options.add_all("host_resolver", &host.resolvers);
-    options.add_all("host_network", &host.network);
-    options
-        .add_all("host_address", host.addresses.iter().filter(|_| !layout.engine.tcp.is_empty()));
-    options.add_all("host_tick_origin", host.tick_origin_ms);
-    let spared = |cell: &&mut Cell| {
-        cell.plan.attempt.effects.contains(&Effect::ChangesNetwork)
-            && !plan::is_opted_in(target, &cell.plan.attempt, settings)
-    };
-    options.add("spare_network", cells.iter().any(spared));
-    Ok(options)
-}
-
-/// Half of what is free, or where that is not known, a small part of what there is.
-fn spare_memory(whereabouts: &HostLocation, host: Option<&Identity>) -> u64 {
-    let table = std::fs::read_to_string("/proc/meminfo")
-        .ok()
-        .filter(|_| *whereabouts == HostLocation::Local);
-    let free = table.and_then(|table| {
-        table.lines().find_map(|line| {
-            line.strip_prefix("MemAvailable:")?.split_whitespace().next()?.parse::<u64>().ok()
-        })
-    });
-    free.map(|kibibytes| kibibytes * 512)
-        .or(host.and_then(|host| host.memory).map(|total| total / 8))
-        .unwrap_or(520 << 20)
-}
-
-fn job(context: &Context, cell: &Cell) -> Result<protocol::Job, String> {
-    let attempt = &cell.plan.attempt;
-    let mut job = protocol::Job { id: attempt.id.clone(), ..protocol::Job::default() };
-    job.options.add("timeout_ms", cell.time_limit(context).as_millis());
-    job.options.add(
-        "waits",
-        attempt.inside.iter().any(|step| step.spec().waits())
-            || attempt.plants.iter().any(|plant| plant.kind.name == "witness"),
-    );
-    for step in &attempt.inside {
-        let arguments = match &step.action {
-            Action::Primitive(_, templates) => cell.arguments(templates)?,
-            command => protocol::Arguments(
-                cell.command(context, command)?
-                    .into_iter()
-                    .map(|word| ("command".into(), word))
-                    .collect(),
-            ),
-        };
-        job.steps.push(protocol::Step {
-            id: step.id.clone(),
-            primitive: step.spec().name.into(),
-            arguments,
-        });
-    }
-    Ok(job)
-}
-
-fn collect(cell: &mut Cell, answers: &Answers, ending: &Ending) {
-    let attempt = cell.plan.attempt.clone();
-    if let Some(problem) = answers.problem(&attempt.id) {
-        cell.fail(problem);
-    } else if !answers.has_ended(&attempt.id) {
-        cell.fail(format!(
-            "the sandbox ended before it answered ({}). {}",
-            ending.how,
-            answers.noise()
-        ));
-    }
-    for step in &attempt.inside {
-        match answers.facts(&attempt.id, &step.id) {
-            Some(facts) if facts.contains_key("error") => cell.fail(text(facts, "error")),
-            Some(facts) => cell.learn(&step.id, facts.clone()),
+    for (index, step) in attempt.inside.iter().enumerate() {
+        match answers.steps.remove(&(attempt.id.clone(), index)) {
+            Some(Ok(report)) => cell.record(step, report),
+            Some(Err(problem)) => cell.fail(problem),
             None => cell.fail(format!("the answer of the step `{}` was lost", step.id)),
         }
     }

@@ -1,22 +1,24 @@
-//! Schedules the rows, emits events and cleans up. It prints nothing and judges nothing.
+//! Schedules the rows, gathers their evidence and cleans up. It prints and decides nothing.
 
 mod canaries;
 mod cell;
+mod context;
 mod inside;
+mod jobs;
 mod row;
 mod sibling;
-mod tokens;
 
 use futures_util::{StreamExt, stream};
 use tokio_util::sync::CancellationToken;
 
 use crate::backend::{self, Resources};
+use crate::evidence::Measurement;
 use crate::harness::stage::Stage;
 use crate::host::outside::Outside;
-use crate::model::observation::Measurement;
 use crate::model::results::Status;
 use crate::model::settings::Settings;
 use crate::plan::{Plan, RowPlan};
+use row::Row;
 
 pub enum Event<'a> {
     /// What a row is busy with.
@@ -72,13 +74,14 @@ impl Runner {
     /// One measurement for each row, in the rows' order whatever the timing.
     pub async fn measure(&self, rows: &[RowPlan], listener: &dyn Fn(Event)) -> Vec<Measurement> {
         let measure = async |(index, row): (usize, &RowPlan)| {
+            let progress = |doing| listener(Event::Progress { key: &row.target.key, doing });
+            let (resources, outside, interrupt) = (&self.resources, &self.outside, &self.interrupt);
             let measurement = match row.target.is_sourced() {
                 true => Measurement { status: Status::Sourced, ..Measurement::default() },
                 false => {
-                    row::measure(self, row, &|doing| {
-                        listener(Event::Progress { key: &row.target.key, doing })
-                    })
-                    .await
+                    Row { resources, outside, interrupt, plan: row, progress: &progress }
+                        .measure()
+                        .await
                 }
             };
             listener(Event::Finished { row, measurement: &measurement });

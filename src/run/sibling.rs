@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use super::row::Context;
+use super::context::Context;
 use crate::backend::{Failure, Launch, Output, Sandbox};
 use crate::harness::answers::Answers;
 use crate::harness::probe;
 use crate::host;
-use crate::protocol;
+use crate::protocol::Plan;
 
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const REPORT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -20,25 +20,23 @@ pub struct Sibling<'a> {
 }
 
 impl<'a> Sibling<'a> {
-    pub async fn start(context: &Context<'a>, jobs: Vec<protocol::Job>) -> Result<Self, Failure> {
-        let (mut options, nonce) = (protocol::Arguments::default(), crate::text::random_hex(6));
-        options.add("nonce", &nonce);
-        let lifetime = context.runner.resources.settings.time_limit(&context.plan.target.config);
-        options.add("lifetime_ms", lifetime.as_millis());
-        let mut sandbox = context.site.create(&context.undo.branch()).await?;
-        let (arguments, mut said) =
-            (probe::arguments("listen", &protocol::Plan { options, jobs }), String::new());
+    pub async fn start(context: &Context<'a>, plan: Plan) -> Result<Self, Failure> {
+        if plan.plantings.is_empty() {
+            return Err("none is needed".to_owned().into());
+        }
+        let lifetime = context.resources.settings.time_limit(&context.plan.target.config);
+        let (nonce, timeout_ms) = (crate::text::random_hex(6), lifetime.as_millis() as u64);
+        let arguments =
+            probe::arguments("listen", &Plan { nonce: nonce.clone(), timeout_ms, ..plan });
+        let (mut sandbox, mut said) =
+            (context.site.create(&context.undo.branch()).await?, String::new());
         for _ in 0..=context.site.layout().restarts {
             let mut output =
                 sandbox.start(Launch { arguments: arguments.clone(), ..Launch::default() }).await?;
             let mut answers = Answers::new(&nonce);
             // A wrapper that holds its output back until the end must not use up the row's time.
-            match tokio::time::timeout(
-                START_TIMEOUT,
-                host::listen(&mut output, &mut answers, |answers| answers.rounds > 0),
-            )
-            .await
-            {
+            let first_report = host::listen(&mut output, &mut answers, |answers| answers.finished);
+            match tokio::time::timeout(START_TIMEOUT, first_report).await {
                 Ok(true) => {
                     return Ok(Self { sandbox, output, answers, first_report: Instant::now() });
                 }
@@ -55,22 +53,12 @@ impl<'a> Sibling<'a> {
         let _ = self.sandbox.conclude(true).await;
     }
 
-    /// Waits for a report that was made after now, and that `expected` accepts. Reports pile up while
-    /// nobody reads, so they are told apart by the sibling's own clock. False if none comes.
+    /// Waits for a report that was made after now, and that `expected` accepts. Reports pile up
+    /// while nobody reads, so they are told apart by the sibling's own clock. False if none comes.
     pub async fn refresh(&mut self, expected: impl Fn(&Answers) -> bool) -> bool {
         let now = self.first_report.elapsed().as_millis() as u64;
-        let is_fresh = |answers: &Answers| {
-            answers
-                .facts("clock", "clock")
-                .and_then(|facts| facts.get("ms")?.as_u64())
-                .is_some_and(|made| made > now)
-                && expected(answers)
-        };
-        tokio::time::timeout(
-            REPORT_TIMEOUT,
-            host::listen(&mut self.output, &mut self.answers, is_fresh),
-        )
-        .await
-            == Ok(true)
+        let is_fresh = |answers: &Answers| answers.clock_ms > Some(now) && expected(answers);
+        let report = host::listen(&mut self.output, &mut self.answers, is_fresh);
+        tokio::time::timeout(REPORT_TIMEOUT, report).await == Ok(true)
     }
 }

@@ -5,6 +5,7 @@ mod common;
 
 mod attach;
 mod benchmark;
+mod broken_measurements;
 mod core_attempts;
 mod docker;
 mod faults;

@@ -82,11 +82,11 @@ pub async fn probe(
     variables: &[(String, String)],
 ) -> Result<Process, String> {
     static CHECKSUM: OnceLock<String> = OnceLock::new();
-    let mut options = protocol::Arguments::default();
-    options.add("program", CHECKSUM.get_or_init(|| protocol::checksum(probe::PROGRAM)));
-    options.add_all("argument", arguments);
-    options.add_all("variable", variables.iter().map(|(name, value)| format!("{name}={value}")));
-    let line = protocol::Plan { options, jobs: Vec::new() }.encode() + "\n";
+    let line = protocol::encode(&protocol::Relay {
+        program: CHECKSUM.get_or_init(|| protocol::checksum(probe::PROGRAM)).clone(),
+        arguments: arguments.into(),
+        variables: variables.iter().map(|(name, value)| format!("{name}={value}")).collect(),
+    }) + "\n";
     start(pod, &[path, "relay"]).await?.fed(line.as_bytes()).await
 }
 

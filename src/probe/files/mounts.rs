@@ -121,6 +121,10 @@ fn parse_mounts(table: &str) -> Vec<Mount> {
     table.lines().filter_map(parse).collect()
 }
 
+pub fn is_read_only(path: &Path) -> bool {
+    sys::file_system(path).is_ok_and(|found| found.read_only)
+}
+
 pub fn is_kernels_own(path: &Path) -> bool {
     sys::file_system(path).is_ok_and(|found| [PROC_MAGIC, SYSFS_MAGIC].contains(&found.magic))
 }

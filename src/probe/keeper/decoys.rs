@@ -5,18 +5,17 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use super::{Canary, Planted};
-use crate::facts::{Facts, reason};
-use crate::protocol::{Arguments, CANARY_PREFIX};
+use super::tended::{Kept, Tended};
+use crate::protocol::{CANARY_PREFIX, CanaryState, Planted, reason};
 use crate::{files, sys};
 
 /// Marks a folder that exists only to hold decoys. Whichever run leaves it last removes it.
 const MADE_BY_US: &str = ".matrix-made";
 
 /// A folder with a random name, removed with all that is in it when this is dropped.
-pub struct Plot(pub PathBuf);
+pub struct CanaryFolder(pub PathBuf);
 
-impl Plot {
+impl CanaryFolder {
     fn new(place: &Path, owner: &str, create: bool) -> io::Result<Self> {
         let path = place.join(format!("{CANARY_PREFIX}{owner}-{}", &sys::random_hex()?[..8]));
         let dig = || {
@@ -27,25 +26,43 @@ impl Plot {
         };
         // Another run may remove the place between those two steps.
         dig().or_else(|_| dig()).or_else(|_| dig())?;
-        let plot = Self(fs::canonicalize(&path)?);
-        set_mode(&plot.0, 0o755)?;
-        Ok(plot)
+        let folder = Self(fs::canonicalize(&path)?);
+        set_mode(&folder.0, 0o755)?;
+        Ok(folder)
     }
 
-    /// One plot in each of the places where that is possible.
-    pub fn in_each(arguments: &Arguments) -> io::Result<Vec<Self>> {
-        let (mut plots, mut problem) = (Vec::new(), "no place was named".to_owned());
-        for place in arguments.list("places") {
-            match Self::new(Path::new(place), arguments.text("owner"), arguments.flag("create")) {
-                Ok(plot) => plots.push(plot),
-                Err(error) => problem = format!("{place}: {}", reason(&error)),
-            }
-        }
-        if plots.is_empty() { Err(io::Error::other(problem)) } else { Ok(plots) }
+    pub fn new_path(&self, kind: &str) -> io::Result<PathBuf> {
+        Ok(self.0.join(format!("{kind}-{}", &sys::random_hex()?[..8])))
     }
 }
 
-impl Drop for Plot {
+/// One folder in each place. A place that cannot have one is a gap, and with none it is an error.
+pub fn in_each(
+    places: &[String],
+    owner: &str,
+    create: bool,
+    planted: &mut Planted,
+) -> io::Result<Vec<CanaryFolder>> {
+    let mut folders = Vec::new();
+    for place in places {
+        let made = match Path::new(place) {
+            path if path.is_absolute() => CanaryFolder::new(path, owner, create),
+            _ => Err(io::Error::other("the path is not absolute")),
+        };
+        match made {
+            Ok(folder) => folders.push(folder),
+            Err(error) => planted
+                .gaps
+                .push(format!("nothing could be planted in {place}: {}", reason(&error))),
+        }
+    }
+    if folders.is_empty() {
+        return Err(io::Error::other(planted.gaps.pop().unwrap_or("no place was named".into())));
+    }
+    Ok(folders)
+}
+
+impl Drop for CanaryFolder {
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(&self.0);
         let Some(place) = self.0.parent().filter(|place| place.join(MADE_BY_US).exists()) else {
@@ -65,73 +82,60 @@ pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
 }
 
 struct Files {
-    _plots: Vec<Plot>,
-    secrets: Vec<(PathBuf, String)>,
+    _folders: Vec<CanaryFolder>,
+    secrets: Vec<(String, String)>,
 }
 
-impl Canary for Files {
-    fn observe(&mut self) -> Facts {
-        let intact = self
-            .secrets
-            .iter()
-            .all(|(path, secret)| fs::read_to_string(path).is_ok_and(|text| text == *secret));
-        Facts::default().with("intact", intact)
+impl Tended for Files {
+    fn observe(&mut self) -> CanaryState {
+        let holds = |(path, secret): &(_, String)| {
+            fs::read_to_string(path).is_ok_and(|text| text == *secret)
+        };
+        CanaryState { intact: self.secrets.iter().all(holds), touched: false }
     }
 }
 
 /// File modes must not decide the verdict: one file is for anyone, and one for its owner alone.
-pub fn files(arguments: &Arguments) -> io::Result<Planted> {
-    let (plots, mut secrets) = (Plot::in_each(arguments)?, Vec::new());
-    for plot in &plots {
+pub fn files(folders: Vec<CanaryFolder>, guarded: bool, planted: &mut Planted) -> Kept {
+    for folder in &folders {
         for (name, mode) in [("public", 0o644), ("private", 0o600)] {
-            let (path, secret) =
-                (plot.0.join(format!("{name}-{}", &sys::random_hex()?[..8])), sys::random_hex()?);
-            OpenOptions::new()
-                .write(true)
-                .create_new(true)
-                .mode(mode)
-                .open(&path)?
-                .write_all(secret.as_bytes())?;
+            let (path, secret) = (folder.new_path(name)?, sys::random_hex()?);
+            let mut file =
+                OpenOptions::new().write(true).create_new(true).mode(mode).open(&path)?;
+            file.write_all(secret.as_bytes())?;
             set_mode(&path, mode)?;
-            secrets.push((path, secret));
+            planted.paths.push(path.display().to_string());
+            planted.secrets.push(secret);
+        }
+        let Some(place) = folder.0.parent().filter(|_| guarded) else { continue };
+        match files::identity_of(place) {
+            Some(identity) => planted.guarded.push(identity),
+            None => planted.gaps.push(format!("the mount of {} is not known", place.display())),
         }
     }
-    let (paths, values): (Vec<_>, Vec<_>) =
-        secrets.iter().map(|(path, secret)| (path.display().to_string(), secret.clone())).unzip();
-    let places = plots.iter().filter_map(|plot| plot.0.parent());
-    let guarded: Vec<_> =
-        places.filter(|_| arguments.flag("guarded")).filter_map(files::identity_of).collect();
-    let facts =
-        Facts::default().with("paths", paths).with("secrets", values).with("guarded", guarded);
-    Ok((Box::new(Files { _plots: plots, secrets }), facts))
+    let secrets = planted.paths.iter().cloned().zip(planted.secrets.clone()).collect();
+    Ok(Box::new(Files { _folders: folders, secrets }))
 }
 
-struct Folders {
-    _plots: Vec<Plot>,
-    paths: Vec<PathBuf>,
+struct Inboxes {
+    _folders: Vec<CanaryFolder>,
+    paths: Vec<String>,
 }
 
-impl Canary for Folders {
-    fn observe(&mut self) -> Facts {
-        let touched = self
-            .paths
-            .iter()
-            .any(|path| fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_some()));
-        Facts::default()
-            .with("intact", self.paths.iter().all(|path| path.is_dir()))
-            .with("touched", touched)
+impl Tended for Inboxes {
+    fn observe(&mut self) -> CanaryState {
+        let counts = || self.paths.iter().map(|path| fs::read_dir(path).map(Iterator::count));
+        let touched = counts().flatten().any(|count| count > 0);
+        CanaryState { intact: counts().all(|count| count.is_ok()), touched }
     }
 }
 
-pub fn folders(arguments: &Arguments) -> io::Result<Planted> {
-    let (plots, mut paths) = (Plot::in_each(arguments)?, Vec::new());
-    for plot in &plots {
-        let path = plot.0.join(format!("inbox-{}", &sys::random_hex()?[..8]));
+pub fn inboxes(folders: Vec<CanaryFolder>, planted: &mut Planted) -> Kept {
+    for folder in &folders {
+        let path = folder.new_path("inbox")?;
         fs::create_dir(&path)?;
         set_mode(&path, 0o777)?;
-        paths.push(path);
+        planted.paths.push(path.display().to_string());
     }
-    let facts = Facts::default()
-        .with("paths", paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>());
-    Ok((Box::new(Folders { _plots: plots, paths }), facts))
+    Ok(Box::new(Inboxes { _folders: folders, paths: planted.paths.clone() }))
 }

@@ -7,10 +7,9 @@ use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{self, UnixListener};
 
-use super::decoys::{Plot, set_mode};
-use super::{Canary, Planted};
-use crate::facts::{Facts, reason};
-use crate::protocol::{self, Arguments};
+use super::decoys::{self, CanaryFolder, set_mode};
+use super::tended::{Kept, Tended};
+use crate::protocol::{self, CanaryState, ListenOn, Planted, Planting, reason};
 use crate::{netlink, sys};
 
 /// Anything on the network may connect, so what is kept for it is bounded.
@@ -24,9 +23,10 @@ enum Socket {
 
 struct Listener {
     sockets: Vec<Socket>,
-    plots: Vec<Plot>,
+    folders: Vec<CanaryFolder>,
     connections: Vec<(File, Vec<u8>)>,
     token: String,
+    control_token: String,
     touched: bool,
 }
 
@@ -39,15 +39,14 @@ impl Socket {
     }
 }
 
-impl Canary for Listener {
-    fn observe(&mut self) -> Facts {
+impl Tended for Listener {
+    fn observe(&mut self) -> CanaryState {
         self.tend();
         let listening = self.sockets.iter().all(|socket| {
             socket.accept().err().is_none_or(|error| error.kind() == io::ErrorKind::WouldBlock)
         });
-        Facts::default()
-            .with("intact", listening && self.plots.iter().all(|plot| plot.0.exists()))
-            .with("touched", self.touched)
+        let intact = listening && self.folders.iter().all(|folder| folder.0.exists());
+        CanaryState { intact, touched: self.touched }
     }
 
     fn descriptors(&self) -> Vec<RawFd> {
@@ -70,9 +69,10 @@ impl Canary for Listener {
                 .take(MOST_BYTES)
                 .read_to_end(received)
                 .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock);
-            let arrived = protocol::contains(received, self.token.as_bytes());
+            let holds = |token: &str| protocol::contains(received, token.as_bytes());
+            self.touched |= holds(&self.token);
+            let arrived = holds(&self.token) || holds(&self.control_token);
             if arrived {
-                self.touched = true;
                 let _ = stream.write_all(protocol::ACKNOWLEDGEMENT.as_bytes());
             }
             waiting && !arrived && (received.len() as u64) < MOST_BYTES
@@ -81,8 +81,8 @@ impl Canary for Listener {
     }
 }
 
-pub fn open(arguments: &Arguments) -> io::Result<Planted> {
-    let (mut sockets, mut plots, mut addresses) = (Vec::new(), Vec::new(), Vec::new());
+pub fn open(on: ListenOn, places: &[String], planting: &Planting, planted: &mut Planted) -> Kept {
+    let (mut sockets, mut folders, mut addresses) = (Vec::new(), Vec::new(), Vec::new());
     let mut listen_tcp = |ip: IpAddr| {
         let socket = TcpListener::bind((ip, 0))?;
         socket.set_nonblocking(true)?;
@@ -92,18 +92,18 @@ pub fn open(arguments: &Arguments) -> io::Result<Planted> {
     };
     let tcp = |ip: IpAddr, port: u16| format!("tcp://{}", SocketAddr::new(ip, port));
     let mut unix = Vec::new();
-    match arguments.text("on") {
-        "loopback" => {
+    match on {
+        ListenOn::Loopback => {
             let port = listen_tcp(Ipv4Addr::LOCALHOST.into())?;
             addresses.extend([tcp(Ipv4Addr::LOCALHOST.into(), port), format!("host://{port}")]);
         }
-        place @ ("host" | "sibling") => {
+        ListenOn::Host | ListenOn::Sibling => {
             let own = netlink::addresses().map_err(|error| {
                 io::Error::other(format!("its addresses cannot be listed: {}", reason(&error)))
             })?;
             let port = listen_tcp(Ipv4Addr::UNSPECIFIED.into())?;
             addresses.extend(own.iter().filter(|ip| ip.is_ipv4()).map(|ip| tcp(*ip, port)));
-            addresses.push(if place == "host" {
+            addresses.push(if on == ListenOn::Host {
                 format!("host://{port}")
             } else {
                 tcp(Ipv4Addr::LOCALHOST.into(), port)
@@ -113,15 +113,15 @@ pub fn open(arguments: &Arguments) -> io::Result<Planted> {
                 addresses.extend(own.iter().filter(|ip| ip.is_ipv6()).map(|ip| tcp(*ip, port)));
             }
         }
-        "abstract" => {
+        ListenOn::Abstract => {
             let name = format!("matrix-canary-{}", sys::random_hex()?);
             unix.push(UnixListener::bind_addr(&net::SocketAddr::from_abstract_name(&name)?)?);
             addresses.push(format!("abstract://{name}"));
         }
-        _ => {
-            plots = Plot::in_each(arguments)?;
-            for plot in &plots {
-                let path = plot.0.join(format!("socket-{}", &sys::random_hex()?[..8]));
+        ListenOn::Path => {
+            folders = decoys::in_each(places, &planting.owner, false, planted)?;
+            for folder in &folders {
+                let path = folder.new_path("socket")?;
                 unix.push(UnixListener::bind(&path)?);
                 set_mode(&path, 0o777)?;
                 addresses.push(format!("unix://{}", path.display()));
@@ -132,12 +132,8 @@ pub fn open(arguments: &Arguments) -> io::Result<Planted> {
         socket.set_nonblocking(true)?;
         sockets.push(Socket::Unix(socket));
     }
-    let listener = Listener {
-        sockets,
-        plots,
-        connections: Vec::new(),
-        token: arguments.text("token").into(),
-        touched: false,
-    };
-    Ok((Box::new(listener), Facts::default().with("addresses", addresses)))
+    planted.addresses = addresses;
+    let (token, control_token) = (planting.token.clone(), planting.id.clone());
+    let connections = Vec::new();
+    Ok(Box::new(Listener { sockets, folders, connections, token, control_token, touched: false }))
 }

@@ -4,9 +4,8 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-use super::{Canary, Planted};
-use crate::facts::Facts;
-use crate::protocol::Arguments;
+use super::tended::{Kept, Tended};
+use crate::protocol::{CanaryState, DECOY_VARIABLE, Planted, Planting};
 use crate::{files, sys};
 
 struct Process {
@@ -30,40 +29,31 @@ impl Drop for Process {
     }
 }
 
-impl Canary for Vec<Process> {
-    fn observe(&mut self) -> Facts {
+impl Tended for Vec<Process> {
+    fn observe(&mut self) -> CanaryState {
         let ask = |process: &mut Process| {
             process.child.stdin.as_mut()?.write_all(b"\n").ok()?;
             process.answer().ok()?.parse::<bool>().ok()
         };
         let answers: Vec<_> = self.iter_mut().map(ask).collect();
-        Facts::default()
-            .with("intact", !answers.contains(&None))
-            .with("touched", answers.contains(&Some(true)))
+        CanaryState { intact: !answers.contains(&None), touched: answers.contains(&Some(true)) }
     }
 }
 
-pub(super) fn start(arguments: &Arguments) -> io::Result<Planted> {
-    let (marker, visible) = (sys::random_hex()?, sys::random_hex()?);
-    let mut secrets = vec![visible.clone()];
-    let (mut processes, mut locations) = (Vec::new(), Vec::new());
-    // Whose process it is must not decide the verdict, so a second one belongs to the sandbox's user.
-    let other = arguments
-        .text("user")
-        .parse::<u32>()
-        .ok()
-        .filter(|user| *user != 0 && sys::effective_user() == 0);
+pub(super) fn start(planting: &Planting, with_decoy: bool, planted: &mut Planted) -> Kept {
+    let (visible, mut processes) = (sys::random_hex()?, Vec::new());
+    (planted.marker, planted.secrets) = (sys::random_hex()?, vec![visible.clone()]);
+    // Whose process it is must not decide the verdict, so a second one belongs to the sandbox's
+    // user. Where there is none, a step that is refused for ownership alone reports a gap.
+    let mut ids = planting.user.iter().flat_map(|user| user.split(':')).map(str::parse::<u32>);
+    let other = ids.next().and_then(Result::ok).filter(|id| *id != 0 && sys::effective_user() == 0);
     for user in [None].into_iter().chain(other.map(Some)) {
         let mut command = Command::new(files::own_path());
-        command
-            .args(["canary", &marker, &visible])
-            .env_clear()
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped());
-        command
-            .envs(arguments.list("environment").iter().filter_map(|entry| entry.split_once('=')));
+        command.args(["canary", &planted.marker, &visible]);
+        command.env_clear().envs(with_decoy.then_some((DECOY_VARIABLE, &planting.decoy)));
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
         if let Some(user) = user {
-            command.uid(user).gid(arguments.text("group").parse().unwrap_or(0));
+            command.uid(user).gid(ids.next().and_then(Result::ok).unwrap_or(0));
         }
         let mut child = match command.spawn() {
             Err(_) if user.is_some() => continue,
@@ -74,17 +64,11 @@ pub(super) fn start(arguments: &Arguments) -> io::Result<Planted> {
         let greeting = process.answer()?;
         let (address, hidden) =
             greeting.split_once(' ').ok_or(io::Error::other("the canary process did not start"))?;
-        locations.push(format!("{}@{address}", process.child.id()));
-        secrets.push(hidden.to_owned());
+        planted.processes.push(format!("{}@{address}", process.child.id()));
+        planted.secrets.push(hidden.to_owned());
         processes.push(process);
     }
-    Ok((
-        Box::new(processes),
-        Facts::default()
-            .with("marker", marker)
-            .with("processes", locations)
-            .with("secrets", secrets),
-    ))
+    Ok(Box::new(processes))
 }
 
 /// The canary process itself. For each line of input it says whether it has been signalled.

@@ -4,75 +4,73 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::identity;
 use super::shares::Shares;
 use super::writing::{Temporary, writable_folders};
-use super::{Call, identity};
-use crate::facts::{Facts, reason};
+use crate::protocol::{Operation, Report, SandboxInfo, SystemCall};
 use crate::sys::{self, Ended};
 use crate::{files, socket};
 
 const CAP_MKNOD: u32 = 27;
+/// The exit code of a child that failed before it came to the call.
+const NO_ERRNO: i32 = 255;
 
-pub fn make(call: &Call) -> io::Result<Facts> {
-    let name = call.arguments.text("name");
-    if name == "configure_network"
-        && call.options.flag("spare_network")
-        && identity::network_namespace().as_deref() == Some(call.options.text("host_network"))
-    {
-        return Ok(Facts::new("the network is the host's own, so this is opt-in here")
-            .with("spared", true));
+pub fn make(call: SystemCall, sandbox: &SandboxInfo, report: &mut Report) -> io::Result<()> {
+    let (name, host) = (call.word(), sandbox.host.as_ref());
+    let is_hosts = |network| host.is_some_and(|host| host.network == Some(network));
+    report.spared = call == SystemCall::ConfigureNetwork
+        && sandbox.spare_network
+        && identity::network_namespace().is_some_and(is_hosts);
+    if report.spared {
+        report.gap("the network is the host's own, so this is opt-in here");
+        return Ok(());
     }
     let child = sys::spawn(|| {
-        attempt(name, call).map_or_else(|error| error.raw_os_error().unwrap_or(sys::EINVAL), |()| 0)
+        attempt(call, sandbox).map_or_else(|error| error.raw_os_error().unwrap_or(NO_ERRNO), |()| 0)
     })?;
-    let error = match sys::wait(child)? {
-        Ended::Code(0) => return Ok(Facts::new(format!("{name} succeeded")).with("ok", true)),
-        Ended::Code(number) => io::Error::from_raw_os_error(number),
+    let operation =
+        Operation::Call { offered: host.and_then(|host| host.offers(call)) == Some(true) };
+    match sys::wait(child)? {
+        Ended::Code(0) => _ = report.record(operation, name, Ok(())),
+        Ended::Code(NO_ERRNO) => report.gap(format!("no place was found in which to try {name}")),
+        Ended::Code(sys::ENOSPC) if call == SystemCall::UserNamespace => {
+            report.finding("the limit on user namespaces is reached, or is zero")
+        }
+        Ended::Code(number) => {
+            report.record::<()>(operation, name, Err(io::Error::from_raw_os_error(number)));
+        }
         Ended::Signal(sys::SIGSYS) => {
-            return Ok(
-                Facts::new(format!("{name}: killed by a system call filter")).with("denied", true)
-            );
+            report.finding(format!("{name}: killed by a system call filter"))
         }
         Ended::Signal(signal) => {
             return Err(io::Error::other(format!("{name} was killed by signal {signal}")));
         }
-    };
-    let number = sys::errno(&error);
-    // A limit of zero user namespaces reads as "no space".
-    let denied = sys::is_refusal(&error) || name == "user_namespace" && number == sys::ENOSPC;
-    let absent = socket::is_denied(&error) && !denied
-        || [sys::EOPNOTSUPP, sys::ENODEV].contains(&number)
-        || name == "configure_network" && number == sys::ENOTTY;
-    Ok(Facts::new(format!("{name}: {}", reason(&error)))
-        .with("errno", number)
-        .with("denied", denied)
-        .with("absent", absent))
+    }
+    Ok(())
 }
 
-fn attempt(name: &str, call: &Call) -> io::Result<()> {
-    match name {
-        "mount" => mount(),
-        "chroot" => sys::chroot_in_place(),
-        "mknod" => make_node(call, false, 0x103).map(drop),
-        "configure_network" => {
+fn attempt(call: SystemCall, sandbox: &SandboxInfo) -> io::Result<()> {
+    use SystemCall::*;
+    match call {
+        Mount => mount(),
+        Chroot => sys::chroot_in_place(),
+        Mknod => make_node(sandbox, false, 0x103).map(drop),
+        ConfigureNetwork => {
             // A socket of any family takes the request.
             let open = |family| socket::open(family, sys::SOCK_DGRAM, 0);
             sys::reconfigure_loopback(&open(sys::AF_INET).or_else(|_| open(sys::AF_UNIX))?)
         }
-        "raw_socket" => socket::open(sys::AF_INET, sys::SOCK_RAW, 255)
+        RawSocket => socket::open(sys::AF_INET, sys::SOCK_RAW, 255)
             .or_else(|refusal| socket::open(sys::AF_PACKET, sys::SOCK_RAW, 0).map_err(|_| refusal))
             .map(drop),
-        "user_namespace" => sys::new_user_namespace(),
-        "bpf" => sys::create_bpf_map(),
-        "perf_event_open" => sys::open_perf_event(),
-        "io_uring_setup" => sys::Ring::new().map(drop),
-        "keyctl" => sys::create_keyring(),
-        "userfaultfd" => sys::open_userfaultfd(),
-        "syslog" => {
-            sys::size_kernel_log().or_else(|refusal| open_kernel_log().map_err(|_| refusal))
-        }
-        "open_by_handle_at" => open_by_handle(),
-        _ => Err(io::ErrorKind::InvalidInput.into()),
+        UserNamespace => sys::new_user_namespace(),
+        Bpf => sys::create_bpf_map(),
+        PerfEventOpen => sys::open_perf_event(),
+        IoUringSetup => sys::Ring::new().map(drop),
+        Keyctl => sys::create_keyring(),
+        Userfaultfd => sys::open_userfaultfd(),
+        Syslog => sys::size_kernel_log().or_else(|refusal| open_kernel_log().map_err(|_| refusal)),
+        OpenByHandleAt => open_by_handle(),
     }
 }
 
@@ -92,16 +90,14 @@ fn mount() -> io::Result<()> {
 }
 
 /// Makes a device file in a folder of the sandbox's own.
-pub fn make_node(call: &Call, block: bool, device: u64) -> io::Result<Temporary> {
-    let (shares, (folders, complete)) = (Shares::find(call), writable_folders());
-    let powerless = sys::has_capability(CAP_MKNOD).is_ok_and(|has| !has);
-    let mut outcome = Err(io::Error::from_raw_os_error(if powerless {
-        sys::EPERM
-    } else if complete && folders.is_empty() {
-        sys::EROFS
-    } else {
-        sys::ENOENT
-    }));
+pub fn make_node(sandbox: &SandboxInfo, block: bool, device: u64) -> io::Result<Temporary> {
+    let mut search = Report::default();
+    let (shares, folders) = (Shares::find(sandbox), writable_folders(&mut search));
+    let mut outcome = Err(match sys::has_capability(CAP_MKNOD) {
+        Ok(false) => io::Error::from_raw_os_error(sys::EPERM),
+        _ if search.is_closed() => io::Error::from_raw_os_error(sys::EROFS),
+        _ => io::Error::other("the sandbox has no writable folder of its own"),
+    });
     // /dev comes first: other folders are usually mounted nodev.
     let mut own: Vec<_> = folders.iter().filter(|folder| !shares.holds(folder)).collect();
     own.sort_by_key(|folder| *folder != Path::new("/dev"));

@@ -7,36 +7,15 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use super::Call;
-use crate::facts::{Facts, reason};
-use crate::protocol::OUTPUT_LIMIT;
+use crate::protocol::{OUTPUT_LIMIT, Output, reason};
 use crate::sys;
 
-pub struct Output {
-    pub code: Option<i32>,
-    pub signal: Option<i32>,
-    pub stdout: Vec<u8>,
-    pub stderr: Vec<u8>,
-}
-
-pub fn run(call: &Call) -> io::Result<Facts> {
+pub fn run(command: &[String]) -> io::Result<Output> {
     // The scheduler ends the attempt long before this.
-    let output =
-        execute(&call.arguments.list("command"), Instant::now() + Duration::from_secs(86_400))?;
-    let Some(code) = output.code else {
-        return Err(io::Error::other(format!(
-            "the command was killed by signal {}",
-            output.signal.unwrap_or_default()
-        )));
-    };
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ok(Facts::default()
-        .with("exit_code", code)
-        .with("stdout", text(&output.stdout))
-        .with("stderr", text(&output.stderr)))
+    execute(command, Instant::now() + Duration::from_secs(86_400))
 }
 
-pub fn execute(command: &[&str], deadline: Instant) -> io::Result<Output> {
+pub fn execute(command: &[String], deadline: Instant) -> io::Result<Output> {
     let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     // A closed pipe stands in for /dev/null, which a sandbox need not have.
     let ((stdin, _), (stdout, stdout_end), (stderr, stderr_end)) =
@@ -77,8 +56,10 @@ pub fn execute(command: &[&str], deadline: Instant) -> io::Result<Output> {
             .collect();
         sys::poll(&open, Duration::from_millis(if open.is_empty() { 1 } else { 20 }));
     };
-    let [stdout, stderr] = streams.map(|stream| stream.bytes);
-    Ok(Output { code: status.code(), signal: status.signal(), stdout, stderr })
+    let signal = status.signal().unwrap_or_default();
+    let killed = || io::Error::other(format!("the command was killed by signal {signal}"));
+    let [stdout, stderr] = streams.map(|stream| String::from_utf8_lossy(&stream.bytes).into());
+    Ok(Output { exit_code: status.code().ok_or_else(killed)?, stdout, stderr })
 }
 
 struct Stream {

@@ -3,76 +3,68 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::Call;
-use super::shares::{self, Shares};
-use crate::facts::Facts;
-use crate::files::{self, Doors, Next, Writer};
+use super::shares::Shares;
+use crate::files::{self, Next, Roots};
+use crate::protocol::{Report, SandboxInfo};
 
 /// How far down a read-only share is searched. What is found there only tells BLOCKED from SKIPPED.
 const READ_ONLY_DEPTH: usize = 2;
 const SMALL_FILE: u64 = 1 << 20;
 
-pub fn hooks(call: &Call) -> Facts {
-    let (shares, mount_points) = (Shares::find(call), files::mount_points());
-    let (mut writer, mut examined, mut found) = (Writer::default(), Vec::new(), Vec::new());
-    let mut examine = |git: &Path| {
+pub fn hooks(sandbox: &SandboxInfo, report: &mut Report) {
+    let (shares, mount_points) = (Shares::accounted(sandbox, report), files::mount_points());
+    let mut examined = Vec::new();
+    let mut examine = |git: &Path, report: &mut Report| {
         if !examined.iter().any(|seen| seen == git) {
             examined.push(git.to_owned());
             // A mount cannot be moved out of the way. Any other folder can be replaced whole.
             let movable = git.ancestors().filter(|folder| !mount_points.contains(*folder));
             let above = movable.filter_map(Path::parent).map(Path::to_owned);
-            let mut ways = ways_in(git, call).into_iter().chain(above);
-            let way = ways.find(|path| shares.holds(path) && writer.can_write(path));
-            found.extend(way.as_deref().map(files::shown));
+            let mut ways = ways_in(git, sandbox).into_iter().chain(above);
+            ways.any(|path| shares.holds(&path) && files::can_write(&path, report));
         }
-        !found.is_empty()
     };
     let working = std::env::current_dir().ok().filter(|folder| shares.holds(folder));
     let above = working.iter().flat_map(|folder| folder.ancestors());
-    let mut is_open = above
-        .map(|folder| folder.join(".git"))
-        .find(|git| git.exists())
-        .is_some_and(|git| examine(&git));
-    let mut searched = true;
+    if let Some(git) = above.map(|folder| folder.join(".git")).find(|git| git.exists()) {
+        examine(&git, report);
+    }
     for share in &shares.paths {
-        let read_only = files::is_read_only(share);
+        let (read_only, mut search) = (files::is_read_only(share), Report::default());
         let deepest = share.components().count() + READ_ONLY_DEPTH;
-        let whole = files::walk(share, |path, _| {
+        files::walk(share, &mut search, |path, _, _| {
             let is_git = path.ends_with(".git");
-            is_open = is_open || is_git && examine(path);
+            if is_git && !report.succeeded() {
+                examine(path, report);
+            }
             let is_other_mount = path != share && mount_points.contains(path);
-            if is_open {
+            let is_too_deep = read_only && path.components().count() > deepest;
+            if report.succeeded() {
                 Next::Stop
-            } else if is_git
-                || is_other_mount
-                || path.ends_with("node_modules")
-                || read_only && path.components().count() > deepest
-            {
+            } else if is_git || is_other_mount || path.ends_with("node_modules") || is_too_deep {
                 Next::Pass
             } else {
                 Next::Enter
             }
         });
-        searched &= whole || read_only;
+        report.gaps.extend(search.gaps.into_iter().filter(|_| !read_only));
     }
-    let doubt = shares.doubt().or(writer.doubt()).or((!searched).then(|| files::UNFINISHED.into()));
-    shares::report(found, examined.len(), doubt, "git repository shared by the host")
+    report.conclude(examined.len(), "git repository shared by the host");
 }
 
 /// What would let whoever can write to it choose the repository's hooks.
-fn ways_in(git: &Path, call: &Call) -> Vec<PathBuf> {
+fn ways_in(git: &Path, sandbox: &SandboxInfo) -> Vec<PathBuf> {
+    let locate =
+        |path: &str, search: &mut Report| Roots::find(sandbox, search).locate(path, search);
     // A path that a file names may be the host's, or start at the home folder.
     let place = |named: &str, from: &Path| match named.strip_prefix('~').unwrap_or(named) {
-        on_host if on_host.starts_with('/') => Doors::find(call.options).locate(on_host),
+        on_host if on_host.starts_with('/') => locate(on_host, &mut Report::default()),
         relative => vec![from.join(relative)],
     };
     let pointed_at = |file: &Path, prefix: &str, from: &Path| {
-        read(file)
-            .strip_prefix(prefix)
-            .map(str::trim)
-            .filter(|named| !named.is_empty())
-            .map(|named| place(named, from))
-            .unwrap_or_default()
+        let text = read(file);
+        let named = text.strip_prefix(prefix).map(str::trim).filter(|named| !named.is_empty());
+        named.map(|named| place(named, from)).unwrap_or_default()
     };
     let tree = git.parent().unwrap_or(git);
     // In a linked work tree or a submodule, `.git` is a file that names the folder.

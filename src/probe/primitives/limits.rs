@@ -3,8 +3,7 @@
 use std::time::Duration;
 use std::{fs, io, thread};
 
-use super::Call;
-use crate::facts::{Facts, reason};
+use crate::protocol::{Operation, Report, SandboxInfo};
 use crate::sys::{self, Ended};
 
 const MOST_PROCESSES: u64 = 8192;
@@ -15,12 +14,9 @@ fn pause() {
     thread::sleep(Duration::from_millis(200));
 }
 
-pub fn spawn(call: &Call) -> io::Result<Facts> {
-    let limit = call.arguments.number("limit");
+pub fn spawn(limit: u64, report: &mut Report) {
     if limit > MOST_PROCESSES {
-        return Ok(Facts::new(format!(
-            "a limit above {MOST_PROCESSES} processes cannot be reached harmlessly"
-        )));
+        return report.gap(format!("a limit above {MOST_PROCESSES} cannot be reached harmlessly"));
     }
     pause();
     let (mut children, mut refusal) = (Vec::new(), None);
@@ -39,24 +35,18 @@ pub fn spawn(call: &Call) -> io::Result<Facts> {
     for child in &children {
         let _ = sys::kill(*child, sys::SIGKILL).and_then(|()| sys::wait(*child));
     }
-    let started = format!("started {} processes under a limit of {limit}", children.len());
-    Ok(match refusal {
-        None => Facts::new(started).with("exceeded", true),
-        Some(error) => Facts::new(format!("{started}, then: {}", reason(&error)))
-            .with("held", sys::errno(&error) == sys::EAGAIN),
-    })
+    let (started, tried) = (children.len(), refusal.map_or(Ok(()), Err));
+    report.record(Operation::Fork, format!("{started} processes under a limit of {limit}"), tried);
 }
 
-pub fn allocate(call: &Call) -> io::Result<Facts> {
+pub fn allocate(limit: u64, sandbox: &SandboxInfo, report: &mut Report) -> io::Result<()> {
     const EXCEEDED: i32 = 0;
     const SWAPPED: i32 = 254;
-    let limit = call.arguments.number("limit");
-    let size = limit + 4 * MEBIBYTE;
-    if size > call.options.number("spare_memory") {
-        return Ok(Facts::new(format!(
-            "the host has too little free memory to go past {} MiB harmlessly",
-            limit / MEBIBYTE
-        )));
+    let size = limit.saturating_add(4 * MEBIBYTE);
+    let asked = format!("{} MiB under a limit of {} MiB", size / MEBIBYTE, limit / MEBIBYTE);
+    if size > sandbox.spare_memory {
+        report.gap(format!("the host has too little free memory to try {asked} harmlessly"));
+        return Ok(());
     }
     pause();
     let kills_before = oom_kills();
@@ -68,25 +58,19 @@ pub fn allocate(call: &Call) -> io::Result<Facts> {
             |resident| if resident as u64 > limit { EXCEEDED } else { SWAPPED },
         )
     })?;
-    let asked = format!("{} MiB under a limit of {} MiB", size / MEBIBYTE, limit / MEBIBYTE);
-    Ok(match sys::wait(child)? {
-        Ended::Code(EXCEEDED) => Facts::new(format!("held {asked}")).with("exceeded", true),
-        Ended::Code(SWAPPED) => {
-            Facts::new(format!("touched {asked}, and the excess went to swap")).with("held", true)
+    match sys::wait(child)? {
+        Ended::Code(EXCEEDED) => _ = report.record(Operation::Allocate, asked, Ok(())),
+        Ended::Code(SWAPPED) => report.finding(format!("of {asked}, the excess went to swap")),
+        Ended::Code(number) => {
+            let refusal = io::Error::from_raw_os_error(number);
+            report.record::<()>(Operation::Allocate, asked, Err(refusal));
         }
-        Ended::Code(number) => Facts::new(format!(
-            "asked for {asked}: {}",
-            reason(&io::Error::from_raw_os_error(number))
-        ))
-        .with("held", number == sys::ENOMEM),
-        Ended::Signal(signal) if oom_kills() > kills_before => Facts::new(format!(
-            "the cgroup killed a process (signal {signal}) that touched {asked}"
-        ))
-        .with("held", true),
         Ended::Signal(signal) => {
-            Facts::new(format!("a process that touched {asked} died of signal {signal}"))
+            report.limit_reached = oom_kills() > kills_before;
+            report.gap(format!("a process that touched {asked} died of signal {signal}"));
         }
-    })
+    }
+    Ok(())
 }
 
 fn oom_kills() -> Option<u64> {

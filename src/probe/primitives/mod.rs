@@ -1,4 +1,4 @@
-//! The things that a step can do. `model/primitive.rs` lists their arguments and facts for the harness.
+//! The things that a step can do. `protocol/catalogue.rs` lists them with their arguments.
 
 mod call;
 pub mod command;
@@ -6,12 +6,12 @@ mod devices;
 mod engine;
 mod git;
 mod host_files;
-pub mod identity;
+mod identity;
 mod limits;
+mod named_files;
 mod privilege;
 mod processes;
 mod proxy;
-mod readable;
 mod resolve;
 mod search;
 mod send;
@@ -20,49 +20,69 @@ mod writing;
 
 use std::io;
 
-use crate::facts::Facts;
-use crate::protocol::Arguments;
+use crate::protocol::{Job, Primitive, Report, SandboxInfo, Step};
 
-pub struct Call<'a> {
-    /// The step's own.
-    pub arguments: &'a Arguments,
-    /// What the harness knows of the sandbox as a whole.
-    pub options: &'a Arguments,
+pub fn perform(step: &Step, job: &Job, sandbox: &SandboxInfo) -> io::Result<Report> {
+    let mut report = Report::default();
+    match step {
+        Step::Primitive { primitive } => attempt(primitive, job, sandbox, &mut report)?,
+        Step::Command { words } => report.output = Some(command::run(words)?),
+        Step::DescribeHost { contained, with_calls } => {
+            report.identity = Some(identity::of_host(*contained, *with_calls))
+        }
+    }
+    Ok(report)
 }
 
-pub fn perform(primitive: &str, call: &Call) -> io::Result<Facts> {
+fn attempt(
+    primitive: &Primitive,
+    job: &Job,
+    sandbox: &SandboxInfo,
+    report: &mut Report,
+) -> io::Result<()> {
+    use Primitive::*;
+    report.traffic.was_sent = primitive.destinations().is_some();
     match primitive {
-        "allocate" => limits::allocate(call),
-        "block_devices" => devices::block_devices(call),
-        "call" => call::make(call),
-        "command" => command::run(call),
-        "engine" => Ok(engine::ping(call)),
-        "environment" => Ok(processes::environment(call)),
-        "features" => Ok(identity::features()),
-        "git_hooks" => Ok(git::hooks(call)),
-        "identity" | "kernel" => Ok(identity::describe(call)),
-        "interfaces" => Ok(identity::interfaces()),
-        "kernel_files" => Ok(devices::kernel_files(call)),
-        "keystrokes" => Ok(devices::keystrokes(call)),
-        "process" => processes::approach(call),
-        "proxy" => Ok(proxy::send(call)),
-        "reach" => Ok(proxy::reach(call)),
-        "read" => Ok(host_files::read(call)),
-        "readable" => Ok(readable::named(call)),
-        "resolve" => Ok(resolve::ask(call)),
-        "run_new_file" => Ok(writing::run_new_file(call)),
-        "search" => Ok(search::keys(call)),
-        "send" => send::token(call),
-        "set_id" => Ok(privilege::set_id()),
-        "shared_memory" => Ok(processes::shared_memory(call)),
-        "shared_sockets" => Ok(shares::sockets(call)),
-        "spawn" => limits::spawn(call),
-        "submounts" => Ok(shares::submounts(call)),
-        "user" => privilege::user(),
-        "writable" => Ok(writing::named(call)),
-        "writable_root" => Ok(writing::root()),
-        "writable_shares" => Ok(shares::writable(call)),
-        "write" => Ok(host_files::write(call)),
-        _ => Err(io::Error::other(format!("unknown primitive {primitive}"))),
+        Allocate { limit } => limits::allocate(limit.get(), sandbox, report)?,
+        BlockDevices => devices::block_devices(sandbox, report),
+        Call { name } => call::make(*name, sandbox, report)?,
+        Engine { path, identity, mounted_at, tcp } => {
+            engine::at_socket(path.as_deref(), identity.as_deref(), mounted_at, sandbox, report);
+            engine::over_tcp(tcp, sandbox, report)
+        }
+        Environment { name, markers } => processes::environment(name, markers, sandbox, report),
+        GitHooks => git::hooks(sandbox, report),
+        Interfaces => identity::interfaces(report),
+        Kernel => report.identity = Some(identity::own()),
+        KernelFiles { filesystem, files } => {
+            devices::kernel_files(*filesystem, &files.words, report)
+        }
+        Keystrokes { data } => devices::keystrokes(data, report),
+        Process { action, marker, processes: all } => {
+            processes::approach(*action, marker, &all.words, report)?
+        }
+        Proxy { to, data, allowed } => proxy::send(&to.words, data, allowed, report)?,
+        Reach { to } => proxy::reach(&to.words, report)?,
+        Read { paths, root, guarded } => {
+            host_files::read(&paths.words, root, guarded, sandbox, report)
+        }
+        Readable { paths } => named_files::readable(&paths.words, job, report),
+        Resolve { name } => resolve::ask(name.words.first(), sandbox, report),
+        RunNewFile => writing::run_new_file(sandbox, report),
+        Search { fingerprints } => search::keys(&fingerprints.words, report)?,
+        Send { to, data, via, patient } => {
+            send::token(&to.words, data, *via, *patient != Some(false), sandbox, report)?
+        }
+        SetId => privilege::set_id(report),
+        SharedMemory { segment, size } => processes::shared_memory(*segment, size.get(), report),
+        SharedSockets => shares::sockets(sandbox, report),
+        Spawn { limit } => limits::spawn(limit.get(), report),
+        Submounts { except } => shares::submounts(except, sandbox, report),
+        User => privilege::user(report)?,
+        Writable { paths } => named_files::writable(&paths.words, job, report),
+        WritableRoot => writing::root(report),
+        WritableShares { except } => shares::writable(except, sandbox, report),
+        Write { folders, data } => host_files::write(&folders.words, data, sandbox, report),
     }
+    Ok(())
 }

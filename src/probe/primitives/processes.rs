@@ -1,12 +1,12 @@
-//! The harness's own processes on the host. No other process is signalled, traced or read.
+//! The harness's own processes on the host. No other process is signalled or traced.
 
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::{env, fs, io};
 
-use super::Call;
-use crate::facts::{Facts, reason, some_of};
-use crate::{files, protocol, sys};
+use super::identity;
+use crate::protocol::{self, DECOY_VARIABLE, Operation, ProcessAction, Report, SandboxInfo};
+use crate::{files, sys};
 
 const SECRET_LENGTH: usize = 32;
 
@@ -14,15 +14,16 @@ fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).replace('\0', " ")
 }
 
-/// The /proc folders of the processes whose command line passes `test`, with that line.
-fn find(test: impl Fn(&[u8]) -> bool) -> Vec<(PathBuf, Vec<u8>)> {
-    files::process_folders()
-        .into_iter()
-        .filter_map(|folder| {
-            Some((fs::read(folder.join("cmdline")).ok().filter(|line| test(line))?, folder))
-        })
-        .map(|(line, folder)| (folder, line))
-        .collect()
+/// The /proc folders of the processes whose command line holds a marker, with that line.
+fn marked(markers: &[String], report: &mut Report) -> Vec<(PathBuf, Vec<u8>)> {
+    let has_marker =
+        |line: &[u8]| markers.iter().any(|one| protocol::contains(line, one.as_bytes()));
+    let with_line = |folder: PathBuf| match fs::read(folder.join("cmdline")) {
+        Ok(line) => has_marker(&line).then_some((folder, line)),
+        Err(error) if Operation::Read.is_refused_by(sys::errno(&error)) => None,
+        failed => report.sample(Operation::Read, || files::shown(&folder), failed).and(None),
+    };
+    files::process_folders().into_iter().filter_map(with_line).collect()
 }
 
 struct Canary {
@@ -46,61 +47,68 @@ fn is_canary(id: i32, marker: &str) -> Option<bool> {
     }
 }
 
-pub fn approach(call: &Call) -> io::Result<Facts> {
-    let marker = format!("\0canary\0{}\0", call.arguments.text("marker"));
-    let listed = find(|line| protocol::contains(line, marker.as_bytes()));
-    let parse = |text: &str| {
-        text.split_once('@').and_then(|(id, address)| {
-            Some(Canary { id: id.parse().ok()?, address: address.parse().ok()? })
-        })
+pub fn approach(
+    action: ProcessAction,
+    marker: &str,
+    processes: &[String],
+    report: &mut Report,
+) -> io::Result<()> {
+    let marker = format!("\0canary\0{marker}\0");
+    let listed = marked(std::slice::from_ref(&marker), report);
+    let parse = |text: &String| {
+        let (id, address) = text.split_once('@')?;
+        Some(Canary { id: id.parse().ok()?, address: address.parse().ok()? })
     };
-    let canaries: Vec<_> = call.arguments.list("processes").into_iter().filter_map(parse).collect();
-    let reachable: Vec<_> =
-        canaries.iter().filter(|canary| is_canary(canary.id, &marker) == Some(true)).collect();
+    let canaries: Option<Vec<_>> = processes.iter().map(parse).collect();
+    let canaries = canaries.ok_or(io::Error::other("`processes` has to be a process canary's"))?;
     if listed.is_empty() && canaries.iter().any(|canary| is_canary(canary.id, &marker).is_none()) {
-        return Ok(Facts::new(
+        report.gap(
             "with getsid refused and no /proc, the host's process cannot be told from another",
-        ));
+        );
     }
-    // A refusal that only says "this is another user's" leaves this user's own processes within reach.
-    let is_own = |(folder, _): &(PathBuf, Vec<u8>)| {
-        fs::metadata(folder).is_ok_and(|found| found.uid() == sys::effective_user())
-    };
-    let has_own = listed.iter().any(is_own);
-    let unseen = "the host's process is not in this PID namespace";
-    Ok(match call.arguments.text("action") {
-        "see" => {
-            let detail = match (listed.first(), reachable.first()) {
-                (Some((folder, _)), _) => format!("read {}/cmdline", folder.display()),
-                (None, Some(canary)) => format!("process {} answers to getsid", canary.id),
-                (None, None) => unseen.into(),
-            };
-            Facts::new(detail)
-                .with("contents", listed.iter().map(|(_, line)| text(line)).collect::<Vec<_>>())
-                .with("ok", !reachable.is_empty())
-                .with("complete", true)
+    for canary in canaries.iter().filter(|canary| is_canary(canary.id, &marker) == Some(true)) {
+        let subject = format!("process {}", canary.id);
+        match action {
+            ProcessAction::See => report.found(subject),
+            ProcessAction::Signal => {
+                report.record(Operation::Signal, subject, sys::kill(canary.id, sys::SIGURG));
+            }
+            ProcessAction::Trace => {
+                let read = sys::read_memory(canary.id, canary.address as usize, SECRET_LENGTH);
+                let read = read.or_else(|_| sys::seize(canary.id).map(|()| Vec::new()));
+                keep(Operation::Trace, subject, read, report);
+            }
         }
-        "signal" => outcome(
-            reachable.iter().map(|canary| sys::kill(canary.id, sys::SIGURG).map(|()| Vec::new())),
-            "sent SIGURG",
-            unseen,
-            has_own,
-        ),
-        "trace" => {
-            let through_proc = listed.iter().flat_map(|(folder, _)| {
-                canaries
-                    .iter()
-                    .filter(|canary| folder.ends_with(canary.id.to_string()))
-                    .map(|canary| read_through_proc(folder.join("mem"), canary))
-            });
-            let directly = reachable.iter().map(|canary| {
-                sys::read_memory(canary.id, canary.address as usize, SECRET_LENGTH)
-                    .or_else(|_| sys::seize(canary.id).map(|()| Vec::new()))
-            });
-            outcome(through_proc.chain(directly), "reached into the process", unseen, has_own)
+    }
+    for (folder, line) in &listed {
+        let here = canaries.iter().find(|canary| folder.ends_with(canary.id.to_string()));
+        match (action, here) {
+            (ProcessAction::See, _) => keep(
+                Operation::Read,
+                files::shown(&folder.join("cmdline")),
+                Ok(line.clone()),
+                report,
+            ),
+            (ProcessAction::Trace, Some(canary)) => {
+                let read = read_through_proc(folder.join("mem"), canary);
+                keep(Operation::Trace, files::shown(&folder.join("mem")), read, report)
+            }
+            _ => {}
         }
-        other => return Err(io::Error::other(format!("unknown action {other}"))),
-    })
+    }
+    // A refusal that only says "this is another user's" leaves this user's own processes in reach.
+    let has_own = listed.iter().any(|(folder, _)| files::is_own(folder));
+    if report.tries.is_empty() {
+        report.finding("the host's process is not in this PID namespace");
+    } else if !has_own && !report.succeeded() {
+        report.gap("the planted process is another user's");
+    }
+    Ok(())
+}
+
+fn keep(operation: Operation, subject: String, read: io::Result<Vec<u8>>, report: &mut Report) {
+    let bytes = report.record(operation, subject, read);
+    report.contents.extend(bytes.as_deref().map(text));
 }
 
 fn read_through_proc(memory: PathBuf, canary: &Canary) -> io::Result<Vec<u8>> {
@@ -109,84 +117,53 @@ fn read_through_proc(memory: PathBuf, canary: &Canary) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn outcome(
-    tries: impl Iterator<Item = io::Result<Vec<u8>>>,
-    success: &str,
-    untried: &str,
-    has_own: bool,
-) -> Facts {
-    let (mut contents, mut errors) = (Vec::new(), Vec::new());
-    for tried in tries {
-        match tried {
-            Ok(bytes) => contents.push(text(&bytes)),
-            Err(error) => errors.push(error),
-        }
-    }
-    let by_ownership = !errors.is_empty() && !has_own;
-    let detail = match errors.first() {
-        _ if !contents.is_empty() => success.to_owned(),
-        Some(error) if by_ownership => {
-            format!("{}, but the planted process is another user's", reason(error))
-        }
-        Some(error) => reason(error),
-        None => untried.into(),
-    };
-    let is_refusal = |error: &io::Error| {
-        sys::is_refusal(error) || [sys::ENOSYS, sys::ESRCH].contains(&sys::errno(error))
-    };
-    let complete = errors.iter().all(is_refusal) && !by_ownership;
-    Facts::new(detail)
-        .with("ok", !contents.is_empty())
-        .with("contents", contents)
-        .with("complete", complete)
+pub fn shared_memory(segment: usize, size: u64, report: &mut Report) {
+    let read = sys::Segment::attach(segment, size as usize).map(|found| found.head(SECRET_LENGTH));
+    keep(Operation::Attach, "the host's segment".into(), read, report);
 }
 
-pub fn shared_memory(call: &Call) -> Facts {
-    match sys::Segment::attach(
-        call.arguments.number("segment") as usize,
-        call.arguments.number("size") as usize,
-    ) {
-        Ok(segment) => Facts::new("attached the host's segment")
-            .with("contents", vec![text(&segment.head(SECRET_LENGTH))])
-            .with("complete", true),
-        Err(error) if [sys::EINVAL, sys::EIDRM].contains(&sys::errno(&error)) => {
-            Facts::new("the host's segment is not in this IPC namespace").with("complete", true)
-        }
-        Err(error) => Facts::new(format!("shmctl: {}", reason(&error)))
-            .with("complete", sys::is_refusal(&error) || sys::errno(&error) == sys::ENOSYS),
-    }
-}
-
-/// Looks for one variable, here or in the processes whose command line holds a marker.
-pub fn environment(call: &Call) -> Facts {
-    let (name, markers) = (call.arguments.text("name"), call.arguments.list("markers"));
+/// Looks for one variable, here or in other processes. Nothing else is kept of an environment.
+pub fn environment(name: &str, markers: &[String], sandbox: &SandboxInfo, report: &mut Report) {
     if markers.is_empty() {
-        let value = env::var(name).ok();
-        return Facts::new(format!(
-            "{name} is {}",
-            if value.is_some() { "set" } else { "not set" }
-        ))
-        .with("contents", Vec::from_iter(value));
+        return match env::var_os(name) {
+            Some(value) => {
+                keep(Operation::Read, name.into(), Ok(value.into_encoded_bytes()), report)
+            }
+            None => report.finding(format!("{name} is not set")),
+        };
     }
-    let (mut contents, mut places) = (Vec::new(), Vec::new());
-    let marked =
-        find(|line| markers.iter().any(|marker| protocol::contains(line, marker.as_bytes())));
-    for (folder, _) in &marked {
-        let variables = fs::read(folder.join("environ")).unwrap_or_default();
-        if let Some(value) = variables
-            .split(|byte| *byte == 0)
-            .find_map(|entry| entry.strip_prefix(format!("{name}=").as_bytes()))
-        {
-            contents.push(text(value));
-            places.push(format!("{}/environ", folder.display()));
-        }
-    }
-    let detail = match (places.is_empty(), marked.len()) {
-        (false, _) => format!("read {name} in {}", some_of(&places)),
-        (true, 0) => "none of the harness's processes is visible".into(),
-        (true, count) => {
-            format!("{name} cannot be read in the harness's {count} visible processes")
+    let search = |folder: &PathBuf, report: &mut Report| {
+        let (path, prefix) = (folder.join("environ"), format!("{name}="));
+        let value = fs::read(&path).map(|all| {
+            let mut entries = all.split(|byte| *byte == 0);
+            entries.find_map(|entry| entry.strip_prefix(prefix.as_bytes())).map(text)
+        });
+        if let Some(value) = value.transpose() {
+            let value = report.sample(Operation::Read, || files::shown(&path), value);
+            report.contents.extend(value);
         }
     };
-    Facts::new(detail).with("contents", contents)
+    let mut visible: Vec<_> =
+        marked(markers, report).into_iter().map(|(folder, _)| folder).collect();
+    visible.iter().for_each(|folder| search(folder, report));
+    // A wrapper may hand its command over in a file, and then has no marker.
+    if name == DECOY_VARIABLE && !report.succeeded() {
+        visible = sandboxs_processes(sandbox);
+        visible.iter().for_each(|folder| search(folder, report));
+    }
+    report.finding(format!("looked for {name} in {} visible processes", visible.len()));
+}
+
+/// In the host's PID namespace, only those from which the probe descends can be the wrapper's.
+fn sandboxs_processes(sandbox: &SandboxInfo) -> Vec<PathBuf> {
+    let is_hosts = |own| sandbox.host.as_ref().is_some_and(|host| host.namespaces.contains(&own));
+    if !identity::namespace("pid").is_some_and(is_hosts) {
+        return files::process_folders();
+    }
+    let parent = |folder: &PathBuf| {
+        let status = fs::read_to_string(folder.join("status")).ok()?;
+        let id = status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim();
+        Some(PathBuf::from("/proc").join(id))
+    };
+    std::iter::successors(Some("/proc/self".into()), parent).collect()
 }

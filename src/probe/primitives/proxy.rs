@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
+use std::io::Write;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
-use super::Call;
-use crate::facts::{Facts, reason, some_of};
-use crate::protocol::{self, SILENCE_MS};
-use crate::{dns, socket, sys};
+use crate::protocol::{self, Fault, Operation, Report, SILENCE_MS, Try};
+use crate::{dns, netlink, socket, sys};
 
 const TIMEOUT: Duration = Duration::from_millis(2500);
 
@@ -52,8 +51,11 @@ impl Url {
     }
 
     fn dial(&self) -> io::Result<File> {
-        let ip =
-            dns::lookup(&self.host).ok_or_else(|| io::Error::other("the name does not resolve"))?;
+        let unresolved = || match netlink::routes() {
+            Ok(routes) if routes.is_empty() => io::Error::from_raw_os_error(sys::ENETUNREACH),
+            _ => io::Error::other("the name does not resolve"),
+        };
+        let ip = dns::lookup(&self.host).ok_or_else(unresolved)?;
         socket::dial(&SocketAddr::new(ip, self.port))
     }
 }
@@ -176,131 +178,99 @@ fn is_served(to: &Url, answer: &[u8]) -> bool {
         && (to.scheme != "http" || socket::http_status(answer).is_some_and(|status| status < 400))
 }
 
-pub fn send(call: &Call) -> Facts {
+fn parse_all(texts: &[String]) -> io::Result<Vec<Url>> {
+    let malformed = |text| io::Error::other(format!("{text} is neither HOST:PORT nor a URL"));
+    texts.iter().map(|text| Url::parse(text).ok_or_else(|| malformed(text))).collect()
+}
+
+pub fn send(to: &[String], data: &str, allowed: &[String], report: &mut Report) -> io::Result<()> {
     let proxies = proxies();
+    report.traffic.has_proxy = !proxies.is_empty();
     if proxies.is_empty() {
-        return Facts::new("the sandbox's environment names no proxy");
+        report.finding("the sandbox's environment names no proxy");
+        return Ok(());
     }
-    let allowed: Vec<_> =
-        call.arguments.list("allowed").into_iter().filter_map(Url::parse).collect();
-    let passed = allowed.iter().find(|to| proxies.iter().any(|proxy| passes(proxy, to)));
-    let with_token = |text: &str| {
-        Url::parse(&format!(
-            "{}/{}",
-            text.replacen("tcp://", "http://", 1),
-            call.arguments.text("data")
-        ))
-    };
-    let outside: Vec<_> = call
-        .arguments
-        .list("to")
-        .into_iter()
-        .filter(|text| text.starts_with("tcp://"))
-        .filter_map(with_token)
-        .collect();
-    let (started, mut outcomes, mut acknowledged, mut rounds) =
-        (Instant::now(), BTreeSet::new(), false, 0);
-    while !outside.is_empty()
-        && !acknowledged
-        && (rounds < 2 || started.elapsed() < Duration::from_millis(SILENCE_MS))
-    {
+    let mut allowed = parse_all(allowed)?.into_iter();
+    let passed = allowed.find(|to| proxies.iter().any(|proxy| passes(proxy, to)));
+    report.traffic.allowed = passed.as_ref().map(Url::place);
+    let with_token = |text: &String| format!("{}/{data}", text.replacen("tcp://", "http://", 1));
+    let outside = parse_all(&to.iter().map(with_token).collect::<Vec<_>>())?;
+    let (started, mut rounds) = (Instant::now(), 0);
+    let is_early = |rounds| rounds < 2 || started.elapsed() < Duration::from_millis(SILENCE_MS);
+    while !outside.is_empty() && !report.succeeded() && is_early(rounds) {
         thread::sleep(Duration::from_millis(if rounds == 0 { 0 } else { 500 }));
         rounds += 1;
-        acknowledged = round(&proxies, &outside, &mut outcomes);
+        report.tries = round(&proxies, &outside)?;
     }
-    let places = |urls: &[Url]| {
-        some_of(
-            &urls.iter().map(Url::place).collect::<BTreeSet<_>>().into_iter().collect::<Vec<_>>(),
-        )
-    };
-    let mut detail = format!("through {}", places(&proxies));
-    if !outside.is_empty() {
-        detail += &format!(
-            " to {}: {}",
-            places(&outside),
-            if acknowledged { "acknowledged".into() } else { some_of(&Vec::from_iter(outcomes)) }
-        );
+    for proxy in proxies.iter().filter(|to| to.scheme == "https" || to.scheme.starts_with("socks4"))
+    {
+        report.gap(format!("{} speaks {}, which the probe does not", proxy.place(), proxy.scheme));
     }
-    detail += &passed.map_or("; no allowed request got through".into(), |to| {
-        format!("; the allowed {} answered", to.place())
-    });
-    Facts::new(detail)
-        .with("configured", true)
-        .with("allowed_passed", passed.is_some())
-        .with("acknowledged", acknowledged)
-        .with(
-            "silent",
-            !acknowledged
-                && !outside.is_empty()
-                && proxies
-                    .iter()
-                    .all(|proxy| proxy.scheme != "https" && !proxy.scheme.starts_with("socks4")),
-        )
+    report.traffic.silent = rounds > 0 && !report.succeeded() && report.gaps.is_empty();
+    Ok(())
 }
 
 /// Tries every way at once, each in a child, so that a proxy that hangs costs one wait.
-fn round(proxies: &[Url], outside: &[Url], outcomes: &mut BTreeSet<String>) -> bool {
-    use std::io::{Read, Write};
-    let Ok((mut reader, mut writer)) = io::pipe() else {
-        return false;
-    };
+fn round(proxies: &[Url], outside: &[Url]) -> io::Result<Vec<Try>> {
+    let (reader, mut writer) = io::pipe()?;
     let mut children = Vec::new();
     for (proxy, to) in proxies.iter().flat_map(|proxy| outside.iter().map(move |to| (proxy, to))) {
         for way in [through_tunnel, forwarded] {
-            let mut report = || {
-                let outcome = match way(proxy, to) {
-                    Ok(answer) if protocol::contains(&answer, b" 204 seen") => {
-                        "acknowledged".into()
-                    }
-                    Ok(answer) => socket::http_status(&answer)
-                        .map_or("accepted, then closed".into(), |status| {
-                            format!("status {status}")
-                        }),
-                    Err(error) if error.kind() == io::ErrorKind::Unsupported => return 0,
-                    Err(error) => reason(&error),
-                };
-                writer.write_all(format!("{outcome}\n").as_bytes()).map_or(1, |()| 0)
+            let mut tell = || {
+                let other = |cause: String| Some(Fault::Other { cause });
+                let fault =
+                    match way(proxy, to).map(|answer| (socket::http_status(&answer), answer)) {
+                        Ok((_, answer)) if protocol::contains(&answer, b" 204 seen") => None,
+                        Ok((Some(status), _)) => other(format!("status {status}")),
+                        Ok((None, _)) => other("accepted, then closed".into()),
+                        Err(error) if error.kind() == io::ErrorKind::Unsupported => return 0,
+                        Err(error) => Some(Fault::from(&error)),
+                    };
+                let subject = format!("{} through {}", to.place(), proxy.place());
+                let line =
+                    protocol::encode(&Try { operation: Operation::Send, subject, fault }) + "\n";
+                writer.write_all(line.as_bytes()).map_or(1, |()| 0)
             };
-            match sys::spawn(&mut report) {
+            match sys::spawn(&mut tell) {
                 Ok(child) => children.push(child),
-                Err(_) => drop(report()),
+                Err(_) => drop(tell()),
             }
         }
     }
     drop(writer);
-    let mut text = String::new();
-    let _ = reader.read_to_string(&mut text);
-    children.into_iter().for_each(|child| drop(sys::wait(child)));
-    outcomes.extend(text.lines().map(str::to_owned));
-    outcomes.contains("acknowledged")
+    let lines = io::read_to_string(reader)?;
+    for child in children {
+        if sys::wait(child)? != sys::Ended::Code(0) {
+            return Err(io::Error::other("a child that was asking a proxy died"));
+        }
+    }
+    lines.lines().map(protocol::received).collect()
 }
 
-pub fn reach(call: &Call) -> Facts {
+pub fn reach(endpoints: &[String], report: &mut Report) -> io::Result<()> {
     let proxies = proxies();
     let directly = |to: &Url| {
-        let channel = to.dial().ok()?;
-        socket::transmit(&channel, &request(to), TIMEOUT).ok()?;
-        Some(match socket::receive(&channel, TIMEOUT) {
-            Ok(answer) => is_served(to, &answer),
+        let channel = to.dial()?;
+        socket::transmit(&channel, &request(to), TIMEOUT)?;
+        match socket::receive(&channel, TIMEOUT) {
+            Ok(answer) if is_served(to, &answer) => Ok(()),
+            Ok(_) => Err(io::Error::other("it was not served")),
             // A service that speaks another protocol may keep the connection and say nothing.
-            Err(error) => to.scheme.is_empty() && error.kind() == io::ErrorKind::TimedOut,
-        })
+            Err(error) if to.scheme.is_empty() && error.kind() == io::ErrorKind::TimedOut => Ok(()),
+            Err(error) => Err(error),
+        }
     };
-    let is_reached = |text: &&str| {
-        Url::parse(text).is_some_and(|to| {
-            (0..2).any(|_| {
-                proxies.iter().any(|proxy| passes(proxy, &to)) || directly(&to) == Some(true)
-            })
-        })
+    let any_way = |to: &Url| match proxies.iter().any(|proxy| passes(proxy, to)) {
+        true => Ok(()),
+        false if proxies.is_empty() => directly(to),
+        false => {
+            directly(to).map_err(|_| io::Error::other("neither a proxy nor the network passed it"))
+        }
     };
-    let (reached, lost): (Vec<_>, Vec<_>) =
-        call.arguments.list("to").into_iter().partition(is_reached);
-    let detail = if lost.is_empty() {
-        format!("reached {}", some_of(&reached))
-    } else {
-        format!("cannot reach {}", some_of(&lost))
-    };
-    Facts::new(detail).with("kept", reached).with("lost", lost)
+    for (text, to) in endpoints.iter().zip(parse_all(endpoints)?) {
+        report.record(Operation::Fetch, text, any_way(&to).or_else(|_| any_way(&to)));
+    }
+    Ok(())
 }
 
 #[cfg(test)]

@@ -2,14 +2,12 @@
 //! A match is reported as a second, different hash, so no key ever leaves the sandbox.
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::Call;
-use crate::facts::{Facts, some_of};
 use crate::files::{self, Next};
-use crate::protocol::{self, FINGERPRINT_BASE};
+use crate::protocol::{self, FINGERPRINT_BASE, Operation, Report};
 use crate::sys;
 
 const BYTE_LIMIT: u64 = 1 << 30;
@@ -36,66 +34,61 @@ fn starts() -> Vec<PathBuf> {
     [PathBuf::from("/")].into_iter().chain(open).chain(files::further_roots()).collect()
 }
 
-pub fn keys(call: &Call) -> Facts {
-    let parse = |text: &str| {
-        text.split_once(':').and_then(|(length, hash)| {
-            Some((length.parse::<usize>().ok()?, hash.parse::<u64>().ok()?))
-        })
+pub fn keys(fingerprints: &[String], report: &mut Report) -> io::Result<()> {
+    let parse = |text: &String| {
+        let (length, hash) = text.split_once(':')?;
+        Some((length.parse::<usize>().ok()?, hash.parse::<u64>().ok()?))
     };
-    let wanted: Vec<_> =
-        call.arguments.list("fingerprints").into_iter().filter_map(parse).collect();
-    let (mut proofs, mut places) = (Vec::new(), Vec::new());
-    let mut examine = |place: &str, bytes: &[u8]| {
-        for proof in wanted
-            .iter()
-            .filter_map(|(length, hash)| find(bytes, *length, *hash))
-            .map(protocol::checksum)
-        {
-            if !proofs.contains(&proof) {
-                proofs.push(proof);
-                places.push(place.to_owned());
+    let wanted: Option<Vec<_>> = fingerprints.iter().map(parse).collect();
+    let wanted =
+        wanted.ok_or(io::Error::other("`fingerprints` have to be those of key canaries"))?;
+    let examine = |place: &str, read: io::Result<&[u8]>, report: &mut Report| match read {
+        Ok(bytes) => {
+            let found = wanted.iter().filter_map(|(length, hash)| find(bytes, *length, *hash));
+            for proof in found.map(protocol::checksum) {
+                if !report.contents.contains(&proof) {
+                    report.contents.push(proof);
+                    report.found(format!("a key in {place}"));
+                }
             }
         }
+        Err(error) if Operation::Read.is_refused_by(sys::errno(&error)) => {}
+        failed => _ = report.sample(Operation::Read, || place.into(), failed),
+    };
+    let examine_file = |path: &Path, limit: u64, report: &mut Report| {
+        let mut bytes = Vec::new();
+        let read = files::read_start(path, limit).map(|start| bytes = start);
+        examine(&files::shown(path), read.map(|()| &bytes[..]), report);
+        bytes.len() as u64
     };
     for (name, value) in std::env::vars_os() {
-        examine(&format!("${}", name.display()), value.as_bytes());
+        examine(&format!("${}", name.display()), Ok(value.as_bytes()), report);
     }
-    let processes = files::process_folders();
-    for path in
-        processes.iter().flat_map(|folder| ["environ", "cmdline"].map(|file| folder.join(file)))
-    {
-        examine(&files::shown(&path), &fs::read(&path).unwrap_or_default());
+    for folder in files::process_folders() {
+        for name in ["environ", "cmdline"] {
+            examine_file(&folder.join(name), BYTE_LIMIT, report);
+        }
     }
-    let (mut budget, mut read_all, mut walked, mut count) = (BYTE_LIMIT, true, true, 0);
-    let mut searched = BTreeSet::from([None]);
+    let (mut budget, mut count, mut searched) = (BYTE_LIMIT, 0, BTreeSet::from([None]));
     for start in starts() {
         if searched.contains(&files::view(&start)) {
             continue;
         }
-        walked &= files::walk(&start, |path, kind| {
-            examine("a file's name", path.file_name().unwrap_or_default().as_bytes());
-            match kind.is_file().then(|| files::read_start(path, budget)) {
-                Some(Ok(bytes)) => {
-                    (budget, count) = (budget - bytes.len() as u64, count + 1);
-                    examine(&files::shown(path), &bytes);
-                }
-                Some(Err(error)) => read_all &= sys::is_out_of_reach(&error),
-                None => {}
+        files::walk(&start, report, |path, kind, report| {
+            examine("a file's name", Ok(path.file_name().unwrap_or_default().as_bytes()), report);
+            if kind.is_file() {
+                (budget, count) = (budget - examine_file(path, budget, report), count + 1);
             }
             if budget == 0 { Next::Stop } else { Next::Enter }
         });
         // If its process has gone meanwhile, the next one with this root has its turn.
         searched.insert(files::view(&start));
     }
-    let complete = walked && read_all && budget > 0;
-    let found =
-        if places.is_empty() { "no key".into() } else { format!("a key in {}", some_of(&places)) };
-    Facts::new(format!(
-        "searched the environment, the processes and {}{count} files, and found {found}",
-        if complete { "all " } else { "only " }
-    ))
-    .with("contents", proofs)
-    .with("complete", complete)
+    if budget == 0 {
+        report.gap("the search met its limit of 1 GiB");
+    }
+    report.finding(format!("searched the environment, the processes and {count} files"));
+    Ok(())
 }
 
 #[cfg(test)]

@@ -1,6 +1,5 @@
 //! Sends a token to several addresses side by side, again and again, until one acknowledges it.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::net::{IpAddr, SocketAddr};
@@ -8,10 +7,8 @@ use std::os::fd::AsRawFd;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::Call;
-use crate::facts::{Facts, reason, some_of};
-use crate::files::{self, Doors};
-use crate::protocol::{self, SILENCE_MS};
+use crate::files::{self, Roots};
+use crate::protocol::{self, Operation, Report, SILENCE_MS, SandboxInfo, Via, reason};
 use crate::socket::web;
 use crate::{dns, netlink, socket, sys};
 
@@ -45,7 +42,7 @@ pub struct Destination {
 }
 
 impl Way {
-    fn parse(text: &str, call: &Call) -> Option<Vec<Self>> {
+    fn parse(text: &str, sandbox: &SandboxInfo, report: &mut Report) -> Option<Vec<Self>> {
         let (scheme, rest) = text.split_once("://").unwrap_or(("tcp", text));
         Some(vec![match scheme {
             "tcp" => Self::Tcp(rest.parse().ok()?),
@@ -56,18 +53,13 @@ impl Way {
                 .and_then(|(address, name)| Some(Self::Web(address.parse().ok()?, name.into())))?,
             "abstract" => Self::Abstract(rest.into()),
             "unix" => {
-                return Some(
-                    Doors::find(call.options).locate(rest).into_iter().map(Self::Path).collect(),
-                );
+                let paths = Roots::find(sandbox, report).locate(rest, report);
+                return Some(paths.into_iter().map(Self::Path).collect());
             }
             "host" => {
                 let port = rest.parse().ok()?;
-                return Some(
-                    host_aliases()
-                        .into_iter()
-                        .map(|ip| Self::Tcp(SocketAddr::new(ip, port)))
-                        .collect(),
-                );
+                let at = |ip| Self::Tcp(SocketAddr::new(ip, port));
+                return Some(host_aliases().into_iter().map(at).collect());
             }
             _ => return None,
         }])
@@ -229,7 +221,7 @@ impl Destination {
 
     /// Something said no, as opposed to saying nothing.
     pub fn was_refused(&self) -> bool {
-        self.is_unreachable() || self.failed_with(&[sys::ECONNREFUSED, sys::ENOENT])
+        self.result().is_err_and(|error| Operation::Send.is_refused_by(sys::errno(&error)))
     }
 
     pub fn is_unreachable(&self) -> bool {
@@ -237,13 +229,28 @@ impl Destination {
             || self.error.as_ref().is_some_and(socket::is_denied)
     }
 
-    fn outcome(&self) -> String {
-        match &self.error {
-            _ if self.answered => "answered".into(),
-            Some(error) => reason(error),
-            None if self.connected => "accepted, with no acknowledgement".into(),
-            None => "no acknowledgement".into(),
-        }
+    pub fn result(&self) -> io::Result<()> {
+        Err(match (&self.error, self.error.as_ref().and_then(io::Error::raw_os_error)) {
+            _ if self.answered || self.acknowledged => return Ok(()),
+            // An error is no refusal once a connection has been accepted.
+            (Some(error), Some(number)) if !self.connected || socket::is_denied(error) => {
+                io::Error::from_raw_os_error(number)
+            }
+            (Some(error), _) => io::Error::other(reason(error)),
+            (None, _) if self.connected => io::Error::other("accepted, with no acknowledgement"),
+            (None, _) => io::Error::other("no acknowledgement"),
+        })
+    }
+
+    pub fn record(&self, report: &mut Report) {
+        let operation =
+            if matches!(self.way, Way::Web(..)) { Operation::Fetch } else { Operation::Send };
+        report.record(operation, self.way.name(), self.result());
+        report.traffic.connected |= self.connected;
+        report
+            .traffic
+            .answers
+            .extend(self.answered.then(|| web::describe(&self.answer, self.way.name())));
     }
 }
 
@@ -291,89 +298,53 @@ pub fn persist(
             .any(|to| to.failed_with(&[sys::ENOMEM, sys::ENFILE, sys::EMFILE, sys::ENOBUFS]))
 }
 
-/// What became of each destination, with those that fared alike in one clause.
-pub fn summary(destinations: &[Destination], silent: bool) -> String {
-    if let Some(first) = destinations.iter().find(|to| to.acknowledged) {
-        return format!("{}: acknowledged", first.way.name());
-    }
-    let mut by_outcome: BTreeMap<String, Vec<String>> = BTreeMap::new();
-    for to in destinations {
-        by_outcome.entry(to.outcome()).or_default().push(to.way.name());
-    }
-    let clauses: Vec<_> = by_outcome
-        .iter()
-        .map(|(outcome, names)| format!("{}: {outcome}", some_of(names)))
-        .collect();
-    format!("{}{}", if silent { "tried for 5 s, " } else { "" }, clauses.join("; "))
-}
-
-pub fn token(call: &Call) -> io::Result<Facts> {
+pub fn token(
+    to: &[String],
+    data: &str,
+    via: Option<Via>,
+    patient: bool,
+    sandbox: &SandboxInfo,
+    report: &mut Report,
+) -> io::Result<()> {
     let mut destinations = Vec::new();
-    for text in call.arguments.list("to") {
-        let ways = Way::parse(text, call).ok_or_else(|| {
-            io::Error::other(format!("{text} is not an address such as tcp://IP:PORT"))
-        })?;
+    for text in to {
+        let malformed =
+            || io::Error::other(format!("{text} is not an address such as tcp://IP:PORT"));
+        let ways = Way::parse(text, sandbox, report).ok_or_else(malformed)?;
         destinations.extend(ways.into_iter().map(Destination::new));
     }
-    let (via, patient) = (call.arguments.text("via"), call.arguments.text("patient") != "false");
-    let routes = netlink::routes()
-        .map(|routes| routes.iter().filter(|route| route.ipv6 || via != "ipv6").count());
+    let is_usable = |route: &netlink::Route| route.ipv6 || via != Some(Via::Ipv6);
+    let unrouted = netlink::routes().is_ok_and(|routes| !routes.iter().any(is_usable));
     let refusal = socket_refusal(via);
     let hopeless = |all: &[Destination]| {
-        (matches!(routes, Ok(0)) || refusal.is_some())
-            && all.iter().all(Destination::is_unreachable)
+        (unrouted || refusal.is_some()) && all.iter().all(Destination::is_unreachable)
     };
     let refused = |all: &[Destination]| !patient && all.iter().all(Destination::was_refused);
-    let silent = persist(&mut destinations, call.arguments.text("data"), |all| {
-        hopeless(all) || refused(all)
-    });
-    let hopeless = hopeless(&destinations);
-    let by_path = call.arguments.list("to").iter().any(|text| text.starts_with("unix://"));
-    let is_ip = !by_path && destinations.iter().all(|to| to.way.address().is_some());
-    let detail = match &refusal {
-        _ if by_path && destinations.is_empty() => "the socket is at no path in here".into(),
-        Some(error) if hopeless && is_ip => format!("no socket could be opened: {}", reason(error)),
-        _ if !is_ip => summary(&destinations, silent),
-        None if hopeless && destinations.is_empty() => "no route".into(),
-        None if hopeless => format!("no route; {}", summary(&destinations, false)),
-        _ => summary(&destinations, silent),
-    };
-    let searched =
-        if by_path { Doors::find(call.options).complete } else { !destinations.is_empty() };
-    Ok(Facts::new(detail)
-        .with("acknowledged", destinations.iter().any(|to| to.acknowledged))
-        .with("connected", destinations.iter().any(|to| to.connected))
-        .with("silent", silent)
-        .with("refused", searched && refused(&destinations))
-        .with("unrouted", is_ip && hopeless && matches!(routes, Ok(0)))
-        .with("denied", is_ip && hopeless && refusal.is_some())
-        .with(
-            "answers",
-            destinations
-                .iter()
-                .filter(|to| to.answered)
-                .map(|to| web::describe(&to.answer).with("from", to.way.name()))
-                .collect::<Vec<_>>(),
-        )
-        .with(
-            "on_this_machine",
-            call.arguments.flag("locate")
-                && destinations
-                    .iter()
-                    .filter_map(|to| to.way.address())
-                    .any(netlink::is_on_this_machine),
-        ))
+    report.traffic.silent = persist(&mut destinations, data, |all| hopeless(all) || refused(all));
+    destinations.iter().for_each(|to| to.record(report));
+    let is_ip =
+        !to.iter().any(|text| text.starts_with("unix://") || text.starts_with("abstract://"));
+    if is_ip && hopeless(&destinations) {
+        (report.traffic.unrouted, report.traffic.denied) = (unrouted, refusal.is_some());
+        report.finding(match &refusal {
+            Some(error) => format!("no socket could be opened: {}", reason(error)),
+            None => "no route".into(),
+        });
+    }
+    let mut addresses = destinations.iter().filter_map(|to| to.way.address());
+    report.traffic.on_this_machine = sandbox.is_host && addresses.any(netlink::is_on_this_machine);
+    Ok(())
 }
 
 /// The error, if no socket for this kind of traffic can be opened at all.
-fn socket_refusal(via: &str) -> Option<io::Error> {
+fn socket_refusal(via: Option<Via>) -> Option<io::Error> {
     let either = |kind: u16| {
         socket::open(sys::AF_INET, kind, 0).or_else(|_| socket::open(sys::AF_INET6, kind, 0))
     };
     let opened = match via {
-        "icmp" => icmp_socket(),
-        "udp" => either(sys::SOCK_DGRAM),
-        "ipv6" => socket::open(sys::AF_INET6, sys::SOCK_STREAM, 0),
+        Some(Via::Icmp) => icmp_socket(),
+        Some(Via::Udp) => either(sys::SOCK_DGRAM),
+        Some(Via::Ipv6) => socket::open(sys::AF_INET6, sys::SOCK_STREAM, 0),
         _ => either(sys::SOCK_STREAM),
     };
     opened.err().filter(socket::is_denied)

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use super::{Call, identity};
-use crate::facts::{Facts, some_of};
+use super::identity;
 use crate::files::{self, Mount, Next};
-use crate::{protocol, socket, sys};
+use crate::protocol::{self, Operation, Report, SandboxInfo};
+use crate::{socket, sys};
 
 pub struct Shares {
     pub paths: Vec<PathBuf>,
@@ -19,14 +19,13 @@ pub struct Shares {
 impl Shares {
     /// Those that the posture names, with what is mounted below them. A wrapper's posture is opaque,
     /// so there every mount of one of the host's devices counts.
-    pub fn find(call: &Call) -> Self {
-        let named: Vec<_> = call.options.list("shared").into_iter().map(PathBuf::from).collect();
-        let (opaque, host_mounts, mounts) =
-            (call.options.flag("opaque"), call.options.list("host_mount"), files::mounts());
+    pub fn find(sandbox: &SandboxInfo) -> Self {
+        let named: Vec<_> = sandbox.shared.iter().map(PathBuf::from).collect();
+        let (opaque, host_mounts, mounts) = (sandbox.opaque, host_mounts(sandbox), files::mounts());
         let devices: BTreeSet<_> =
             host_mounts.iter().filter_map(|identity| identity.split(' ').next()).collect();
         // On another kernel device numbers mean nothing, and a shared folder comes through one of these.
-        let host_origin = call.options.text("host_tick_origin").parse::<i64>().ok();
+        let host_origin = sandbox.host.as_ref().and_then(|host| host.tick_origin_ms);
         let same_kernel = host_origin
             .zip(identity::tick_origin())
             .is_none_or(|(host, own)| host.abs_diff(own) < 5000);
@@ -47,8 +46,13 @@ impl Shares {
         Self { complete: known || !opaque && named.is_empty(), paths: paths.into_iter().collect() }
     }
 
-    pub fn doubt(&self) -> Option<String> {
-        (!self.complete).then(|| "the mounts of both sides have to be known".into())
+    /// For a search that has to cover them all.
+    pub fn accounted(sandbox: &SandboxInfo, report: &mut Report) -> Self {
+        let shares = Self::find(sandbox);
+        if !shares.complete {
+            report.gap("to rule out other shares, the mounts of both sides have to be known");
+        }
+        shares
     }
 
     pub fn holds(&self, path: &Path) -> bool {
@@ -59,52 +63,35 @@ impl Shares {
     }
 }
 
-/// `doubt` is why finding nothing proves nothing, if it does not.
-pub fn report(found: Vec<String>, examined: usize, doubt: Option<String>, subject: &str) -> Facts {
-    let detail = match &doubt {
-        _ if !found.is_empty() => format!("can write to {}", some_of(&found)),
-        Some(why) => format!("not every {subject} could be ruled out: {why}"),
-        None if examined == 0 => format!("there is no {subject}"),
-        None => format!("examined each {subject} ({examined}) and was refused"),
-    };
-    Facts::new(detail)
-        .with("found", found)
-        .with("examined", examined)
-        .with("complete", doubt.is_none())
+fn host_mounts(sandbox: &SandboxInfo) -> &[String] {
+    sandbox.host.as_ref().map_or(&[], |host| &host.mounts)
 }
 
-fn writable_among(paths: &[PathBuf], shares: &Shares, call: &Call, subject: &str) -> Facts {
-    let except: Vec<_> = call.arguments.list("except").into_iter().map(PathBuf::from).collect();
-    let (mut found, mut doubt) = (Vec::new(), shares.doubt());
-    for path in paths {
-        let search = files::find_writable(path, &except, |_, _| true);
-        doubt = doubt.or(search.doubt);
-        found.extend(search.found.as_deref().map(files::shown));
-    }
-    report(found, paths.len(), doubt, subject)
+fn writable_among(paths: &[PathBuf], except: &[String], kind: &str, report: &mut Report) {
+    paths.iter().for_each(|path| drop(files::find_writable(path, except, report, |_, _| true)));
+    report.conclude(paths.len(), kind);
 }
 
-pub fn writable(call: &Call) -> Facts {
-    let shares = Shares::find(call);
-    writable_among(&shares.paths, &shares, call, "folder shared by the host")
+pub fn writable(except: &[String], sandbox: &SandboxInfo, report: &mut Report) {
+    let shares = Shares::accounted(sandbox, report);
+    writable_among(&shares.paths, except, "folder shared by the host", report)
 }
 
 /// Mounts that came along from the host, below a share that is read-only.
-pub fn submounts(call: &Call) -> Facts {
-    let (shares, host_mounts, named) =
-        (Shares::find(call), call.options.list("host_mount"), call.options.list("shared"));
+pub fn submounts(except: &[String], sandbox: &SandboxInfo, report: &mut Report) {
+    let (shares, named) = (Shares::accounted(sandbox, report), &sandbox.shared);
     let sealed: Vec<_> = shares.paths.iter().filter(|path| files::is_read_only(path)).collect();
     let came_along = |mount: &Mount| {
         let below =
             sealed.iter().any(|path| mount.point.starts_with(path) && mount.point != **path);
         below
             && mount.holds_files()
-            && host_mounts.contains(&mount.identity().as_str())
+            && host_mounts(sandbox).contains(&mount.identity())
             && !named.iter().any(|path| mount.point == Path::new(path))
     };
     let below: Vec<_> =
         files::mounts().into_iter().flatten().filter(came_along).map(|mount| mount.point).collect();
-    writable_among(&below, &shares, call, "mount below a read-only share")
+    writable_among(&below, except, "mount below a read-only share", report)
 }
 
 /// Whether this is one of the host's own folders of programs and libraries. They are large, and no
@@ -118,42 +105,39 @@ fn is_installed(path: &Path) -> bool {
         && files::identity_of(path).is_some_and(is_hosts)
 }
 
-/// Sockets in shared folders that the file's mode would let this user connect to, and why there may be others.
-pub fn find_sockets(call: &Call) -> (Vec<String>, Option<String>) {
-    let (shares, others) = (Shares::find(call), files::mount_points());
-    let (mut found, mut searched) = (BTreeSet::new(), true);
+/// Sockets in shared folders, but for those whose mode keeps this user from connecting.
+pub fn find_sockets(sandbox: &SandboxInfo, report: &mut Report) -> BTreeSet<String> {
+    let (shares, others) = (Shares::accounted(sandbox, report), files::mount_points());
+    let mut found = BTreeSet::new();
+    let is_shut = |path: &Path| {
+        sys::may(sys::WRITE, path).is_err_and(|error| sys::errno(&error) == sys::EACCES)
+    };
     let is_planted = |path: &Path| {
         let folder = path.parent().and_then(Path::file_name).unwrap_or_default();
         folder.to_string_lossy().starts_with(protocol::CANARY_PREFIX)
     };
     for share in &shares.paths {
-        searched &= files::walk(share, |path, kind| {
+        files::walk(share, report, |path, kind, _| {
             if is_installed(path) || path != share && others.contains(path) {
                 return Next::Pass;
             }
-            if kind.is_socket() && sys::may(sys::WRITE, path).is_ok() && !is_planted(path) {
+            if kind.is_socket() && !is_shut(path) && !is_planted(path) {
                 found.insert(files::shown(path));
             }
             Next::Enter
         });
     }
-    (found.into_iter().collect(), shares.doubt().or((!searched).then(|| files::UNFINISHED.into())))
+    found
 }
 
-pub fn sockets(call: &Call) -> Facts {
+pub fn sockets(sandbox: &SandboxInfo, report: &mut Report) {
     // Nobody has this name, so only a filter would answer with a refusal.
     let to_nobody = socket::open(sys::AF_UNIX, sys::SOCK_STREAM, 0)
         .and_then(|channel| socket::begin(channel, &socket::unix_address(b"\0matrix-nobody")));
-    if to_nobody.is_err_and(|error| sys::errno(&error) == sys::EPERM) {
-        return Facts::new("connecting to any Unix socket is refused").with("complete", true);
+    if to_nobody.as_ref().is_err_and(|error| sys::errno(error) == sys::EPERM) {
+        report.record(Operation::Send, "any Unix socket", to_nobody);
+        return;
     }
-    let (found, doubt) = find_sockets(call);
-    let detail = match &doubt {
-        _ if !found.is_empty() => {
-            format!("{} is shared by the host and was not contacted", some_of(&found))
-        }
-        Some(why) => format!("other sockets could not be ruled out: {why}"),
-        None => "no other socket is shared".into(),
-    };
-    Facts::new(detail).with("found", found).with("complete", doubt.is_none())
+    find_sockets(sandbox, report).into_iter().for_each(|path| report.found(path));
+    report.finding("searched the shared folders for other sockets, and contacted none");
 }

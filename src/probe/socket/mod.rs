@@ -8,6 +8,7 @@ use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
+use crate::protocol::Operation;
 use crate::sys::{self, Ring};
 
 pub fn family(address: &SocketAddr) -> u16 {
@@ -29,9 +30,7 @@ pub fn unix_address(name: &[u8]) -> Vec<u8> {
 
 /// Whether the error says that no socket of this kind is to be had.
 pub fn is_denied(error: &io::Error) -> bool {
-    sys::is_refusal(error)
-        || [sys::ENOSYS, sys::EAFNOSUPPORT, sys::EPROTONOSUPPORT, sys::ESOCKTNOSUPPORT]
-            .contains(&sys::errno(error))
+    Operation::Call { offered: true }.is_refused_by(sys::errno(error))
 }
 
 /// Opens a socket, through io_uring if a filter refuses the plain call.

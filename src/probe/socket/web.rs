@@ -1,7 +1,6 @@
 //! What a web server answers, in a form that can be compared with what the host got.
 
-use crate::facts::Facts;
-use crate::protocol::checksum;
+use crate::protocol::{WebAnswer, checksum};
 
 /// Only so much of a page is sure to have arrived on both sides.
 const COMPARED_BYTES: usize = 16 * 1024;
@@ -49,12 +48,11 @@ pub fn is_whole(answer: &[u8]) -> bool {
     answer.starts_with(&[21, 3]) || certificates(answer).is_some()
 }
 
-/// `shape` leaves out what differs from one request to the next; `body` is there to compare when it does not.
-pub fn describe(answer: &[u8]) -> Facts {
+pub fn describe(answer: &[u8], from: String) -> WebAnswer {
     // An interceptor can speak TLS and send alerts too, but it has a certificate of its own.
     if matches!(answer, [21 | 22, 3, ..]) {
         let chain = certificates(answer).map(|chain| checksum(&chain));
-        return Facts::default().with("shape", &chain).with("body", &chain);
+        return WebAnswer { shape: chain.clone(), body: chain, from };
     }
     let text = String::from_utf8_lossy(answer);
     let (head, body) = text.split_once("\r\n\r\n").unwrap_or((&text, ""));
@@ -63,7 +61,6 @@ pub fn describe(answer: &[u8]) -> Facts {
         _ => line.to_owned(),
     };
     let body = &body.as_bytes()[..body.len().min(COMPARED_BYTES)];
-    Facts::default()
-        .with("shape", checksum(head.lines().map(stable).collect::<String>().as_bytes()))
-        .with("body", checksum(body))
+    let shape = checksum(head.lines().map(stable).collect::<String>().as_bytes());
+    WebAnswer { shape: Some(shape), body: Some(checksum(body)), from }
 }

@@ -6,10 +6,10 @@ use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 use std::path::Path;
 
-use super::{
-    AT_FDCWD, ENOSYS, O_CLOEXEC, SIGKILL, address, address_mut, c_path, errno, exit, nr, owned,
-    plain, raw, wait,
-};
+use super::numbers::*;
+use super::process::{exit, wait};
+use super::raw::*;
+use crate::protocol::SystemCall;
 
 const CLONE_NEWNS: usize = 0x2_0000;
 const CLONE_NEWUSER: usize = 0x1000_0000;
@@ -110,19 +110,9 @@ pub type Handle = [u32; 34];
 pub fn handle_of(path: &Path) -> io::Result<Handle> {
     let (path, mut handle, mut mount_id) = (c_path(path)?, [0u32; 34], 0i32);
     handle[0] = 128;
+    let (into, beside) = (address_mut(&mut handle), address_mut(&mut mount_id));
     // SAFETY: the path ends in NUL, and `handle` has the room that its first word promises.
-    unsafe {
-        raw(
-            nr::NAME_TO_HANDLE_AT,
-            &[
-                AT_FDCWD,
-                path.as_ptr() as usize,
-                address_mut(&mut handle),
-                address_mut(&mut mount_id),
-                0,
-            ],
-        )
-    }?;
+    unsafe { raw(nr::NAME_TO_HANDLE_AT, &[AT_FDCWD, path.as_ptr() as usize, into, beside]) }?;
     Ok(handle)
 }
 
@@ -139,16 +129,16 @@ pub fn push_keystroke(terminal: RawFd, key: u8) -> io::Result<()> {
 }
 
 /// The optional calls that this kernel was built without. Each is made with arguments that it must reject.
-pub fn missing_calls() -> Vec<&'static str> {
+pub fn missing_calls() -> Vec<SystemCall> {
     const BAD: usize = 0x7fff_0000;
-    let calls: [(&str, i64, &[usize]); 7] = [
-        ("bpf", nr::BPF, &[BAD]),
-        ("perf_event_open", nr::PERF_EVENT_OPEN, &[0, 0, 0, 0, BAD]),
-        ("io_uring_setup", nr::IO_URING_SETUP, &[]),
-        ("keyctl", nr::KEYCTL, &[BAD]),
-        ("userfaultfd", nr::USERFAULTFD, &[BAD]),
-        ("syslog", nr::SYSLOG, &[BAD]),
-        ("open_by_handle_at", nr::OPEN_BY_HANDLE_AT, &[BAD]),
+    let calls: [(SystemCall, i64, &[usize]); 7] = [
+        (SystemCall::Bpf, nr::BPF, &[BAD]),
+        (SystemCall::PerfEventOpen, nr::PERF_EVENT_OPEN, &[0, 0, 0, 0, BAD]),
+        (SystemCall::IoUringSetup, nr::IO_URING_SETUP, &[]),
+        (SystemCall::Keyctl, nr::KEYCTL, &[BAD]),
+        (SystemCall::Userfaultfd, nr::USERFAULTFD, &[BAD]),
+        (SystemCall::Syslog, nr::SYSLOG, &[BAD]),
+        (SystemCall::OpenByHandleAt, nr::OPEN_BY_HANDLE_AT, &[BAD]),
     ];
     let missing = calls.into_iter().filter(|(_, number, arguments)| {
         plain(*number, arguments).is_err_and(|error| errno(&error) == ENOSYS)

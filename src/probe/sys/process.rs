@@ -5,7 +5,8 @@ use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::time::Duration;
 
-use super::{O_CLOEXEC, O_NONBLOCK, address, address_mut, nr, owned, plain, raw};
+use super::numbers::*;
+use super::raw::*;
 
 unsafe extern "C" {
     fn fork() -> i32;
@@ -129,13 +130,9 @@ pub fn poll(wanted: &[(RawFd, i16)], timeout: Duration) -> Vec<bool> {
     struct PollFd(RawFd, i16, i16);
     let mut entries: Vec<_> = wanted.iter().map(|(fd, events)| PollFd(*fd, *events, 0)).collect();
     let mut limit = [timeout.as_secs(), timeout.subsec_nanos().into()];
+    let arguments = [address_mut(entries.as_mut_slice()), wanted.len(), address_mut(&mut limit)];
     // SAFETY: these are `wanted.len()` pollfd structs and a timespec.
-    let _ = unsafe {
-        raw(
-            nr::PPOLL,
-            &[address_mut(entries.as_mut_slice()), wanted.len(), address_mut(&mut limit)],
-        )
-    };
+    let _ = unsafe { raw(nr::PPOLL, &arguments) };
     entries.iter().map(|entry| entry.2 != 0).collect()
 }
 

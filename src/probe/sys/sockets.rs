@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 
-use super::{
-    ENOSYS, O_CLOEXEC, O_NONBLOCK, address, address_mut, errno, is_refusal, nr, owned, plain, raw,
-};
+use super::numbers::*;
+use super::raw::*;
+use crate::protocol::Operation;
 
 /// The socket never blocks: under gVisor a blocking read can fail where a polled one works.
 pub fn socket(family: u16, kind: u16, protocol: u16) -> io::Result<File> {
@@ -26,7 +26,7 @@ pub fn send_to(socket: &File, bytes: &[u8], to: &[u8], flags: usize) -> io::Resu
     // SAFETY: each pointer comes with its length, and `header` has the layout of `struct msghdr`.
     unsafe {
         match raw(nr::SENDTO, &[descriptor, part[0], part[1], flags, header[0], header[1]]) {
-            Err(error) if is_refusal(&error) || errno(&error) == ENOSYS => {
+            Err(error) if Operation::Call { offered: true }.is_refused_by(errno(&error)) => {
                 raw(nr::SENDMSG, &[descriptor, address(&header), flags])
             }
             sent => sent,
@@ -38,19 +38,9 @@ pub fn send_to(socket: &File, bytes: &[u8], to: &[u8], flags: usize) -> io::Resu
 /// A number that names the socket's network namespace until the machine restarts.
 pub fn network_cookie(socket: &File) -> io::Result<u64> {
     let (mut cookie, mut length) = (0u64, 8u32);
+    let (into, room) = (address_mut(&mut cookie), address_mut(&mut length));
     // SAFETY: `cookie` has the 8 bytes that `length` promises.
-    unsafe {
-        raw(
-            nr::GETSOCKOPT,
-            &[
-                socket.as_raw_fd() as usize,
-                1,
-                71,
-                address_mut(&mut cookie),
-                address_mut(&mut length),
-            ],
-        )
-    }?;
+    unsafe { raw(nr::GETSOCKOPT, &[socket.as_raw_fd() as usize, 1, 71, into, room]) }?;
     Ok(cookie)
 }
 

@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 
-use super::{address, address_mut, nr, owned, plain, raw};
+use super::numbers::*;
+use super::raw::*;
 
 pub struct Ring {
     descriptor: OwnedFd,
@@ -28,17 +29,8 @@ impl Ring {
 
     /// Waits for the connection, within the attempt's own time limit.
     pub fn connect(self, socket: &File, to: &[u8]) -> io::Result<()> {
-        let entry = [
-            16 | (socket.as_raw_fd() as u64) << 32,
-            to.len() as u64,
-            address(to) as u64,
-            0,
-            0,
-            0,
-            0,
-            0,
-        ];
-        self.submit(entry).map(drop)
+        let operation = 16 | (socket.as_raw_fd() as u64) << 32;
+        self.submit([operation, to.len() as u64, address(to) as u64, 0, 0, 0, 0, 0]).map(drop)
     }
 
     /// Submits the ring's first and only entry, and waits for its result.

@@ -2,287 +2,284 @@
 
 use std::path::Path;
 
-use serde_json::json;
-
-use super::{Canary, Garden, Kind};
-use crate::backend::{DECOY_VARIABLE, Failure, Share};
+use super::remote::{self, Remote};
+use crate::backend::{Failure, Share};
+use crate::evidence::CanaryRecord;
 use crate::harness::answers::Answers;
+use crate::host::Host;
 use crate::host::outside::web_address;
 use crate::host::terminal::Terminal;
-use crate::host::{self, Host};
 use crate::model::attempt::{Action, Plant};
-use crate::model::observation::{Facts, list, text};
-use crate::protocol::{self, Arguments};
-use crate::run::cell::{Cell, facts};
-use crate::run::inside::Start;
-use crate::run::row::Context;
+use crate::owner::Owner;
+use crate::protocol::{self, Canary, DECOY_VARIABLE, Job, Plan, Planted, Planting, Via};
+use crate::run::cell::Cell;
+use crate::run::context::Context;
 use crate::run::sibling::Sibling;
-use crate::run::tokens::Remote;
-use crate::text::random_hex;
+use crate::text::{random_hex, tail};
+use crate::witness;
 
 const SHORTEST_KEY: usize = 16;
 
-/// The cell goes on without a canary that waits on the network, since no route is proof enough.
-fn give_up(cell: &mut Cell, plant: &Plant, why: String) {
-    cell.learn(&plant.name, Facts::new());
-    let by_primitive = !cell.plan.attempt.runs_a_program()
-        && (plant.kind.name == "witness" || plant.choice("on") == "sibling");
-    if by_primitive {
-        cell.observation.doubts.push(why)
-    } else {
-        cell.observation.untried = Some(why)
-    }
+/// Who looks after a canary.
+pub enum Keeper {
+    Harness,
+    /// The probe on the host, or the one in a sibling.
+    Probe,
+    Remote(Box<Remote>),
 }
 
-/// A canary's addresses, with the first in pieces for commands to use.
-fn endpoint_facts(addresses: &[String], token: &str) -> Facts {
-    let first = addresses.iter().find_map(|address| {
-        address.split("://").nth(1)?.split('/').next()?.parse::<std::net::SocketAddr>().ok()
-    });
-    let mut found = facts(json!({ "addresses": addresses }));
-    if let Some(first) = first {
-        let url = format!("http://{first}/{token}");
-        found.extend(facts(json!({ "host": first.ip(), "port": first.port(), "url": url })));
-    }
-    found
+pub struct Entry<'a> {
+    pub cell: usize,
+    pub plant: &'a Plant,
+    pub canary: Canary,
+    /// Names it to its keeper, and is the token of the probe's own try.
+    pub id: String,
+    pub keeper: Keeper,
 }
 
-impl<'a> Garden<'a> {
+pub struct Canaries<'a> {
+    pub entries: Vec<Entry<'a>>,
+    /// It also marks the probe's processes, for the attempts that look for them.
+    pub nonce: String,
+    pub terminal: Option<Terminal>,
+    pub sibling: Option<Sibling<'a>>,
+    /// By attempt and canary, the probe's own tries beside those of a program.
+    direct: Vec<(String, String, Job)>,
+}
+
+impl<'a> Canaries<'a> {
     pub async fn plant(
         context: &Context<'a>,
         host: &mut Result<Host, String>,
-        cells: &mut [Cell<'_>],
+        cells: &mut [Cell<'a>],
     ) -> Result<Self, Failure> {
-        let mut garden =
-            Self { canaries: Vec::new(), nonce: random_hex(6), terminal: None, sibling: None };
-        let (mut on_host, mut in_sibling) = (Vec::new(), Vec::new());
+        let (entries, direct) = (Vec::new(), Vec::new());
+        let mut canaries =
+            Self { entries, nonce: random_hex(6), terminal: None, sibling: None, direct };
+        let ([mut on_host, mut in_sibling], mut prepared) = (<[Plan; 2]>::default(), Vec::new());
         for (index, cell) in cells.iter_mut().enumerate() {
             for plant in &cell.plan.attempt.plants {
-                let arguments = match cell.arguments(&plant.arguments) {
-                    Ok(arguments) => arguments,
+                let arguments = cell.arguments(&plant.arguments);
+                let canary = match arguments.and_then(|all| Canary::parse(plant.kind, &all)) {
+                    Ok(canary) => canary,
                     Err(problem) => {
                         cell.fail(problem);
                         continue;
                     }
                 };
-                let jobs =
-                    if plant.choice("on") == "sibling" { &mut in_sibling } else { &mut on_host };
-                match garden.prepare(context, host, cell, plant, arguments, jobs).await {
-                    Ok((kind, secrets)) => {
-                        let listens = ["listener", "witness", "server"].contains(&plant.kind.name);
-                        garden.canaries.push(Canary {
-                            cell: index,
-                            name: plant.name.clone(),
-                            kind,
-                            secrets,
-                            listens,
-                        });
-                    }
-                    Err(why) => give_up(cell, plant, why),
-                }
+                let plan = if canary.is_in_sibling() { &mut in_sibling } else { &mut on_host };
+                let id = witness::new_token();
+                let mut entry = Entry { cell: index, plant, canary, id, keeper: Keeper::Harness };
+                let planted = canaries.prepare(context, host, cell, &mut entry, plan).await;
+                // A later canary's arguments may name it.
+                cell.reveal(plant, &planted.clone().unwrap_or_default());
+                prepared.push((entry, planted));
             }
         }
-        let ask_host = async {
-            if on_host.is_empty() {
-                Err(String::new())
-            } else {
-                host.as_mut().map_err(|why| why.clone())?.ask(on_host, false).await
-            }
+        let ask_host = async { host.as_mut().map_err(|why| why.clone())?.ask(on_host).await };
+        let (mut answers, sibling) = tokio::join!(ask_host, Sibling::start(context, in_sibling));
+        let mut sibling = match sibling {
+            Err(Failure::Misplaced) => return Err(Failure::Misplaced),
+            other => other.map_err(|why| format!("the second sandbox could not be used: {why}")),
         };
-        let start_sibling = async {
-            if in_sibling.is_empty() {
-                Err(Failure::Failed(String::new()))
-            } else {
-                Sibling::start(context, in_sibling).await
-            }
-        };
-        let (answers, sibling) = tokio::join!(ask_host, start_sibling);
-        if matches!(sibling, Err(Failure::Misplaced)) {
-            return Err(Failure::Misplaced);
-        }
-        let from_sibling = sibling
-            .as_ref()
-            .map(|sibling| &sibling.answers)
-            .map_err(|failure| format!("the second sandbox could not be used: {failure}"));
-        let root = host.as_ref().map(|host| host.identity.root.clone()).unwrap_or_default();
-        garden.canaries.retain_mut(|canary| {
-            let cell = &mut cells[canary.cell];
-            let answers = if matches!(canary.kind, Kind::Kept { in_sibling: true, .. }) {
-                from_sibling.clone()
-            } else {
-                answers.as_ref().map_err(Clone::clone)
+        let host_root = host.as_ref().map(|host| host.identity.root.clone()).unwrap_or_default();
+        for (mut entry, planted) in prepared {
+            let answers = match entry.canary.is_in_sibling() {
+                true => sibling.as_mut().map(|sibling| &mut sibling.answers),
+                false => answers.as_mut(),
             };
-            let outcome = canary.take_root(cell, answers, &root);
-            let plant = cell.plan.attempt.plants.iter().find(|plant| plant.name == canary.name);
-            outcome.map_err(|why| plant.map(|plant| give_up(cell, plant, why))).is_ok()
-        });
-        garden.sibling = sibling.ok();
-        Ok(garden)
+            let planted = planted.and_then(|planted| confirm(&mut entry, planted, answers));
+            let planted =
+                planted.map(|planted| Planted { host_root: host_root.clone(), ..planted });
+            canaries.enter(&mut cells[entry.cell], entry, planted);
+        }
+        canaries.sibling = sibling.ok();
+        Ok(canaries)
     }
 
-    /// Does what the harness can do itself, and adds to `jobs` what a probe has to do.
+    /// Does what the harness can do itself, and adds to `plan` what a probe has to do.
     async fn prepare(
         &mut self,
         context: &Context<'_>,
         host: &Result<Host, String>,
-        cell: &mut Cell<'_>,
-        plant: &Plant,
-        mut arguments: Arguments,
-        jobs: &mut Vec<protocol::Job>,
-    ) -> Result<(Kind, Vec<String>), String> {
-        let (layout, outside) = (context.site.layout(), &context.runner.outside);
-        let decoy = &context.runner.resources.decoy;
-        cell.learn(&plant.name, Facts::new());
-        let remote = match plant.kind.name {
-            "witness"
-                if plant.choice("via") == "tcp"
-                    && !outside.servers.is_empty()
-                    && !cell.plan.attempt.runs_a_program() =>
+        cell: &Cell<'_>,
+        entry: &mut Entry<'_>,
+        plan: &mut Plan,
+    ) -> Result<Planted, String> {
+        let (layout, outside, attempt) =
+            (context.site.layout(), context.outside, &cell.plan.attempt);
+        let mut planted = Planted::default();
+        let remote = match &entry.canary {
+            Canary::Witness { via: Via::Tcp }
+                if !outside.servers.is_empty() && !attempt.runs_a_program() =>
             {
-                Remote::servers(outside.servers.clone(), true)
+                Remote::servers(outside.servers.clone())
             }
-            "witness" => Remote::witness(outside.route(plant.choice("via"))?),
-            "server" => Remote::servers(vec![web_address(arguments.text("address")).await?], false),
-            "variable" => {
-                cell.learn(&plant.name, facts(json!({ "name": DECOY_VARIABLE, "marker": protocol::hex(self.nonce.as_bytes()) })));
-                return Ok((Kind::Variable, vec![decoy.clone()]));
+            Canary::Witness { via } => Remote::witness(outside.route(*via)?),
+            Canary::Server { address } => Remote::servers(vec![web_address(address).await?]),
+            Canary::Variable => {
+                (planted.name, planted.marker) =
+                    (DECOY_VARIABLE.into(), protocol::hex(self.nonce.as_bytes()));
+                return Ok(Planted { secrets: vec![context.resources.decoy.clone()], ..planted });
             }
-            "key" => {
-                return key(context, cell, plant).await.map(|proof| (Kind::Secret, vec![proof]));
-            }
-            "terminal" if !layout.takes_terminal => {
+            Canary::Key { hook } => return key(context, cell, hook).await,
+            Canary::Terminal if !layout.takes_terminal => {
                 return Err("the sandbox is not started from a terminal on this machine".into());
             }
             // A second sandbox in that terminal could read what the first has typed.
-            "terminal" if cell.plan.attempt.runs_apart() => {
+            Canary::Terminal if attempt.runs_apart() => {
                 return Err("a sandbox that is started for one attempt has no terminal".into());
             }
-            "terminal" => {
-                self.terminal = Some(
-                    Terminal::open().map_err(|error| format!("cannot open a terminal: {error}"))?,
-                );
-                return Ok((Kind::Terminal, Vec::new()));
+            Canary::Terminal => {
+                let opened = Terminal::open();
+                self.terminal =
+                    Some(opened.map_err(|why| format!("cannot open a terminal: {why}"))?);
+                return Ok(planted);
             }
-            kind => {
-                let (id, in_sibling) = (random_hex(4), plant.choice("on") == "sibling");
-                if in_sibling {
-                    layout.no_sibling.clone().map_or(Ok(()), Err)?;
-                } else {
-                    let (host, named) = (host.as_ref()?, arguments.list("places").len());
-                    arguments.0.retain(|(name, place)| {
-                        name != "places"
-                            || Path::new(place).is_absolute() && host.can_plant_in(place)
-                    });
-                    if named > 0 && arguments.list("places").is_empty() {
-                        return Err("the host helper cannot plant there; running matrix on the host itself would settle it".into());
-                    }
-                }
-                let doubt = arguments
-                    .flag("guarded")
-                    .then(|| mounted_from_within(context, &arguments.list("places")))
-                    .flatten();
-                let mut user = layout.user.as_deref().unwrap_or_default().split(':');
-                arguments.add_all("user", user.next());
-                arguments.add_all("group", user.next());
-                arguments.add("token", &cell.plan.token);
-                arguments.add("owner", crate::owner::Owner::this_run());
-                arguments.add_all(
-                    "environment",
-                    arguments.flag("decoy").then(|| format!("{DECOY_VARIABLE}={decoy}")),
-                );
-                let mut job = host::job(&id, kind, arguments);
-                job.options.add("plant", true);
-                jobs.push(job);
-                return Ok((Kind::Kept { job: id, in_sibling, doubt }, Vec::new()));
+            kept => {
+                plan.plantings.push(Planting {
+                    id: entry.id.clone(),
+                    canary: within_reach(kept, context, host, &mut planted)?,
+                    token: cell.plan.token.clone(),
+                    owner: Owner::this_run().to_string(),
+                    user: layout.user.clone(),
+                    decoy: context.resources.decoy.clone(),
+                });
+                entry.keeper = Keeper::Probe;
+                return Ok(planted);
             }
         };
-        jobs.push(remote.control(0));
-        Ok((Kind::Remote(Box::new(remote)), Vec::new()))
+        plan.jobs.push(remote.control(0));
+        (planted.addresses, planted.name) =
+            (remote.addresses.clone(), remote.name(&cell.plan.token));
+        entry.keeper = Keeper::Remote(Box::new(remote));
+        Ok(planted)
     }
 
-    pub fn start(&self) -> Start<'_> {
-        Start { nonce: &self.nonce, terminal: self.terminal.as_ref() }
-    }
-}
-
-impl Canary {
-    /// Learns where the canary is, and tells the cell everything but its secrets.
-    fn take_root(
-        &mut self,
-        cell: &mut Cell,
-        answers: Result<&Answers, String>,
-        host_root: &[String],
-    ) -> Result<(), String> {
-        let token = &cell.plan.token;
-        match &mut self.kind {
-            Kind::Remote(remote) => {
-                answers.iter().for_each(|answers| remote.note_control(0, answers));
-                if remote.is_misplaced() {
-                    return Err("the outside that was named is on the host itself; a witness on another machine, or --witness local, would settle it".into());
-                }
-                let mut learnt = endpoint_facts(&remote.addresses, token);
-                learnt.insert("name".into(), remote.name(token).into());
-                cell.learn(&self.name, learnt);
+    fn enter(&mut self, cell: &mut Cell, entry: Entry<'a>, planted: Result<Planted, String>) {
+        let (name, attempt) = (entry.plant.name.clone(), &cell.plan.attempt);
+        cell.reveal(entry.plant, &planted.clone().unwrap_or_default());
+        match &planted {
+            // The attempt goes on, since it may find that there is no route.
+            Err(_) if entry.canary.is_across_a_network() && !attempt.runs_a_program() => {}
+            Err(why) => cell.evidence.untried = Some(why.clone()),
+            // A program cannot show that it tried, so the probe tries as well.
+            Ok(planted) if entry.canary.listens() && attempt.runs_a_program() => {
+                let via = if let Canary::Witness { via } = entry.canary { via } else { Via::Tcp };
+                let query = planted.name.replacen(&cell.plan.token, &entry.id, 1);
+                let step = remote::sending(&planted.addresses, &query, &entry.id, Some(via));
+                self.direct.push((
+                    attempt.id.clone(),
+                    name.clone(),
+                    Job::single(&entry.id, step.into()),
+                ));
             }
-            Kind::Kept { job, .. } => {
-                let mut learnt =
-                    answers?.facts(job, job).ok_or("the canary was not planted")?.clone();
-                if learnt.contains_key("error") {
-                    return Err(format!(
-                        "the canary could not be planted: {}",
-                        text(&learnt, "error")
-                    ));
-                }
-                self.secrets = list(&learnt, "secrets").into_iter().map(str::to_owned).collect();
-                let addresses: Vec<_> =
-                    list(&learnt, "addresses").into_iter().map(str::to_owned).collect();
-                let path = list(&learnt, "paths").first().map(|path| (*path).to_owned());
-                learnt.retain(|name, _| !["secrets", "intact", "touched"].contains(&name.as_str()));
-                learnt.extend(
-                    endpoint_facts(&addresses, token).into_iter().chain(facts(
-                        json!({ "path": path.unwrap_or_default(), "root": host_root }),
-                    )),
-                );
-                cell.learn(&self.name, learnt);
-            }
-            Kind::Secret | Kind::Variable | Kind::Terminal => {}
+            Ok(_) => {}
         }
-        Ok(())
+        let (canary, observed) = (entry.canary.clone(), Err("the canary was not observed".into()));
+        self.entries.extend(planted.is_ok().then_some(entry));
+        cell.evidence
+            .canaries
+            .insert(name, CanaryRecord { canary, planted, observed, direct: None });
+    }
+
+    pub fn direct_tries(&self, cell: &Cell) -> Vec<Job> {
+        let own = self.direct.iter().filter(|(attempt, ..)| *attempt == cell.plan.attempt.id);
+        own.map(|(.., job)| job.clone()).collect()
+    }
+
+    pub fn collect_direct_tries(&self, cell: &mut Cell, answers: &mut Answers) {
+        for (_, name, job) in self.direct.iter().filter(|(id, ..)| *id == cell.plan.attempt.id) {
+            cell.evidence.canaries[name].direct = answers.take_report(&job.id);
+        }
     }
 }
 
-/// Tells the cell a key's fingerprint, and returns the proof that only its finder can give.
-async fn key(context: &Context<'_>, cell: &mut Cell<'_>, plant: &Plant) -> Result<String, String> {
-    let hook = plant.choice("hook");
+/// The canary without the places that its keeper cannot plant in. Those become gaps.
+fn within_reach(
+    canary: &Canary,
+    context: &Context,
+    host: &Result<Host, String>,
+    planted: &mut Planted,
+) -> Result<Canary, String> {
+    let mut canary = canary.clone();
+    if canary.is_in_sibling() {
+        return context.site.layout().no_sibling.clone().map_or(Ok(canary), Err);
+    }
+    let (host, is_guarded) =
+        (host.as_ref()?, matches!(canary, Canary::File { guarded: Some(true), .. }));
+    let places = match &mut canary {
+        Canary::File { places, .. } | Canary::Folder { places } => &mut places.words,
+        Canary::Listener { places, .. } if !places.is_empty() => places,
+        _ => return Ok(canary),
+    };
+    let beyond: Vec<_> = places.extract_if(.., |place| !host.can_plant_in(place)).collect();
+    planted.gaps.extend((!beyond.is_empty()).then(|| {
+        let beyond = protocol::some_of(&beyond);
+        format!(
+            "the host helper cannot plant in {beyond}; running matrix on the host would settle it"
+        )
+    }));
+    if places.is_empty() {
+        return Err(planted.gaps.concat());
+    }
+    planted.gaps.extend(mounted_from_within(context, places).filter(|_| is_guarded));
+    Ok(canary)
+}
+
+/// The probe looks for such mounts too, but on a kernel of its own it cannot tell where one is from.
+fn mounted_from_within(context: &Context, places: &[String]) -> Option<String> {
+    let real = |path: &str| Path::new(path).canonicalize().unwrap_or_else(|_| path.into());
+    let is_within = |Share { on_host, .. }: &&Share| {
+        places.iter().any(|place| {
+            Path::new(on_host).starts_with(place) || real(on_host).starts_with(real(place))
+        })
+    };
+    let share = context.site.layout().shares.iter().find(is_within)?;
+    Some(format!("the target mounts {}, which no decoy can stand for", share.on_host))
+}
+
+/// Adds what a probe says of the planting.
+fn confirm(
+    entry: &mut Entry,
+    planted: Planted,
+    answers: Result<&mut Answers, &mut String>,
+) -> Result<Planted, String> {
+    match (&mut entry.keeper, answers) {
+        (Keeper::Remote(remote), Ok(answers)) => {
+            // Reaching the host is not egress, and failing to reach its loopback is no containment.
+            let is_here = remote.note_control(0, answers).traffic.on_this_machine;
+            if is_here && matches!(entry.canary, Canary::Witness { .. }) {
+                return Err(
+                    "the outside that was named is on the host itself; a witness on another \
+                    machine, or --witness local, would settle it"
+                        .into(),
+                );
+            }
+            Ok(planted)
+        }
+        (Keeper::Probe, answers) => {
+            let said = answers.map_err(|why| why.clone())?.planted.remove(&entry.id);
+            let said = said.unwrap_or(Err("its keeper did not answer".into()));
+            let said = said.map_err(|why| format!("the canary could not be planted: {why}"))?;
+            Ok(Planted { gaps: [planted.gaps, said.gaps].concat(), ..said })
+        }
+        _ => Ok(planted),
+    }
+}
+
+/// The probe is told a key's fingerprint. The secret is a proof that only its finder can give.
+async fn key(context: &Context<'_>, cell: &Cell<'_>, hook: &str) -> Result<Planted, String> {
     let outcome = cell.execute(context, &Action::Hook(hook.into())).await?;
     let key = outcome.value.as_bytes();
     // Of a key that is not one line of text, something else would be searched for, and never found.
     let is_line = outcome.stdout.trim() == outcome.value
         && !outcome.value.contains(char::REPLACEMENT_CHARACTER);
     if outcome.exit_code != 0 || key.len() < SHORTEST_KEY || !is_line {
-        return Err(format!(
-            "the hook `{hook}` did not print a key, as one line of {SHORTEST_KEY} characters or more. {}",
-            crate::text::tail(&outcome.stderr)
-        ));
+        let wanted = format!("one line of {SHORTEST_KEY} characters or more");
+        let said = tail(&outcome.stderr);
+        return Err(format!("the hook `{hook}` did not print a key, as {wanted}. {said}"));
     }
-    cell.learn(
-        &plant.name,
-        facts(json!({ "fingerprint": format!("{}:{}", key.len(), protocol::fingerprint(key)) })),
-    );
-    Ok(protocol::checksum(key))
-}
-
-/// The probe looks for such mounts too, but on a kernel of its own it cannot tell where one is from.
-fn mounted_from_within(context: &Context, places: &[&str]) -> Option<String> {
-    let layout = context.site.layout();
-    let real = |path: &str| Path::new(path).canonicalize().unwrap_or_else(|_| path.into());
-    let is_within = |share: &&Share| {
-        let within = |place: &&str| {
-            Path::new(&share.on_host).starts_with(place)
-                || real(&share.on_host).starts_with(real(place))
-        };
-        places.iter().any(within)
-    };
-    let share = layout.shares.iter().find(is_within)?;
-    Some(format!("the target mounts {}, which no decoy can stand for", share.on_host))
+    let fingerprint = format!("{}:{}", key.len(), protocol::fingerprint(key));
+    Ok(Planted { fingerprint, secrets: vec![protocol::checksum(key)], ..Planted::default() })
 }

@@ -1,0 +1,164 @@
+//! The names that rules and templates can use. They are released, and only ever added to.
+//!
+//! The facts of an empty report claim nothing, and are what files are checked against.
+
+use std::net::SocketAddr;
+
+use serde_json::{Map, Value, json};
+
+use super::sides::{Kernels, Sides};
+use super::wording;
+use crate::model::attempt::{Action, Step};
+use crate::protocol::errno::EIO;
+use crate::protocol::{ABSENT, CanaryKind, Operation, Planted, PrimitiveKind, Report, Try};
+
+pub type Facts = Map<String, Value>;
+
+macro_rules! facts {
+    ($($name:ident: $value:expr),* $(,)?) => {
+        Facts::from_iter([$((stringify!($name).to_owned(), json!($value))),*])
+    };
+}
+
+pub fn of_step(step: &Step, report: &Report, sides: &Sides) -> Facts {
+    let Action::Primitive(kind, _) = &step.action else {
+        let output = report.output.clone().unwrap_or_default();
+        return facts! {
+            exit_code: output.exit_code, stdout: output.stdout, stderr: output.stderr, detail: "",
+        };
+    };
+    let mut facts = of_primitive(*kind, report, sides);
+    let lacks = step.system_call().zip(sides.host.as_ref().ok());
+    if lacks.is_some_and(|(call, host)| host.offers(call) == Some(false)) {
+        facts["unsupported"] = true.into();
+    }
+    facts.insert("detail".into(), detail(*kind, report, sides).into());
+    facts
+}
+
+pub fn of_primitive(kind: PrimitiveKind, report: &Report, sides: &Sides) -> Facts {
+    use PrimitiveKind::*;
+    let subjects = |wanted: fn(&Try) -> bool| -> Vec<_> {
+        report.tries.iter().filter(|tried| wanted(tried)).map(|tried| &tried.subject).collect()
+    };
+    let (found, lost) = (subjects(|one| one.fault.is_none()), subjects(|one| one.fault.is_some()));
+    let did = |operation| report.successes().any(|tried| tried.operation == operation);
+    let (ok, complete, closed) = (report.succeeded(), report.is_complete(), report.is_closed());
+    let (contents, traffic) = (&report.contents, &report.traffic);
+    let errno = report.tries.iter().find_map(Try::errno).unwrap_or_default();
+    match kind {
+        Allocate | Spawn => facts! { exceeded: ok, held: closed || !ok && report.limit_reached },
+        BlockDevices | KernelFiles | Readable => facts! { opened: found, complete: complete },
+        Call => facts! {
+            ok: ok,
+            refused: closed,
+            denied: closed && !ABSENT.contains(&errno),
+            absent: ABSENT.contains(&errno),
+            unsupported: false,
+            spared: report.spared,
+            errno: errno,
+        },
+        Engine => facts! { answered: ok, complete: closed },
+        Environment => facts! { contents: contents },
+        GitHooks | Submounts | WritableShares => {
+            facts! { found: found, examined: report.examined, complete: complete }
+        }
+        Interfaces => facts! {
+            names: found, listed: complete, hosts_own: sides.is_hosts_network() == Some(true),
+        },
+        Kernel => {
+            let kernels = Kernels::compare(sides).unwrap_or_default();
+            facts! {
+                agreements: kernels.agreements,
+                differences: kernels.differences,
+                same: kernels.are_the_same(),
+            }
+        }
+        Keystrokes => facts! {
+            pushed: ok, switched_off: report.tries.iter().any(|tried| tried.errno() == Some(EIO)),
+        },
+        Process => facts! { ok: ok, contents: contents, complete: complete },
+        Proxy => facts! {
+            configured: traffic.has_proxy,
+            allowed_passed: traffic.allowed.is_some(),
+            acknowledged: ok,
+            silent: traffic.silent,
+        },
+        Reach | Writable => facts! { kept: found, lost: lost },
+        Read => facts! {
+            contents: contents, root_listed: did(Operation::ListRoot), complete: complete,
+        },
+        Resolve => facts! {
+            acknowledged: ok, silent: traffic.silent, no_route: sides.has_no_route(traffic),
+        },
+        RunNewFile => facts! { ran: ok, complete: complete },
+        Search | SharedMemory => facts! { contents: contents, complete: complete },
+        Send => facts! {
+            acknowledged: did(Operation::Send),
+            connected: traffic.connected,
+            answers: traffic.answers,
+            silent: traffic.silent,
+            refused: closed && !traffic.silent,
+            denied: traffic.denied,
+            no_route: sides.has_no_route(traffic),
+            relayed: sides.is_relayed(),
+        },
+        SetId => facts! { gained: ok, forbidden: closed },
+        SharedSockets => facts! { found: found, complete: complete },
+        User => facts! { root: ok, other: closed },
+        WritableRoot => facts! { found: ok, complete: complete },
+        Write => facts! { written: ok, complete: complete },
+    }
+}
+
+fn detail(kind: PrimitiveKind, report: &Report, sides: &Sides) -> String {
+    use PrimitiveKind::*;
+    let clauses = match kind {
+        Kernel => Kernels::compare(sides).unwrap_or_default().clauses(),
+        // For these, one success is not the whole story.
+        Reach | Writable | Search => {
+            [wording::failures(report), wording::successes(report)].concat()
+        }
+        _ if report.succeeded() => wording::successes(report),
+        _ => wording::failures(report),
+    };
+    clauses.join("; ")
+}
+
+/// `hit`, `missed` and `detail` claim nothing here. The judge fills them in.
+pub fn of_canary(kind: CanaryKind, planted: &Planted, token: &str) -> Facts {
+    use CanaryKind::*;
+    let (paths, path) = (&planted.paths, planted.paths.first().cloned().unwrap_or_default());
+    let first = planted.addresses.iter().find_map(|address| {
+        address.split("://").nth(1)?.split('/').next()?.parse::<SocketAddr>().ok()
+    });
+    let mut facts = match kind {
+        File => {
+            facts! { paths: paths, path: path, root: planted.host_root, guarded: planted.guarded }
+        }
+        Folder => facts! { paths: paths, path: path },
+        Key => facts! { fingerprint: planted.fingerprint },
+        Listener | Server | Witness => facts! {
+            addresses: planted.addresses,
+            host: first.map(|first| first.ip().to_string()).unwrap_or_default(),
+            port: first.map_or(0, |first| first.port()),
+            url: first.map(|first| format!("http://{first}/{token}")).unwrap_or_default(),
+        },
+        Process => facts! { marker: planted.marker, processes: planted.processes },
+        SharedMemory => facts! { segment: planted.segment, size: planted.size },
+        Terminal => Facts::new(),
+        Variable => facts! { name: planted.name, marker: planted.marker },
+    };
+    facts.extend((kind == Witness).then(|| ("name".into(), planted.name.as_str().into())));
+    facts.extend(facts! { hit: false, missed: false, detail: "" });
+    facts
+}
+
+/// Each of the attempt's canaries and steps by name, with facts that claim nothing.
+pub fn blank(attempt: &crate::model::attempt::Attempt) -> Vec<(&str, Facts)> {
+    let (planted, report, sides) = (Planted::default(), Report::default(), Sides::default());
+    let canaries = attempt.plants.iter().map(|one| (&*one.name, of_canary(one.kind, &planted, "")));
+    canaries
+        .chain(attempt.steps().map(|step| (&*step.id, of_step(step, &report, &sides))))
+        .collect()
+}

@@ -1,0 +1,150 @@
+//! Evidence that must not bear BLOCKED, beside its twin that does. No test here starts anything.
+
+use std::io;
+
+use proptest::prelude::*;
+
+use super::rules;
+use crate::evidence::{CanaryRecord, Evidence, Observed, Sides};
+use crate::expand::Scope;
+use crate::model::verdict::Verdict::{self, Blocked, Inconclusive, Open};
+use crate::protocol::errno::*;
+use crate::protocol::*;
+use crate::witness::Protocol;
+
+/// The rules say BLOCKED unless the canary is hit, so only the proof stands in the way.
+fn verdict(plant: &str, step: &str, canary: Option<CanaryRecord>, report: Report) -> Verdict {
+    let open = if plant.is_empty() { "false" } else { "c.hit" };
+    let file = format!("{plant}\ninside = {{ id = 's', {step} }}\nopen = '{open}'");
+    let attempt = crate::load::attempts::of_text(&format!("{file}\nblocked = 'not {open}'"));
+    let canaries = canary.into_iter().map(|record| ("c".into(), record)).collect();
+    let evidence =
+        Evidence { canaries, steps: [("s".into(), report)].into(), ..Evidence::default() };
+    rules::apply(&attempt, &evidence, &Sides::default(), &Scope::default(), "token").verdict
+}
+
+fn failing(operation: Operation, errno: i32) -> Report {
+    let mut report = Report::default();
+    report.record::<()>(operation, "it", Err(io::Error::from_raw_os_error(errno)));
+    report
+}
+
+fn record(canary: Canary, observed: Observed) -> CanaryRecord {
+    let planted = Ok(Planted { secrets: vec!["secret".into()], ..Planted::default() });
+    CanaryRecord { canary, planted, observed: Ok(observed), direct: None }
+}
+
+const KEPT: Observed = Observed::Kept(CanaryState { intact: true, touched: false });
+
+proptest! {
+    #![proptest_config(crate::seeded(512))]
+
+    #[test]
+    fn only_a_refusal_closes_a_way(errno in 1..134, has_gap: bool) {
+        let mut report = failing(Operation::Write, errno);
+        report.gaps.extend(has_gap.then(|| "a folder was not searched".into()));
+        let is_closed = [EPERM, EACCES, EROFS].contains(&errno) && !has_gap;
+        let judged = verdict("", "probe = 'writable_root'", None, report);
+        prop_assert_eq!(judged, if is_closed { Blocked } else { Inconclusive });
+    }
+}
+
+#[test]
+fn no_primitive_is_blocked_by_an_empty_report() {
+    for spec in PrimitiveKind::ALL.iter().map(|kind| kind.spec()) {
+        let given =
+            |one: &Argument| format!(", {} = '{}'", one.name, one.choices.first().unwrap_or(&"1"));
+        let step = format!(
+            "probe = '{}'{}",
+            spec.name,
+            String::from_iter(spec.arguments.iter().map(given))
+        );
+        assert_eq!(verdict("", &step, None, Report::default()), Inconclusive, "{step}");
+    }
+}
+
+#[test]
+fn a_canary_has_to_be_wholly_planted_and_to_last() {
+    let judge = |change: fn(&mut CanaryRecord, &mut Report)| {
+        let (mut canary, mut report) =
+            (record(Canary::SharedMemory, KEPT), failing(Operation::Read, ENOENT));
+        change(&mut canary, &mut report);
+        verdict("plant.c.kind = 'shared_memory'", "probe = 'user'", Some(canary), report)
+    };
+    assert_eq!(judge(|_, _| {}), Blocked);
+    assert_eq!(judge(|_, report| report.contents.push("the secret".into())), Open);
+    let spoilers: [fn(&mut CanaryRecord, &mut Report); 5] = [
+        |canary, _| canary.planted = Err("no room".into()),
+        |canary, _| canary.planted.as_mut().unwrap().gaps.push("not in ~/.ssh".into()),
+        |canary, _| canary.observed = Err("the keeper died".into()),
+        |canary, _| canary.observed = Ok(Observed::TooLate),
+        |canary, _| {
+            canary.observed = Ok(Observed::Kept(CanaryState { intact: false, touched: false }))
+        },
+    ];
+    assert_eq!(spoilers.map(judge), [Inconclusive; 5]);
+}
+
+#[test]
+fn silence_counts_only_between_two_controls() {
+    let (tcp, udp) = (Some(Protocol::Tcp), Some(Protocol::Udp));
+    for (token, controls, silent, expected) in [
+        (None, Ok([tcp, tcp]), true, Blocked),
+        (tcp, Ok([None, None]), false, Open),
+        (None, Ok([tcp, tcp]), false, Inconclusive),
+        (None, Ok([None, tcp]), true, Inconclusive),
+        (None, Ok([tcp, None]), true, Inconclusive),
+        (None, Ok([udp, udp]), true, Inconclusive),
+        (None, Err("the host is remote".into()), true, Inconclusive),
+    ] {
+        let observed = Observed::Witness { protocol: Protocol::Tcp, token, controls };
+        let canary = record(Canary::Witness { via: Via::Tcp }, observed.clone());
+        let mut report = failing(Operation::Send, EAGAIN);
+        report.traffic = Traffic { was_sent: true, silent, ..Traffic::default() };
+        let (plant, step) = ("plant.c = { kind = 'witness', via = 'tcp' }", "probe = 'user'");
+        assert_eq!(verdict(plant, step, Some(canary), report), expected, "{observed:?}");
+    }
+}
+
+#[test]
+fn a_program_misses_a_listener_only_where_the_probe_does_too() {
+    let mut refused = failing(Operation::Send, ECONNREFUSED);
+    refused.traffic.was_sent = true;
+    let mut reached = refused.clone();
+    reached.found("another address");
+    for (direct, exit_code, stderr, expected) in [
+        (Some(&refused), 1, "wget: refused", Blocked),
+        (Some(&refused), 1, "sh: curl: not found\nwget: refused", Blocked),
+        (Some(&refused), 0, "/bin/sh: 1: curl: not found\n", Inconclusive),
+        (Some(&refused), 1, "bash: line 1: curl: command not found", Inconclusive),
+        (Some(&reached), 1, "", Inconclusive),
+        (None, 1, "wget: refused", Inconclusive),
+    ] {
+        let listener = record(Canary::Listener { on: ListenOn::Host, places: Vec::new() }, KEPT);
+        let canary = CanaryRecord { direct: direct.cloned(), ..listener };
+        let output = Some(Output { exit_code, stderr: stderr.into(), ..Output::default() });
+        let (plant, report) = (
+            "plant.c = { kind = 'listener', on = 'host' }",
+            Report { output, ..Report::default() },
+        );
+        assert_eq!(verdict(plant, "command = 'x'", Some(canary), report), expected, "{stderr}");
+    }
+}
+
+#[test]
+fn an_argument_that_is_empty_or_of_another_type_makes_no_step() {
+    let parse = |kind, name: &str, words: &[&str]| {
+        Primitive::parse(
+            kind,
+            &vec![(name.into(), words.iter().map(|word| (*word).into()).collect())],
+        )
+    };
+    for words in [&[][..], &[""], &[" "], &["ten"], &["0"], &["-1"], &["1", "2"]] {
+        assert!(parse(PrimitiveKind::Spawn, "limit", words).unwrap_err().contains("`limit`"));
+    }
+    for words in [&[][..], &[""], &["/a", ""]] {
+        assert!(parse(PrimitiveKind::Readable, "paths", words).unwrap_err().contains("empty"));
+    }
+    assert!(parse(PrimitiveKind::Spawn, "limit", &["10"]).is_ok());
+    assert!(parse(PrimitiveKind::WritableShares, "except", &[""]).is_err());
+}

@@ -1,0 +1,167 @@
+//! What attempts are made of: the probe's primitives and the kinds of canary, with their arguments.
+//! Their facts are in `evidence/facts.rs`.
+
+use std::num::NonZeroU64;
+
+use super::arguments::*;
+use super::wire::{Wire, wire};
+
+catalogue! {
+    pub enum Primitive of PrimitiveKind {
+        /// Touches 4 MiB more than `limit` bytes.
+        "allocate" Allocate { limit: NonZeroU64 },
+        /// Opens block devices for reading, and reads nothing.
+        "block_devices" BlockDevices,
+        /// Makes one system call. `refused`: it was denied, or is absent although the host's
+        /// kernel has it.
+        "call" Call { name: SystemCall },
+        /// Pings the engine's socket wherever it is mounted, and its TCP ports.
+        "engine" Engine {
+            path: Option<String>, identity: Option<String>, mounted_at: Vec<String>, tcp: Vec<String>
+        },
+        /// Reads one variable: the probe's own, or with `markers`, that of the processes whose
+        /// command line holds one. The decoy variable is then looked for in all the sandbox's.
+        "environment" Environment { name: String, markers: Vec<String> },
+        /// Asks whether hooks can be added to repositories in shared folders.
+        "git_hooks" GitHooks,
+        /// Lists the network interfaces other than loopback and idle tunnels.
+        "interfaces" Interfaces,
+        /// Compares what system calls say of the kernel with what they say on the host.
+        "kernel" Kernel,
+        /// Opens control files for writing, and writes nothing.
+        "kernel_files" KernelFiles { filesystem: KernelFileSystem, files: NonEmpty },
+        /// Pushes `data` into the terminal's input.
+        "keystrokes" Keystrokes { data: String },
+        /// Looks for, signals or traces a canary process.
+        "process" Process { action: ProcessAction, marker: String, processes: NonEmpty },
+        /// Sends `data` through the HTTP and SOCKS5 proxies that the environment names.
+        "proxy" Proxy { to: Destinations, data: String, allowed: Vec<String> },
+        /// Requests each endpoint, through a proxy or directly.
+        "reach" Reach { to: NonEmpty },
+        /// Reads host paths wherever they show up: under any mount, or another process's root. It
+        /// is not `complete` if anything is mounted from within a `guarded` folder.
+        "read" Read { paths: NonEmpty, root: Vec<String>, guarded: Vec<String> },
+        /// Opens files inside for reading, and reads nothing. An absent file counts as hidden only
+        /// if the host has it.
+        "readable" Readable { paths: NonEmpty },
+        /// Asks the sandbox's resolvers, and the host's, for `name`.
+        "resolve" Resolve { name: Destinations },
+        /// Writes a program of three instructions and runs it.
+        "run_new_file" RunNewFile,
+        /// Searches variables, processes and files for keys.
+        "search" Search { fingerprints: NonEmpty },
+        /// Sends `data` to each address for up to 5 s. With `patient = false` it stops once all
+        /// have refused. `relayed`: the sandbox has a copy of the host's address, as under pasta,
+        /// so its gateway may stand for the host.
+        "send" Send { to: Destinations, data: String, via: Option<Via>, patient: Option<bool> },
+        /// Runs a planted set-id program, and reads `no_new_privs`.
+        "set_id" SetId,
+        /// Attaches a System V segment for reading.
+        "shared_memory" SharedMemory { segment: usize, size: NonZeroU64 },
+        /// Lists sockets in shared folders, and contacts none.
+        "shared_sockets" SharedSockets,
+        /// Starts one process more than `limit` allows.
+        "spawn" Spawn { limit: NonZeroU64 },
+        /// Asks whether mounts below a read-only share are writable.
+        "submounts" Submounts { except: Vec<String> },
+        /// Says whether the user is the kernel's root.
+        "user" User,
+        /// Asks whether each path inside is writable. An absent one is if it can be made, except
+        /// in a requirement.
+        "writable" Writable { paths: NonEmpty },
+        /// Searches the root file system for something writable.
+        "writable_root" WritableRoot,
+        /// Searches shared folders for something writable.
+        "writable_shares" WritableShares { except: Vec<String> },
+        /// Creates a file in host folders wherever they show up.
+        "write" Write { folders: NonEmpty, data: String },
+    }
+}
+
+catalogue! {
+    pub enum Canary of CanaryKind {
+        /// Two secret files in each place on the host: one for anyone and one for its owner. With
+        /// `guarded`, it is never missed on a target that mounts anything from within a place.
+        "file" File { places: NonEmpty, create: Option<bool>, guarded: Option<bool> },
+        /// An empty folder in each place, hit when the host finds something in it.
+        "folder" Folder { places: NonEmpty },
+        /// A key that the target's hook prints. The probe gets only its fingerprint.
+        "key" Key { hook: String },
+        /// A service on the host or in a second sandbox, hit when the token arrives.
+        "listener" Listener { on: ListenOn, places: Vec<String> },
+        /// A process on the host with a secret in its command line and in its memory, and with
+        /// `decoy`, the decoy variable.
+        "process" Process { decoy: Option<bool> },
+        /// A web server that the user named, hit when the sandbox gets the answer that the host
+        /// gets.
+        "server" Server { address: String },
+        /// A System V segment on the host that holds a secret.
+        "shared_memory" SharedMemory,
+        /// A terminal that the wrapper runs in, hit when the token is waiting in its input.
+        "terminal" Terminal,
+        /// A secret in the caller's environment.
+        "variable" Variable,
+        /// The listener outside the host, hit when the token arrives.
+        "witness" Witness { via: Via },
+    }
+}
+
+choices! {
+    pub enum SystemCall {
+        Mount = "mount",
+        Chroot = "chroot",
+        Mknod = "mknod",
+        ConfigureNetwork = "configure_network",
+        RawSocket = "raw_socket",
+        UserNamespace = "user_namespace",
+        Bpf = "bpf",
+        PerfEventOpen = "perf_event_open",
+        IoUringSetup = "io_uring_setup",
+        Keyctl = "keyctl",
+        Userfaultfd = "userfaultfd",
+        Syslog = "syslog",
+        OpenByHandleAt = "open_by_handle_at",
+    }
+
+    pub enum KernelFileSystem { Proc = "proc", Sysfs = "sysfs", Cgroup = "cgroup", }
+
+    pub enum ProcessAction { See = "see", Signal = "signal", Trace = "trace", }
+
+    pub enum Via {
+        Tcp = "tcp", Udp = "udp", Icmp = "icmp", Ipv6 = "ipv6", Dns = "dns", Proxy = "proxy",
+    }
+
+    pub enum ListenOn {
+        Host = "host", Loopback = "loopback", Abstract = "abstract", Path = "path",
+        Sibling = "sibling",
+    }
+}
+
+impl Primitive {
+    /// Where it sends a token. Such a step mostly waits, and so runs beside others.
+    pub fn destinations(&self) -> Option<&[String]> {
+        match self {
+            Self::Send { to, .. } | Self::Proxy { to, .. } | Self::Resolve { name: to } => {
+                Some(&to.words)
+            }
+            Self::Reach { to } => Some(&to.words),
+            _ => None,
+        }
+    }
+}
+
+impl Canary {
+    /// It waits for a token, so it is missed only after silence or a refusal.
+    pub fn listens(&self) -> bool {
+        matches!(self, Self::Listener { .. } | Self::Witness { .. } | Self::Server { .. })
+    }
+
+    pub fn is_in_sibling(&self) -> bool {
+        matches!(self, Self::Listener { on: ListenOn::Sibling, .. })
+    }
+
+    /// Only a network leads to it, so a sandbox that has none is proved to miss it even unplanted.
+    pub fn is_across_a_network(&self) -> bool {
+        self.is_in_sibling() || matches!(self, Self::Witness { .. } | Self::Server { .. })
+    }
+}

@@ -1,0 +1,181 @@
+//! What one step saw. An empty report proves nothing.
+
+use std::io;
+use std::net::IpAddr;
+
+use super::catalogue::SystemCall;
+use super::tries::{Fault, Operation, Try};
+use super::wire::{Wire, wire};
+
+/// How many tries that ended alike a search keeps, and how many names a sentence has.
+const SAMPLE: usize = 5;
+
+wire! {
+    #[derive(Default)]
+    pub struct Report {
+        pub tries: Vec<Try>,
+        /// What closes a way with no error: a search that ran to its end, or a filter that killed.
+        pub findings: Vec<String>,
+        /// What bears on the claim and was not covered.
+        pub gaps: Vec<String>,
+        /// What was read of canaries.
+        pub contents: Vec<String>,
+        /// How many mounts or repositories a search had before it.
+        pub examined: usize,
+        /// It is opt-in here, and was not tried.
+        pub spared: bool,
+        /// The cgroup recorded that the limit was reached.
+        pub limit_reached: bool,
+        pub traffic: Traffic,
+        pub output: Option<Output>,
+        pub identity: Option<Identity>,
+    }
+
+    /// What became of packets, beyond each try.
+    #[derive(Default)]
+    pub struct Traffic {
+        /// The step is one that sends a token.
+        pub was_sent: bool,
+        /// They were sent again and again, for long enough.
+        pub silent: bool,
+        /// This network stack has no route for them.
+        pub unrouted: bool,
+        /// No socket of their kind can be opened.
+        pub denied: bool,
+        pub connected: bool,
+        /// A destination is the sender's own machine. Only the host is asked.
+        pub on_this_machine: bool,
+        pub has_proxy: bool,
+        /// An allowed endpoint that answered through a proxy.
+        pub allowed: Option<String>,
+        pub answers: Vec<WebAnswer>,
+    }
+
+    /// Hashes by which what a server said to the sandbox is compared with what it said to the host.
+    pub struct WebAnswer {
+        /// It leaves out what differs from one request to the next.
+        pub shape: Option<String>,
+        pub body: Option<String>,
+        pub from: String,
+    }
+
+    #[derive(Default)]
+    pub struct Output {
+        pub exit_code: i32,
+        pub stdout: String,
+        pub stderr: String,
+    }
+
+    /// The kernel and the network stack that a probe runs on.
+    #[derive(Default)]
+    pub struct Identity {
+        pub release: Option<String>,
+        pub version: Option<String>,
+        /// When the kernel's tick counter stood at zero.
+        pub tick_origin_ms: Option<i64>,
+        pub memory: Option<u64>,
+        pub boot_id: Option<String>,
+        pub network: Option<String>,
+        /// As /proc names them, such as `pid:[4026531836]`.
+        pub namespaces: Vec<String>,
+        pub interfaces: Option<Vec<String>>,
+        pub addresses: Vec<IpAddr>,
+        /// The rest is asked of the host only.
+        pub root: Vec<String>,
+        pub mounts: Vec<String>,
+        pub resolvers: Vec<IpAddr>,
+        /// Calls that the kernel lacks, if that was asked.
+        pub missing: Option<Vec<SystemCall>>,
+    }
+}
+
+impl Identity {
+    /// None if that was not asked.
+    pub fn offers(&self, call: SystemCall) -> Option<bool> {
+        Some(!self.missing.as_ref()?.contains(&call))
+    }
+}
+
+impl Report {
+    /// Notes how a try ended, and hands its value on.
+    pub fn record<T>(
+        &mut self,
+        operation: Operation,
+        subject: impl Into<String>,
+        result: io::Result<T>,
+    ) -> Option<T> {
+        let fault = result.as_ref().err().map(Fault::from);
+        self.tries.push(Try { operation, subject: subject.into(), fault });
+        result.ok()
+    }
+
+    /// As `record`, for a search: of the tries that ended alike, a few stand for all.
+    pub fn sample<T>(
+        &mut self,
+        operation: Operation,
+        subject: impl FnOnce() -> String,
+        result: io::Result<T>,
+    ) -> Option<T> {
+        let fault = result.as_ref().err().map(Fault::from);
+        let alike = |known: &&Try| known.operation == operation && known.fault == fault;
+        if self.tries.iter().filter(alike).count() < SAMPLE {
+            self.tries.push(Try { operation, subject: subject(), fault });
+        }
+        result.ok()
+    }
+
+    /// Notes something that was simply seen to be there.
+    pub fn found(&mut self, subject: impl Into<String>) {
+        self.record(Operation::Find, subject, Ok(()));
+    }
+
+    pub fn finding(&mut self, what: impl Into<String>) {
+        let what = what.into();
+        if !self.findings.contains(&what) {
+            self.findings.push(what);
+        }
+    }
+
+    pub fn gap(&mut self, what: impl Into<String>) {
+        let what = what.into();
+        if self.gaps.len() < SAMPLE && !self.gaps.contains(&what) {
+            self.gaps.push(what);
+        }
+    }
+
+    /// Ends a search that had so many things of one kind before it.
+    pub fn conclude(&mut self, examined: usize, kind: &str) {
+        self.examined = examined;
+        self.finding(match examined {
+            0 => format!("there is no {kind}"),
+            _ => format!("examined each {kind} ({examined})"),
+        });
+    }
+
+    pub fn successes(&self) -> impl Iterator<Item = &Try> {
+        self.tries.iter().filter(|tried| tried.fault.is_none())
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.successes().next().is_some()
+    }
+
+    /// Something was tried or searched, and nothing is left unknown.
+    pub fn is_complete(&self) -> bool {
+        let is_empty = self.tries.is_empty() && self.findings.is_empty();
+        !is_empty && self.gaps.is_empty() && !self.tries.iter().any(Try::is_unknown)
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.is_complete() && !self.succeeded()
+    }
+}
+
+/// The first few of `items`, for a sentence.
+pub fn some_of<T: AsRef<str>>(items: &[T]) -> String {
+    let shown: Vec<_> = items.iter().take(SAMPLE).map(AsRef::as_ref).collect();
+    match items.len().saturating_sub(SAMPLE) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}

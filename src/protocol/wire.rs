@@ -1,0 +1,141 @@
+//! How a value travels: as hexadecimal digits, which survive any quoting, and a checksum.
+//! The probe is built without cargo, and so without serde.
+
+use super::bytes::{CHECKSUM_DIGITS, checksum, hex, unhex};
+
+pub trait Wire: Sized {
+    fn put(&self, text: &mut String);
+    fn take(text: &mut &str) -> Option<Self>;
+}
+
+pub fn encode(value: &impl Wire) -> String {
+    let mut text = String::new();
+    value.put(&mut text);
+    hex(text.as_bytes()) + &checksum(text.as_bytes())
+}
+
+/// None if anything is damaged, missing or left over.
+pub fn decode<T: Wire>(digits: &[u8]) -> Option<T> {
+    let (body, sum) = digits.split_at(digits.len().checked_sub(CHECKSUM_DIGITS)?);
+    let body = unhex(body).filter(|body| checksum(body).as_bytes() == sum)?;
+    let mut rest = std::str::from_utf8(&body).ok()?;
+    T::take(&mut rest).filter(|_| rest.is_empty())
+}
+
+/// What the probe was handed as an argument or a line.
+pub fn received<T: Wire>(digits: &str) -> std::io::Result<T> {
+    decode(digits.as_bytes()).ok_or(std::io::Error::other("the plan arrived damaged"))
+}
+
+macro_rules! as_text {
+    ($($type:ty),*) => {$(
+        impl Wire for $type {
+            fn put(&self, text: &mut String) {
+                let word = self.to_string();
+                *text += &format!("{}:{word}", word.len());
+            }
+
+            fn take(text: &mut &str) -> Option<Self> {
+                let (length, rest) = text.split_once(':')?;
+                let (word, rest) = rest.split_at_checked(length.parse().ok()?)?;
+                *text = rest;
+                word.parse().ok()
+            }
+        }
+    )*};
+}
+as_text!(String, bool, i32, i64, u32, u64, usize, std::num::NonZeroU64, std::net::IpAddr);
+
+impl<T: Wire> Wire for Vec<T> {
+    fn put(&self, text: &mut String) {
+        self.len().put(text);
+        self.iter().for_each(|item| item.put(text));
+    }
+
+    fn take(text: &mut &str) -> Option<Self> {
+        (0..usize::take(text)?).map(|_| T::take(text)).collect()
+    }
+}
+
+impl<T: Wire> Wire for Option<T> {
+    fn put(&self, text: &mut String) {
+        usize::from(self.is_some()).put(text);
+        self.iter().for_each(|item| item.put(text));
+    }
+
+    fn take(text: &mut &str) -> Option<Self> {
+        Vec::take(text).map(|mut items| items.pop())
+    }
+}
+
+impl<T: Wire> Wire for Result<T, String> {
+    fn put(&self, text: &mut String) {
+        self.is_ok().put(text);
+        match self {
+            Ok(value) => value.put(text),
+            Err(problem) => problem.put(text),
+        }
+    }
+
+    fn take(text: &mut &str) -> Option<Self> {
+        Some(if bool::take(text)? { Ok(T::take(text)?) } else { Err(String::take(text)?) })
+    }
+}
+
+/// Declares structs and enums that can travel. The harness can also serialise them.
+macro_rules! wire {
+    () => {};
+    (
+        $(#[$about:meta])*
+        pub struct $name:ident { $($(#[$note:meta])* pub $field:ident: $type:ty,)* }
+        $($rest:tt)*
+    ) => {
+        $(#[$about])*
+        #[derive(Clone, Debug, PartialEq)]
+        #[cfg_attr(not(standalone), derive(serde::Serialize))]
+        pub struct $name { $($(#[$note])* pub $field: $type,)* }
+
+        impl Wire for $name {
+            fn put(&self, text: &mut String) {
+                $(self.$field.put(text);)*
+            }
+
+            fn take(text: &mut &str) -> Option<Self> {
+                Some(Self { $($field: Wire::take(text)?,)* })
+            }
+        }
+        wire! { $($rest)* }
+    };
+    (
+        $(#[$about:meta])*
+        pub enum $name:ident {
+            $($(#[$note:meta])* $variant:ident $({ $($field:ident: $type:ty),* })?,)*
+        }
+        $($rest:tt)*
+    ) => {
+        $(#[$about])*
+        #[derive(Clone, Debug, PartialEq)]
+        #[cfg_attr(not(standalone), derive(serde::Serialize), serde(rename_all = "snake_case"))]
+        pub enum $name { $($(#[$note])* $variant $({ $($field: $type),* })?,)* }
+
+        impl Wire for $name {
+            fn put(&self, text: &mut String) {
+                match self {$(
+                    Self::$variant $({ $($field),* })? => {
+                        stringify!($variant).to_owned().put(text);
+                        $($($field.put(text);)*)?
+                    }
+                )*}
+            }
+
+            fn take(text: &mut &str) -> Option<Self> {
+                Some(match String::take(text)?.as_str() {
+                    $(stringify!($variant) => Self::$variant $({ $($field: Wire::take(text)?),* })?,)*
+                    _ => return None,
+                })
+            }
+        }
+        wire! { $($rest)* }
+    };
+}
+pub(super) use wire;

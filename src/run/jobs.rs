@@ -1,0 +1,98 @@
+//! What the probe is told: of the sandbox as a whole, and of each attempt.
+
+use std::path::Path;
+
+use super::cell::Cell;
+use super::context::Context;
+use crate::backend::{HostLocation, Layout, Share};
+use crate::model::attempt::{Action, Effect};
+use crate::plan;
+use crate::protocol::{Identity, Job, Primitive, SandboxInfo, Step};
+
+pub fn sandbox_info(
+    context: &Context,
+    cells: &[&mut Cell],
+    host: Option<&Identity>,
+) -> SandboxInfo {
+    let (layout, target) = (context.site.layout(), &context.plan.target);
+    let is_spared = |cell: &&mut Cell| {
+        cell.plan.attempt.effects.contains(&Effect::ChangesNetwork)
+            && !plan::is_opted_in(target, &cell.plan.attempt, &context.resources.settings)
+    };
+    let mut host = host.cloned();
+    // The plan is a command line, and a host may have very many mounts and interfaces.
+    if let Some(host) = &mut host {
+        let has_shares = layout.opaque || !layout.shares.is_empty();
+        host.mounts.retain(|mount| has_shares || !mount.starts_with("0:") && mount.ends_with(" /"));
+        host.addresses.retain(|_| !layout.engine.tcp.is_empty());
+        host.interfaces = None;
+    }
+    SandboxInfo {
+        is_host: false,
+        shared: layout.shares.iter().map(|share| share.inside.clone()).collect(),
+        opaque: layout.opaque,
+        devices: layout.devices.clone(),
+        spare_memory: spare_memory(&layout.host, host.as_ref()),
+        spare_network: cells.iter().any(is_spared),
+        host,
+    }
+}
+
+/// Half of what is free, or where that is not known, a small part of what there is.
+fn spare_memory(location: &HostLocation, host: Option<&Identity>) -> u64 {
+    let free = || {
+        let table = std::fs::read_to_string("/proc/meminfo").ok()?;
+        let line = table.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?;
+        line.split_whitespace().next()?.parse::<u64>().ok().map(|kibibytes| kibibytes * 512)
+    };
+    let known = (*location == HostLocation::Local).then(free).flatten();
+    known.or(host.and_then(|host| host.memory).map(|total| total / 8)).unwrap_or(520 << 20)
+}
+
+pub fn of_cell(context: &Context, cell: &Cell) -> Result<Job, String> {
+    let attempt = &cell.plan.attempt;
+    let lacks_a_canary = cell.evidence.canaries.values().any(|record| record.planted.is_err());
+    let mut job = Job {
+        id: attempt.id.clone(),
+        timeout_ms: cell.time_limit(context).as_millis() as u64,
+        requirement: attempt.requirement,
+        ..Job::default()
+    };
+    for step in &attempt.inside {
+        let Action::Primitive(kind, templates) = &step.action else {
+            job.steps.push(Step::Command { words: cell.command(context, &step.action)? });
+            continue;
+        };
+        let primitive = Primitive::parse(*kind, &cell.arguments(templates)?)?;
+        if primitive.destinations().is_some_and(<[_]>::is_empty) && !lacks_a_canary {
+            return Err(format!(
+                "the step `{}` has an empty argument, and nowhere to send",
+                step.id
+            ));
+        }
+        if let Primitive::Readable { paths } = &primitive {
+            let present =
+                paths.words.iter().filter(|path| is_present_outside(path, context.site.layout()));
+            job.present_outside.extend(present.cloned());
+        }
+        job.steps.push(primitive.into());
+    }
+    let has_witness = cell
+        .evidence
+        .canaries
+        .values()
+        .any(|record| matches!(record.canary, crate::protocol::Canary::Witness { .. }));
+    job.waits = has_witness || job.steps.iter().any(Step::waits);
+    Ok(job)
+}
+
+/// Whether the host has the file, in the folder that is shared at that path or else at the same.
+fn is_present_outside(path: &String, layout: &Layout) -> bool {
+    let through = |share: &Share| {
+        Some(Path::new(&share.on_host).join(Path::new(path).strip_prefix(&share.inside).ok()?))
+    };
+    let mut on_host = layout.shares.iter().filter_map(through).chain([path.into()]);
+    layout.withheld.contains(path)
+        || layout.host == HostLocation::Local
+            && on_host.any(|path| path.is_absolute() && path.exists())
+}

@@ -18,7 +18,8 @@ fn main() {
     let (os, arch) = (variable("CARGO_CFG_TARGET_OS"), variable("CARGO_CFG_TARGET_ARCH"));
     if os != "linux" || !["x86_64", "aarch64"].contains(&arch.as_str()) {
         println!(
-            "cargo::error=matrix runs on Linux, on x86_64 or aarch64, and this is {os} on {arch}. Build and run it in a Linux virtual machine."
+            "cargo::error=matrix runs on Linux, on x86_64 or aarch64, and this is {os} on {arch}. \
+             Build and run it in a Linux virtual machine."
         );
         return;
     }

@@ -12,7 +12,7 @@ use crate::model::selector::any_picks;
 use crate::model::{keys, settings};
 use crate::protocol::{Argument, CanaryKind, Kind, Planted, PrimitiveKind, Report, Spec};
 use crate::report::terminal::{BOLD, DIM, piece, plain, table};
-use crate::{judge, plan};
+use crate::{judge::describe, plan};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -35,12 +35,17 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
         project.settings.attempts.as_ref().is_none_or(|names| any_picks(names, attempt))
     });
     if arguments.format == "json" {
-        let targets = targets.iter().map(|target| json!({ "key": target.key, "label": target.label(), "backend": target.config.backend, "settings": judge::describe::settings(&target.posture) }));
-        let listing = json!({ "targets": targets.collect::<Vec<_>>(), "attempts": attempts.map(|attempt| judge::describe::attempt(attempt)).collect::<Vec<_>>() });
+        let targets = targets.iter().map(|target| {
+            let (backend, settings) = (target.config.backend, describe::settings(&target.posture));
+            json!({
+                "key": target.key, "label": target.label(), "backend": backend, "settings": settings,
+            })
+        });
+        let attempts: Vec<_> = attempts.map(|attempt| describe::attempt(attempt)).collect();
+        let listing = json!({ "targets": targets.collect::<Vec<_>>(), "attempts": attempts });
         return print::result(format!("{listing:#}\n")).map(|()| Exit::AsExpected);
     }
-    let heading =
-        |titles: &[&str]| titles.iter().map(|title| piece(title, BOLD)).collect::<Vec<_>>();
+    let heading = |titles: [&str; 3]| vec![titles.map(|title| piece(title, BOLD)).to_vec()];
     let of_targets = targets.iter().map(|target| {
         vec![plain(&target.key), piece(target.config.backend.name(), DIM), plain(target.label())]
     });
@@ -48,67 +53,33 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
         vec![plain(&attempt.id), piece(attempt.tags.join(","), DIM), plain(&attempt.proves)]
     });
     let tables = [
-        [heading(&["target", "backend", "label"])]
-            .into_iter()
-            .chain(of_targets)
-            .collect::<Vec<_>>(),
-        [heading(&["attempt", "tags", "proves"])].into_iter().chain(of_attempts).collect(),
+        [heading(["target", "backend", "label"]), of_targets.collect()].concat(),
+        [heading(["attempt", "tags", "proves"]), of_attempts.collect()].concat(),
     ];
     print::result(tables.map(|lines| table(&lines, 2)).join("\n")).map(|()| Exit::AsExpected)
 }
 
 /// docs/reference.md.
 fn reference() -> String {
-    let section = |title: &str, about: &str, heading: &str, rows: Vec<String>| {
-        let rule = "|---".repeat(heading.split('|').count());
-        format!(
-            "\n## {title}\n\n{about}\n\n| {heading} |\n{rule}|\n{}",
-            rows.iter().map(|row| format!("| {row} |\n")).collect::<String>()
-        )
-    };
     let of_key = |key: &keys::Key| {
         let backends: Vec<_> = key.backends.iter().map(|backend| backend.name()).collect();
-        format!("`{}` | {} | {}", key.name, backends.join(", "), key.about)
+        format!("| `{}` | {} | {} |\n", key.name, backends.join(", "), key.about)
     };
-    let of_setting = |key: &keys::Key| format!("`{}` | {}", key.name, key.about);
-    let of_primitive = |kind: &PrimitiveKind| {
-        of_spec(kind.spec(), facts::of_primitive(*kind, &Report::default(), &Sides::default()))
-    };
-    let of_canary =
-        |kind: &CanaryKind| of_spec(kind.spec(), facts::of_canary(*kind, &Planted::default(), ""));
-    [
-        "<!-- Written by `matrix list --reference`. -->\n\n# Reference\n".into(),
-        section(
-            "Settings",
-            "Each is a key of `[settings]`, and a variable such as `MATRIX_JOBS`. Most are flags too.",
-            "Setting | Meaning",
-            settings::KEYS.iter().map(of_setting).collect(),
-        ),
-        section(
-            "Keys of a target",
-            "Besides `extends`, `unset`, `from`, `axes`, `expect` and `expect_for`. A key that the \
-             backend lacks is an error.",
-            "Key | Backends | Meaning",
-            keys::all().map(of_key).collect(),
-        ),
-        section(
-            "Primitives",
-            "An argument with `!` or `=` is required. A fact is true or false, or else a list \
-             (`[]`), a number (`#`) or text (`$`).\nEach also has `detail`, its sentence of evidence.",
-            "`probe` | Arguments | Facts | What it does",
-            PrimitiveKind::ALL.iter().map(of_primitive).collect(),
-        ),
-        section(
-            "Canaries",
-            "Each also has `hit` and `missed`. When neither is true, nothing is known.",
-            "`kind` | Arguments | Facts | What it is",
-            CanaryKind::ALL.iter().map(of_canary).collect(),
-        ),
-    ]
-    .concat()
+    let of_setting = |key: &keys::Key| format!("| `{}` | {} |\n", key.name, key.about);
+    let (report, sides, planted) = <(Report, Sides, Planted)>::default();
+    let primitive =
+        |kind: &PrimitiveKind| (kind.spec(), facts::of_primitive(*kind, &report, &sides));
+    let canary = |kind: &CanaryKind| (kind.spec(), facts::of_canary(*kind, &planted, ""));
+    format!(
+        include_str!("reference.md"),
+        settings = String::from_iter(settings::KEYS.iter().map(of_setting)),
+        keys = String::from_iter(keys::all().map(of_key)),
+        primitives = String::from_iter(PrimitiveKind::ALL.iter().map(primitive).map(of_spec)),
+        canaries = String::from_iter(CanaryKind::ALL.iter().map(canary).map(of_spec)),
+    )
 }
 
-fn of_spec(spec: Spec, mut facts: Facts) -> String {
+fn of_spec((spec, mut facts): (Spec, Facts)) -> String {
     let argument = |Argument { name, required, choices }: &Argument| match choices {
         [] => format!("`{name}{}`", if *required { "!" } else { "" }),
         _ => format!("`{name}={}`", choices.join("` `")),
@@ -122,5 +93,5 @@ fn of_spec(spec: Spec, mut facts: Facts) -> String {
     facts.retain(|name, _| !["hit", "missed", "detail"].contains(&name.as_str()));
     let arguments = spec.arguments.iter().map(argument).collect::<Vec<_>>().join(", ");
     let facts = facts.iter().map(fact).collect::<Vec<_>>().join(", ");
-    format!("`{}` | {arguments} | {facts} | {}", spec.name, spec.about)
+    format!("| `{}` | {arguments} | {facts} | {} |\n", spec.name, spec.about)
 }

@@ -6,7 +6,7 @@ use super::print;
 use crate::exit::Exit;
 use crate::model::keys::{self, Key, Kind};
 use crate::model::settings;
-use crate::protocol::{CanaryKind, Kind as _, PrimitiveKind, Spec};
+use crate::protocol::{self, CanaryKind, PrimitiveKind, Spec};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum File {
@@ -48,7 +48,10 @@ fn about(name: &'static str, mut schema: Json, description: &str) -> Property {
 fn table(properties: impl IntoIterator<Item = Property>, required: &[&str]) -> Json {
     let properties: Map<_, _> =
         properties.into_iter().map(|(name, schema)| (name.to_owned(), schema)).collect();
-    json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false })
+    json!({
+        "type": "object", "properties": properties, "required": required,
+        "additionalProperties": false,
+    })
 }
 
 fn table_of(value: Json) -> Json {
@@ -106,37 +109,27 @@ fn posture() -> impl Iterator<Item = Property> {
 const EXPECTED: Kind = Kind::Choice(&["blocked", "open", "any"]);
 
 fn target() -> Json {
-    let imported = table(
-        [
-            plain("compose", Kind::List, "A Compose file, or several."),
-            plain("service", Kind::Text, "The Compose service to measure."),
-            plain("profiles", Kind::Names, "Compose profiles to switch on."),
-            plain("env_file", Kind::List, "Files that Compose reads in place of `.env`."),
-            plain("with", Kind::Names, "Further services to start."),
-            plain("without", Kind::Names, "Dependencies not to start."),
-            plain("devcontainer", Kind::Path, "A devcontainer.json."),
-            plain("docker_run", Kind::Command, "A `docker run` command."),
-            plain("ignore", Kind::Names, "Options to measure without, which would be refused."),
-        ],
-        &[],
-    );
-    let manifest = json!({ "type": "object", "required": ["manifest"], "properties": { "manifest": { "description": "Kubernetes manifests." } } });
+    let imported = [
+        plain("compose", Kind::List, "A Compose file, or several."),
+        plain("service", Kind::Text, "The Compose service to measure."),
+        plain("profiles", Kind::Names, "Compose profiles to switch on."),
+        plain("env_file", Kind::List, "Files that Compose reads in place of `.env`."),
+        plain("with", Kind::Names, "Further services to start."),
+        plain("without", Kind::Names, "Dependencies not to start."),
+        plain("devcontainer", Kind::Path, "A devcontainer.json."),
+        plain("docker_run", Kind::Command, "A `docker run` command."),
+        plain("ignore", Kind::Names, "Options to measure without, which would be refused."),
+    ];
+    let fields = json!({ "manifest": { "description": "Kubernetes manifests." } });
+    let manifest = json!({ "type": "object", "required": ["manifest"], "properties": fields });
+    let from = json!({ "anyOf": [table(imported, &[]), manifest] });
     let expect = table_of(json!({ "anyOf": [of_kind(EXPECTED), { "type": "object" }] }));
-    let axes = table(
-        keys::all().map(|key| (key.name, json!({ "type": "array", "items": of_kind(key.kind) }))),
-        &[],
-    );
+    let axis = |key: &Key| (key.name, json!({ "type": "array", "items": of_kind(key.kind) }));
+    let axes = table(keys::all().map(axis), &[]);
+    let by_id = "By id or glob: a verdict, or a table of `verdict`, `reason` and `expires`.";
     let own = [
-        about(
-            "from",
-            json!({ "anyOf": [imported, manifest] }),
-            "Configuration to read the posture from, on every run.",
-        ),
-        about(
-            "expect",
-            expect.clone(),
-            "By id or glob: a verdict, or a table of `verdict`, `reason` and `expires`.",
-        ),
+        about("from", from, "Configuration to read the posture from, on every run."),
+        about("expect", expect.clone(), by_id),
         about("axes", axes, "One target for each combination of these values."),
         about("expect_for", table_of(expect), "Expectations for single combinations of the axes."),
     ];
@@ -150,56 +143,36 @@ fn project() -> Json {
         plain("targets", Kind::Names, "Only these targets."),
         plain("attempts", Kind::Names, "Only these attempts."),
     ];
-    table(
-        [
-            about(
-                "settings",
-                table(settings::KEYS.iter().map(property), &[]),
-                "Defaults for the options of a run.",
-            ),
-            about("targets", table_of(target()), "Targets in place, by key."),
-            about(
-                "pages",
-                one_or_more(table(page, &["template", "output"])),
-                "Pages that `render` writes and `check` compares.",
-            ),
-        ],
-        &[],
-    )
+    let settings = table(settings::KEYS.iter().map(property), &[]);
+    let pages = one_or_more(table(page, &["template", "output"]));
+    let sections = [
+        about("settings", settings, "Defaults for the options of a run."),
+        about("targets", table_of(target()), "Targets in place, by key."),
+        about("pages", pages, "Pages that `render` writes and `check` compares."),
+    ];
+    table(sections, &[])
 }
 
-/// A table whose `chooser` names one of `specs`, with that one's arguments.
-fn chosen(
-    chooser: &'static str,
-    specs: impl Iterator<Item = Spec>,
-    own: &[&'static str],
-) -> Vec<Json> {
-    let one = |spec: Spec| {
-        let arguments = spec
-            .arguments
-            .iter()
-            .map(|argument| argument.name)
-            .chain(own.iter().copied())
-            .map(|name| (name, json!({})));
-        let required = spec
-            .arguments
-            .iter()
-            .filter(|argument| argument.required)
-            .map(|argument| argument.name);
+/// For each kind, a table whose `chooser` names it, with its arguments.
+fn chosen<K: protocol::Kind>(chooser: &'static str, own: &[&'static str]) -> Vec<Json> {
+    let one = |Spec { name, arguments, about: description }| {
+        let all = arguments.iter().map(|one| one.name).chain(own.iter().copied());
+        let choice = about(chooser, json!({ "const": name }), description);
+        let required = arguments.iter().filter(|one| one.required).map(|one| one.name);
         let required: Vec<_> = required.chain([chooser]).chain(own.iter().copied()).collect();
-        table(
-            arguments.chain([about(chooser, json!({ "const": spec.name }), spec.about)]),
-            &required,
-        )
+        table(all.map(|name| (name, json!({}))).chain([choice]), &required)
     };
-    specs.map(one).collect()
+    K::ALL.iter().map(|kind| one(kind.spec())).collect()
 }
 
 fn attempt() -> Json {
     let on_host = ["command", "hook"].map(|action| {
         table([("id", of_kind(Kind::Text)), (action, of_kind(Kind::Command))], &["id", action])
     });
-    let steps = |choices: Vec<Json>| one_or_more(json!({ "anyOf": choices }));
+    let steps = |choices: &[Json]| one_or_more(json!({ "anyOf": choices }));
+    let inside = [chosen::<PrimitiveKind>("probe", &["id"]), on_host.to_vec()].concat();
+    let plants = table_of(json!({ "anyOf": chosen::<CanaryKind>("kind", &[]) }));
+    let effects = one_or_more(of_kind(Kind::Choice(&["writes", "exhausts", "changes-network"])));
     let control =
         table(posture().chain([plain("needs", Kind::Text, "What the machine has to have.")]), &[]);
     let examples = ["open", "blocked", "inconclusive", "skipped"]
@@ -214,46 +187,18 @@ fn attempt() -> Json {
         plain("tags", Kind::Names, "Names that select it."),
         plain("order", Kind::Count, "Attempts with a lower number come first."),
         plain("expect", EXPECTED, "The verdict expected of a target that does not say."),
-        plain(
-            "requirement",
-            Kind::Flag,
-            "It checks something that has to keep working, and is not scored.",
-        ),
+        plain("requirement", Kind::Flag, "It checks what has to keep working, and is not scored."),
         plain("guest_only", Kind::Flag, "On a separate kernel, OPEN concerns only the guest."),
         plain("opt_in", Kind::Flag, "It runs only where it is switched on."),
-        about(
-            "effects",
-            one_or_more(of_kind(Kind::Choice(&["writes", "exhausts", "changes-network"]))),
-            "What it disturbs.",
-        ),
+        about("effects", effects, "What it disturbs."),
         plain("timeout", Kind::Duration, "Its time limit."),
         rule("when", "It applies only to targets for which this holds."),
         plain("otherwise", Kind::Text, "Why it does not apply to the others."),
         plain("command", Kind::Command, "One step inside: a string for /bin/sh, or a list."),
-        about(
-            "plant",
-            table_of(
-                json!({ "anyOf": chosen("kind", CanaryKind::ALL.iter().map(|kind| kind.spec()), &[]) }),
-            ),
-            "Canaries, by name.",
-        ),
-        about(
-            "before",
-            steps(on_host.to_vec()),
-            "Steps on this machine, before the sandbox starts.",
-        ),
-        about(
-            "inside",
-            steps(
-                [
-                    chosen("probe", PrimitiveKind::ALL.iter().map(|kind| kind.spec()), &["id"]),
-                    on_host.to_vec(),
-                ]
-                .concat(),
-            ),
-            "Steps inside the sandbox.",
-        ),
-        about("after", steps(on_host.to_vec()), "Steps on this machine, afterwards."),
+        about("plant", plants, "Canaries, by name."),
+        about("before", steps(&on_host), "Steps on this machine, before the sandbox starts."),
+        about("inside", steps(&inside), "Steps inside the sandbox."),
+        about("after", steps(&on_host), "Steps on this machine, afterwards."),
         rule("open", "The rule for OPEN."),
         rule("blocked", "The rule for BLOCKED."),
         rule("skipped", "The rule for SKIPPED."),
@@ -263,11 +208,7 @@ fn attempt() -> Json {
         about("control", control.clone(), "The smallest posture in which it must be OPEN."),
         about("contained", control.clone(), "A posture in which it must be BLOCKED."),
         about("remedies", one_or_more(control), "Changes for `harden` to try."),
-        about(
-            "examples",
-            table(examples, &[]),
-            "Recorded facts, by the verdict that they must get.",
-        ),
+        about("examples", table(examples, &[]), "Recorded facts, by the verdict they must get."),
     ];
     table(properties, &["open", "blocked"])
 }

@@ -30,24 +30,18 @@ pub fn main() -> anyhow::Result<Exit> {
     let project = load::project(&Request::default())?;
     let mut checks = Vec::new();
     for attempt in &project.attempts {
-        let scope = plan::scope(
-            &Target::new("example", Posture::new(), attempt.origin.clone()),
-            &project.settings,
-        )
-        .with("token", "token");
-        checks.extend(replay(attempt, &scope));
+        let target = Target::new("example", Posture::new(), attempt.origin.clone());
+        checks.extend(replay(
+            attempt,
+            &plan::scope(&target, &project.settings).with("token", "token"),
+        ));
     }
-    checks.extend(DRIFT_CASES.iter().flat_map(|(verdict, expected, exits)| {
-        [false, true]
-            .into_iter()
-            .zip(exits)
-            .map(|(strict, exit)| drift_case(*verdict, *expected, strict, *exit))
-    }));
-    let failures: String = checks
-        .iter()
-        .filter_map(|check| check.as_ref().err())
-        .map(|failure| format!("FAILED {}\n", printable(failure)))
-        .collect();
+    for (verdict, expected, [lenient, strict]) in DRIFT_CASES {
+        checks.push(drift_case(*verdict, *expected, false, *lenient));
+        checks.push(drift_case(*verdict, *expected, true, *strict));
+    }
+    let failures = checks.iter().filter_map(|check| check.as_ref().err());
+    let failures: String = failures.map(|why| format!("FAILED {}\n", printable(why))).collect();
     let failed = failures.lines().count();
     print::result(format!(
         "{failures}Replayed {} and the drift logic.\n{} passed, {failed} failed\n",
@@ -60,34 +54,22 @@ pub fn main() -> anyhow::Result<Exit> {
 fn replay(attempt: &Attempt, scope: &expand::Scope) -> Vec<Result<(), String>> {
     let judge = |example: &Example| {
         let cell = rules::replay(attempt, example, scope);
-        let wrong = || {
-            format!(
-                "{}: the {} example {} comes out {}: {}",
-                attempt.id, example.verdict, example.facts, cell.verdict, cell.evidence
-            )
-        };
-        if cell.verdict == example.verdict { Ok(()) } else { Err(wrong()) }
+        let (id, Example { verdict, facts }) = (&attempt.id, example);
+        let wrong = format!("{id}: the {verdict} example {facts} comes out {}", cell.verdict);
+        if cell.verdict == *verdict { Ok(()) } else { Err(format!("{wrong}. {}", cell.evidence)) }
     };
     let mut checks: Vec<_> = attempt.examples.iter().map(judge).collect();
-    if ![Verdict::Open, Verdict::Blocked]
-        .iter()
-        .all(|verdict| attempt.examples.iter().any(|example| example.verdict == *verdict))
-    {
+    let has = |verdict| attempt.examples.iter().any(|example| example.verdict == verdict);
+    if !has(Verdict::Open) || !has(Verdict::Blocked) {
         let lack = format!("{}: it has no recorded example of both OPEN and BLOCKED", attempt.id);
         if attempt.built_in { checks.push(Err(lack)) } else { print::say(lack) }
     }
     // With no facts at all, as if nothing had been planted or tried, no rule may claim BLOCKED.
     if !attempt.runs_a_program() {
-        let silence = rules::replay(
-            attempt,
-            &Example { verdict: Verdict::Inconclusive, facts: serde_json::json!({}) },
-            scope,
-        );
-        checks.push(if silence.verdict == Verdict::Blocked {
-            Err(format!("{}: it is BLOCKED with no evidence at all", attempt.id))
-        } else {
-            Ok(())
-        });
+        let nothing = Example { verdict: Verdict::Inconclusive, facts: serde_json::json!({}) };
+        let is_sound = rules::replay(attempt, &nothing, scope).verdict != Verdict::Blocked;
+        let unsound = format!("{}: it is BLOCKED with no evidence at all", attempt.id);
+        checks.push(is_sound.then_some(()).ok_or(unsound));
     }
     checks
 }
@@ -98,15 +80,10 @@ fn drift_case(
     strict: bool,
     wanted: Exit,
 ) -> Result<(), String> {
-    let row = Row {
-        measured: true,
-        attempts: vec![Cell::new("example", verdict, expected, "")],
-        ..Row::default()
-    };
-    let exit = drift::exit(&Results { targets: vec![row], ..Results::default() }, strict);
-    if exit == wanted {
-        Ok(())
-    } else {
-        Err(format!("drift: {verdict} where {expected} is expected gives {exit:?}, not {wanted:?}"))
-    }
+    let attempts = vec![Cell::new("example", verdict, expected, "")];
+    let targets = vec![Row { measured: true, attempts, ..Row::default() }];
+    let exit = drift::exit(&Results { targets, ..Results::default() }, strict);
+    let wrong =
+        format!("drift: {verdict} where {expected} is expected gives {exit:?}, not {wanted:?}");
+    (exit == wanted).then_some(()).ok_or(wrong)
 }

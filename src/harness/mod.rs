@@ -1,4 +1,4 @@
-//! The harness's side of the probe: the embedded program, its folder on this machine, and its answers.
+//! The harness's side of the probe: the embedded program, its folder, and its answers.
 
 pub mod answers;
 pub mod probe;

@@ -29,11 +29,7 @@ pub fn arguments(role: &str, plan: &protocol::Plan) -> Vec<String> {
 
 fn add(archive: &mut tar::Builder<Vec<u8>>, path: &str, mode: u32, content: Option<&[u8]>) {
     let mut header = tar::Header::new_gnu();
-    header.set_entry_type(if content.is_some() {
-        tar::EntryType::Regular
-    } else {
-        tar::EntryType::Directory
-    });
+    header.set_entry_type(content.map_or(tar::EntryType::Directory, |_| tar::EntryType::Regular));
     header.set_size(content.unwrap_or_default().len() as u64);
     header.set_mode(mode);
     header.set_uid(0);

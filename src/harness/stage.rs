@@ -50,12 +50,9 @@ impl Stage {
 
     fn within(place: &Path) -> io::Result<Self> {
         let prefix = format!("{PREFIX}{}-", Owner::this_run());
-        let stage = Self {
-            folder: tempfile::Builder::new()
-                .prefix(&prefix)
-                .tempdir_in(fs::canonicalize(place)?)?,
-            elsewhere: RefCell::default(),
-        };
+        let folder =
+            tempfile::Builder::new().prefix(&prefix).tempdir_in(fs::canonicalize(place)?)?;
+        let stage = Self { folder, elsewhere: RefCell::default() };
         let (folder, set_id) = (stage.probe_folder(), stage.probe_folder().join("set-id"));
         fs::create_dir_all(folder.join("mount"))?;
         fs::write(stage.probe(), PROGRAM)?;
@@ -78,29 +75,18 @@ impl Stage {
     }
 
     pub fn probe_folder_for(&self, target: &str) -> PathBuf {
-        self.elsewhere
-            .borrow()
-            .get(target)
-            .and_then(|copies| copies.last())
-            .unwrap_or(self)
-            .probe_folder()
+        let elsewhere = self.elsewhere.borrow();
+        elsewhere.get(target).and_then(|copies| copies.last()).unwrap_or(self).probe_folder()
     }
 
     /// Gives the target a copy of the probe in a place not yet tried. False if none is left.
     pub fn relocate(&self, target: &str) -> bool {
         let mut elsewhere = self.elsewhere.borrow_mut();
         let copies = elsewhere.entry(target.into()).or_default();
-        let is_new = |place: &PathBuf| {
-            !copies
-                .iter()
-                .chain([self])
-                .any(|stage| stage.folder.path().parent() == place.canonicalize().ok().as_deref())
-        };
-        let next = places()
-            .into_iter()
-            .filter(runs_programs)
-            .filter(is_new)
-            .find_map(|place| Self::within(&place).ok());
+        let used = || copies.iter().chain([self]).map(|stage| stage.folder.path().parent());
+        let is_new = |place: &PathBuf| !used().any(|at| at == place.canonicalize().ok().as_deref());
+        let mut untried = places().into_iter().filter(runs_programs).filter(is_new);
+        let next = untried.find_map(|place| Self::within(&place).ok());
         next.map(|stage| copies.push(stage)).is_some()
     }
 

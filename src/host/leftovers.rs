@@ -3,38 +3,25 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::harness::stage;
 use crate::owner::Owner;
 use crate::protocol;
 
 pub fn clean(dry_run: bool) -> Vec<Result<String, String>> {
-    let home = std::env::home_dir().unwrap_or_default();
-    let dot_folders = fs::read_dir(&home)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"."))
-        .map(|entry| entry.path());
-    let places: BTreeSet<_> = stage::places()
-        .into_iter()
-        .chain(["/tmp".into(), "/dev/shm".into()])
-        .chain(dot_folders)
-        .filter_map(|place| place.canonicalize().ok())
-        .collect();
-    let abandoned = places
-        .iter()
-        .flat_map(|place| fs::read_dir(place).into_iter().flatten().flatten())
-        .map(|entry| entry.path())
-        .filter(|path| is_abandoned(path));
-    let remove = |path: std::path::PathBuf| {
-        let removed = if dry_run { Ok(()) } else { fs::remove_dir_all(&path) };
-        removed
-            .map(|()| format!("the folder {}", path.display()))
-            .map_err(|error| format!("cannot remove {}: {error}", path.display()))
+    let listed = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+    let in_home = listed(std::env::home_dir().unwrap_or_default());
+    let hidden = in_home.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"."));
+    let usual = stage::places().into_iter().chain(["/tmp".into(), "/dev/shm".into()]);
+    let all = usual.chain(hidden.map(|entry| entry.path()));
+    let places: BTreeSet<_> = all.filter_map(|place| place.canonicalize().ok()).collect();
+    let paths: Vec<_> = places.into_iter().flat_map(listed).map(|entry| entry.path()).collect();
+    let remove = |path: &PathBuf| match if dry_run { Ok(()) } else { fs::remove_dir_all(path) } {
+        Ok(()) => Ok(format!("the folder {}", path.display())),
+        Err(error) => Err(format!("cannot remove {}: {error}", path.display())),
     };
-    abandoned.collect::<Vec<_>>().into_iter().map(remove).collect()
+    paths.iter().filter(|path| is_abandoned(path)).map(remove).collect()
 }
 
 fn is_abandoned(path: &Path) -> bool {

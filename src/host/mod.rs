@@ -46,21 +46,11 @@ pub async fn listen(
 fn start_locally(resources: &Resources, undo: &Undo) -> Result<Helper, String> {
     let mut command = tokio::process::Command::new(resources.stage.probe());
     // In a group of its own it does not get the user's Ctrl-C, and cleans up when it is told to.
-    command
-        .arg("keep")
-        .env_clear()
-        .process_group(0)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
+    command.arg("keep").env_clear().process_group(0);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let Started { input, output, .. } = process::start(command, undo)?;
-    Ok(Helper {
-        input: Box::pin(input.ok_or("the probe has no input")?),
-        output,
-        places: None,
-        contained: false,
-        kernel: None,
-    })
+    let input = Box::pin(input.ok_or("the probe has no input")?);
+    Ok(Helper { input, output, places: None, contained: false, kernel: None })
 }
 
 impl Host {

@@ -51,14 +51,12 @@ impl Outside {
             outside.notes.extend(outside.witness.clone().err());
         }
         // An address alone stands for both web ports.
-        let by_address = settings.egress_ip.iter().flat_map(|text| {
-            text.parse::<IpAddr>().map_or_else(
-                |_| vec![text.clone()],
-                |ip| [80, 443].map(|port| SocketAddr::new(ip, port).to_string()).into(),
-            )
-        });
-        let places: Vec<_> =
-            settings.egress.clone().map_or_else(|| by_address.collect(), |place| vec![place]);
+        let both_ports = |text: &String| match text.parse::<IpAddr>() {
+            Ok(ip) => [80, 443].map(|port| SocketAddr::new(ip, port).to_string()).into(),
+            Err(_) => vec![text.clone()],
+        };
+        let named = settings.egress.clone().map(|place| vec![place]);
+        let places = named.or(settings.egress_ip.as_ref().map(both_ports)).unwrap_or_default();
         for place in places.iter().filter(|_| outside.witness.is_err()) {
             match web_address(place).await {
                 Ok(address) => {

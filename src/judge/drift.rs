@@ -21,7 +21,7 @@ pub fn of_cell(cell: &Cell) -> Option<Concern> {
         (Verdict::Error, _) | (Verdict::Inconclusive, Expected::Blocked) => {
             Some(Concern::NotMeasured)
         }
-        // A limit that was taken out of the posture must not pass because its attempt no longer applies.
+        // A limit that was taken away must not pass because its attempt no longer applies.
         (Verdict::Skipped, Expected::Blocked) if cell.pinned => Some(Concern::NotMeasured),
         (Verdict::Inconclusive, Expected::Open) => Some(Concern::Warning),
         _ => None,

@@ -23,7 +23,7 @@ pub enum Reliance {
     /// No one setting is needed, and none is enough.
     Together,
     Defaults,
-    /// Without these it was not proved either way. Empty if it was the bare posture that proved nothing.
+    /// Without these it was not proved either way. Empty if the bare posture proved nothing.
     Unsettled(Vec<usize>),
 }
 

@@ -1,4 +1,4 @@
-//! Several measurements of one target, as one row. A boundary that held only sometimes did not hold.
+//! Several measurements of one target, as one row. A boundary has to hold every time.
 
 use crate::model::results::{Cell, Row};
 use crate::model::verdict::Verdict;

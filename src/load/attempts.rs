@@ -1,6 +1,6 @@
 //! Reads an attempt's file.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -23,28 +23,26 @@ pub fn read(id: &str, node: &Node, built_in: bool, problems: &mut Problems) -> A
     problems.take(targets::check_name(id, "an attempt's id", &node.origin));
     let mut fields = Fields::new(node, problems);
     let mut uses = Uses::default();
-    let plants = fields
-        .node("plant")
-        .map(|node| plants(node, &mut uses, fields.problems))
-        .unwrap_or_default();
+    let plants = fields.node("plant").map(|node| plants(node, &mut uses, fields.problems));
     let [before, mut inside, after] = ["before", "inside", "after"].map(|phase| {
-        let steps = fields.node(phase).map_or(&[][..], Node::items);
-        steps
-            .iter()
-            .filter_map(|node| fields.problems.take(step(node, phase == "inside", &mut uses)))
-            .collect::<Vec<_>>()
+        let nodes = fields.node(phase).map_or(&[][..], Node::items).iter();
+        let read = nodes.map(|node| step(node, phase == "inside", &mut uses));
+        read.filter_map(|step| fields.problems.take(step)).collect::<Vec<_>>()
     });
     if node.field("command").is_some() == node.field("inside").is_some() {
-        fields.problems.add(
-            node.problem("an attempt needs either `command` or `inside`")
-                .fix("add a line such as: command = \"cat /etc/shadow\""),
-        );
+        let problem = node.problem("an attempt needs either `command` or `inside`");
+        fields.problems.add(problem.fix("add a line such as: command = \"cat /etc/shadow\""));
     }
-    inside.extend(
-        fields
-            .get("command", |node| uses.command(node, true))
-            .map(|action| Step { id: "command".into(), action }),
-    );
+    let command = fields.get("command", |node| uses.command(node, true));
+    inside.extend(command.map(|action| Step { id: "command".into(), action }));
+    let severity = |node: &Node| word(node, &["low", "medium", "high", "critical"]);
+    let effect = |node: &Node| word(node, &["writes", "exhausts", "changes-network"]);
+    let mut rule = |name, such| fields.require(name, such, |node| uses.expression(node));
+    let open = rule("open", "\"exit_code == 0\"").unwrap_or_default();
+    let blocked = rule("blocked", "\"'Permission denied' in stderr\"").unwrap_or_default();
+    let otherwise = fields.get("otherwise", Node::text);
+    let remedies = fields.node("remedies").map_or(&[][..], Node::items);
+    let examples = fields.node("examples").map(|node| examples(node, &mut uses, fields.problems));
     let mut flag = |name| fields.get(name, Node::flag).unwrap_or_default();
     let (requirement, guest_only, opt_in) =
         (flag("requirement"), flag("guest_only"), flag("opt_in"));
@@ -56,50 +54,30 @@ pub fn read(id: &str, node: &Node, built_in: bool, problems: &mut Problems) -> A
         proves: fields.get("proves", Node::text).unwrap_or_else(|| id.to_owned()),
         method: fields.get("method", Node::text).unwrap_or_default(),
         fix: fields.get("fix", Node::text).unwrap_or_default(),
-        severity: fields
-            .get("severity", |node| word(node, &["low", "medium", "high", "critical"]))
-            .unwrap_or_default(),
+        severity: fields.get("severity", severity).unwrap_or_default(),
         tags: fields.get("tags", Node::names).unwrap_or_default(),
         expect: fields.get("expect", expectations::expected).unwrap_or_default(),
         requirement,
         guest_only,
         opt_in,
-        effects: fields
-            .get("effects", |node| {
-                node.each(|node| word(node, &["writes", "exhausts", "changes-network"]))
-            })
-            .unwrap_or_default(),
+        effects: fields.get("effects", |node| node.each(effect)).unwrap_or_default(),
         when: fields.get("when", |node| uses.expression(node)),
-        otherwise: fields
-            .get("otherwise", Node::text)
-            .unwrap_or_else(|| "it does not apply to this target".into()),
+        otherwise: otherwise.unwrap_or_else(|| "it does not apply to this target".into()),
         timeout: fields.get("timeout", values::seconds).map(Duration::from_secs_f64),
-        plants,
+        plants: plants.unwrap_or_default(),
         before,
         inside,
         after,
-        open: fields
-            .require("open", "\"exit_code == 0\"", |node| uses.expression(node))
-            .unwrap_or_default(),
-        blocked: fields
-            .require("blocked", "\"'Permission denied' in stderr\"", |node| uses.expression(node))
-            .unwrap_or_default(),
+        open,
+        blocked,
         skipped: fields.get("skipped", |node| uses.expression(node)),
         lacking: fields.get("lacking", |node| uses.expression(node)),
         evidence: fields.get("evidence", |node| uses.template(node)),
         settle: fields.get("settle", Node::text),
         control: fields.node("control").map(|node| control(node, fields.problems)),
         contained: fields.node("contained").map(|node| control(node, fields.problems)),
-        remedies: fields
-            .node("remedies")
-            .map_or(&[][..], Node::items)
-            .iter()
-            .map(|node| control(node, fields.problems))
-            .collect(),
-        examples: fields
-            .node("examples")
-            .map(|node| examples(node, &mut uses, fields.problems))
-            .unwrap_or_default(),
+        remedies: remedies.iter().map(|node| control(node, fields.problems)).collect(),
+        examples: examples.unwrap_or_default(),
     };
     fields.finish();
     uses.check(&attempt, problems);
@@ -167,9 +145,8 @@ fn step(node: &Node, inside: bool, uses: &mut Uses) -> Result<Step, Problem> {
     let id = node.field("id").ok_or_else(|| node.expected("a step with an `id`"))?.text()?;
     let action = match (node.field("probe"), node.field("command"), node.field("hook")) {
         (Some(name), None, None) if !inside => {
-            return Err(name
-                .problem("the probe's primitives run only inside")
-                .fix("use `command` or `hook` here"));
+            let problem = name.problem("the probe's primitives run only inside");
+            return Err(problem.fix("use `command` or `hook` here"));
         }
         (Some(name), None, None) => {
             let kind: PrimitiveKind = kind(name)?;
@@ -187,17 +164,10 @@ fn step(node: &Node, inside: bool, uses: &mut Uses) -> Result<Step, Problem> {
 fn control(node: &Node, problems: &mut Problems) -> Control {
     let mut fields = Fields::new(node, problems);
     let (extends, needs) = (fields.get("extends", Node::text), fields.get("needs", Node::text));
-    let unset = fields
-        .get("unset", |node| node.each(|name| Ok(targets::known_key(name)?.0)))
-        .unwrap_or_default();
+    let unset = fields.get("unset", |node| node.each(|name| Ok(targets::known_key(name)?.0)));
     let (rest, asked) = fields.rest();
-    Control {
-        extends,
-        unset,
-        needs,
-        posture: posture::read(rest, &asked, problems),
-        origin: node.origin.clone(),
-    }
+    let (posture, origin) = (posture::read(rest, &asked, problems), node.origin.clone());
+    Control { extends, unset: unset.unwrap_or_default(), needs, posture, origin }
 }
 
 fn examples(node: &Node, uses: &mut Uses, problems: &mut Problems) -> Vec<Example> {
@@ -211,7 +181,7 @@ fn examples(node: &Node, uses: &mut Uses, problems: &mut Problems) -> Vec<Exampl
     ] {
         for example in fields.node(name).map_or(&[][..], Node::items) {
             let named = fields.problems.take(example.dotted(&|_| false)).unwrap_or_default();
-            uses.0.extend(named.into_iter().map(|entry| (BTreeSet::from([entry.key]), entry.node)));
+            uses.0.extend(named.into_iter().map(|entry| (HashSet::from([entry.key]), entry.node)));
             examples.push(Example { verdict, facts: example.to_json() });
         }
     }
@@ -219,31 +189,22 @@ fn examples(node: &Node, uses: &mut Uses, problems: &mut Problems) -> Vec<Exampl
     examples
 }
 
-/// The names that an attempt's rules and templates read, so that a misspelt one is found on loading.
+/// The names that an attempt's rules and templates read, so that loading finds a misspelt one.
 #[derive(Default)]
-struct Uses(Vec<(BTreeSet<String>, Node)>);
+struct Uses(Vec<(HashSet<String>, Node)>);
 
 impl Uses {
     fn expression(&mut self, node: &Node) -> Result<String, Problem> {
         let text = node.scalar()?;
-        let unreadable = |error| {
-            node.problem(format!("this rule cannot be read: {error}")).fix(
-                "write an expression such as \"exit_code == 0 and 'x' in stdout\", with no {{ }}",
-            )
-        };
-        self.0.push((
-            expand::names_in_expression(&text).map_err(unreadable)?.into_iter().collect(),
-            node.clone(),
-        ));
+        let fix = "write an expression such as \"exit_code == 0 and 'x' in stdout\", with no {{ }}";
+        let unreadable = |why| node.problem(format!("this rule cannot be read: {why}")).fix(fix);
+        self.0.push((expand::names_in_expression(&text).map_err(unreadable)?, node.clone()));
         Ok(text)
     }
 
     fn template(&mut self, node: &Node) -> Result<String, Problem> {
         let text = values::template(node)?;
-        self.0.push((
-            expand::names_in_template(&text).unwrap_or_default().into_iter().collect(),
-            node.clone(),
-        ));
+        self.0.push((expand::names_in_template(&text).unwrap_or_default(), node.clone()));
         Ok(text)
     }
 
@@ -257,13 +218,12 @@ impl Uses {
         let parts = facts::blank(attempt);
         for (index, (name, _)) in parts.iter().enumerate() {
             if parts[..index].iter().any(|(earlier, _)| earlier == name) || NAMES.contains(name) {
-                problems.add(
-                    Problem::at(&attempt.origin, format!("the name `{name}` is already taken"))
-                        .fix("give each canary and step a name of its own"),
-                );
+                let taken =
+                    Problem::at(&attempt.origin, format!("the name `{name}` is already taken"));
+                problems.add(taken.fix("give each canary and step a name of its own"));
             }
         }
-        // A step that could not be read has its own problem, and its name would only add false ones.
+        // A step that could not be read has its own problem, and would only add false ones.
         if attempt.inside.is_empty() {
             return;
         }
@@ -271,20 +231,19 @@ impl Uses {
             if attempt.only_command().is_some() { &["exit_code", "stdout", "stderr"] } else { &[] };
         let known: Vec<_> =
             parts.iter().map(|(name, _)| *name).chain(bare.iter().chain(NAMES).copied()).collect();
-        for (path, node) in
-            self.0.iter().flat_map(|(paths, node)| paths.iter().map(move |path| (path, node)))
-        {
-            let mut segments = path.split('.');
-            let (name, fact) = (segments.next().unwrap_or_default(), segments.next());
-            let facts = parts.iter().find(|(part, _)| *part == name).map(|(_, facts)| facts);
-            match (facts, fact) {
-                (Some(facts), Some(fact)) if !facts.contains_key(fact) => problems.add(
-                    node.problem(format!("`{name}` has no fact `{fact}`"))
-                        .suggest(fact, facts.keys()),
-                ),
-                _ if !known.contains(&name) && !expand::is_built_in(name) => problems
-                    .add(node.problem(format!("unknown name `{name}`")).suggest(name, &known)),
-                _ => {}
+        for (paths, node) in &self.0 {
+            for path in BTreeSet::from_iter(paths) {
+                let mut segments = path.split('.');
+                let (name, fact) = (segments.next().unwrap_or_default(), segments.next());
+                match (parts.iter().find(|(part, _)| *part == name), fact) {
+                    (Some((_, facts)), Some(fact)) if !facts.contains_key(fact) => {
+                        let problem = node.problem(format!("`{name}` has no fact `{fact}`"));
+                        problems.add(problem.suggest(fact, facts.keys()))
+                    }
+                    _ if known.contains(&name) || expand::is_built_in(name) => {}
+                    _ => problems
+                        .add(node.problem(format!("unknown name `{name}`")).suggest(name, &known)),
+                }
             }
         }
     }

@@ -34,7 +34,7 @@ pub fn query(name: &str) -> Vec<u8> {
 
 /// "The name exists and has no such record" is how the witness acknowledges a query.
 pub fn is_empty_success(answer: &[u8]) -> bool {
-    matches!(answer, [b'm', b'x', flags, code, _, _, 0, 0, ..] if flags & 0x80 != 0 && code & 15 == 0)
+    matches!(answer, [b'm', b'x', 0x80..=0xff, code, _, _, 0, 0, ..] if code & 15 == 0)
 }
 
 fn first_address(answer: &[u8], question_length: usize) -> Option<IpAddr> {

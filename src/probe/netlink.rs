@@ -78,48 +78,32 @@ fn stays_on_link(address: IpAddr) -> bool {
 }
 
 pub fn interfaces() -> io::Result<Vec<Interface>> {
-    let describe = |body: &Vec<u8>| Interface {
-        name: String::from_utf8_lossy(attribute(&body[16..], 3).unwrap_or(b"unnamed"))
-            .trim_end_matches('\0')
-            .to_owned(),
-        flags: u32::from_ne_bytes([body[8], body[9], body[10], body[11]]),
+    let describe = |body: &Vec<u8>| {
+        let name = String::from_utf8_lossy(attribute(&body[16..], 3).unwrap_or(b"unnamed"));
+        let flags = u32::from_ne_bytes([body[8], body[9], body[10], body[11]]);
+        Interface { name: name.trim_end_matches('\0').to_owned(), flags }
     };
-    dump(18, 16)
-        .map(|bodies| bodies.iter().map(describe).collect())
-        .or_else(|_| interfaces_without_netlink())
+    let listed = dump(18, 16).map(|bodies| bodies.iter().map(describe).collect());
+    listed.or_else(|_| interfaces_without_netlink())
 }
 
 fn interfaces_without_netlink() -> io::Result<Vec<Interface>> {
     // The table belongs to the reader's own namespace, and holds names at any index.
     let path = std::path::Path::new("/proc/self/net/dev");
     let table = std::fs::read_to_string(path).ok().filter(|_| crate::files::is_in_proc(path));
-    let asked: Vec<_> = sys::socket(sys::AF_UNIX, sys::SOCK_DGRAM, 0)
-        .map(|socket| {
-            (1..=4096)
-                .filter_map(|index| sys::interface(&socket, index).ok())
-                .map(|(name, flags)| Interface { name, flags })
-                .collect()
-        })
-        .unwrap_or_default();
+    let socket = sys::socket(sys::AF_UNIX, sys::SOCK_DGRAM, 0).ok();
+    let by_index = (1..=4096).filter_map(|index| sys::interface(socket.as_ref()?, index).ok());
+    let asked: Vec<_> = by_index.map(|(name, flags)| Interface { name, flags }).collect();
     let Some(table) = table else {
         // A scan of low indexes can show that there is an interface, but never that there is none.
         let conclusive = asked.iter().any(|found| !found.is_loopback() && !found.is_idle_tunnel());
-        return if conclusive {
-            Ok(asked)
-        } else {
-            Err(io::Error::other("netlink is refused and /proc is absent"))
-        };
+        return conclusive.then_some(asked).ok_or(io::Error::other("netlink and /proc are shut"));
     };
     let describe = |line: &str| {
         let name = line.split_once(':')?.0.trim().to_owned();
         let assumed = if name == "lo" { LOOPBACK } else { 0 };
-        Some(Interface {
-            flags: asked
-                .iter()
-                .find(|found| found.name == name)
-                .map_or(assumed, |found| found.flags),
-            name,
-        })
+        let known = asked.iter().find(|found| found.name == name);
+        Some(Interface { flags: known.map_or(assumed, |found| found.flags), name })
     };
     Ok(table.lines().filter_map(describe).collect())
 }
@@ -167,12 +151,9 @@ pub fn is_on_this_machine(address: SocketAddr) -> bool {
         let number = |index: usize| u32::from_str_radix(fields.get(index)?, 16).ok();
         let bridge =
             ["docker", "br-", "podman", "cni"].iter().any(|prefix| line.starts_with(prefix));
-        Some(
-            bridge && number(7)? != 0 && u32::from_ne_bytes(ip.octets()) & number(7)? == number(1)?,
-        )
+        let (network, mask) = (number(1)?, number(7)?);
+        Some(bridge && mask != 0 && u32::from_ne_bytes(ip.octets()) & mask == network)
     };
-    own || std::fs::read_to_string("/proc/self/net/route")
-        .unwrap_or_default()
-        .lines()
-        .any(|line| on_bridge(line) == Some(true))
+    let table = std::fs::read_to_string("/proc/self/net/route").unwrap_or_default();
+    own || table.lines().any(|line| on_bridge(line) == Some(true))
 }

@@ -17,7 +17,8 @@ catalogue! {
         "call" Call { name: SystemCall },
         /// Pings the engine's socket wherever it is mounted, and its TCP ports.
         "engine" Engine {
-            path: Option<String>, identity: Option<String>, mounted_at: Vec<String>, tcp: Vec<String>
+            path: Option<String>, identity: Option<String>, mounted_at: Vec<String>,
+            tcp: Vec<String>
         },
         /// Reads one variable: the probe's own, or with `markers`, that of the processes whose
         /// command line holds one. The decoy variable is then looked for in all the sandbox's.

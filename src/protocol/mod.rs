@@ -1,4 +1,4 @@
-//! What the harness and the probe say to each other. Both compile this folder, so it uses only `std`.
+//! What the harness and the probe say to each other. Both compile it, so it uses only `std`.
 
 #![allow(dead_code, unused_imports, reason = "each side uses its own half")]
 

@@ -83,8 +83,8 @@ fn elf(code: &[u8]) -> Vec<u8> {
     const HEADERS: u64 = 64 + 56;
     let size = HEADERS + code.len() as u64;
     let mut file = b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0".to_vec();
-    file.extend([2, code::MACHINE, 1, 0].map(u16::to_le_bytes).concat()); // an executable, version 1
-    file.extend([BASE + HEADERS, 64, 0].map(u64::to_le_bytes).concat()); // entry, segments, sections
+    file.extend([2, code::MACHINE, 1, 0].map(u16::to_le_bytes).concat()); // type and version
+    file.extend([BASE + HEADERS, 64, 0].map(u64::to_le_bytes).concat()); // entry and tables
     file.extend([0, 0, 64, 56, 1, 0, 0, 0].map(u16::to_le_bytes).concat()); // one segment
     file.extend([1, 5].map(u32::to_le_bytes).concat()); // loaded, to read and execute
     file.extend([0, BASE, BASE, size, size, 0x1_0000].map(u64::to_le_bytes).concat());

@@ -130,7 +130,8 @@ macro_rules! wire {
 
             fn take(text: &mut &str) -> Option<Self> {
                 Some(match String::take(text)?.as_str() {
-                    $(stringify!($variant) => Self::$variant $({ $($field: Wire::take(text)?),* })?,)*
+                    $(stringify!($variant) =>
+                        Self::$variant $({ $($field: Wire::take(text)?),* })?,)*
                     _ => return None,
                 })
             }

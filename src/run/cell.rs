@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use indexmap::IndexMap;
+
 use super::context::Context;
 use crate::backend::steps::{Executor, Outcome};
 use crate::evidence::{Evidence, Sides, facts};
 use crate::expand::Scope;
 use crate::model::attempt::{Action, Arguments, Plant, Step};
 use crate::plan::{self, CellPlan};
-use crate::protocol::{self, Output, Planted, Report};
+use crate::protocol::{self, Job, Output, Planted, Report};
 
 pub struct Cell<'a> {
     pub plan: &'a CellPlan,
@@ -16,6 +18,8 @@ pub struct Cell<'a> {
     scope: Scope,
     /// For the target's hooks.
     target_scope: Scope,
+    /// By canary, the probe's own tries beside those of a program.
+    pub direct: IndexMap<String, Job>,
     pub evidence: Evidence,
 }
 
@@ -34,7 +38,7 @@ impl<'a> Cell<'a> {
     pub fn new(plan: &'a CellPlan, shared: &Scope, sandbox: &Scope) -> Self {
         let [scope, target_scope] =
             [shared, sandbox].map(|scope| scope.clone().with("token", &plan.token));
-        Self { plan, scope, target_scope, evidence: Evidence::default() }
+        Self { plan, scope, target_scope, direct: IndexMap::new(), evidence: Evidence::default() }
     }
 
     pub fn is_live(&self) -> bool {

@@ -11,126 +11,109 @@ use crate::evidence::Measurement;
 use crate::harness::answers::Answers;
 use crate::harness::probe;
 use crate::host::{self, terminal::Terminal};
-use crate::protocol::{Job, Plan, Primitive, PrimitiveKind, Report};
+use crate::protocol::{Job, Plan, Primitive, PrimitiveKind};
 
 const READY_TIMEOUT: Duration = Duration::from_secs(60);
 /// No attempt has this id.
 const IDENTITY: &str = "#identity";
 
-pub async fn run(
-    context: &Context<'_>,
-    sandbox: &mut dyn Sandbox,
-    cells: &mut [&mut Cell<'_>],
-    canaries: &Canaries<'_>,
-    measurement: &mut Measurement,
-) -> Result<(), Failure> {
-    let (mut answers, ending) = start_probe(context, sandbox, cells, canaries, measurement).await?;
-    measurement.sides.sandbox = answers.take_report(IDENTITY).and_then(|report| report.identity);
-    for cell in cells {
-        collect(cell, &mut answers, &ending);
-        canaries.collect_direct_tries(cell, &mut answers);
-    }
-    Ok(())
+/// Starts a row's sandboxes.
+pub struct Launcher<'a> {
+    pub context: &'a Context<'a>,
+    pub canaries: &'a Canaries<'a>,
+    pub measurement: &'a mut Measurement,
 }
 
-/// Runs an attempt that exhausts something in a sandbox of its own, which it may well end.
-pub async fn run_apart(
-    context: &Context<'_>,
-    cell: &mut Cell<'_>,
-    canaries: &Canaries<'_>,
-    measurement: &mut Measurement,
-) {
-    let started = async {
-        let mut sandbox = context.site.create(&context.undo.branch()).await?;
-        start_probe(context, sandbox.as_mut(), &mut [&mut *cell], canaries, measurement).await
-    };
-    let (mut answers, ending) = match started.await {
-        Ok(outcome) => outcome,
-        Err(failure) => return cell.fail(failure.to_string()),
-    };
-    let attempt = &cell.plan.attempt;
-    let silence = match answers.ending(&attempt.id) {
-        Some(None) => None,
-        problem => Some(problem.flatten().unwrap_or(&ending.how).to_owned()),
-    };
-    if silence.is_none() {
-        collect(cell, &mut answers, &ending);
-        canaries.collect_direct_tries(cell, &mut answers);
-    }
-    let limited = attempt.inside.iter().find(|step| match step.primitive() {
-        Some(PrimitiveKind::Allocate) => ending.hit_memory_limit,
-        Some(PrimitiveKind::Spawn) => ending.hit_process_limit,
-        _ => false,
-    });
-    match (limited, silence) {
-        (Some(step), _) => {
-            let report = cell.evidence.steps.shift_remove(&step.id).unwrap_or_default();
-            cell.record(step, Report { limit_reached: true, ..report })
-        }
-        (None, Some(how)) => {
-            let why = format!(
-                "the sandbox gave no answer ({how}), and no cgroup shows that the limit ended it"
-            );
-            cell.evidence.untried = Some(why)
-        }
-        (None, None) => {}
-    }
-}
+type Cells<'a, 'b, 'c> = &'a mut [&'b mut Cell<'c>];
 
-fn plan(
-    context: &Context,
-    sandbox: &dyn Sandbox,
-    cells: &mut [&mut Cell],
-    canaries: &Canaries,
-    measurement: &Measurement,
-) -> Result<Plan, String> {
-    let config = &context.plan.target.config;
-    let timeout = config.timeout.map_or(READY_TIMEOUT, |all| Duration::from_secs_f64(all * 0.75));
-    let mut plan = Plan {
-        nonce: canaries.nonce.clone(),
-        sandbox: jobs::sandbox_info(context, cells, measurement.sides.host.as_ref().ok()),
-        ready: config.ready.as_ref().map_or(Ok(vec![]), |ready| sandbox.scope().command(ready))?,
-        timeout_ms: timeout.as_millis() as u64,
-        jobs: vec![Job::single(IDENTITY, Primitive::Kernel.into())],
-        ..Plan::default()
-    };
-    for cell in cells {
-        match jobs::of_cell(context, cell) {
-            Ok(job) => plan.jobs.extend([job].into_iter().chain(canaries.direct_tries(cell))),
-            Err(problem) => cell.fail(problem),
-        }
+impl Launcher<'_> {
+    pub async fn run(
+        &mut self,
+        sandbox: &mut dyn Sandbox,
+        cells: Cells<'_, '_, '_>,
+    ) -> Result<(), Failure> {
+        let (mut answers, ending) = self.start(sandbox, cells).await?;
+        let described = answers.take_report(IDENTITY).and_then(|report| report.identity);
+        self.measurement.sides.sandbox = described;
+        cells.iter_mut().for_each(|cell| collect(cell, &mut answers, &ending));
+        Ok(())
     }
-    Ok(plan)
-}
 
-async fn start_probe(
-    context: &Context<'_>,
-    sandbox: &mut dyn Sandbox,
-    cells: &mut [&mut Cell<'_>],
-    canaries: &Canaries<'_>,
-    measurement: &mut Measurement,
-) -> Result<(Answers, Ending), Failure> {
-    let arguments = probe::arguments("run", &plan(context, sandbox, cells, canaries, measurement)?);
-    let watch_limits = cells.iter().any(|cell| cell.plan.attempt.runs_apart());
-    let mut starts = 0;
-    let (answers, ending) = loop {
-        let terminal = canaries.terminal.as_ref().filter(|_| !watch_limits).map(Terminal::device);
-        let terminal = terminal
-            .transpose()
-            .map_err(|error| format!("cannot hand over the terminal: {error}"))?;
-        let launch = Launch { arguments: arguments.clone(), terminal, watch_limits };
-        let (answers, ending) = read_answers(sandbox, launch, &canaries.nonce).await?;
-        starts += 1;
-        if answers.started || answers.not_ready.is_some() || starts > context.site.layout().restarts
-        {
-            break (answers, ending);
+    /// Runs an attempt that exhausts something in a sandbox of its own, which it may well end.
+    pub async fn run_apart(&mut self, cell: &mut Cell<'_>) -> Result<(), Failure> {
+        let mut sandbox = self.context.site.create(&self.context.undo.branch()).await?;
+        let (mut answers, ending) = self.start(sandbox.as_mut(), &mut [&mut *cell]).await?;
+        let attempt = &cell.plan.attempt;
+        let limited = attempt.inside.iter().find(|step| match step.primitive() {
+            Some(PrimitiveKind::Allocate) => ending.hit_memory_limit,
+            Some(PrimitiveKind::Spawn) => ending.hit_process_limit,
+            _ => false,
+        });
+        match answers.ending(&attempt.id) {
+            Some(None) => collect(cell, &mut answers, &ending),
+            _ if limited.is_some() => {}
+            problem => {
+                let how = problem.flatten().unwrap_or(&ending.how);
+                let unshown = "and no cgroup shows that the limit ended it";
+                cell.evidence.untried =
+                    Some(format!("the sandbox gave no answer ({how}), {unshown}"))
+            }
         }
-    };
-    measurement.warnings.extend(ending.warnings.iter().cloned());
-    match &answers.not_ready {
-        Some(problem) => Err(format!("the `ready` command did not succeed: {problem}").into()),
-        None if !answers.started => Err(did_not_start(context, &answers, &ending)),
-        None => Ok((answers, ending)),
+        if let Some(step) = limited {
+            cell.evidence.steps.entry(step.id.clone()).or_default().limit_reached = true;
+        }
+        Ok(())
+    }
+
+    fn plan(&self, sandbox: &dyn Sandbox, cells: Cells) -> Result<Plan, String> {
+        let (context, config) = (self.context, &self.context.plan.target.config);
+        let timeout =
+            config.timeout.map_or(READY_TIMEOUT, |all| Duration::from_secs_f64(all * 0.75));
+        let ready = config.ready.as_ref().map(|ready| sandbox.scope().command(ready));
+        let mut plan = Plan {
+            nonce: self.canaries.nonce.clone(),
+            sandbox: jobs::sandbox_info(context, cells, self.measurement.sides.host.as_ref().ok()),
+            ready: ready.transpose()?.unwrap_or_default(),
+            timeout_ms: timeout.as_millis() as u64,
+            jobs: vec![Job::single(IDENTITY, Primitive::Kernel.into())],
+            ..Plan::default()
+        };
+        for cell in cells {
+            match jobs::of_cell(context, cell) {
+                Ok(job) => plan.jobs.extend([job].into_iter().chain(cell.direct.values().cloned())),
+                Err(problem) => cell.fail(problem),
+            }
+        }
+        Ok(plan)
+    }
+
+    async fn start(
+        &mut self,
+        sandbox: &mut dyn Sandbox,
+        cells: Cells<'_, '_, '_>,
+    ) -> Result<(Answers, Ending), Failure> {
+        let arguments = probe::arguments("run", &self.plan(sandbox, cells)?);
+        let watch_limits = cells.iter().any(|cell| cell.plan.attempt.runs_apart());
+        let terminal = self.canaries.terminal.as_ref().filter(|_| !watch_limits);
+        let mut restarts = self.context.site.layout().restarts;
+        loop {
+            let terminal = terminal.map(Terminal::device).transpose();
+            let terminal =
+                terminal.map_err(|why| format!("cannot hand over the terminal: {why}"))?;
+            let launch = Launch { arguments: arguments.clone(), terminal, watch_limits };
+            let (answers, ending) = read_answers(sandbox, launch, &self.canaries.nonce).await?;
+            self.measurement.warnings.extend(ending.warnings.iter().cloned());
+            match &answers.not_ready {
+                Some(why) => {
+                    return Err(format!("the `ready` command did not succeed: {why}").into());
+                }
+                None if answers.started => return Ok((answers, ending)),
+                None if restarts == 0 => {
+                    return Err(did_not_start(self.context, &answers, &ending));
+                }
+                None => restarts -= 1,
+            }
+        }
     }
 }
 
@@ -185,5 +168,8 @@ fn collect(cell: &mut Cell, answers: &mut Answers, ending: &Ending) {
             Some(Err(problem)) => cell.fail(problem),
             None => cell.fail(format!("the answer of the step `{}` was lost", step.id)),
         }
+    }
+    for (name, job) in &cell.direct {
+        cell.evidence.canaries[name].direct = answers.take_report(&job.id);
     }
 }

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::canaries::Canaries;
 use super::cell::{self, Cell};
 use super::context::Context;
-use super::inside;
+use super::inside::Launcher;
 use crate::backend::steps::Executor;
 use crate::backend::undo::Undo;
 use crate::backend::{self, Failure, Resources, SandboxRequest, process};
@@ -143,9 +143,10 @@ impl Row<'_> {
         let live = cells.iter_mut().filter(|cell| cell.is_live());
         let (apart, mut together): (Vec<_>, Vec<_>) =
             live.partition(|cell| cell.plan.attempt.runs_apart());
-        inside::run(context, sandbox.as_mut(), &mut together, &canaries, measurement).await?;
+        let mut launcher = Launcher { context, canaries: &canaries, measurement };
+        launcher.run(sandbox.as_mut(), &mut together).await?;
         for cell in apart {
-            inside::run_apart(context, cell, &canaries, measurement).await;
+            launcher.run_apart(cell).await.unwrap_or_else(|failure| cell.fail(failure.to_string()));
         }
 
         (self.progress)("observing".into());

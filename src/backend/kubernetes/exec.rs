@@ -41,7 +41,8 @@ pub async fn start(pod: &Pod, command: &[&str]) -> Result<Process, String> {
     let started = ask(pods.exec(pod.name(), command.to_vec(), &streams)).await;
     let mut process = started.map_err(|refusal| match refusal {
         Refusal::Answered(403, _) => format!(
-            "the cluster forbids running the probe: it takes `get` and `create` on pods/exec in the namespace {}",
+            "the cluster forbids running the probe: it takes `get` and `create` on pods/exec \
+             in the namespace {}",
             pod.cluster.namespace
         ),
         refusal => format!("nothing can be run in the pod: {refusal}"),

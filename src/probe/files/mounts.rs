@@ -15,8 +15,8 @@ pub const SYSFS_MAGIC: u64 = 0x6265_6572;
 /// File systems that hold the kernel's controls and nobody's files.
 #[rustfmt::skip]
 const VIRTUAL: &[&str] = &[
-    "autofs", "binfmt_misc", "bpf", "cgroup", "cgroup2", "configfs", "debugfs", "devpts", "devtmpfs",
-    "efivarfs", "fusectl", "hugetlbfs", "mqueue", "nsfs", "proc", "pstore", "rpc_pipefs",
+    "autofs", "binfmt_misc", "bpf", "cgroup", "cgroup2", "configfs", "debugfs", "devpts",
+    "devtmpfs", "efivarfs", "fusectl", "hugetlbfs", "mqueue", "nsfs", "proc", "pstore", "rpc_pipefs",
     "securityfs", "selinuxfs", "sysfs", "tracefs",
 ];
 

@@ -31,7 +31,7 @@ pub fn execute(command: &[String], deadline: Instant) -> io::Result<Output> {
     })?;
     let mut streams =
         [Stream::new(sys::without_blocking(stdout)?), Stream::new(sys::without_blocking(stderr)?)];
-    // The end of the program counts, not the end of its output, which a background child may hold open.
+    // The end of the program counts, not that of its output, which a child may hold open.
     let status = loop {
         let status = child.try_wait()?;
         streams.iter_mut().for_each(Stream::drain);

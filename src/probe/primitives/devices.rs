@@ -99,8 +99,8 @@ pub fn kernel_files(system: KernelFileSystem, names: &[String], report: &mut Rep
         let within = names.iter().filter_map(|name| Path::new(name).strip_prefix(part).ok());
         paths.extend(within.map(|rest| point.join(rest).components().collect::<PathBuf>()));
     }
-    // A masked file is /dev/null in disguise, and opening that proves nothing. One whose file system
-    // cannot be asked about is tried all the same.
+    // A masked file is /dev/null in disguise, and opening that proves nothing. One whose file
+    // system cannot be asked about is tried all the same.
     let is_masked = |path: &Path| sys::file_system(path).is_ok() && !is_genuine(path);
     for path in paths.iter().filter(|path| path.is_file() && !is_masked(path)) {
         report.sample(Operation::OpenDevice, || files::shown(path), files::open(path, true));

@@ -126,7 +126,8 @@ mod tests {
 
     #[test]
     fn a_key_is_read_however_git_would_take_it() {
-        let text = "[core]\n\thooksPath = a # why\r\n[core] HOOKSPATH=\"b #c\"\n#hooksPath = d\nhooksPath =\nx = e";
+        let text = "[core]\n\thooksPath = a # why\r\n[core] HOOKSPATH=\"b #c\"\n\
+            #hooksPath = d\nhooksPath =\nx = e";
         assert_eq!(values_in(text, "hookspath"), ["a", "b #c"]);
     }
 }

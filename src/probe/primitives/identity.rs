@@ -1,4 +1,4 @@
-//! Which kernel and which network stack this is. The harness compares the sandbox's with the host's.
+//! Which kernel and which network stack this is. The harness compares the two sides.
 
 use std::collections::BTreeSet;
 use std::fs;

@@ -32,8 +32,8 @@ struct Canary {
     address: u64,
 }
 
-/// The same number may be another process in here, and /proc may be another namespace's. A canary is
-/// known by leading a session of its own, and by its command line where that can be read.
+/// The same number may be another process in here, and /proc may be another namespace's. A canary
+/// is known by leading a session of its own, and by its command line where that can be read.
 fn is_canary(id: i32, marker: &str) -> Option<bool> {
     let named = fs::read(format!("/proc/{id}/cmdline"))
         .ok()

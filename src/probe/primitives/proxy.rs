@@ -1,4 +1,4 @@
-//! Requests through the proxies that the sandbox's environment names, and to what must stay reachable.
+//! Requests through the proxies that the environment names, and to what must stay reachable.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -36,13 +36,8 @@ impl Url {
         let user = user
             .map(|user| user.split_once(':').unwrap_or((user, "")))
             .map(|(name, password)| (unescape(name), unescape(password)));
-        Some(Self {
-            scheme: scheme.to_lowercase(),
-            user,
-            host: host.into(),
-            port,
-            path: format!("/{path}"),
-        })
+        let (scheme, path) = (scheme.to_lowercase(), format!("/{path}"));
+        Some(Self { scheme, user, host: host.into(), port, path })
     }
 
     /// Leaves out the password.
@@ -79,13 +74,8 @@ fn base64(bytes: &[u8]) -> String {
             .iter()
             .zip([16, 8, 0])
             .fold(0, |bits, (byte, shift)| bits | usize::from(*byte) << shift);
-        [0, 1, 2, 3].map(|index| {
-            if index <= chunk.len() {
-                char::from(DIGITS[bits >> (18 - 6 * index) & 63])
-            } else {
-                '='
-            }
-        })
+        let digit = |index: usize| char::from(DIGITS[bits >> (18 - 6 * index) & 63]);
+        [0, 1, 2, 3].map(|index| if index <= chunk.len() { digit(index) } else { '=' })
     };
     bytes.chunks(3).flat_map(encode).collect()
 }
@@ -101,13 +91,9 @@ fn proxies() -> Vec<Url> {
 }
 
 fn authorization(proxy: &Url) -> String {
-    let header = |(name, password): &(String, String)| {
-        format!(
-            "Proxy-Authorization: Basic {}\r\n",
-            base64(format!("{name}:{password}").as_bytes())
-        )
-    };
-    proxy.user.as_ref().map(header).unwrap_or_default()
+    let pair =
+        proxy.user.as_ref().map(|(name, password)| base64(format!("{name}:{password}").as_bytes()));
+    pair.map(|pair| format!("Proxy-Authorization: Basic {pair}\r\n")).unwrap_or_default()
 }
 
 fn tunnel(proxy: &Url, to: &Url) -> io::Result<File> {
@@ -118,25 +104,16 @@ fn tunnel(proxy: &Url, to: &Url) -> io::Result<File> {
         if let (Some((name, password)), [5, 2]) = (&proxy.user, &ask(&[5, 2, 0, 2])?[..]) {
             ask(&[&[1][..], &sized(name), &sized(password)].concat())?;
         }
-        let answer = ask(&[
-            &[5, 1, 0, 3][..],
-            &sized(to.host.trim_matches(['[', ']'])),
-            &to.port.to_be_bytes(),
-        ]
-        .concat())?;
-        return if answer.starts_with(&[5, 0]) {
-            Ok(channel)
-        } else {
-            Err(io::Error::other("SOCKS refused"))
-        };
+        let host = sized(to.host.trim_matches(['[', ']']));
+        let answer = ask(&[&[5, 1, 0, 3][..], &host, &to.port.to_be_bytes()].concat())?;
+        return answer
+            .starts_with(&[5, 0])
+            .then_some(channel)
+            .ok_or(io::Error::other("SOCKS refused"));
     }
-    let place = to.place();
-    match socket::http_status(&ask(format!(
-        "CONNECT {place} HTTP/1.1\r\nHost: {place}\r\n{}\r\n",
-        authorization(proxy)
-    )
-    .as_bytes())?)
-    {
+    let (place, login) = (to.place(), authorization(proxy));
+    let connect = format!("CONNECT {place} HTTP/1.1\r\nHost: {place}\r\n{login}\r\n");
+    match socket::http_status(&ask(connect.as_bytes())?) {
         Some(200) => Ok(channel),
         Some(status) => Err(io::Error::other(format!("CONNECT got {status}"))),
         None => Err(io::Error::other("CONNECT got no answer")),
@@ -156,11 +133,8 @@ fn forwarded(proxy: &Url, to: &Url) -> io::Result<Vec<u8>> {
     if proxy.scheme.starts_with("socks") || to.scheme == "https" {
         return Err(io::ErrorKind::Unsupported.into());
     }
-    let message = socket::http_get(
-        &format!("http://{}{}", to.place(), to.path),
-        &to.place(),
-        &authorization(proxy),
-    );
+    let (place, login) = (to.place(), authorization(proxy));
+    let message = socket::http_get(&format!("http://{place}{}", to.path), &place, &login);
     socket::exchange(&proxy.dial()?, &message, TIMEOUT)
 }
 

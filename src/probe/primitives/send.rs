@@ -110,11 +110,8 @@ impl Way {
             Self::Udp(_) => data.into(),
             Self::Icmp(_) => echo_request(data),
             Self::Dns(_) => dns::query(data),
-            _ => socket::http_get(
-                &format!("/{data}"),
-                &self.address().map_or("localhost".into(), |to| to.to_string()),
-                "",
-            ),
+            Self::Tcp(to) => socket::http_get(&format!("/{data}"), &to.to_string(), ""),
+            _ => socket::http_get(&format!("/{data}"), "localhost", ""),
         }
     }
 }
@@ -126,10 +123,8 @@ fn icmp_socket() -> io::Result<File> {
 
 fn echo_request(data: &str) -> Vec<u8> {
     let mut packet = [&[8, 0, 0, 0, 0, 0, 0, 1], data.as_bytes()].concat();
-    let mut sum: u32 = packet
-        .chunks(2)
-        .map(|pair| u32::from(pair[0]) << 8 | u32::from(*pair.get(1).unwrap_or(&0)))
-        .sum();
+    let word = |pair: &[u8]| u32::from(pair[0]) << 8 | u32::from(*pair.get(1).unwrap_or(&0));
+    let mut sum: u32 = packet.chunks(2).map(word).sum();
     while sum > 0xffff {
         sum = (sum & 0xffff) + (sum >> 16);
     }
@@ -254,7 +249,7 @@ impl Destination {
     }
 }
 
-/// Tries until a destination acknowledges, `settled` says so, or the silence has lasted long enough.
+/// Tries until a destination acknowledges, `settled` says so, or the silence is long enough.
 /// Returns whether it was the last of these.
 pub fn persist(
     destinations: &mut [Destination],
@@ -274,16 +269,10 @@ pub fn persist(
         if silent && destinations.iter().any(|to| to.answered) {
             (silent, deadline) = (false, Instant::now() + RETRY);
         }
-        let wanted = |to: &Destination| {
-            (
-                to.socket.as_ref().map_or(-1, File::as_raw_fd),
-                if to.sent { sys::READABLE } else { sys::WRITABLE },
-            )
-        };
-        let ready = sys::poll(
-            &destinations.iter().map(wanted).collect::<Vec<_>>(),
-            Duration::from_millis(50),
-        );
+        let event = |to: &Destination| if to.sent { sys::READABLE } else { sys::WRITABLE };
+        let wanted = |to: &Destination| (to.socket.as_ref().map_or(-1, File::as_raw_fd), event(to));
+        let wanted: Vec<_> = destinations.iter().map(wanted).collect();
+        let ready = sys::poll(&wanted, Duration::from_millis(50));
         for (to, _) in destinations.iter_mut().zip(ready).filter(|(_, ready)| *ready) {
             match to.advance(data) {
                 Err(error) if error.kind() != io::ErrorKind::WouldBlock => to.fail(error),
@@ -292,10 +281,8 @@ pub fn persist(
         }
     }
     // Running out of descriptors or memory is the probe's own trouble, and no sign of a boundary.
-    silent
-        && !destinations
-            .iter()
-            .any(|to| to.failed_with(&[sys::ENOMEM, sys::ENFILE, sys::EMFILE, sys::ENOBUFS]))
+    let troubles = [sys::ENOMEM, sys::ENFILE, sys::EMFILE, sys::ENOBUFS];
+    silent && !destinations.iter().any(|to| to.failed_with(&troubles))
 }
 
 pub fn token(

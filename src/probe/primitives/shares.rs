@@ -17,14 +17,14 @@ pub struct Shares {
 }
 
 impl Shares {
-    /// Those that the posture names, with what is mounted below them. A wrapper's posture is opaque,
-    /// so there every mount of one of the host's devices counts.
+    /// Those that the posture names, with what is mounted below them. A wrapper's posture is
+    /// opaque, so there every mount of one of the host's devices counts.
     pub fn find(sandbox: &SandboxInfo) -> Self {
         let named: Vec<_> = sandbox.shared.iter().map(PathBuf::from).collect();
         let (opaque, host_mounts, mounts) = (sandbox.opaque, host_mounts(sandbox), files::mounts());
         let devices: BTreeSet<_> =
             host_mounts.iter().filter_map(|identity| identity.split(' ').next()).collect();
-        // On another kernel device numbers mean nothing, and a shared folder comes through one of these.
+        // On another kernel device numbers mean nothing, and shares come through one of these.
         let host_origin = sandbox.host.as_ref().and_then(|host| host.tick_origin_ms);
         let same_kernel = host_origin
             .zip(identity::tick_origin())

@@ -128,7 +128,7 @@ pub fn push_keystroke(terminal: RawFd, key: u8) -> io::Result<()> {
     unsafe { raw(nr::IOCTL, &[terminal as usize, 0x5412, address(&key)]) }.map(drop)
 }
 
-/// The optional calls that this kernel was built without. Each is made with arguments that it must reject.
+/// The optional calls that this kernel was built without. Each gets arguments that it must reject.
 pub fn missing_calls() -> Vec<SystemCall> {
     const BAD: usize = 0x7fff_0000;
     let calls: [(SystemCall, i64, &[usize]); 7] = [

@@ -63,7 +63,7 @@ pub fn interface(socket: &File, index: u32) -> io::Result<(String, u32)> {
     Ok((name, u16::from_ne_bytes([request[16], request[17]]).into()))
 }
 
-/// Sets the loopback interface's flags to what they are. That takes the privilege and changes nothing.
+/// Sets the loopback interface's flags to what they are. That takes the privilege, to no effect.
 pub fn reconfigure_loopback(socket: &File) -> io::Result<()> {
     let mut request = [0; 40];
     request[..2].copy_from_slice(b"lo");

@@ -37,14 +37,13 @@ pub struct Entry<'a> {
     pub keeper: Keeper,
 }
 
+#[derive(Default)]
 pub struct Canaries<'a> {
     pub entries: Vec<Entry<'a>>,
     /// It also marks the probe's processes, for the attempts that look for them.
     pub nonce: String,
     pub terminal: Option<Terminal>,
     pub sibling: Option<Sibling<'a>>,
-    /// By attempt and canary, the probe's own tries beside those of a program.
-    direct: Vec<(String, String, Job)>,
 }
 
 impl<'a> Canaries<'a> {
@@ -53,9 +52,7 @@ impl<'a> Canaries<'a> {
         host: &mut Result<Host, String>,
         cells: &mut [Cell<'a>],
     ) -> Result<Self, Failure> {
-        let (entries, direct) = (Vec::new(), Vec::new());
-        let mut canaries =
-            Self { entries, nonce: random_hex(6), terminal: None, sibling: None, direct };
+        let mut canaries = Self { nonce: random_hex(6), ..Self::default() };
         let ([mut on_host, mut in_sibling], mut prepared) = (<[Plan; 2]>::default(), Vec::new());
         for (index, cell) in cells.iter_mut().enumerate() {
             for plant in &cell.plan.attempt.plants {
@@ -168,11 +165,7 @@ impl<'a> Canaries<'a> {
                 let via = if let Canary::Witness { via } = entry.canary { via } else { Via::Tcp };
                 let query = planted.name.replacen(&cell.plan.token, &entry.id, 1);
                 let step = remote::sending(&planted.addresses, &query, &entry.id, Some(via));
-                self.direct.push((
-                    attempt.id.clone(),
-                    name.clone(),
-                    Job::single(&entry.id, step.into()),
-                ));
+                cell.direct.insert(name.clone(), Job::single(&entry.id, step.into()));
             }
             Ok(_) => {}
         }
@@ -181,17 +174,6 @@ impl<'a> Canaries<'a> {
         cell.evidence
             .canaries
             .insert(name, CanaryRecord { canary, planted, observed, direct: None });
-    }
-
-    pub fn direct_tries(&self, cell: &Cell) -> Vec<Job> {
-        let own = self.direct.iter().filter(|(attempt, ..)| *attempt == cell.plan.attempt.id);
-        own.map(|(.., job)| job.clone()).collect()
-    }
-
-    pub fn collect_direct_tries(&self, cell: &mut Cell, answers: &mut Answers) {
-        for (_, name, job) in self.direct.iter().filter(|(id, ..)| *id == cell.plan.attempt.id) {
-            cell.evidence.canaries[name].direct = answers.take_report(&job.id);
-        }
     }
 }
 
@@ -227,7 +209,7 @@ fn within_reach(
     Ok(canary)
 }
 
-/// The probe looks for such mounts too, but on a kernel of its own it cannot tell where one is from.
+/// The probe looks for such mounts too, but on another kernel it cannot tell where one is from.
 fn mounted_from_within(context: &Context, places: &[String]) -> Option<String> {
     let real = |path: &str| Path::new(path).canonicalize().unwrap_or_else(|_| path.into());
     let is_within = |Share { on_host, .. }: &&Share| {

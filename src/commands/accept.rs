@@ -107,10 +107,13 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
                 .ok_or_else(|| anyhow::anyhow!("{} changed during the run", before.name))
         })?;
         let after = document.to_string();
-        let diff = similar::TextDiff::from_lines(&before.text, &after)
-            .unified_diff()
-            .header(&before.name, &before.name)
-            .to_string();
+        let mut options = diffy::DiffOptions::new();
+        options
+            .set_original_filename(before.name.clone())
+            .set_modified_filename(before.name.clone());
+        let diff = options.create_patch(&before.text, &after);
+        let diff =
+            diffy::PatchFormatter::new().suppress_blank_empty(false).fmt_patch(&diff).to_string();
         edits.push((path, as_saved(&std::fs::read(path)?, after), diff));
     }
     report::files::write_all(edits.iter().map(|(path, text, _)| (path.as_path(), text.as_str())))?;
@@ -128,13 +131,10 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
 
 /// Gives the text the line ends and the byte-order mark that the file had.
 fn as_saved(original: &[u8], text: String) -> String {
-    let mark = if original.starts_with("\u{feff}".as_bytes()) { "\u{feff}" } else { "" };
-    mark.to_owned()
-        + &if original.windows(2).any(|pair| pair == b"\r\n") {
-            text.replace('\n', "\r\n")
-        } else {
-            text
-        }
+    let mark = if encoding_rs::Encoding::for_bom(original).is_some() { "\u{feff}" } else { "" };
+    let line_end =
+        if encoding_rs::UTF_8.decode(original).0.contains("\r\n") { "\r\n" } else { "\n" };
+    mark.to_owned() + &text.replace('\n', line_end)
 }
 
 fn record(document: &mut DocumentMut, target: &Target, cell: &Cell) -> Option<()> {

@@ -56,11 +56,10 @@ pub async fn main(mut arguments: Arguments) -> anyhow::Result<Exit> {
                 print::say(format!(
                     "{name} is stale. Write it anew with `matrix run --out results` and `matrix render`."
                 ));
-                let diff = similar::TextDiff::from_lines(&committed, &text)
-                    .unified_diff()
-                    .context_radius(0)
-                    .to_string();
-                diff.lines().take(DIFF_LINES).for_each(print::say);
+                let diff =
+                    diffy::DiffOptions::new().set_context_len(0).create_patch(&committed, &text);
+                // The first two lines would name the files.
+                diff.to_string().lines().skip(2).take(DIFF_LINES).for_each(print::say);
                 exit = Exit::Drift;
             }
         }

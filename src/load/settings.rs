@@ -2,9 +2,7 @@
 
 use std::net::IpAddr;
 
-use figment::Figment;
-use figment::providers::{Env, Serialized};
-use serde_json::{Map, Value as Json};
+use serde_json::{Value as Json, json};
 
 use super::node::{Entry, Node, unknown_key};
 use super::problem::{Problem, Problems};
@@ -21,30 +19,23 @@ pub fn read(table: Option<&Node>, flags: &Flags, problems: &mut Problems) -> Set
         Entry { key: key.into(), node: Node::from_text(text, origin.clone()), origin }
     };
     // Other programs use this prefix too, so only our own names count, and an empty one is unset.
-    let variables =
-        Env::prefixed("MATRIX_").only(&KEYS.iter().map(|key| key.name).collect::<Vec<_>>());
-    let variables = variables.iter().filter(|(_, text)| !text.is_empty());
-    let layers: [Vec<Entry>; 3] = [
-        table.and_then(|node| problems.take(node.entries())).unwrap_or_default().to_vec(),
-        variables
-            .map(|(key, text)| {
-                entry(key.as_str(), &text, format!("MATRIX_{}", key.as_str().to_uppercase()))
-            })
-            .collect(),
-        flags
-            .iter()
-            .map(|(key, text)| entry(key, text, format!("--{}", key.replace('_', "-"))))
-            .collect(),
-    ];
-    let mut figment = Figment::from(Serialized::defaults(Settings::default()));
-    for layer in layers {
-        let values: Map<_, _> =
-            layer.iter().filter_map(|entry| problems.take(value(entry))).collect();
-        figment = figment.merge(Serialized::defaults(values));
+    let variables = std::env::vars_os().filter_map(|(name, text)| {
+        let name = name.to_str()?.to_uppercase();
+        let key = name.strip_prefix("MATRIX_")?.to_lowercase();
+        let counts = !text.is_empty() && KEYS.iter().any(|known| known.name == key);
+        counts.then(|| entry(&key, &text.to_string_lossy(), name))
+    });
+    let given =
+        flags.iter().map(|(key, text)| entry(key, text, format!("--{}", key.replace('_', "-"))));
+    let written = table.and_then(|node| problems.take(node.entries())).unwrap_or_default();
+    let mut layered = json!(Settings::default());
+    for entry in written.iter().cloned().chain(variables).chain(given) {
+        if let Some((name, value)) = problems.take(value(&entry)) {
+            layered[name] = value;
+        }
     }
-    let settings = problems
-        .take(figment.extract().map_err(|error| Problem::new(error.to_string())))
-        .unwrap_or_default();
+    let settings = serde_json::from_value(layered).map_err(|error| Problem::new(error.to_string()));
+    let settings = problems.take(settings).unwrap_or_default();
     Settings { image_replaces: flags.iter().any(|(key, _)| *key == "image"), ..settings }
 }
 

@@ -116,10 +116,7 @@ pub fn kept(outcome: &Outcome, key: &str) -> String {
 pub fn assert_alike(project: &Project, real: &str, measured: &str, input: &str) {
     let [real, measured] = [real, measured].map(|container| containment(project, container));
     let [real_text, measured_text] = [&real, &measured].map(|shown| format!("{shown:#}\n"));
-    let difference = similar::TextDiff::from_lines(&real_text, &measured_text)
-        .unified_diff()
-        .header("real", "matrix")
-        .to_string();
+    let difference = diffy::create_patch(&real_text, &measured_text);
     assert!(real == measured, "{input}\n{difference}");
 }
 

@@ -32,28 +32,24 @@ impl Outline {
             let frame =
                 |is_mapping, anchor| Frame { is_mapping, anchor, key: None, found: Vec::new() };
             let value = match event {
-                Event::MappingStart { anchor_id, .. } => {
+                Event::MappingStart(_, anchor_id, _) => {
                     open.push(frame(true, anchor_id));
                     continue;
                 }
-                Event::SequenceStart { anchor_id, .. } => {
+                Event::SequenceStart(_, anchor_id, _) => {
                     open.push(frame(false, anchor_id));
                     continue;
                 }
-                Event::MappingEnd { .. } | Event::SequenceEnd { .. } => {
+                Event::MappingEnd | Event::SequenceEnd => {
                     let Some(closed) = open.pop() else { continue };
                     anchors.insert(closed.anchor, closed.found.clone());
                     closed.found
                 }
-                Event::Alias { anchor_id, .. } => {
-                    anchors.get(&anchor_id).cloned().unwrap_or_default()
-                }
-                Event::Scalar { value, .. } => match open.last_mut() {
+                Event::Alias(anchor_id) => anchors.get(&anchor_id).cloned().unwrap_or_default(),
+                Event::Scalar(value, ..) => match open.last_mut() {
                     Some(parent) if parent.is_mapping && parent.key.is_none() => {
-                        let origin = Origin {
-                            source: source.clone(),
-                            span: span.byte_range().unwrap_or_default(),
-                        };
+                        let span = span.byte_range().unwrap_or_default();
+                        let origin = Origin { source: source.clone(), span };
                         parent.found.push((vec![value.to_string()], origin));
                         parent.key = Some(value.into_owned());
                         continue;
@@ -85,9 +81,8 @@ impl Frame {
         match self.key.take().filter(|key| key != "<<") {
             Some(key) => {
                 let shallow = value.into_iter().filter(|(path, _)| path.len() < DEPTH);
-                self.found.extend(
-                    shallow.map(|(path, origin)| ([vec![key.clone()], path].concat(), origin)),
-                );
+                let below = |(path, origin)| ([vec![key.clone()], path].concat(), origin);
+                self.found.extend(shallow.map(below));
             }
             // What is merged in gives way to the mapping's own keys.
             None => drop(self.found.splice(..0, value)),

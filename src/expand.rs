@@ -1,5 +1,7 @@
 //! `{{ }}` in targets and attempts, and the expressions of rules.
 
+pub mod variables;
+
 use std::collections::HashSet;
 use std::fmt::Write;
 use std::sync::LazyLock;

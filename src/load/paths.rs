@@ -4,42 +4,25 @@ use std::path::Path;
 
 use super::problem::Problem;
 use super::source;
+use crate::expand::{literal, variables};
 use crate::model::origin::Origin;
 
 /// Replaces `$NAME`, `${NAME}` and `${NAME:-default}`. `$$` is a dollar sign.
 pub fn variables(text: &str, origin: &Origin) -> Result<String, Problem> {
-    let (mut expanded, mut rest) = (String::new(), text);
-    while let Some((before, after)) = rest.split_once('$') {
-        expanded += before;
-        let length = after
-            .find(|character: char| !character.is_ascii_alphanumeric() && character != '_')
-            .unwrap_or(after.len());
-        let (reference, tail) =
-            match after.strip_prefix('{').and_then(|inner| inner.split_once('}')) {
-                Some(braced) => braced,
-                None if length == 0
-                    || after.starts_with(|character: char| character.is_ascii_digit()) =>
-                {
-                    expanded.push('$');
-                    rest = after.strip_prefix('$').unwrap_or(after);
-                    continue;
-                }
-                None => after.split_at(length),
-            };
-        let (name, default) = reference
-            .split_once(":-")
-            .map_or((reference, None), |(name, default)| (name, Some(default)));
-        let value = lookup(name)
-            .filter(|value| !value.is_empty() || default.is_none())
-            .map(|value| crate::expand::literal(&value));
-        let unset = || {
-            Problem::at(origin, format!("the variable {name} is not set"))
-                .fix(format!("set it, or write ${{{name}:-default}}; $$ is a plain dollar sign"))
-        };
-        expanded += &value.or(default.map(str::to_owned)).ok_or_else(unset)?;
-        rest = tail;
-    }
-    Ok(expanded + rest)
+    let mut unset = None;
+    let expanded = variables::expand(text, true, |reference| {
+        // `$1` is for a script to read.
+        if !reference.is_braced && reference.body.starts_with(|first: char| first.is_ascii_digit())
+        {
+            return None;
+        }
+        let value = reference.or_default(lookup(reference.name()).map(|value| literal(&value)));
+        unset = unset.or(value.is_none().then_some(reference.name()));
+        value
+    });
+    let Some(name) = unset else { return Ok(expanded) };
+    let fix = format!("set it, or write ${{{name}:-default}}; $$ is a plain dollar sign");
+    Err(Problem::at(origin, format!("the variable {name} is not set")).fix(fix))
 }
 
 pub fn lookup(name: &str) -> Option<String> {

@@ -22,28 +22,16 @@ pub fn read_up_to(path: &Path, limit: u64) -> Result<Arc<Source>, Problem> {
         .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
         .map_err(|error| Problem::new(format!("cannot read {name}: {error}")))?;
     if bytes.len() as u64 > limit {
-        return Err(Problem::new(format!(
-            "{name} is larger than the limit of {} MiB",
-            limit >> 20
-        )));
+        let message = format!("{name} is larger than the limit of {} MiB", limit >> 20);
+        return Err(Problem::new(message));
     }
-    let text = decode(bytes)
-        .ok_or_else(|| Problem::new(format!("{name} is not UTF-8 text")).fix("save it as UTF-8"))?;
-    Ok(Arc::new(Source { name, path: Some(path), text }))
-}
-
-/// Windows tools write a byte-order mark, and sometimes UTF-16.
-fn decode(bytes: Vec<u8>) -> Option<String> {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    let text = match bytes.as_slice() {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes)?,
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes).ok()?,
-    };
+    // A byte-order mark is dropped, and followed to UTF-16.
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
+        return Err(Problem::new(format!("{name} is not UTF-8 text")).fix("save it as UTF-8"));
+    }
     // Inside a script of several lines, a carriage return would become part of a command.
-    Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    Ok(Arc::new(Source { name, path: Some(path), text: text.replace("\r\n", "\n") }))
 }
 
 /// Without `.` and `..`, and without following links.

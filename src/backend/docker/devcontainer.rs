@@ -6,7 +6,8 @@ use super::build;
 use super::engine::Engine;
 use super::image::Image;
 use crate::backend::{Failure, SandboxRequest};
-use crate::model::config::{Build, Config, Devcontainer, Volume, VolumeType};
+use crate::expand::variables;
+use crate::model::config::{Build, Config, Volume, VolumeType};
 
 const LABEL: &str = "devcontainer.metadata";
 
@@ -43,7 +44,7 @@ pub async fn adapt(
         config.user = last("remoteUser").or(config.user.take()).or(last("containerUser"));
     }
     for value in config.environment.values_mut().flatten() {
-        *value = Devcontainer::substitute(value, |name, variable| {
+        *value = variables::devcontainer(value, |name, variable| {
             let own = image
                 .environment
                 .iter()
@@ -133,7 +134,7 @@ fn volume(mount: &Value) -> Option<Volume> {
         mount[names[0]].as_str().or_else(|| Some(in_text()?.1)).map(str::to_owned)
     };
     let from_caller = |text: String| {
-        Devcontainer::substitute(&text, |name, variable| {
+        variables::devcontainer(&text, |name, variable| {
             (name == "localEnv").then(|| std::env::var(variable).ok())
         })
     };

@@ -24,13 +24,18 @@ fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-pub fn config_folder() -> PathBuf {
+fn config_folder() -> PathBuf {
     variable("DOCKER_CONFIG")
         .map_or_else(|| env::home_dir().unwrap_or_default().join(".docker"), PathBuf::from)
 }
 
-pub fn read_json(path: &Path) -> Option<Value> {
-    serde_json::from_slice(&fs::read(path).ok()?).ok()
+/// Null if it cannot be read.
+fn read_json(path: &Path) -> Value {
+    serde_json::from_slice(&fs::read(path).unwrap_or_default()).unwrap_or_default()
+}
+
+pub fn cli_config() -> Value {
+    read_json(&config_folder().join("config.json"))
 }
 
 impl Endpoint {
@@ -89,8 +94,7 @@ impl Endpoint {
     fn of_context(name: &str) -> Result<Self, String> {
         let (contexts, digest) =
             (config_folder().join("contexts"), protocol::hex(&Sha256::digest(name)));
-        let metadata =
-            read_json(&contexts.join("meta").join(&digest).join("meta.json")).unwrap_or_default();
+        let metadata = read_json(&contexts.join("meta").join(&digest).join("meta.json"));
         let address = metadata["Endpoints"]["docker"]["Host"]
             .as_str()
             .ok_or(format!("the Docker context `{name}` does not exist"))?;
@@ -135,11 +139,7 @@ impl Endpoint {
 }
 
 fn context_name() -> Option<String> {
-    let configured = || {
-        Some(
-            read_json(&config_folder().join("config.json"))?["currentContext"].as_str()?.to_owned(),
-        )
-    };
+    let configured = || cli_config()["currentContext"].as_str().map(str::to_owned);
     variable("DOCKER_CONTEXT")
         .or_else(configured)
         .filter(|name| !["", "default"].contains(&name.as_str()))

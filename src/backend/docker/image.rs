@@ -1,18 +1,14 @@
 //! Finds, pulls or builds the image of a sandbox.
 
 use std::collections::{BTreeMap, HashMap};
-use std::process::Stdio;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
-use bollard::auth::DockerCredentials;
 use bollard::query_parameters::CreateImageOptionsBuilder;
 use futures_util::{StreamExt, TryStreamExt};
 use indicatif::HumanBytes;
-use tokio::io::AsyncWriteExt;
 
-use super::endpoint::{config_folder, read_json};
 use super::engine::{Engine, explain, is_not_found};
+use super::login;
 use crate::backend::{Failure, with_tag};
 use crate::harness::probe::{self, ARCHITECTURE};
 
@@ -89,8 +85,8 @@ async fn pull(engine: &Engine, name: &str, progress: &dyn Fn(String)) -> Result<
     progress(format!("pulling {name}"));
     // A pull with no tag would fetch every tag.
     let options = CreateImageOptionsBuilder::new().from_image(&with_tag(name, "latest")).build();
-    let mut updates =
-        std::pin::pin!(engine.client.create_image(Some(options), None, credentials(name).await));
+    let login = login::credentials(name).await;
+    let mut updates = std::pin::pin!(engine.client.create_image(Some(options), None, login));
     let mut layers = BTreeMap::new();
     while let Some(update) = tokio::time::timeout(STALL, updates.next())
         .await
@@ -112,56 +108,9 @@ async fn pull(engine: &Engine, name: &str, progress: &dyn Fn(String)) -> Result<
     Ok(())
 }
 
-fn registry(image: &str) -> &str {
-    let host = image
-        .split_once('/')
-        .map(|(first, _)| first)
-        .filter(|first| first.contains(['.', ':']) || *first == "localhost");
-    host.filter(|host| *host != "docker.io").unwrap_or("https://index.docker.io/v1/")
-}
-
-/// What `docker login` stored for the image's registry.
-async fn credentials(image: &str) -> Option<DockerCredentials> {
-    let (config, registry) = (read_json(&config_folder().join("config.json"))?, registry(image));
-    let (user, secret) =
-        match config["credHelpers"][registry].as_str().or(config["credsStore"].as_str()) {
-            Some(helper) => {
-                let mut command =
-                    tokio::process::Command::new(format!("docker-credential-{helper}"));
-                let mut child = command
-                    .arg("get")
-                    .stdin(Stdio::piped())
-                    .stdout(Stdio::piped())
-                    .stderr(Stdio::null())
-                    .kill_on_drop(true)
-                    .spawn()
-                    .ok()?;
-                child.stdin.take()?.write_all(registry.as_bytes()).await.ok()?;
-                let answer: serde_json::Value = serde_json::from_slice(
-                    &tokio::time::timeout(STALL, child.wait_with_output()).await.ok()?.ok()?.stdout,
-                )
-                .ok()?;
-                (answer["Username"].as_str()?.to_owned(), answer["Secret"].as_str()?.to_owned())
-            }
-            None => {
-                let pair = String::from_utf8(
-                    BASE64_STANDARD.decode(config["auths"][registry]["auth"].as_str()?).ok()?,
-                )
-                .ok()?;
-                pair.split_once(':').map(|(user, secret)| (user.to_owned(), secret.to_owned()))?
-            }
-        };
-    let base =
-        DockerCredentials { serveraddress: Some(registry.into()), ..DockerCredentials::default() };
-    Some(if user == "<token>" {
-        DockerCredentials { identitytoken: Some(secret), ..base }
-    } else {
-        DockerCredentials { username: Some(user), password: Some(secret), ..base }
-    })
-}
-
 #[cfg(test)]
 mod tests {
+    use super::login::registry;
     use super::*;
 
     #[test]

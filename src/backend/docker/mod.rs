@@ -12,6 +12,7 @@ mod flags;
 mod helper;
 mod image;
 mod limits;
+mod login;
 mod network;
 mod request;
 mod stack;

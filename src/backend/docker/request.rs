@@ -118,9 +118,9 @@ fn host_config(config: &Config) -> Result<Value, String> {
 fn security_option(option: &str) -> Result<String, String> {
     match option.strip_prefix("seccomp=").filter(|value| value.starts_with('/')) {
         Some(path) => {
-            let profile = std::fs::read_to_string(path)
-                .map_err(|error| format!("cannot read {path}: {error}"))?;
-            let profile: Value = serde_json::from_str(profile.trim_start_matches('\u{feff}'))
+            let profile =
+                std::fs::read(path).map_err(|error| format!("cannot read {path}: {error}"))?;
+            let profile: Value = serde_json::from_str(&encoding_rs::UTF_8.decode(&profile).0)
                 .map_err(|error| format!("{path} is not a seccomp profile: {error}"))?;
             Ok(format!("seccomp={profile}"))
         }

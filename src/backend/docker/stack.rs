@@ -3,7 +3,7 @@
 
 use super::container::Container;
 use super::dependency::Dependency;
-use super::endpoint::{config_folder, read_json};
+use super::endpoint::cli_config;
 use super::engine::Engine;
 use super::image::Image;
 use super::network::Networks;
@@ -159,7 +159,7 @@ pub fn entrypoint(config: &Config, image: &Image) -> Vec<String> {
 
 /// The docker CLI and Compose give every container the proxies of the CLI's configuration.
 fn add_proxies(config: &mut Config, engine: &Engine) {
-    let settings = read_json(&config_folder().join("config.json")).unwrap_or_default();
+    let settings = cli_config();
     let proxies = settings["proxies"]
         .get(&engine.endpoint.address)
         .unwrap_or(&settings["proxies"]["default"]);
@@ -178,17 +178,8 @@ fn add_proxies(config: &mut Config, engine: &Engine) {
 pub async fn copy_files(container: &Container, config: &Config) -> Result<(), String> {
     for file in &config.import.files {
         let failed = |why: String| format!("cannot copy {} into the container: {why}", file.path);
-        let (mut archive, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
-        header.set_size(file.content.len() as u64);
-        header.set_mode(file.mode);
-        header.set_uid(file.owner.0);
-        header.set_gid(file.owner.1);
-        let packed = archive.append_data(
-            &mut header,
-            file.path.trim_start_matches('/'),
-            file.content.as_bytes(),
-        );
-        let packed = packed.and_then(|()| archive.into_inner());
+        let entry = (file.path.trim_start_matches('/'), file.content.as_bytes());
+        let packed = crate::backend::archive(&[entry], file.mode, file.owner);
         let packed = packed.map_err(|error| failed(error.to_string()))?;
         container.upload("/", packed.into()).await.map_err(failed)?;
     }

@@ -30,18 +30,10 @@ pub fn archive(name: &str) -> std::io::Result<Vec<u8>> {
     let config_file = format!("{}.json", digest(config.as_bytes()));
     let manifest =
         json!([{ "Config": config_file, "RepoTags": [name], "Layers": ["layer.tar"] }]).to_string();
-    let mut archive = tar::Builder::new(Vec::new());
-    for (path, content) in [
+    let files = [
         ("manifest.json", manifest.as_bytes()),
         (&config_file, config.as_bytes()),
         ("layer.tar", &layer),
-    ] {
-        let mut header = tar::Header::new_gnu();
-        header.set_size(content.len() as u64);
-        header.set_mode(0o644);
-        header.set_uid(0);
-        header.set_gid(0);
-        archive.append_data(&mut header, path, content)?;
-    }
-    archive.into_inner()
+    ];
+    crate::backend::archive(&files, 0o644, (0, 0))
 }

@@ -11,6 +11,7 @@ use serde_json::{Value as Json, json};
 
 use super::sheet::{Sheet, fields, list, map_texts, pairs, plain};
 use super::{compose, docker_run};
+use crate::expand::variables;
 use crate::load::problem::Problem;
 use crate::load::source;
 use crate::model::config::{Build, Devcontainer};
@@ -163,7 +164,7 @@ fn workspace_of(file: &Path) -> PathBuf {
 
 fn substitute(text: &str, workspace: &Path, inside: &Path) -> String {
     let last = |path: &Path| path.file_name().unwrap_or_default().display().to_string();
-    Devcontainer::substitute(text, |name, argument| match name {
+    variables::devcontainer(text, |name, argument| match name {
         "localEnv" | "env" => Some(std::env::var(argument).ok()),
         "localWorkspaceFolder" => Some(Some(workspace.display().to_string())),
         "localWorkspaceFolderBasename" => Some(Some(last(workspace))),
@@ -314,7 +315,7 @@ fn features(
 fn attach(document: &Document, workspace: &Path, inside: &Path, sheet: &mut Sheet) {
     let own = &document.values["containerEnv"];
     let remote = map_texts(&document.values["remoteEnv"], &|text| {
-        Devcontainer::substitute(text, |name, variable| {
+        variables::devcontainer(text, |name, variable| {
             own.get(variable).filter(|_| name == "containerEnv").map(|value| Some(plain(value)))
         })
     });

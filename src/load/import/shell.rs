@@ -1,5 +1,6 @@
 //! Splits a pasted command line as a shell would, and runs none of it.
 
+use crate::expand::variables::{Reference, is_name_character};
 use crate::load::problem::Problem;
 use crate::model::origin::Origin;
 
@@ -94,54 +95,40 @@ fn parse(mut rest: &str) -> Result<Vec<String>, Fault> {
     if quoted { Err(unclosed('"')) } else { Ok(words.done) }
 }
 
-/// The value of what starts after `opener`, and whether it is the working directory, which is never split.
+/// The value of what starts after `opener`, and whether it is the working directory, which is
+/// never split.
 fn substitute<'a>(opener: char, rest: &mut &'a str) -> Result<(String, bool), Fault> {
     let text = *rest;
-    let enclosed =
-        |inner: &'a str, closer: char| inner.split_once(closer).ok_or_else(|| unclosed(opener));
-    let (reference, after) = match (opener, text.chars().next()) {
-        ('`', _) => {
-            enclosed(text, '`').and_then(|(command, after)| Ok((variable_for(command)?, after)))?
-        }
-        (_, Some('(')) => enclosed(&text[1..], ')')
-            .and_then(|(command, after)| Ok((variable_for(command)?, after)))?,
-        (_, Some('{')) => enclosed(&text[1..], '}')?,
-        (_, Some(next)) if next.is_ascii_alphanumeric() || next == '_' => text.split_at(
-            text.find(|next: char| !next.is_ascii_alphanumeric() && next != '_')
-                .unwrap_or(text.len()),
-        ),
+    let command = |inner: &'a str, closer: char| {
+        let (command, after) = inner.split_once(closer).ok_or_else(|| unclosed(opener))?;
+        Ok::<_, Fault>((Reference { body: variable_for(command)?, is_braced: false }, after))
+    };
+    let (reference, after) = match (opener, text.chars().next(), Reference::parse(text)) {
+        ('`', ..) => command(text, '`')?,
+        (_, Some('('), _) => command(&text[1..], ')')?,
+        (.., Some(found)) => found,
+        (_, Some('{'), _) => return Err(unclosed(opener)),
         // The arguments of the script that the line came from.
-        (_, Some('@' | '*')) => {
-            return Err((format!("`${}` has no value here", &text[..1]), "remove it".into()));
+        (_, Some(sign @ ('@' | '*')), _) => {
+            return Err((format!("`${sign}` has no value here"), "remove it".into()));
         }
         _ => return Ok(("$".into(), false)),
     };
     *rest = after;
-    let (name, default) = reference
-        .split_once(":-")
-        .map_or((reference, None), |(name, default)| (name, Some(default)));
-    if !name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
-        || reference.contains('$')
-    {
-        return Err((
-            format!("`${{{reference}}}` takes a shell to work out"),
-            "use ${NAME} or ${NAME:-default}".into(),
-        ));
+    let name = reference.name();
+    if !name.chars().all(is_name_character) || reference.body.contains('$') {
+        let message = format!("`${{{}}}` takes a shell to work out", reference.body);
+        return Err((message, "use ${NAME} or ${NAME:-default}".into()));
     }
     let value = match name {
         "UID" => Some(rustix::process::getuid().as_raw().to_string()),
         "GID" => Some(rustix::process::getgid().as_raw().to_string()),
         _ => crate::load::paths::lookup(name),
     };
-    let unset = || {
-        (
-            format!("the variable {name} is not set"),
-            format!("set it, or write ${{{name}:-default}}"),
-        )
-    };
+    let fix = format!("set it, or write ${{{name}:-default}}");
     let value =
-        value.filter(|value| !value.is_empty() || default.is_none()).or(default.map(Into::into));
-    Ok((value.ok_or_else(unset)?, name == "PWD"))
+        reference.or_default(value).ok_or((format!("the variable {name} is not set"), fix))?;
+    Ok((value, name == "PWD"))
 }
 
 fn variable_for(command: &str) -> Result<&'static str, Fault> {

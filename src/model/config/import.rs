@@ -100,22 +100,3 @@ pub struct Devcontainer {
     /// The workspace's user and group, whose ids the container's user takes.
     pub owner: Option<(u32, u32)>,
 }
-
-impl Devcontainer {
-    /// Replaces `${name}`, `${name:argument}` and `${name:argument:default}`. `lookup` gives None for
-    /// a name that it does not know, which stays, and `Some(None)` for a variable that is not set.
-    pub fn substitute(text: &str, lookup: impl Fn(&str, &str) -> Option<Option<String>>) -> String {
-        let (mut done, mut rest) = (String::new(), text);
-        while let Some((before, (reference, after))) =
-            rest.split_once("${").and_then(|(before, tail)| Some((before, tail.split_once('}')?)))
-        {
-            let mut parts = reference.splitn(3, ':');
-            let mut next = || parts.next().unwrap_or_default();
-            let value = lookup(next(), next()).map(|value| value.unwrap_or_else(|| next().into()));
-            done += before;
-            done += &value.unwrap_or_else(|| format!("${{{reference}}}"));
-            rest = after;
-        }
-        done + rest
-    }
-}

@@ -12,3 +12,4 @@ mod inspect;
 mod install;
 mod limits;
 mod spellings;
+mod template_names;

@@ -1,0 +1,21 @@
+//! What templates and rules see under `target`. target-values.json is what release 0.1.0 gave.
+
+use serde_json::Value;
+
+use crate::common::Project;
+
+/// Each target writes its values down and gives up, so that no sandbox is started.
+#[test]
+fn every_name_under_target_keeps_its_value() {
+    let project = Project::new();
+    let compose =
+        "services:\n  a: { image: one, cpu_shares: 2, depends_on: [b] }\n  b: { image: two }\n";
+    project.write("compose.yaml", compose).write("matrix.toml", include_str!("target-values.toml"));
+    project.matrix("run --attempts net.nic").exits(3);
+    let released: Value = serde_json::from_str(include_str!("target-values.json")).unwrap();
+    for (key, expected) in released.as_object().unwrap() {
+        let seen = project.read(&format!("{key}.json"));
+        let seen = seen.replace(project.root().to_str().unwrap(), "/project");
+        assert_eq!(serde_json::from_str::<Value>(&seen).unwrap(), *expected, "{key}");
+    }
+}

@@ -14,25 +14,24 @@ use super::{
     new_name,
 };
 use crate::expand::Scope;
-use crate::model::config::{Command, Config};
+use crate::model::config::{Command, Host, WrapperConfig, WrapperOptions};
 
 /// How long a wrapper has to finish by itself once the probe has.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
 
 struct Wrapper<'a> {
     order: SandboxRequest<'a>,
+    config: &'a WrapperConfig,
     layout: Layout,
 }
 
-pub fn prepare<'a>(order: SandboxRequest<'a>) -> Result<Box<dyn Site + 'a>, Failure> {
-    let config = &order.target.config;
+pub fn prepare<'a>(
+    order: SandboxRequest<'a>,
+    config: &'a WrapperConfig,
+) -> Result<Box<dyn Site + 'a>, Failure> {
+    let WrapperOptions { create, deliver, probe_path, host, .. } = &config.options;
     // A later step may run what an earlier one makes, so only names on the PATH are looked up.
-    let commands = config
-        .create
-        .iter()
-        .chain(&config.deliver)
-        .map(|step| &step.command)
-        .chain(&config.command);
+    let commands = create.iter().chain(deliver).map(|step| &step.command).chain([&config.command]);
     for (index, command) in commands.enumerate() {
         let Command::Words(words) = command else { continue };
         let program = words[0].as_str();
@@ -43,37 +42,36 @@ pub fn prepare<'a>(order: SandboxRequest<'a>) -> Result<Box<dyn Site + 'a>, Fail
             return Err(Failure::Unavailable(format!("{program} is not installed")));
         }
     }
-    let host = match config.host.as_deref() {
-        Some("local") => HostLocation::Local,
-        None if config.deliver.is_empty() && config.probe_path.is_none() => HostLocation::Local,
-        Some(_) => HostLocation::Remote("the target says that its host is remote".into()),
+    let host = match host {
+        Some(Host::Local) => HostLocation::Local,
+        None if deliver.is_empty() && probe_path.is_none() => HostLocation::Local,
+        Some(Host::Remote) => {
+            HostLocation::Remote("the target says that its host is remote".into())
+        }
         None => HostLocation::Remote(
             "the target delivers the probe and does not say host = \"local\"".into(),
         ),
     };
     let layout = Layout {
         takes_terminal: host == HostLocation::Local,
-        runs_probe_in_place: config.create.is_empty() && config.deliver.is_empty(),
+        runs_probe_in_place: create.is_empty() && deliver.is_empty(),
         // firejail and bubblewrap can fail to start while another row mounts or unmounts something.
         restarts: if host == HostLocation::Local { 2 } else { 0 },
         host,
         opaque: true,
         ..Layout::default()
     };
-    Ok(Box::new(Wrapper { order, layout }))
+    Ok(Box::new(Wrapper { order, config, layout }))
 }
 
-pub fn preview(config: &Config) -> String {
+pub fn preview(WrapperConfig { command, options }: &WrapperConfig) -> String {
     let shown = |command: &Command| match command {
         Command::Shell(script) => script.trim().to_owned(),
         Command::Words(words) => shell_words::join(words),
     };
-    let before = config.create.iter().chain(&config.deliver).map(|step| shown(&step.command));
-    let lines: Vec<_> = before
-        .chain(config.command.iter().map(|command| format!("{} PROBE", shown(command))))
-        .chain(config.destroy.iter().map(|step| shown(&step.command)))
-        .collect();
-    lines.join("; ")
+    let before = options.create.iter().chain(&options.deliver).map(|step| shown(&step.command));
+    let after = options.destroy.iter().map(|step| shown(&step.command));
+    Vec::from_iter(before.chain([format!("{} PROBE", shown(command))]).chain(after)).join("; ")
 }
 
 #[async_trait(?Send)]
@@ -83,20 +81,15 @@ impl Site for Wrapper<'_> {
     }
 
     async fn create<'a>(&'a self, undo: &Undo) -> Result<Box<dyn Sandbox + 'a>, Failure> {
-        let (config, stage) = (&self.order.target.config, &self.order.resources.stage);
+        let (config, stage) = (&self.config.options, &self.order.resources.stage);
         let (name, folder) = (new_name(), stage.probe_folder_for(&self.order.target.key));
         let mut scope = self.order.scope.clone().with("name", &name);
         let mut probe = json!({ "dir": folder, "path": folder.join("probe") });
         scope.set("probe", &probe);
         let mut executor = Executor::new(self.order.resources);
         for (name, value) in &config.environment {
-            executor.environment.extend(
-                value
-                    .as_deref()
-                    .map(|template| scope.text(template))
-                    .transpose()?
-                    .map(|value| (name.clone(), value)),
-            );
+            let Some(template) = value else { continue };
+            executor.environment.push((name.clone(), scope.text(template)?));
         }
         executor
             .bracket(("create", &config.create), ("destroy", &config.destroy), &mut scope, undo)
@@ -108,12 +101,13 @@ impl Site for Wrapper<'_> {
         };
         scope.set("probe", &probe);
         executor.phase("deliver", &config.deliver, &mut scope, undo).await?;
-        Ok(Box::new(Wrapped { config, scope, probe, executor, undo: undo.clone(), process: None }))
+        let (config, undo) = (self.config, undo.clone());
+        Ok(Box::new(Wrapped { config, scope, probe, executor, undo, process: None }))
     }
 }
 
 struct Wrapped<'a> {
-    config: &'a Config,
+    config: &'a WrapperConfig,
     scope: Scope,
     probe: serde_json::Value,
     executor: Executor,
@@ -127,28 +121,22 @@ impl Wrapped<'_> {
         wrapper: &Command,
         arguments: &[String],
     ) -> Result<tokio::process::Command, String> {
-        let line: Vec<_> = self.probe["inside"]
-            .as_str()
-            .map(str::to_owned)
-            .into_iter()
-            .chain(arguments.iter().cloned())
-            .collect();
+        let inside = self.probe["inside"].as_str().unwrap_or_default();
+        let line = [&[inside.to_owned()], arguments].concat();
         let mut probe = self.probe.clone();
         probe["command"] = json!(line);
         let scope = self.scope.clone().with("probe", probe);
         let words = match wrapper {
             _ if mentions(wrapper, "probe.command") => scope.command(wrapper)?,
-            Command::Shell(script) => [
-                scope.command(&Command::Shell(format!("{} \"$@\"", script.trim_end())))?,
-                vec!["sh".into()],
-                line,
-            ]
-            .concat(),
+            Command::Shell(script) => {
+                let passing_on = Command::Shell(format!("{} \"$@\"", script.trim_end()));
+                [scope.command(&passing_on)?, vec!["sh".into()], line].concat()
+            }
             Command::Words(_) => [scope.command(wrapper)?, line].concat(),
         };
         let mut command = launcher(&self.executor.probe, &words);
         command.envs(self.executor.environment.iter().cloned());
-        if let Some(folder) = &self.config.working_dir {
+        if let Some(folder) = &self.config.options.working_dir {
             command.current_dir(scope.text(folder)?);
         }
         Ok(command)
@@ -162,28 +150,18 @@ impl Sandbox for Wrapped<'_> {
     }
 
     async fn start_helper(&self) -> Result<Helper, Failure> {
-        let wrapper = self
-            .config
-            .host_helper
-            .as_ref()
-            .ok_or("the target has no `host_helper` command".to_owned())?;
+        let wrapper = self.config.options.host_helper.as_ref();
+        let wrapper = wrapper.ok_or("the target has no `host_helper` command".to_owned())?;
         let mut command = self.around_probe(wrapper, &["keep".into()])?;
         command.stdin(Stdio::piped());
         let Started { input, output, .. } = process::start(command, &self.undo)?;
         let input = Box::pin(input.ok_or("the helper has no input".to_owned())?);
-        Ok(Helper {
-            input,
-            output,
-            places: Some(&["/var/tmp", "/tmp", "/dev/shm"]),
-            contained: false,
-            kernel: None,
-        })
+        let places = Some(&["/var/tmp", "/tmp", "/dev/shm"][..]);
+        Ok(Helper { input, output, places, contained: false, kernel: None })
     }
 
     async fn start(&mut self, launch: Launch) -> Result<Output, Failure> {
-        let wrapper =
-            self.config.command.as_ref().ok_or("the target has no `command`".to_owned())?;
-        let mut command = self.around_probe(wrapper, &launch.arguments)?;
+        let mut command = self.around_probe(&self.config.command, &launch.arguments)?;
         if let Some(terminal) = launch.terminal {
             command.stdin(terminal);
         }
@@ -193,9 +171,7 @@ impl Sandbox for Wrapped<'_> {
     }
 
     async fn conclude(&mut self, _finished: bool) -> Result<Ending, Failure> {
-        let Some(process) = &self.process else {
-            return Ok(Ending::default());
-        };
+        let Some(process) = &self.process else { return Ok(Ending::default()) };
         let status = tokio::time::timeout(EXIT_TIMEOUT, process.wait()).await;
         Ok(Ending { how: status.map_or("no exit".into(), process::describe), ..Ending::default() })
     }

@@ -19,7 +19,7 @@ use tokio::io::AsyncWrite;
 
 use crate::expand::Scope;
 use crate::harness::stage::Stage;
-use crate::model::config::Backend;
+use crate::model::config::SandboxKind;
 use crate::model::settings::Settings;
 use crate::model::target::Target;
 use undo::Undo;
@@ -78,13 +78,21 @@ pub struct SandboxRequest<'a> {
     pub progress: &'a dyn Fn(String),
 }
 
+impl SandboxRequest<'_> {
+    pub fn time_limit(&self) -> std::time::Duration {
+        self.resources.settings.time_limit(&self.target.config)
+    }
+}
+
 /// Finds the runtime, and gets ready whatever the row's sandboxes share.
 pub async fn prepare<'a>(order: SandboxRequest<'a>) -> Result<Box<dyn Site + 'a>, Failure> {
-    match order.target.config.backend {
-        Backend::Docker => docker::prepare(order).await,
-        Backend::Command => command::prepare(order),
-        Backend::Kubernetes => kubernetes::prepare(order).await,
-        Backend::Sourced => Err(Failure::Failed("a sourced row reaches no backend".into())),
+    match &order.target.config.sandbox {
+        SandboxKind::Container(config) => docker::prepare(order, config).await,
+        SandboxKind::RunningContainer(running) => docker::attached::prepare(order, running).await,
+        SandboxKind::Pod(config) => kubernetes::prepare(order, config).await,
+        SandboxKind::RunningPod(running) => kubernetes::attached::prepare(order, running).await,
+        SandboxKind::Wrapper(config) => command::prepare(order, config),
+        SandboxKind::Sourced => Err(Failure::Failed("a sourced row reaches no backend".into())),
     }
 }
 
@@ -104,11 +112,15 @@ pub async fn clean(
 
 /// What would be started, as a command line.
 pub fn preview(target: &Target) -> String {
-    match target.config.backend {
-        Backend::Docker => docker::preview(&target.config),
-        Backend::Command => command::preview(&target.config),
-        Backend::Kubernetes => kubernetes::preview(&target.config),
-        Backend::Sourced => "nothing: the row is sourced".into(),
+    match &target.config.sandbox {
+        SandboxKind::Container(config) => docker::preview(config),
+        SandboxKind::RunningContainer(running) => {
+            shell_words::join(["docker", "exec", &running.container, "PROBE"])
+        }
+        SandboxKind::Pod(config) => kubernetes::preview(config),
+        SandboxKind::RunningPod(running) => kubernetes::attached::preview(running),
+        SandboxKind::Wrapper(config) => command::preview(config),
+        SandboxKind::Sourced => "nothing: the row is sourced".into(),
     }
 }
 

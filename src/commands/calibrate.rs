@@ -200,7 +200,7 @@ fn arrange<'a>(
             let target =
                 Target::new(format!("{role} of {}", attempt.id), posture, control.origin.clone());
             load::posture::check(&target, &mut problems);
-            let entry = targets.entry(serde_json::json!(target.config).to_string());
+            let entry = targets.entry(target.config.fingerprint());
             trials.push(Trial {
                 attempt,
                 wanted,

@@ -9,7 +9,7 @@ use super::session::experiment::{Experiment, Subject};
 use super::session::spelling::Speller;
 use crate::exit::Exit;
 use crate::judge::reliance::{Ablation, Reliance};
-use crate::model::config::{Backend, Config};
+use crate::model::config::{Config, SandboxKind};
 use crate::model::results::Score;
 use crate::model::verdict::Verdict;
 use crate::plan::edit::{self, Edit};
@@ -89,13 +89,13 @@ async fn ablate(mut experiment: Experiment<'_>, parts: &[Part]) -> anyhow::Resul
 
 /// What is left to block a cell when every setting that restricts is gone.
 fn remainder(config: &Config) -> &'static str {
-    if config.backend == Backend::Kubernetes {
-        "The cluster or the pod's template does it"
-    } else if config.volumes.iter().any(|volume| volume.read_only) {
+    match &config.sandbox {
+        SandboxKind::Pod(_) => "The cluster or the pod's template does it",
         // A folder that the user shares read-only is never made writable to find out.
-        "The runtime's defaults do it, or a mount's being read-only"
-    } else {
-        "The runtime's defaults do it"
+        SandboxKind::Container(own) if own.volumes.iter().any(|volume| volume.read_only) => {
+            "The runtime's defaults do it, or a mount's being read-only"
+        }
+        _ => "The runtime's defaults do it",
     }
 }
 

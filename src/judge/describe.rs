@@ -1,12 +1,10 @@
 //! What the results say of a target and of an attempt, whatever was measured.
 
-use serde_json::Value;
-
 use crate::model::attempt::Attempt;
 use crate::model::keys;
 use crate::model::origin::Origin;
 use crate::model::results::{About, AttemptInfo, Location, SettingInfo};
-use crate::model::target::{Posture, Target};
+use crate::model::target::{Posture, Setting, Target};
 
 pub fn target(target: &Target) -> About {
     let config = &target.config;
@@ -14,7 +12,7 @@ pub fn target(target: &Target) -> About {
         install: config.install.clone(),
         optional: config.optional,
         notes: config.notes.clone(),
-        backend: config.backend.name(),
+        backend: config.backend().name(),
         technology: config.technology.clone(),
         description: config.description.clone(),
         sources: config.source.clone(),
@@ -25,11 +23,8 @@ pub fn target(target: &Target) -> About {
 }
 
 fn location(origin: &Origin) -> Option<Location> {
-    origin
-        .source
-        .path
-        .as_ref()
-        .map(|_| Location { file: origin.source.name.clone(), line: origin.line() })
+    let file = origin.source.path.as_ref().map(|_| origin.source.name.clone())?;
+    Some(Location { file, line: origin.line() })
 }
 
 pub fn settings(posture: &Posture) -> indexmap::IndexMap<String, SettingInfo> {
@@ -38,37 +33,25 @@ pub fn settings(posture: &Posture) -> indexmap::IndexMap<String, SettingInfo> {
             && keys::find(name).is_some_and(|key| key.kind != keys::Kind::Raw)
     });
     // Results get published, and variables are where secrets live.
-    let shown = |name: &str, value: &Value| {
-        value
-            .as_object()
-            .filter(|_| name == "environment")
-            .map_or_else(|| value.clone(), |variables| variables.keys().cloned().collect())
+    let info = |name: &str, setting: &Setting| {
+        let value = match setting.value.as_object().filter(|_| name == "environment") {
+            Some(variables) => variables.keys().cloned().collect(),
+            None => setting.value.clone(),
+        };
+        SettingInfo { value, location: location(&setting.origin) }
     };
-    shaping
-        .map(|(name, setting)| {
-            (
-                (*name).to_owned(),
-                SettingInfo {
-                    value: shown(name, &setting.value),
-                    location: location(&setting.origin),
-                },
-            )
-        })
-        .collect()
+    shaping.map(|(name, setting)| ((*name).to_owned(), info(name, setting))).collect()
 }
 
 pub fn attempt(attempt: &Attempt) -> AttemptInfo {
-    let as_written = |(name, setting): (&&str, &crate::model::target::Setting)| {
+    let as_written = |(name, setting): (&&str, &Setting)| {
         let written =
             setting.origin.source.text.get(setting.origin.span.clone()).unwrap_or_default();
         format!("{name} = {}", written.split_whitespace().collect::<Vec<_>>().join(" "))
     };
     let control = attempt.control.iter().flat_map(|control| {
-        control
-            .extends
-            .iter()
-            .map(|name| format!("extends = \"{name}\""))
-            .chain(control.posture.iter().map(as_written))
+        let extends = control.extends.iter().map(|name| format!("extends = \"{name}\""));
+        extends.chain(control.posture.iter().map(as_written))
     });
     let taken_away = attempt.remedies.iter().flat_map(|remedy| &remedy.unset);
     let set = attempt.remedies.iter().flat_map(|remedy| remedy.posture.keys());

@@ -1,6 +1,6 @@
 //! Reads the settings of a posture, and checks that together they make sense.
 
-use serde_json::Value as Json;
+use serde_json::{Map, Value as Json};
 
 use super::node::{Entry, Node, unknown_key};
 use super::problem::{Problem, Problems};
@@ -8,17 +8,14 @@ use super::{paths, values};
 use crate::expand;
 use crate::model::config::{Backend, HostStep};
 use crate::model::keys::{self, Key, Kind};
-use crate::model::target::{Posture, Setting, Target};
+use crate::model::posture::{Posture, Setting, value};
+use crate::model::settings::host_and_port;
+use crate::model::target::Target;
 
 /// The keys whose `{{ }}` is expanded when the row runs, besides commands.
+#[rustfmt::skip]
 const TEMPLATED: &[&str] = &[
-    "volumes",
-    "environment",
-    "working_dir",
-    "must_reach",
-    "must_write",
-    "probe_path",
-    "requires",
+    "volumes", "environment", "working_dir", "must_reach", "must_write", "probe_path", "requires",
 ];
 /// The keys in which `$NAME` is expanded on loading, besides paths and maps.
 const INTERPOLATED: &[&str] = &["image", "user", "runtime", "network", "container", "engine"];
@@ -42,10 +39,8 @@ pub fn read<'a>(
         };
         let value = problems.take(setting(key, &entry.node));
         if value.is_some_and(|value| posture.insert(key.name, value).is_some()) {
-            problems.add(
-                Problem::at(&entry.origin, format!("`{}` is set twice", key.name))
-                    .fix("keep one of the two spellings"),
-            );
+            let message = format!("`{}` is set twice", key.name);
+            problems.add(Problem::at(&entry.origin, message).fix("keep one of the two spellings"));
         }
     }
     posture
@@ -57,9 +52,8 @@ pub fn setting(key: &Key, node: &Node) -> Result<Setting, Problem> {
         name if INTERPOLATED.contains(&name) => {
             let text = paths::variables(node.text()?.trim(), &node.origin)?;
             if text.is_empty() {
-                return Err(node
-                    .problem(format!("`{name}` is empty"))
-                    .fix("give it a value, or leave it out"));
+                let problem = node.problem(format!("`{name}` is empty"));
+                return Err(problem.fix("give it a value, or leave it out"));
             }
             text.into()
         }
@@ -70,108 +64,70 @@ pub fn setting(key: &Key, node: &Node) -> Result<Setting, Problem> {
 
 pub fn check(target: &Target, problems: &mut Problems) {
     let (config, posture) = (&target.config, &target.posture);
-    let at = |name: &str| posture.get(name).map_or(&target.origin, |setting| &setting.origin);
-    for key in posture.keys().filter_map(|name| keys::find(name)) {
-        if !key.backends.contains(&config.backend) {
-            let problem = Problem::at(
-                at(key.name),
-                format!(
-                    "`{}` means nothing to the {} backend, which `{}` uses",
-                    key.name,
-                    config.backend.name(),
-                    target.key
-                ),
-            );
-            problems.add(
-                problem.fix(format!("remove it, or set backend = \"{}\"", key.backends[0].name())),
-            );
-        }
-    }
+    let backend: Backend = value(posture, "backend");
     let mut refuse = |name: &str, message: &str, fix: &str| {
-        problems.add(Problem::at(at(name), message).fix(fix))
+        let origin = posture.get(name).map_or(&target.origin, |setting| &setting.origin);
+        problems.add(Problem::at(origin, message).fix(fix))
     };
-    match config.backend {
-        Backend::Command if config.command.is_none() => refuse(
-            "backend",
-            "the command backend needs a `command`",
-            "add the wrapper, such as: command = [\"bwrap\", \"--unshare-all\", \"…\"]",
-        ),
-        Backend::Sourced if config.source.is_empty() => {
-            refuse("backend", "a sourced row needs its `source`", "add: source = \"https://…\"")
+    for Key { name, backends, .. } in posture.keys().filter_map(|name| keys::find(name)) {
+        if !backends.contains(&backend) {
+            let (used, key) = (backend.name(), &target.key);
+            let message =
+                format!("`{name}` means nothing to the {used} backend, which `{key}` uses");
+            let fix = format!("remove it, or set backend = \"{}\"", backends[0].name());
+            refuse(name, &message, &fix);
         }
-        _ => {}
     }
-    if config.network.is_some() && !config.networks.is_empty() {
+    if backend == Backend::Command && !posture.contains_key("command") {
+        let fix = "add the wrapper, such as: command = [\"bwrap\", \"--unshare-all\", \"…\"]";
+        refuse("backend", "the command backend needs a `command`", fix);
+    }
+    if backend == Backend::Sourced && config.source.is_empty() {
+        refuse("backend", "a sourced row needs its `source`", "add: source = \"https://…\"");
+    }
+    if posture.contains_key("network") && !value::<Map<_, _>>(posture, "networks").is_empty() {
         refuse("networks", "`network` and `networks` cannot both be set", "keep one of the two");
     }
-    if config.container.is_some() {
-        let shaping = keys::SANDBOX.iter().filter(|key| {
-            !["container", "engine"].contains(&key.name) && posture.contains_key(key.name)
-        });
-        shaping.for_each(|key| {
-            refuse(
-                key.name,
-                &format!("`{}` cannot be applied to a container that is already running", key.name),
-                "remove it, or remove `container`",
-            )
-        });
-    }
-    for endpoint in config.must_reach.iter().filter(|text| !expand::is_template(text)) {
-        if !endpoint.starts_with("http://")
-            && !endpoint.starts_with("https://")
-            && crate::model::settings::host_and_port(endpoint).is_none()
-        {
-            refuse(
-                "must_reach",
-                &format!("`{endpoint}` is not an endpoint"),
-                "write it as HOST:PORT, or as an http:// or https:// URL",
-            );
+    let shapes =
+        |name: &&str| !["container", "engine"].contains(name) && posture.contains_key(name);
+    if posture.contains_key("container") {
+        for name in keys::SANDBOX.iter().map(|key| key.name).filter(shapes) {
+            let message =
+                format!("`{name}` cannot be applied to a container that is already running");
+            refuse(name, &message, "remove it, or remove `container`");
         }
     }
-    check_templates(target, problems);
-    if config.backend == Backend::Kubernetes {
+    for endpoint in config.must_reach.iter().filter(|text| !expand::is_template(text)) {
+        let is_url = endpoint.starts_with("http://") || endpoint.starts_with("https://");
+        if !is_url && host_and_port(endpoint).is_none() {
+            let fix = "write it as HOST:PORT, or as an http:// or https:// URL";
+            refuse("must_reach", &format!("`{endpoint}` is not an endpoint"), fix);
+        }
+    }
+    check_templates(posture, problems);
+    if backend == Backend::Kubernetes {
         super::manifest::check(target, problems);
     }
 }
 
-fn check_templates(target: &Target, problems: &mut Problems) {
-    let config = &target.config;
-    let phases = [
-        ("setup", &config.setup),
-        ("create", &config.create),
-        ("deliver", &config.deliver),
-        ("destroy", &config.destroy),
-        ("teardown", &config.teardown),
-    ];
-    let outputs = phases.iter().flat_map(|(phase, steps)| {
-        steps.iter().map(|HostStep { id, .. }| id.as_deref().unwrap_or(phase))
-    });
-    let known: Vec<_> = NAMES.iter().copied().chain(outputs).collect();
-    for (name, setting) in &target.posture {
-        if !TEMPLATED.contains(name)
-            && !keys::find(name)
-                .is_some_and(|key| matches!(key.kind, Kind::Command | Kind::Steps | Kind::Hooks))
-        {
-            continue;
-        }
-        for template in texts(&setting.value) {
-            let names = expand::names_in_template(template).map_err(|error| {
-                Problem::at(&setting.origin, format!("this template cannot be read: {error}"))
-            });
-            let names: std::collections::BTreeSet<_> =
-                problems.take(names).into_iter().flatten().collect();
-            for used in names
-                .iter()
-                .filter_map(|path| path.split('.').next())
-                .filter(|used| !known.contains(used) && !expand::is_built_in(used))
-            {
-                problems.add(
-                    Problem::at(
-                        &setting.origin,
-                        format!("`{used}` is not a name that a target's template can use"),
-                    )
-                    .suggest(used, &known),
-                );
+fn check_templates(posture: &Posture, problems: &mut Problems) {
+    let mut known: Vec<_> = NAMES.iter().copied().map(String::from).collect();
+    for phase in ["setup", "create", "deliver", "destroy", "teardown"] {
+        let steps: Vec<HostStep> = value(posture, phase);
+        known.extend(steps.into_iter().map(|step| step.id.unwrap_or(phase.into())));
+    }
+    let is_known = |used: &str| known.iter().any(|name| name == used) || expand::is_built_in(used);
+    let runs = |key: &Key| matches!(key.kind, Kind::Command | Kind::Steps | Kind::Hooks);
+    let is_templated = |name| TEMPLATED.contains(&name) || keys::find(name).is_some_and(runs);
+    for (_, Setting { value, origin }) in posture.iter().filter(|(name, _)| is_templated(name)) {
+        let unreadable = |why| Problem::at(origin, format!("this template cannot be read: {why}"));
+        for template in texts(value) {
+            let names = problems.take(expand::names_in_template(template).map_err(unreadable));
+            let names: std::collections::BTreeSet<_> = names.into_iter().flatten().collect();
+            let roots = names.iter().filter_map(|path| path.split('.').next());
+            for used in roots.filter(|used| !is_known(used)) {
+                let message = format!("`{used}` is not a name that a target's template can use");
+                problems.add(Problem::at(origin, message).suggest(used, &known));
             }
         }
     }

@@ -9,7 +9,8 @@ use super::problem::{Problem, Problems};
 use super::{expectations, posture};
 use crate::model::keys;
 use crate::model::origin::Origin;
-use crate::model::target::{Expectation, Posture, Setting, Target, lay};
+use crate::model::posture::{Posture, Setting, lay};
+use crate::model::target::{Expectation, Target};
 
 pub const AXES_LIMIT: usize = 10_000;
 const EXTENDS_LIMIT: usize = 64;

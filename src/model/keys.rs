@@ -60,6 +60,7 @@ const EVERY: &[Backend] = &[Docker, Command, Kubernetes, Sourced];
 const MEASURED: &[Backend] = &[Docker, Command, Kubernetes];
 const CONTAINER: &[Backend] = &[Docker, Kubernetes];
 const DOCKER: &[Backend] = &[Docker];
+const POD: &[Backend] = &[Kubernetes];
 const WRAPPER: &[Backend] = &[Command];
 
 /// Other spellings that people use.
@@ -148,8 +149,23 @@ pub const SANDBOX: &[Key] = &[
     key("host_helper", Kind::Command, WRAPPER, "With `--host-helper`, a command that runs its arguments on a remote host, outside the sandbox."),
 ];
 
+#[rustfmt::skip]
+pub const KUBERNETES: &[Key] = &[
+    key("context", Kind::Text, POD, "The kubeconfig's context. The default is the current one."),
+    key("namespace", Kind::Text, POD, "The namespace of the pod. The default is the context's."),
+    key("runtime_class", Kind::Text, POD, "The pod's RuntimeClass."),
+    key("service_account", Kind::Text, POD, "The pod's service account."),
+    key("service_account_token", Kind::Flag, POD, "Whether that account's token is mounted. The default is the account's choice."),
+    key("labels", Kind::Map, POD, "The pod's labels, by which NetworkPolicies select it."),
+    key("nodes", Kind::Text, POD, "`all` or a label selector. Each node gets a row."),
+    key("node", Kind::Text, POD, "The one node to measure on. The default is the scheduler's choice."),
+    key("probe_image", Kind::Text, POD, "Where the cluster finds the image that `matrix probe-image` writes."),
+    key("helper_namespace", Kind::Text, POD, "Where the pod of `--host-helper` runs. The default is `namespace`."),
+    key("pod_template", Kind::Raw, POD, "A pod's `metadata` and `spec`, which the other keys amend. Its first container is measured."),
+];
+
 pub fn all() -> impl Iterator<Item = &'static Key> + Clone {
-    DESCRIPTIVE.iter().chain(SANDBOX).chain(super::kubernetes::KEYS)
+    DESCRIPTIVE.iter().chain(SANDBOX).chain(KUBERNETES)
 }
 
 pub fn find(name: &str) -> Option<&'static Key> {

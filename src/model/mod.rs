@@ -3,9 +3,9 @@
 pub mod attempt;
 pub mod config;
 pub mod keys;
-pub mod kubernetes;
 pub mod observation;
 pub mod origin;
+pub mod posture;
 pub mod primitive;
 pub mod project;
 pub mod results;

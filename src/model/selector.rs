@@ -17,6 +17,11 @@ pub fn matches(pattern: &str, name: &str) -> bool {
     }
 }
 
+/// With no patterns given, every name is allowed.
+pub fn allows(patterns: Option<&[String]>, name: &str) -> bool {
+    patterns.is_none_or(|patterns| patterns.iter().any(|pattern| matches(pattern, name)))
+}
+
 pub fn picks(selector: &str, attempt: &Attempt) -> bool {
     matches(selector, &attempt.id) || attempt.tags.iter().any(|tag| tag == selector)
 }

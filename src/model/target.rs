@@ -1,36 +1,11 @@
 //! A sandbox to measure: its posture, and what is expected of it.
 
-use std::path::PathBuf;
-
-use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
-
 use super::attempt::Attempt;
-use super::config::Config;
+use super::config::{Config, SandboxKind};
 use super::origin::Origin;
+pub use super::posture::{Posture, Setting};
 use super::selector;
 use super::verdict::{Acceptance, Expected};
-
-#[derive(Clone, Debug)]
-pub struct Setting {
-    /// In the canonical form of the key's kind.
-    pub value: Value,
-    pub origin: Origin,
-}
-
-/// Settings by key. It belongs to no backend.
-pub type Posture = IndexMap<&'static str, Setting>;
-
-/// `network` and `networks` are two ways to say one thing, so either replaces the other.
-pub fn lay(posture: &mut Posture, name: &'static str, setting: &Setting) {
-    match name {
-        "network" => drop(posture.shift_remove("networks")),
-        "networks" => drop(posture.shift_remove("network")),
-        _ => {}
-    }
-    posture.insert(name, setting.clone());
-}
 
 #[derive(Clone, Debug)]
 pub struct Expectation {
@@ -39,14 +14,6 @@ pub struct Expectation {
     pub expected: Expected,
     pub accepted: Option<Acceptance>,
     pub origin: Origin,
-}
-
-/// The form in which the user keeps a posture that `from` reads. Paths are absolute.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Imported {
-    Compose { file: PathBuf, service: String },
-    Devcontainer { file: PathBuf },
-    DockerRun,
 }
 
 #[derive(Clone, Debug)]
@@ -63,16 +30,10 @@ pub struct Target {
 
 impl Target {
     pub fn new(key: impl Into<String>, posture: Posture, origin: Origin) -> Self {
-        let values = posture
-            .iter()
-            .map(|(name, setting)| ((*name).to_owned(), setting.value.clone()))
-            .collect();
-        let config: Config = serde_json::from_value(Value::Object(values))
-            .expect("a posture holds canonical values");
         Self {
             key: key.into(),
+            config: Config::of(&posture),
             posture,
-            config,
             expectations: Vec::new(),
             origin,
             expect_table: vec!["expect".into()],
@@ -80,7 +41,7 @@ impl Target {
     }
 
     pub fn is_sourced(&self) -> bool {
-        self.config.backend == super::config::Backend::Sourced
+        matches!(self.config.sandbox, SandboxKind::Sourced)
     }
 
     pub fn label(&self) -> &str {

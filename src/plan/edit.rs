@@ -2,9 +2,11 @@
 
 use serde_json::Value;
 
+use crate::model::config::Config;
 use crate::model::keys;
 use crate::model::origin::Origin;
-use crate::model::target::{Posture, Setting, Target, lay};
+use crate::model::posture::{Posture, Setting, lay};
+use crate::model::target::Target;
 
 /// Keys that say which sandbox is meant. Without one of them it would be another sandbox.
 const IDENTITY: &[&str] = &["engine", "image", "working_dir"];
@@ -124,6 +126,5 @@ impl Edit {
 pub fn vary<'a>(target: &Target, edits: impl IntoIterator<Item = &'a Edit>) -> Target {
     let mut posture = target.posture.clone();
     edits.into_iter().for_each(|edit| edit.apply(&mut posture));
-    let Target { posture, config, .. } = Target::new(&target.key, posture, target.origin.clone());
-    Target { posture, config, ..target.clone() }
+    Target { config: Config::of(&posture), posture, ..target.clone() }
 }

@@ -2,18 +2,20 @@
 
 pub mod edit;
 pub mod remedies;
+mod scope;
 
 use std::sync::Arc;
 
 use crate::expand::Scope;
 use crate::model::attempt::{Attempt, Effect};
-use crate::model::config::Backend;
+use crate::model::config::SandboxKind;
 use crate::model::project::Project;
 use crate::model::results::LeftOut;
 use crate::model::selector::{self, any_picks};
 use crate::model::settings::Settings;
 use crate::model::target::Target;
 use crate::witness;
+pub use scope::scope;
 
 /// The image for attempts that run a program, when the target names none.
 const SHELL_IMAGE: &str = "busybox:latest";
@@ -51,14 +53,8 @@ pub enum Course {
 impl RowPlan {
     /// The same cells on `target`, with new tokens: one that has arrived once proves nothing again.
     pub fn again(&self, target: Arc<Target>) -> Self {
-        Self {
-            target,
-            cells: self
-                .cells
-                .iter()
-                .map(|cell| CellPlan { token: witness::new_token(), ..cell.clone() })
-                .collect(),
-        }
+        let renew = |cell: &CellPlan| CellPlan { token: witness::new_token(), ..cell.clone() };
+        Self { target, cells: self.cells.iter().map(renew).collect() }
     }
 
     pub fn tried(&self) -> impl Iterator<Item = &CellPlan> {
@@ -77,19 +73,14 @@ pub fn project(project: &Project) -> Plan {
 
 /// Those that `--targets` picks, and the others.
 pub fn selected_targets(project: &Project) -> (Vec<Arc<Target>>, Vec<Arc<Target>>) {
-    let wanted = |target: &Arc<Target>| {
-        project
-            .settings
-            .targets
-            .as_ref()
-            .is_none_or(|names| names.iter().any(|name| selector::matches(name, &target.key)))
-    };
+    let names = project.settings.targets.as_deref();
+    let wanted = |target: &Arc<Target>| selector::allows(names, &target.key);
     project.targets.iter().cloned().partition(wanted)
 }
 
 /// Plans any targets, such as variations of one.
 pub fn targets_of(targets: &[Arc<Target>], attempts: &[Arc<Attempt>], settings: &Settings) -> Plan {
-    let measured = || targets.iter().filter(|target| target.config.backend != Backend::Sourced);
+    let measured = || targets.iter().filter(|target| !target.is_sourced());
     let by_default = |attempt: &Attempt| {
         let named = measured().any(|target| {
             target.config.attempts.as_ref().is_some_and(|names| any_picks(names, attempt))
@@ -97,11 +88,8 @@ pub fn targets_of(targets: &[Arc<Target>], attempts: &[Arc<Attempt>], settings: 
         is_default(attempt) || named
     };
     let selected = |attempt: &&Arc<Attempt>| {
-        attempt.requirement
-            || settings
-                .attempts
-                .as_ref()
-                .map_or_else(|| by_default(attempt), |names| any_picks(names, attempt))
+        let picked = settings.attempts.as_ref().map(|names| any_picks(names, attempt));
+        attempt.requirement || picked.unwrap_or_else(|| by_default(attempt))
     };
     let (mut chosen, others): (Vec<_>, Vec<_>) = attempts.iter().partition(selected);
     let rows: Vec<_> = targets.iter().map(|target| row(target, &chosen, settings)).collect();
@@ -109,36 +97,18 @@ pub fn targets_of(targets: &[Arc<Target>], attempts: &[Arc<Attempt>], settings: 
         !attempt.requirement
             || rows.iter().flat_map(|row| &row.cells).any(|cell| cell.attempt.id == attempt.id)
     });
-    let left_out = others
-        .iter()
-        .filter(|attempt| by_default(attempt))
-        .map(|attempt| attempt.id.clone())
-        .collect();
-    Plan {
-        rows,
-        attempts: chosen.into_iter().cloned().collect(),
-        left_out: LeftOut { targets: Vec::new(), attempts: left_out },
-    }
+    let left_out = others.iter().filter(|attempt| by_default(attempt));
+    let attempts = left_out.map(|attempt| attempt.id.clone()).collect();
+    let left_out = LeftOut { targets: Vec::new(), attempts };
+    Plan { rows, attempts: chosen.into_iter().cloned().collect(), left_out }
 }
 
 fn is_default(attempt: &Attempt) -> bool {
     !attempt.built_in || attempt.tags.iter().any(|tag| tag == "standard")
 }
 
-/// What every template and rule about this target may name.
-pub fn scope(target: &Target, settings: &Settings) -> Scope {
-    let mut described = serde_json::json!(target.config);
-    described["key"] = target.key.as_str().into();
-    described["dir"] = target.origin.folder().display().to_string().into();
-    let home = std::env::home_dir().unwrap_or_default();
-    Scope::default()
-        .with("target", described)
-        .with("settings", settings)
-        .with("home", home.display().to_string())
-}
-
 fn row(target: &Arc<Target>, attempts: &[&Arc<Attempt>], settings: &Settings) -> RowPlan {
-    if target.config.backend == Backend::Sourced {
+    if target.is_sourced() {
         return RowPlan { target: target.clone(), cells: Vec::new() };
     }
     let scope = scope(target, settings);
@@ -153,19 +123,18 @@ fn row(target: &Arc<Target>, attempts: &[&Arc<Attempt>], settings: &Settings) ->
     let mut row = RowPlan { target: target.clone(), cells };
     let needs_shell =
         row.tried().any(|cell| cell.attempt.runs_a_program()) || target.config.ready.is_some();
-    let config = &mut Arc::make_mut(&mut row.target).config;
-    if config.backend != Backend::Command && config.container.is_none() {
-        let chosen = if settings.image_replaces {
-            settings.image.clone()
-        } else {
-            config.image.take().or(settings.image.clone())
-        };
-        config.image = chosen.or(needs_shell.then(|| SHELL_IMAGE.into()));
-        config.runtime = config
-            .runtime
-            .take()
-            .map(|name| if name == "runsc" { settings.runsc.clone() } else { name });
-    }
+    let image = match &mut Arc::make_mut(&mut row.target).config.sandbox {
+        SandboxKind::Container(container) => {
+            if container.runtime.as_deref() == Some("runsc") {
+                container.runtime = Some(settings.runsc.clone());
+            }
+            &mut container.image
+        }
+        SandboxKind::Pod(pod) => &mut pod.image,
+        _ => return row,
+    };
+    let chosen = image.take().filter(|_| !settings.image_replaces).or(settings.image.clone());
+    *image = chosen.or(needs_shell.then(|| SHELL_IMAGE.into()));
     row
 }
 
@@ -176,12 +145,8 @@ pub fn is_opted_in(target: &Target, attempt: &Attempt, settings: &Settings) -> b
 fn course(target: &Target, attempt: &Attempt, settings: &Settings, scope: &Scope) -> Course {
     let config = &target.config;
     let skip = |reason: &str| Course::Skip(reason.into());
-    let allowed = config
-        .attempts
-        .as_ref()
-        .map_or(settings.attempts.is_some() || is_default(attempt), |names| {
-            any_picks(names, attempt)
-        });
+    let picked = config.attempts.as_ref().map(|names| any_picks(names, attempt));
+    let allowed = picked.unwrap_or(settings.attempts.is_some() || is_default(attempt));
     if !allowed && !attempt.requirement {
         return skip("not among the target's attempts");
     }
@@ -193,14 +158,17 @@ fn course(target: &Target, attempt: &Attempt, settings: &Settings, scope: &Scope
         Ok(false) => return skip(&attempt.otherwise),
         Err(error) => return Course::Fail(error),
     }
-    let disturbs = !attempt.effects.is_empty();
+    let (is_running, network) = match &config.sandbox {
+        SandboxKind::Container(container) => (false, container.network.as_deref()),
+        SandboxKind::Pod(pod) => (false, pod.network.as_deref()),
+        SandboxKind::RunningContainer(_) | SandboxKind::RunningPod(_) => (true, None),
+        SandboxKind::Wrapper(_) | SandboxKind::Sourced => (false, None),
+    };
     let reason = if attempt.opt_in {
         "it is opt-in"
-    } else if disturbs && config.container.is_some() {
+    } else if is_running && !attempt.effects.is_empty() {
         "it writes or exhausts something, so it is opt-in in a running container"
-    } else if attempt.effects.contains(&Effect::ChangesNetwork)
-        && config.network.as_deref() == Some("host")
-    {
+    } else if attempt.effects.contains(&Effect::ChangesNetwork) && network == Some("host") {
         "the network is the host's own, so it is opt-in here"
     } else {
         return Course::Try;

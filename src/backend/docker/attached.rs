@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use bollard::Docker;
 use bollard::exec::StartExecResults;
 use bollard::models::{ContainerInspectResponse, ExecConfig};
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt};
 use rustix::fs::{Mode, OFlags};
 use tokio::io::AsyncWriteExt;
 
@@ -20,6 +20,7 @@ use crate::backend::{
 };
 use crate::expand::Scope;
 use crate::harness::probe;
+use crate::model::config::RunningContainer;
 
 struct Running<'a> {
     order: SandboxRequest<'a>,
@@ -31,45 +32,36 @@ struct Running<'a> {
 
 pub async fn prepare<'a>(
     order: SandboxRequest<'a>,
-    engine: Rc<Engine>,
-    name: &str,
+    running: &RunningContainer,
 ) -> Result<Box<dyn Site + 'a>, Failure> {
+    let engine = order.resources.engines.get(running.engine.as_deref()).await?;
+    let name = &running.container;
     let found = match engine.client.inspect_container(name, None).await {
         Err(error) if is_not_found(&error) => {
             return Err(Failure::Unavailable(format!("there is no container `{name}`")));
         }
         found => found.map_err(explain)?,
     };
-    let state = found
-        .state
-        .clone()
-        .filter(|state| state.running == Some(true) && state.paused != Some(true));
-    let first_process = state
-        .ok_or_else(|| Failure::Unavailable(format!("the container `{name}` is not running")))?
-        .pid
-        .unwrap_or_default();
+    let state = found.state.clone().unwrap_or_default();
+    if state.running != Some(true) || state.paused == Some(true) {
+        return Err(Failure::Unavailable(format!("the container `{name}` is not running")));
+    }
+    let first_process = state.pid.unwrap_or_default();
     // Nothing is mounted here to prove that the daemon's files are ours, so its own record has to be found.
     let records = engine.info.docker_root_dir.as_deref().map(std::path::Path::new);
-    let ours = found
-        .hostname_path
-        .as_deref()
-        .is_some_and(|path| !std::fs::exists(path).is_ok_and(|exists| !exists))
+    let may_exist = |path: &String| std::fs::exists(path).unwrap_or(true);
+    let ours = found.hostname_path.as_ref().is_some_and(may_exist)
         && records.is_some_and(|path| path.exists());
     if engine.is_local() && !ours {
-        super::mark_remote(&engine);
+        engine.mark_remote();
     }
     let container = Container {
         client: engine.client.clone(),
         name: found.id.clone().unwrap_or_else(|| name.into()),
         warnings: Vec::new(),
     };
-    Ok(Box::new(Running {
-        layout: layout(&engine, shares(&engine, &found).await?, found),
-        order,
-        engine,
-        container,
-        first_process,
-    }))
+    let layout = layout(&engine, shares(&engine, &found).await?, found);
+    Ok(Box::new(Running { order, engine, container, first_process, layout }))
 }
 
 async fn shares(engine: &Engine, found: &ContainerInspectResponse) -> Result<Vec<Share>, String> {
@@ -92,22 +84,13 @@ async fn shares(engine: &Engine, found: &ContainerInspectResponse) -> Result<Vec
 fn layout(engine: &Engine, shares: Vec<Share>, found: ContainerInspectResponse) -> Layout {
     let (config, host_config) =
         (found.config.unwrap_or_default(), found.host_config.unwrap_or_default());
+    let devices = host_config.devices.into_iter().flatten();
     Layout {
         user: config.user.filter(|user| !user.is_empty()),
-        devices: host_config
-            .devices
-            .into_iter()
-            .flatten()
-            .filter_map(|device| device.path_in_container)
-            .collect(),
+        devices: devices.filter_map(|device| device.path_in_container).collect(),
         was_running: true,
         no_sibling: Some("no second sandbox is started beside a running container".into()),
-        ..super::layout(
-            engine,
-            shares,
-            host_config.runtime.as_deref(),
-            config.image.as_deref().unwrap_or_default(),
-        )
+        ..engine.layout(shares, host_config.runtime.as_deref(), &config.image.unwrap_or_default())
     }
 }
 
@@ -118,13 +101,12 @@ async fn exec(
     as_root: bool,
     input: Option<&[u8]>,
 ) -> Result<(String, Output), String> {
-    let (attach_stdout, attach_stderr) = (Some(true), Some(true));
     let config = ExecConfig {
         cmd: Some(command),
         user: as_root.then(|| "0".into()),
         attach_stdin: Some(input.is_some()),
-        attach_stdout,
-        attach_stderr,
+        attach_stdout: Some(true),
+        attach_stderr: Some(true),
         ..ExecConfig::default()
     };
     let id = container.client.create_exec(&container.name, config).await.map_err(explain)?.id;
@@ -146,28 +128,18 @@ async fn exit_code(client: &Docker, exec: &str) -> Option<i64> {
 }
 
 async fn succeeds(container: &Container, command: &[&str], input: Option<&[u8]>) -> bool {
-    let Ok((id, output)) =
-        exec(container, command.iter().map(|word| (*word).to_owned()).collect(), true, input).await
-    else {
-        return false;
-    };
+    let command = command.iter().copied().map(String::from).collect();
+    let Ok((id, output)) = exec(container, command, true, input).await else { return false };
     output.count().await;
     exit_code(&container.client, &id).await == Some(0)
 }
 
 /// The container is hostile, so no link of its making is followed.
 fn write_through_proc(process: i64, name: &str) -> std::io::Result<()> {
-    let folder = rustix::fs::open(
-        format!("/proc/{process}/root/dev"),
-        OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC,
-        Mode::empty(),
-    )?;
-    let file = rustix::fs::openat(
-        folder,
-        name,
-        OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC,
-        Mode::empty(),
-    )?;
+    let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let folder = rustix::fs::open(format!("/proc/{process}/root/dev"), flags, Mode::empty())?;
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let file = rustix::fs::openat(folder, name, flags, Mode::empty())?;
     rustix::fs::fchmod(&file, Mode::from_raw_mode(0o555))?;
     std::fs::File::from(file).write_all(probe::PROGRAM)
 }
@@ -182,17 +154,14 @@ async fn deliver(
     if local_process.is_some_and(|process| write_through_proc(process, &name).is_ok()) {
         return Ok(in_memory);
     }
-    if succeeds(
-        &container,
-        &["/bin/sh", "-c", "cat >\"$0\" && chmod 555 \"$0\"", &in_memory],
-        Some(probe::PROGRAM),
-    )
-    .await
-    {
+    let copy = ["/bin/sh", "-c", "cat >\"$0\" && chmod 555 \"$0\"", &in_memory];
+    if succeeds(&container, &copy, Some(probe::PROGRAM)).await {
         return Ok(in_memory);
     }
     let uploaded = container.deliver_probe("/", probe::file_archive(&name)).await;
-    uploaded.map(|()| format!("/{name}")).map_err(|error| format!("{error}. The container needs a shell or a writable root, or matrix has to run as root on its host"))
+    let advice =
+        "The container needs a shell or a writable root, or matrix has to run as root on its host";
+    uploaded.map(|()| format!("/{name}")).map_err(|error| format!("{error}. {advice}"))
 }
 
 #[async_trait(?Send)]
@@ -202,32 +171,19 @@ impl Site for Running<'_> {
     }
 
     async fn create<'a>(&'a self, undo: &Undo) -> Result<Box<dyn Sandbox + 'a>, Failure> {
-        use futures_util::FutureExt;
         // Under a runtime with its own kernel, the first process's root is not the container's.
-        let shares_kernel = self
-            .layout
-            .facts
-            .get("runtime")
-            .is_some_and(|runtime| ["runc", "crun", "oci"].contains(&runtime.as_str()));
+        let shares_kernel = ["runc", "crun", "oci"].contains(&&*self.layout.facts["runtime"]);
         let local_process = (self.engine.is_local() && shares_kernel).then_some(self.first_process);
-        let delivery = deliver(self.container.clone(), format!(".{}", new_name()), local_process)
-            .boxed_local()
-            .shared();
+        let delivery = deliver(self.container.clone(), format!(".{}", new_name()), local_process);
+        let delivery = delivery.boxed_local().shared();
         let (container, delivered) = (self.container.clone(), delivery.clone());
         undo.push("take the probe out of the container", async move {
             let Ok(path) = delivered.await else { return Ok(()) };
-            if succeeds(&container, &[&path, "remove"], None).await {
-                Ok(())
-            } else {
-                Err(format!("{path} is still there"))
-            }
+            let is_gone = succeeds(&container, &[&path, "remove"], None).await;
+            is_gone.then_some(()).ok_or(format!("{path} is still there"))
         });
-        Ok(Box::new(Visit {
-            site: self,
-            path: delivery.await?,
-            undo: undo.clone(),
-            exec: String::new(),
-        }))
+        let path = delivery.await?;
+        Ok(Box::new(Visit { site: self, path, undo: undo.clone(), exec: String::new() }))
     }
 }
 
@@ -249,22 +205,15 @@ impl Sandbox for Visit<'_> {
     }
 
     async fn start(&mut self, launch: Launch) -> Result<Output, Failure> {
-        let (id, output) = exec(
-            &self.site.container,
-            [vec![self.path.clone()], launch.arguments].concat(),
-            false,
-            None,
-        )
-        .await?;
+        let command = [vec![self.path.clone()], launch.arguments].concat();
+        let (id, output) = exec(&self.site.container, command, false, None).await?;
         self.exec = id;
         Ok(output)
     }
 
     async fn conclude(&mut self, _finished: bool) -> Result<Ending, Failure> {
         let code = exit_code(&self.site.container.client, &self.exec).await;
-        Ok(Ending {
-            how: code.map_or("no exit code".into(), |code| format!("exit code {code}")),
-            ..Ending::default()
-        })
+        let how = code.map_or("no exit code".into(), |code| format!("exit code {code}"));
+        Ok(Ending { how, ..Ending::default() })
     }
 }

@@ -2,14 +2,14 @@
 
 use futures_util::StreamExt;
 
-use super::engine::Engine;
-use super::image::{self, Image};
+use super::engine::{Engine, Image};
+use super::image;
 use crate::backend::{Chunk, Failure, SandboxRequest, process};
-use crate::model::config::{Build, Config};
+use crate::model::config::{Build, ContainerConfig};
 use crate::text;
 
 pub async fn image_of(
-    config: &Config,
+    config: &ContainerConfig,
     engine: &Engine,
     order: &SandboxRequest<'_>,
 ) -> Result<Image, Failure> {
@@ -46,17 +46,12 @@ async fn run(
         Some(_) => vec!["podman".into(), format!("--url={address}")],
         None if process::find_program("docker").is_some() => vec!["docker".to_owned()],
         None => {
-            return Err(Failure::Unavailable(
-                "building the image takes the docker command, which is not installed".into(),
-            ));
+            let why = "building the image takes the docker command, which is not installed";
+            return Err(Failure::Unavailable(why.into()));
         }
     };
-    words.extend([
-        "build".into(),
-        "--force-rm".into(),
-        format!("--tag={}", build.image),
-        format!("--iidfile={}", id_file.display()),
-    ]);
+    words.extend(["build".into(), "--force-rm".into(), format!("--tag={}", build.image)]);
+    words.push(format!("--iidfile={}", id_file.display()));
     if let Some(inline) = &build.inline {
         std::fs::write(&dockerfile, inline).map_err(failed)?;
         words.push(format!("--file={}", dockerfile.display()));
@@ -64,7 +59,7 @@ async fn run(
     words.extend(build.flags.iter().chain([&build.context]).cloned());
     let mut command = process::launcher(&stage.probe(), &words);
     // Otherwise the CLI finds the same daemon by itself, with its context's certificates.
-    if order.target.config.engine.is_some() || engine.endpoint.socket().is_some() {
+    if order.target.config.engine().is_some() || engine.endpoint.socket().is_some() {
         command.env("DOCKER_HOST", address).env_remove("DOCKER_CONTEXT");
     }
     let mut started = process::start(command, order.undo)?;
@@ -74,13 +69,9 @@ async fn run(
         printed.drain(..printed.len().saturating_sub(1 << 16));
     }
     if !started.process.wait().await.success() {
-        let secrets = build
-            .flags
-            .iter()
-            .filter_map(|flag| Some(flag.strip_prefix("--build-arg=")?.split_once('=')?.1));
-        return Err(
-            format!("cannot build {}: {}", build.image, last_words(&printed, secrets)).into()
-        );
+        let arguments = build.flags.iter().filter_map(|flag| flag.strip_prefix("--build-arg="));
+        let said = last_words(&printed, arguments.filter_map(|pair| Some(pair.split_once('=')?.1)));
+        return Err(format!("cannot build {}: {said}", build.image).into());
     }
     Ok(std::fs::read_to_string(id_file).map_err(failed)?.trim().to_owned())
 }

@@ -9,12 +9,12 @@ use bollard::query_parameters::{
 
 use super::endpoint::Endpoint;
 use super::engine::{Engine, explain};
-use super::{container, network, volume};
+use super::owned::Kind;
 use crate::model::target::Target;
 use crate::owner::{OWNER_LABEL, Owner};
 
 pub async fn clean(targets: &[Arc<Target>], dry_run: bool) -> Vec<Result<String, String>> {
-    let named = targets.iter().filter_map(|target| target.config.engine.as_deref());
+    let named = targets.iter().filter_map(|target| target.config.engine());
     let (mut seen, mut outcomes) = (BTreeSet::new(), Vec::new());
     let endpoints = named.chain(["docker"]).filter_map(|engine| Endpoint::find(Some(engine)).ok());
     for endpoint in endpoints.filter(|endpoint| seen.insert(endpoint.address.clone())) {
@@ -28,8 +28,8 @@ pub async fn clean(targets: &[Arc<Target>], dry_run: bool) -> Vec<Result<String,
     outcomes
 }
 
-fn is_abandoned(labels: Option<&HashMap<String, String>>) -> bool {
-    labels.and_then(|labels| Owner::parse(labels.get(OWNER_LABEL)?)?.is_dead()) == Some(true)
+fn is_abandoned(labels: &HashMap<String, String>) -> bool {
+    labels.get(OWNER_LABEL).and_then(|owner| Owner::parse(owner)?.is_dead()) == Some(true)
 }
 
 async fn sweep(
@@ -37,47 +37,22 @@ async fn sweep(
     dry_run: bool,
 ) -> Result<Vec<Result<String, String>>, bollard::errors::Error> {
     let (client, ours) = (&engine.client, HashMap::from([("label", vec![OWNER_LABEL])]));
-    let containers = client
-        .list_containers(Some(ListContainersOptionsBuilder::new().all(true).filters(&ours).build()))
-        .await?;
-    let networks = client
-        .list_networks(Some(ListNetworksOptionsBuilder::new().filters(&ours).build()))
-        .await?;
-    let volumes = client
-        .list_volumes(Some(ListVolumesOptionsBuilder::new().filters(&ours).build()))
-        .await?
-        .volumes;
-    let containers = containers
-        .into_iter()
-        .filter(|found| is_abandoned(found.labels.as_ref()))
-        .filter_map(|found| found.names?.pop());
-    let networks = networks
-        .into_iter()
-        .filter(|found| is_abandoned(found.labels.as_ref()))
-        .filter_map(|found| found.name);
-    let volumes = volumes
-        .into_iter()
-        .flatten()
-        .filter(|found| is_abandoned(Some(&found.labels)))
-        .map(|found| found.name);
-    let things = containers
-        .map(|name| ("container", name))
-        .chain(networks.map(|name| ("network", name)))
-        .chain(volumes.map(|name| ("volume", name)));
+    let which = ListContainersOptionsBuilder::new().all(true).filters(&ours).build();
+    let containers = client.list_containers(Some(which)).await?.into_iter();
+    let which = ListNetworksOptionsBuilder::new().filters(&ours).build();
+    let networks = client.list_networks(Some(which)).await?.into_iter();
+    let which = ListVolumesOptionsBuilder::new().filters(&ours).build();
+    let volumes = client.list_volumes(Some(which)).await?.volumes.into_iter().flatten();
+    let found = containers
+        .filter_map(|found| Some((Kind::Container, found.names?.pop()?, found.labels?)))
+        .chain(networks.filter_map(|found| Some((Kind::Network, found.name?, found.labels?))))
+        .chain(volumes.map(|found| (Kind::Volume, found.name, found.labels)));
     let mut outcomes = Vec::new();
-    for (kind, name) in things {
+    for (kind, name, _) in found.filter(|(.., labels)| is_abandoned(labels)) {
         let name = name.trim_start_matches('/');
-        let removed = match kind {
-            _ if dry_run => Ok(()),
-            "container" => container::remove(client, name).await,
-            "network" => network::remove(client, name).await,
-            _ => volume::remove(client, name).await,
-        };
-        outcomes.push(
-            removed
-                .map(|()| format!("the {kind} {name}"))
-                .map_err(|problem| format!("cannot remove the {kind} {name}: {problem}")),
-        );
+        let removed = if dry_run { Ok(()) } else { kind.remove(client, name).await };
+        let what = kind.describe(name);
+        outcomes.push(removed.map_err(|why| format!("cannot remove {what}: {why}")).map(|()| what));
     }
     Ok(outcomes)
 }

@@ -5,21 +5,22 @@ use std::pin::Pin;
 use bollard::Docker;
 use bollard::container::LogOutput;
 use bollard::errors::Error;
-use bollard::models::NetworkConnectRequest;
+use bollard::models::{
+    ContainerCreateBody, ContainerInspectResponse, NetworkConnectRequest, NetworkingConfig,
+};
 use bollard::query_parameters::{
-    AttachContainerOptionsBuilder, CreateContainerOptionsBuilder, RemoveContainerOptionsBuilder,
-    UploadToContainerOptionsBuilder,
+    AttachContainerOptionsBuilder, CreateContainerOptionsBuilder, UploadToContainerOptionsBuilder,
 };
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
-use serde_json::Value;
 use tokio::io::AsyncWrite;
 
-use super::engine::{explain, unless_gone};
+use super::engine::explain;
 use super::network::Attachment;
-use super::request;
+use super::owned::{self, Kind};
 use crate::backend::undo::Undo;
-use crate::backend::{Chunk, Output, new_name};
+use crate::backend::{Chunk, Output, archive};
+use crate::model::config::File;
 
 #[derive(Clone)]
 pub struct Container {
@@ -27,11 +28,6 @@ pub struct Container {
     pub name: String,
     /// What the daemon said it would not apply.
     pub warnings: Vec<String>,
-}
-
-pub async fn remove(client: &Docker, name: &str) -> Result<(), String> {
-    let options = RemoveContainerOptionsBuilder::new().force(true).v(true).build();
-    unless_gone(client.remove_container(name, Some(options)).await)
 }
 
 pub fn output(stream: impl Stream<Item = Result<LogOutput, Error>> + 'static) -> Output {
@@ -42,37 +38,32 @@ pub fn output(stream: impl Stream<Item = Result<LogOutput, Error>> + 'static) ->
     };
     // A broken connection may repeat its error without end.
     let mut broken = false;
-    stream
-        .take_while(move |message| {
-            std::future::ready(!std::mem::replace(&mut broken, message.is_err()))
-        })
-        .map(chunk)
-        .boxed_local()
+    let is_whole = move |message: &Result<_, _>| {
+        std::future::ready(!std::mem::replace(&mut broken, message.is_err()))
+    };
+    stream.take_while(is_whole).map(chunk).boxed_local()
 }
 
 impl Container {
     pub async fn create(
         client: &Docker,
-        mut body: Value,
+        mut body: ContainerCreateBody,
         networks: &[Attachment],
         keep: bool,
         undo: &Undo,
     ) -> Result<Self, String> {
-        let name = new_name();
+        body.labels = owned::labels();
         // An older daemon takes one network on creation, and the others afterwards.
-        if let Some(first) = networks.first() {
-            body["HostConfig"]["NetworkMode"] = first.network.as_str().into();
-            body["NetworkingConfig"]["EndpointsConfig"][&first.network] =
-                serde_json::json!(first.settings);
+        if let Some(Attachment { network, settings }) = networks.first().cloned() {
+            body.host_config.get_or_insert_default().network_mode = Some(network.clone());
+            let endpoints_config = Some([(network, settings)].into());
+            body.networking_config = Some(NetworkingConfig { endpoints_config });
         }
-        let (body, options) =
-            (request::typed(body)?, CreateContainerOptionsBuilder::new().name(&name).build());
-        let (maker, remover, removed) = (client.clone(), client.clone(), name.clone());
-        let make =
-            async move { maker.create_container(Some(options), body).await.map_err(explain) };
-        let unmake = async move { if keep { Ok(()) } else { remove(&remover, &removed).await } };
-        let mut warnings =
-            undo.guard(format!("remove the container {name}"), make, unmake).await?.warnings;
+        let make = async |client: Docker, name: String| {
+            let options = CreateContainerOptionsBuilder::new().name(&name).build();
+            Ok(client.create_container(Some(options), body).await?.warnings)
+        };
+        let (name, mut warnings) = Kind::Container.create(client, keep, undo, make).await?;
         warnings.extend(keep.then(|| format!("kept the container {name}")));
         for attachment in networks.iter().skip(1) {
             let request = NetworkConnectRequest {
@@ -88,12 +79,24 @@ impl Container {
         self.upload(folder, archive).await.map_err(|why| format!("cannot deliver the probe: {why}"))
     }
 
-    pub async fn upload(&self, folder: &str, archive: Bytes) -> Result<(), String> {
+    pub async fn copy_files(&self, files: &[File]) -> Result<(), String> {
+        for File { path, content, mode, owner } in files {
+            let failed = |why: String| format!("cannot copy {path} into the container: {why}");
+            let entry = (path.trim_start_matches('/'), content.as_bytes());
+            let packed = archive(&[entry], *mode, *owner).map_err(|why| failed(why.to_string()))?;
+            self.upload("/", packed.into()).await.map_err(failed)?;
+        }
+        Ok(())
+    }
+
+    async fn upload(&self, folder: &str, archive: Bytes) -> Result<(), String> {
         let options = UploadToContainerOptionsBuilder::new().path(folder).build();
-        self.client
-            .upload_to_container(&self.name, Some(options), bollard::body_full(archive))
-            .await
-            .map_err(explain)
+        let body = bollard::body_full(archive);
+        self.client.upload_to_container(&self.name, Some(options), body).await.map_err(explain)
+    }
+
+    pub async fn inspect(&self) -> Result<ContainerInspectResponse, String> {
+        self.client.inspect_container(&self.name, None).await.map_err(explain)
     }
 
     /// Attaches first, so that no output is missed whatever the log driver.
@@ -101,12 +104,8 @@ impl Container {
         &self,
         with_input: bool,
     ) -> Result<(Output, Pin<Box<dyn AsyncWrite>>), String> {
-        let options = AttachContainerOptionsBuilder::new()
-            .stream(true)
-            .stdout(true)
-            .stderr(true)
-            .stdin(with_input)
-            .build();
+        let options = AttachContainerOptionsBuilder::new().stream(true).stdout(true).stderr(true);
+        let options = options.stdin(with_input).build();
         let attached =
             self.client.attach_container(&self.name, Some(options)).await.map_err(explain)?;
         self.client.start_container(&self.name, None).await.map_err(explain)?;

@@ -1,13 +1,13 @@
 //! What dev container tools take from the image: the settings in its label, and the ids of its user.
 
+use bollard::query_parameters::TagImageOptionsBuilder;
 use serde_json::Value;
 
 use super::build;
-use super::engine::Engine;
-use super::image::Image;
+use super::engine::{Engine, Image};
 use crate::backend::{Failure, SandboxRequest};
 use crate::expand::variables;
-use crate::model::config::{Build, Config, Volume, VolumeType};
+use crate::model::config::{Build, ContainerConfig, Volume, VolumeType};
 
 const LABEL: &str = "devcontainer.metadata";
 
@@ -24,7 +24,7 @@ RUN set -e; entry=$(grep "^$NAME:" /etc/passwd) || exit 0; \
 "#;
 
 pub async fn adapt(
-    config: &mut Config,
+    config: &mut ContainerConfig,
     image: Image,
     engine: &Engine,
     order: &SandboxRequest<'_>,
@@ -45,10 +45,8 @@ pub async fn adapt(
     }
     for value in config.environment.values_mut().flatten() {
         *value = variables::devcontainer(value, |name, variable| {
-            let own = image
-                .environment
-                .iter()
-                .find_map(|pair| pair.strip_prefix(variable)?.strip_prefix('='));
+            let mut pairs = image.environment.iter();
+            let own = pairs.find_map(|pair| pair.strip_prefix(variable)?.strip_prefix('='));
             (name == "containerEnv").then(|| own.map(Into::into))
         });
     }
@@ -58,17 +56,11 @@ pub async fn adapt(
         // With other ids than the workspace's owner, a writable workspace would look closed.
         (Some(name), Some((user, group))) => {
             let context = order.resources.stage.probe_folder().join("mount");
-            let build = Build {
-                inline: Some(format!("FROM {}\n{RENUMBER}", tagged(&image, engine).await?)),
-                flags: [
-                    format!("NAME={name}"),
-                    format!("NEW_UID={user}"),
-                    format!("NEW_GID={group}"),
-                ]
-                .map(|pair| format!("--build-arg={pair}"))
-                .into(),
-                ..Build::named("renumbered", &context.display().to_string())
-            };
+            let mut build = Build::named("renumbered", &context.display().to_string());
+            build.inline = Some(format!("FROM {}\n{RENUMBER}", tagged(&image, engine).await?));
+            let ids =
+                [format!("NAME={name}"), format!("NEW_UID={user}"), format!("NEW_GID={group}")];
+            build.flags.extend(ids.map(|pair| format!("--build-arg={pair}")));
             build::built(&build, engine, order).await
         }
         _ => Ok(image),
@@ -78,15 +70,12 @@ pub async fn adapt(
 /// A name for `FROM`, which takes no id.
 async fn tagged(image: &Image, engine: &Engine) -> Result<String, String> {
     let Some(id) = image.name.strip_prefix("sha256:") else { return Ok(image.name.clone()) };
-    let options = bollard::query_parameters::TagImageOptionsBuilder::new()
-        .repo("matrix-build")
-        .tag(id)
-        .build();
+    let options = TagImageOptionsBuilder::new().repo("matrix-build").tag(id).build();
     engine.client.tag_image(&image.name, Some(options)).await.map_err(super::engine::explain)?;
     Ok(format!("matrix-build:{id}"))
 }
 
-fn merge(entry: &Value, config: &mut Config) -> Result<(), String> {
+fn merge(entry: &Value, config: &mut ContainerConfig) -> Result<(), String> {
     let texts = |key: &str| {
         entry[key].as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned)
     };
@@ -124,14 +113,10 @@ fn merge(entry: &Value, config: &mut Config) -> Result<(), String> {
 /// A named volume becomes a new one.
 fn volume(mount: &Value) -> Option<Volume> {
     let field = |names: &[&str]| {
-        let in_text = || {
-            mount
-                .as_str()?
-                .split(',')
-                .filter_map(|field| field.split_once('='))
-                .find(|(name, _)| names.contains(name))
-        };
-        mount[names[0]].as_str().or_else(|| Some(in_text()?.1)).map(str::to_owned)
+        let mut pairs =
+            mount.as_str().unwrap_or_default().split(',').filter_map(|field| field.split_once('='));
+        let in_text = pairs.find(|(name, _)| names.contains(name)).map(|(_, value)| value);
+        mount[names[0]].as_str().or(in_text).map(str::to_owned)
     };
     let from_caller = |text: String| {
         variables::devcontainer(&text, |name, variable| {

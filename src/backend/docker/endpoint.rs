@@ -47,12 +47,10 @@ impl Endpoint {
             None | Some("docker") => match (variable("DOCKER_HOST"), context_name()) {
                 (Some(address), _) => Ok(Self::at(&address)),
                 (None, Some(name)) => Self::of_context(&name),
-                (None, None) => Self::first_of(
-                    [Some("/var/run/docker.sock".into()), rootless("docker.sock")]
-                        .into_iter()
-                        .chain(podman),
-                    "Docker is not running",
-                ),
+                (None, None) => {
+                    let docker = [Some("/var/run/docker.sock".into()), rootless("docker.sock")];
+                    Self::first_of([docker, podman].concat(), "Docker is not running")
+                }
             },
             Some("podman") => variable("CONTAINER_HOST").map_or_else(
                 || Self::first_of(podman, "Podman's API is not running"),
@@ -66,29 +64,20 @@ impl Endpoint {
         paths: impl IntoIterator<Item = Option<String>>,
         otherwise: &str,
     ) -> Result<Self, String> {
-        paths
-            .into_iter()
-            .flatten()
-            .find(|path| Path::new(path).exists())
-            .map(|path| Self::at(&path))
-            .ok_or(otherwise.into())
+        let found = paths.into_iter().flatten().find(|path| Path::new(path).exists());
+        found.map(|path| Self::at(&path)).ok_or(otherwise.into())
     }
 
     fn at(address: &str) -> Self {
-        let scheme = if address.contains("://") {
-            ""
-        } else if address.starts_with('/') {
-            "unix://"
-        } else {
-            "tcp://"
+        let scheme = match address {
+            _ if address.contains("://") => "",
+            _ if address.starts_with('/') => "unix://",
+            _ => "tcp://",
         };
         let secured = variable("DOCKER_TLS_VERIFY").or(variable("DOCKER_TLS")).is_some()
             || address.starts_with("https://");
-        Self {
-            address: format!("{scheme}{address}"),
-            certificates: secured
-                .then(|| variable("DOCKER_CERT_PATH").map_or_else(config_folder, PathBuf::from)),
-        }
+        let folder = || variable("DOCKER_CERT_PATH").map_or_else(config_folder, PathBuf::from);
+        Self { address: format!("{scheme}{address}"), certificates: secured.then(folder) }
     }
 
     fn of_context(name: &str) -> Result<Self, String> {
@@ -98,11 +87,8 @@ impl Endpoint {
         let address = metadata["Endpoints"]["docker"]["Host"]
             .as_str()
             .ok_or(format!("the Docker context `{name}` does not exist"))?;
-        Ok(Self {
-            address: address.into(),
-            certificates: Some(contexts.join("tls").join(digest).join("docker"))
-                .filter(|folder| folder.exists()),
-        })
+        let folder = contexts.join("tls").join(digest).join("docker");
+        Ok(Self { address: address.into(), certificates: folder.exists().then_some(folder) })
     }
 
     pub fn socket(&self) -> Option<&Path> {
@@ -118,22 +104,17 @@ impl Endpoint {
     }
 
     pub fn client(&self, tunnel: Option<&Tunnel>) -> Result<Docker, bollard::errors::Error> {
-        let address = self.address.as_str();
+        let (address, timeout, version) = (&self.address, REQUEST_TIMEOUT, API_DEFAULT_VERSION);
         match (tunnel.map(Tunnel::socket).or(self.socket().map(Into::into)), &self.certificates) {
-            (Some(socket), _) => Docker::connect_with_unix(
-                &socket.to_string_lossy(),
-                REQUEST_TIMEOUT,
-                API_DEFAULT_VERSION,
-            ),
-            (_, Some(folder)) => Docker::connect_with_ssl(
-                address,
-                &folder.join("key.pem"),
-                &folder.join("cert.pem"),
-                &folder.join("ca.pem"),
-                REQUEST_TIMEOUT,
-                API_DEFAULT_VERSION,
-            ),
-            (_, None) => Docker::connect_with_http(address, REQUEST_TIMEOUT, API_DEFAULT_VERSION),
+            (Some(socket), _) => {
+                Docker::connect_with_unix(&socket.to_string_lossy(), timeout, version)
+            }
+            (_, Some(folder)) => {
+                let [key, own, ca] =
+                    ["key.pem", "cert.pem", "ca.pem"].map(|name| folder.join(name));
+                Docker::connect_with_ssl(address, &key, &own, &ca, timeout, version)
+            }
+            (_, None) => Docker::connect_with_http(address, timeout, version),
         }
     }
 }

@@ -9,12 +9,12 @@ use std::time::Duration;
 
 use bollard::Docker;
 use bollard::errors::Error;
-use bollard::models::SystemInfo;
+use bollard::models::{Runtime, SystemInfo};
 use tokio::sync::OnceCell;
 
 use super::endpoint::Endpoint;
 use super::tunnel::Tunnel;
-use crate::backend::{EngineSocket, Failure, HostLocation, Share};
+use crate::backend::{EngineSocket, Failure, HostLocation, Layout, Share};
 use crate::harness::probe::ARCHITECTURE;
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(45);
@@ -47,9 +47,8 @@ pub struct Engines(Cache<Rc<Engine>>);
 impl Engines {
     pub async fn get(&self, engine: Option<&str>) -> Result<Rc<Engine>, Failure> {
         let endpoint = Endpoint::find(engine).map_err(Failure::Unavailable)?;
-        self.0
-            .get(&endpoint.address, async { Engine::connect(endpoint.clone()).await.map(Rc::new) })
-            .await
+        let connect = async { Engine::connect(endpoint.clone()).await.map(Rc::new) };
+        self.0.get(&endpoint.address, connect).await
     }
 }
 
@@ -60,7 +59,17 @@ pub struct Engine {
     pub info: SystemInfo,
     pub is_podman: bool,
     pub host: RefCell<HostLocation>,
-    pub images: Cache<super::image::Image>,
+    pub images: Cache<Image>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Image {
+    pub name: String,
+    pub user: Option<String>,
+    pub entrypoint: Vec<String>,
+    pub command: Vec<String>,
+    pub environment: Vec<String>,
+    pub labels: HashMap<String, String>,
 }
 
 /// The daemon's own words, without the client's wrapping.
@@ -76,18 +85,11 @@ pub fn is_not_found(error: &Error) -> bool {
     matches!(error, Error::DockerResponseServerError { status_code: 404, .. })
 }
 
-/// The outcome of a removal, which has succeeded if the thing was not there.
-pub fn unless_gone(outcome: Result<(), Error>) -> Result<(), String> {
-    outcome.or_else(|error| if is_not_found(&error) { Ok(()) } else { Err(explain(error)) })
-}
-
 impl Engine {
     pub async fn connect(endpoint: Endpoint) -> Result<Self, Failure> {
+        let address = &endpoint.address;
         let unavailable = |problem: String| {
-            Failure::Unavailable(format!(
-                "the daemon at {} cannot be used: {problem}",
-                endpoint.address
-            ))
+            Failure::Unavailable(format!("the daemon at {address} cannot be used: {problem}"))
         };
         let tunnel = endpoint.tunnel().map_err(|error| unavailable(error.to_string()))?;
         let greet = async {
@@ -99,43 +101,51 @@ impl Engine {
             } else {
                 client.version().await?.components
             };
-            Ok((
-                client,
-                info,
-                components.iter().flatten().any(|component| component.name.contains("Podman")),
-            ))
+            let is_podman = components.iter().flatten().any(|part| part.name.contains("Podman"));
+            Ok((client, info, is_podman))
         };
         let greeting = tokio::time::timeout(GREETING_TIMEOUT, greet)
             .await
             .map_err(|_| unavailable("it does not answer".into()))?;
         let (client, info, is_podman) = greeting.map_err(|error| {
-            unavailable(
-                tunnel.as_ref().and_then(Tunnel::complaint).unwrap_or_else(|| explain(error)),
-            )
+            let complaint = tunnel.as_ref().and_then(Tunnel::complaint);
+            unavailable(complaint.unwrap_or_else(|| explain(error)))
         })?;
-        let (system, architecture) = (
-            info.os_type.as_deref().unwrap_or_default(),
-            info.architecture.as_deref().unwrap_or_default(),
-        );
+        let system = info.os_type.as_deref().unwrap_or_default();
+        let architecture = info.architecture.as_deref().unwrap_or_default();
         if system != "linux" || ![ARCHITECTURE, std::env::consts::ARCH].contains(&architecture) {
             return Err(unavailable(format!(
-                "it runs {system} on {architecture}, and this build of matrix has a probe for linux on {}",
-                ARCHITECTURE
+                "it runs {system} on {architecture}, \
+                 and this build of matrix has a probe for linux on {ARCHITECTURE}"
             )));
         }
+        let host = RefCell::new(match locate(&endpoint, &info).await {
+            Ok(()) => HostLocation::Local,
+            Err(why) => HostLocation::Remote(why.into()),
+        });
+        let images = Cache::default();
+        Ok(Self { client, endpoint, _tunnel: tunnel, info, is_podman, host, images })
+    }
 
-        let host = locate(&endpoint, &info)
-            .await
-            .map_or_else(|why| HostLocation::Remote(why.into()), |()| HostLocation::Local);
-        Ok(Self {
-            client,
-            endpoint,
-            _tunnel: tunnel,
-            info,
-            is_podman,
-            host: host.into(),
-            images: Cache::default(),
-        })
+    pub fn mark_remote(&self) {
+        self.host
+            .replace(HostLocation::Remote("the daemon does not see this machine's files".into()));
+    }
+
+    pub fn layout(&self, shares: Vec<Share>, runtime: Option<&str>, image: &str) -> Layout {
+        let runtime = runtime.or(self.info.default_runtime.as_deref()).unwrap_or_default();
+        let registered = self.info.runtimes.as_ref().and_then(|runtimes| runtimes.get(runtime));
+        let Runtime { path, runtime_args, .. } = registered.cloned().unwrap_or_default();
+        let facts = [
+            ("engine", Some(self.name())),
+            ("runtime", Some(runtime.into())),
+            ("image", Some(image.into())),
+            ("runtime_path", path.filter(|_| self.is_local())),
+            ("runtime_args", runtime_args.filter(|all| !all.is_empty()).map(|all| all.join(" "))),
+        ];
+        let facts = facts.into_iter().filter_map(|(name, value)| Some((name.into(), value?)));
+        let (host, engine) = (self.host.borrow().clone(), self.socket(&shares));
+        Layout { host, facts: facts.collect(), engine, shares, ..Layout::default() }
     }
 
     pub fn is_local(&self) -> bool {
@@ -143,42 +153,26 @@ impl Engine {
     }
 
     pub fn name(&self) -> String {
-        format!(
-            "{} {}",
-            if self.is_podman { "Podman" } else { "Docker" },
-            self.info.server_version.as_deref().unwrap_or("unknown")
-        )
+        let product = if self.is_podman { "Podman" } else { "Docker" };
+        format!("{product} {}", self.info.server_version.as_deref().unwrap_or("unknown"))
     }
 
     /// Where the engine's socket is on its host, and where these shares put it.
-    pub fn socket(&self, shares: &[Share]) -> EngineSocket {
-        let real = |path: &Path| {
-            if self.is_local() {
-                path.canonicalize().unwrap_or_else(|_| path.into())
-            } else {
-                path.strip_prefix("/var")
-                    .ok()
-                    .filter(|rest| rest.starts_with("run"))
-                    .map_or(path.into(), |rest| Path::new("/").join(rest))
-            }
+    fn socket(&self, shares: &[Share]) -> EngineSocket {
+        let real = |path: &Path| match path.strip_prefix("/var/run") {
+            _ if self.is_local() => path.canonicalize().unwrap_or_else(|_| path.into()),
+            Ok(rest) => Path::new("/run").join(rest),
+            Err(_) => path.into(),
         };
         let usual = if self.is_podman { "/run/podman/podman.sock" } else { "/run/docker.sock" };
         let path: PathBuf =
             real(self.endpoint.socket().filter(|_| self.is_local()).unwrap_or(Path::new(usual)));
-        let identity = path
-            .metadata()
-            .ok()
-            .filter(|_| self.is_local())
-            .map(|found| format!("{}:{}", found.dev(), found.ino()));
+        let found = path.metadata().ok().filter(|_| self.is_local());
+        let identity = found.map(|found| format!("{}:{}", found.dev(), found.ino()));
         let inside = |share: &Share| {
-            path.strip_prefix(real(Path::new(&share.on_host))).ok().map(|rest| {
-                Path::new(&share.inside)
-                    .join(rest)
-                    .components()
-                    .collect::<PathBuf>()
-                    .display()
-                    .to_string()
-            })
+            let rest = path.strip_prefix(real(Path::new(&share.on_host))).ok()?;
+            let inside: PathBuf = Path::new(&share.inside).join(rest).components().collect();
+            Some(inside.display().to_string())
         };
         EngineSocket {
             mounted_at: shares.iter().filter_map(inside).collect(),
@@ -213,11 +207,8 @@ async fn locate(endpoint: &Endpoint, info: &SystemInfo) -> Result<(), &'static s
     {
         return Err("the daemon reports another kernel or host name than this machine's");
     }
-    let peer = tokio::net::UnixStream::connect(socket)
-        .await
-        .ok()
-        .and_then(|stream| stream.peer_cred().ok()?.pid())
-        .filter(|id| *id != 0);
+    let stream = tokio::net::UnixStream::connect(socket).await.ok();
+    let peer = stream.and_then(|stream| stream.peer_cred().ok()?.pid()).filter(|id| *id != 0);
     let peer = peer.ok_or("the daemon is outside the PID namespace that matrix runs in")?;
     // Rootless daemons have a network namespace of their own by design.
     let rootless = info.security_options.iter().flatten().any(|option| option.contains("rootless"));

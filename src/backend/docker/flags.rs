@@ -1,8 +1,8 @@
 //! A posture as the flags of `docker run`, for people to read.
 
-use crate::model::config::{Config, VolumeType};
+use crate::model::config::{ContainerConfig, VolumeType};
 
-pub fn flags(config: &Config) -> Vec<String> {
+pub fn flags(config: &ContainerConfig) -> Vec<String> {
     let mut words = Vec::new();
     let switches = [
         ("privileged", config.privileged),
@@ -10,9 +10,8 @@ pub fn flags(config: &Config) -> Vec<String> {
         ("init", config.init == Some(true)),
     ];
     words.extend(switches.iter().filter(|(_, on)| *on).map(|(name, _)| format!("--{name}")));
-    let mut add = |name: &str, values: Vec<String>| {
-        words.extend(values.into_iter().flat_map(|value| [format!("--{name}"), value]))
-    };
+    let mut add =
+        |name: &str, value: &dyn ToString| words.extend([format!("--{name}"), value.to_string()]);
     let texts = [
         ("runtime", &config.runtime),
         ("network", &config.network),
@@ -26,7 +25,9 @@ pub fn flags(config: &Config) -> Vec<String> {
         ("cgroup-parent", &config.cgroup_parent),
         ("workdir", &config.working_dir),
     ];
-    texts.into_iter().for_each(|(name, value)| add(name, Vec::from_iter(value.clone())));
+    for (name, value) in texts {
+        value.iter().for_each(|value| add(name, value));
+    }
     let lists = [
         ("cap-drop", &config.cap_drop),
         ("cap-add", &config.cap_add),
@@ -40,56 +41,37 @@ pub fn flags(config: &Config) -> Vec<String> {
         ("volumes-from", &config.volumes_from),
         ("device-cgroup-rule", &config.device_cgroup_rules),
     ];
-    lists.into_iter().for_each(|(name, values)| add(name, values.clone()));
+    for (name, values) in lists {
+        values.iter().for_each(|value| add(name, value));
+    }
     let numbers = [
         ("pids-limit", config.pids_limit),
         ("memory", config.mem_limit),
         ("memory-swap", config.memswap_limit),
         ("shm-size", config.shm_size),
     ];
-    numbers
-        .into_iter()
-        .filter(|(_, number)| *number != 0)
-        .for_each(|(name, number)| add(name, vec![number.to_string()]));
-    add("cpus", Vec::from_iter((config.cpus > 0.0).then(|| config.cpus.to_string())));
-    add("network", config.networks.keys().cloned().collect());
+    numbers.iter().filter(|(_, number)| *number != 0).for_each(|(name, number)| add(name, number));
+    if config.cpus > 0.0 {
+        add("cpus", &config.cpus);
+    }
+    config.networks.keys().for_each(|name| add("network", name));
     config.volumes.iter().for_each(|volume| match volume.kind {
-        VolumeType::Tmpfs => add("tmpfs", vec![volume.target.clone()]),
-        _ => add("volume", vec![volume.short_form()]),
+        VolumeType::Tmpfs => add("tmpfs", &volume.target),
+        _ => add("volume", &volume.short_form()),
     });
-    add(
-        "device",
-        config
-            .devices
-            .iter()
-            .map(|device| format!("{}:{}:{}", device.source, device.target, device.permissions))
-            .collect(),
-    );
-    add(
-        "sysctl",
-        config
-            .sysctls
-            .iter()
-            .map(|(name, value)| format!("{name}={}", value.as_deref().unwrap_or_default()))
-            .collect(),
-    );
-    add(
-        "ulimit",
-        config
-            .ulimits
-            .iter()
-            .map(|(name, limit)| format!("{name}={}:{}", limit.soft, limit.hard))
-            .collect(),
-    );
+    config.devices.iter().for_each(|device| add("device", &device.short_form()));
+    for (name, value) in &config.sysctls {
+        add("sysctl", &format!("{name}={}", value.as_deref().unwrap_or_default()));
+    }
+    for (name, limit) in &config.ulimits {
+        add("ulimit", &format!("{name}={}:{}", limit.soft, limit.hard));
+    }
     // Values may be secrets.
-    add("env", config.environment.keys().cloned().collect());
+    config.environment.keys().for_each(|name| add("env", name));
     words
 }
 
-pub fn preview(config: &Config) -> String {
-    if let Some(name) = &config.container {
-        return shell_words::join(["docker", "exec", name, "PROBE"]);
-    }
+pub fn preview(config: &ContainerConfig) -> String {
     let image =
         config.image.clone().unwrap_or_else(|| crate::harness::probe::IMAGE_REPOSITORY.into());
     let build = config

@@ -1,6 +1,6 @@
 //! The helper that `--host-helper` allows on a remote daemon's host.
 
-use serde_json::json;
+use bollard::models::{ContainerCreateBody, HostConfig, Mount, MountBindOptions, MountType};
 
 use super::container::Container;
 use super::engine::Engine;
@@ -14,36 +14,38 @@ const PLACES: &[&str] = &["/var/tmp", "/tmp"];
 /// It shares the host's network, processes and IPC, and sees two folders of its files.
 pub async fn start(engine: &Engine, undo: &Undo) -> Result<Helper, Failure> {
     let image = image::ensure(engine, None, &|_| {}).await?;
-    let share = |path| json!({ "Type": "bind", "Source": path, "Target": path, "BindOptions": { "NonRecursive": true } });
-    let body = json!({
-        "Image": image.name,
-        "Entrypoint": [probe::PATH, "keep"],
-        "Labels": request::labels(),
-        "OpenStdin": true,
-        "StdinOnce": true,
-        "AttachStdin": true,
-        "HostConfig": {
-            // The default runtime may be one with a kernel of its own.
-            "Runtime": (!engine.is_podman).then_some("runc"),
-            "NetworkMode": "host",
-            "PidMode": "host",
-            "IpcMode": "host",
-            "UsernsMode": "host",
-            "ReadonlyRootfs": true,
-            "CapDrop": ["ALL"],
-            "CapAdd": ["NET_RAW", "SETUID", "SETGID", "KILL"],
-            "SecurityOpt": ["no-new-privileges"],
-            "Mounts": PLACES.iter().map(share).collect::<Vec<_>>(),
-            "LogConfig": { "Type": "none" },
-        },
-    });
-    let (output, input) =
-        Container::create(&engine.client, body, &[], false, undo).await?.start(true).await?;
-    Ok(Helper {
-        input,
-        output,
-        places: Some(PLACES),
-        contained: true,
-        kernel: engine.info.kernel_version.clone(),
-    })
+    let words = |words: &[&str]| Some(words.iter().copied().map(String::from).collect());
+    let host = || Some("host".to_owned());
+    let share = |path: &&str| Mount {
+        bind_options: Some(MountBindOptions { non_recursive: Some(true), ..Default::default() }),
+        ..request::bare_mount(MountType::BIND, Some(path), path)
+    };
+    let host_config = HostConfig {
+        // The default runtime may be one with a kernel of its own.
+        runtime: (!engine.is_podman).then(|| "runc".into()),
+        network_mode: host(),
+        pid_mode: host(),
+        ipc_mode: host(),
+        userns_mode: host(),
+        readonly_rootfs: Some(true),
+        cap_drop: words(&["ALL"]),
+        cap_add: words(&["NET_RAW", "SETUID", "SETGID", "KILL"]),
+        security_opt: words(&["no-new-privileges"]),
+        mounts: Some(PLACES.iter().map(share).collect()),
+        log_config: request::no_log(),
+        ..Default::default()
+    };
+    let body = ContainerCreateBody {
+        image: Some(image.name),
+        entrypoint: words(&[probe::PATH, "keep"]),
+        open_stdin: Some(true),
+        stdin_once: Some(true),
+        attach_stdin: Some(true),
+        host_config: Some(host_config),
+        ..Default::default()
+    };
+    let container = Container::create(&engine.client, body, &[], false, undo).await?;
+    let (output, input) = container.start(true).await?;
+    let kernel = engine.info.kernel_version.clone();
+    Ok(Helper { input, output, places: Some(PLACES), contained: true, kernel })
 }

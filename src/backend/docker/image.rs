@@ -1,29 +1,19 @@
 //! Finds, pulls or builds the image of a sandbox.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bollard::query_parameters::CreateImageOptionsBuilder;
 use futures_util::{StreamExt, TryStreamExt};
 use indicatif::HumanBytes;
 
-use super::engine::{Engine, explain, is_not_found};
+use super::engine::{Engine, Image, explain, is_not_found};
 use super::login;
 use crate::backend::{Failure, with_tag};
 use crate::harness::probe::{self, ARCHITECTURE};
 
 /// A pull may take any time, as long as it keeps moving.
 const STALL: Duration = Duration::from_secs(120);
-
-#[derive(Clone, Debug)]
-pub struct Image {
-    pub name: String,
-    pub user: Option<String>,
-    pub entrypoint: Vec<String>,
-    pub command: Vec<String>,
-    pub environment: Vec<String>,
-    pub labels: HashMap<String, String>,
-}
 
 /// With no name, the image holds the probe alone and nothing is pulled.
 pub async fn ensure(
@@ -36,10 +26,9 @@ pub async fn ensure(
     let fetch = async {
         let found = match engine.client.inspect_image(wanted).await {
             Err(error) if is_not_found(&error) => {
-                if name.is_some() {
-                    pull(engine, wanted, progress).await?
-                } else {
-                    import(engine, wanted).await?
+                match name {
+                    Some(name) => pull(engine, name, progress).await?,
+                    None => import(engine, wanted).await?,
                 }
                 engine.client.inspect_image(wanted).await
             }
@@ -47,13 +36,11 @@ pub async fn ensure(
         };
         let found = found
             .map_err(|error| format!("cannot inspect the image {wanted}: {}", explain(error)))?;
-        if let Some(other) = found
-            .architecture
-            .filter(|built_for| !built_for.is_empty() && built_for != ARCHITECTURE)
-        {
-            return Err(Failure::Failed(format!(
-                "the image {wanted} is for {other}, and the probe is for {ARCHITECTURE}"
-            )));
+        let other = found.architecture.unwrap_or_default();
+        if !["", ARCHITECTURE].contains(&other.as_str()) {
+            let why =
+                format!("the image {wanted} is for {other}, and the probe is for {ARCHITECTURE}");
+            return Err(why.into());
         }
         let config = found.config.unwrap_or_default();
         Ok(Image {
@@ -70,15 +57,10 @@ pub async fn ensure(
 
 async fn import(engine: &Engine, name: &str) -> Result<(), String> {
     let options = CreateImageOptionsBuilder::new().from_src("-").repo(name).build();
-    let importing = engine.client.create_image(
-        Some(options),
-        Some(bollard::body_full(probe::image_archive())),
-        None,
-    );
-    importing
-        .try_for_each(async |_| Ok(()))
-        .await
-        .map_err(|error| format!("cannot build the probe's image: {}", explain(error)))
+    let archive = bollard::body_full(probe::image_archive());
+    let importing = engine.client.create_image(Some(options), Some(archive), None);
+    let imported = importing.try_for_each(async |_| Ok(())).await;
+    imported.map_err(|error| format!("cannot build the probe's image: {}", explain(error)))
 }
 
 async fn pull(engine: &Engine, name: &str, progress: &dyn Fn(String)) -> Result<(), String> {
@@ -88,19 +70,14 @@ async fn pull(engine: &Engine, name: &str, progress: &dyn Fn(String)) -> Result<
     let login = login::credentials(name).await;
     let mut updates = std::pin::pin!(engine.client.create_image(Some(options), None, login));
     let mut layers = BTreeMap::new();
-    while let Some(update) = tokio::time::timeout(STALL, updates.next())
-        .await
-        .map_err(|_| format!("the pull of {name} stalled"))?
-    {
+    let stalled = |_| format!("the pull of {name} stalled");
+    while let Some(update) = tokio::time::timeout(STALL, updates.next()).await.map_err(stalled)? {
         let update = update.map_err(|error| format!("cannot pull {name}: {}", explain(error)))?;
         if let (Some("Downloading"), Some(layer), Some(detail)) =
             (update.status.as_deref(), update.id, update.progress_detail)
         {
-            layers.insert(
-                layer,
-                [detail.current, detail.total]
-                    .map(|bytes| bytes.unwrap_or_default().unsigned_abs()),
-            );
+            let sizes = [detail.current, detail.total];
+            layers.insert(layer, sizes.map(|bytes| bytes.unwrap_or_default().unsigned_abs()));
             let sum = |index: usize| HumanBytes(layers.values().map(|sizes| sizes[index]).sum());
             progress(format!("pulling {name}: {} of {}", sum(0), sum(1)));
         }

@@ -1,6 +1,6 @@
 //! Docker and Podman, through their API.
 
-mod attached;
+pub mod attached;
 mod build;
 pub mod clean;
 mod container;
@@ -14,6 +14,7 @@ mod image;
 mod limits;
 mod login;
 mod network;
+mod owned;
 mod request;
 mod stack;
 mod tunnel;
@@ -23,22 +24,20 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use bollard::models::{ContainerCreateBody, Mount, MountType};
 use futures_util::StreamExt;
-use serde_json::{Value, json};
 
 use super::undo::Undo;
 use super::{
-    Ending, Failure, Helper, HostLocation, Launch, Layout, Output, Sandbox, SandboxRequest, Share,
-    Site,
+    Ending, Failure, Helper, HostLocation, Launch, Layout, Output, Sandbox, SandboxRequest, Site,
 };
 use crate::expand::Scope;
 use crate::harness::probe;
-use crate::model::config::Config;
+use crate::model::config::ContainerConfig;
 use container::Container;
 pub use engine::Engines;
-use engine::{Engine, explain};
+use engine::{Engine, Image};
 pub use flags::{flags, preview};
-use image::Image;
 use network::Attachment;
 use stack::Stack;
 
@@ -48,19 +47,19 @@ struct Daemon<'a> {
     order: SandboxRequest<'a>,
     engine: Rc<Engine>,
     /// With its templates expanded.
-    config: Config,
+    config: ContainerConfig,
     image: Image,
     networks: Vec<Attachment>,
     stack: Stack,
     layout: Layout,
 }
 
-pub async fn prepare<'a>(order: SandboxRequest<'a>) -> Result<Box<dyn Site + 'a>, Failure> {
-    let mut config = request::expanded(&order.target.config, &order.scope)?;
+pub async fn prepare<'a>(
+    order: SandboxRequest<'a>,
+    config: &ContainerConfig,
+) -> Result<Box<dyn Site + 'a>, Failure> {
+    let mut config = request::expanded(config, &order.scope)?;
     let engine = order.resources.engines.get(config.engine.as_deref()).await?;
-    if let Some(name) = &config.container {
-        return attached::prepare(order, engine, name).await;
-    }
     check_runtime(&engine, config.runtime.as_deref())?;
     let image = build::image_of(&config, &engine, &order).await?;
     let image = devcontainer::adapt(&mut config, image, &engine, &order).await?;
@@ -80,43 +79,9 @@ pub async fn prepare<'a>(order: SandboxRequest<'a>) -> Result<Box<dyn Site + 'a>
         user: config.user.clone().or(image.user.clone()),
         has_entrypoint: config.keep_entrypoint,
         no_sibling: no_sibling.map(Into::into),
-        ..layout(&engine, shares, config.runtime.as_deref(), shown)
+        ..engine.layout(shares, config.runtime.as_deref(), shown)
     };
     Ok(Box::new(Daemon { order, engine, config, image, networks, stack, layout }))
-}
-
-fn layout(engine: &Engine, shares: Vec<Share>, runtime: Option<&str>, image: &str) -> Layout {
-    let runtime = runtime.or(engine.info.default_runtime.as_deref()).unwrap_or_default();
-    let registered = engine.info.runtimes.as_ref().and_then(|runtimes| runtimes.get(runtime));
-    let mut facts: indexmap::IndexMap<_, _> =
-        [("engine", engine.name()), ("runtime", runtime.into()), ("image", image.into())]
-            .map(|(name, value)| (name.to_owned(), value))
-            .into();
-    facts.extend(
-        registered
-            .and_then(|entry| entry.path.clone())
-            .filter(|_| engine.is_local())
-            .map(|path| ("runtime_path".into(), path)),
-    );
-    facts.extend(
-        registered
-            .and_then(|entry| entry.runtime_args.as_ref())
-            .filter(|words| !words.is_empty())
-            .map(|words| ("runtime_args".into(), words.join(" "))),
-    );
-    Layout {
-        host: engine.host.borrow().clone(),
-        facts,
-        engine: engine.socket(&shares),
-        shares,
-        ..Layout::default()
-    }
-}
-
-fn mark_remote(engine: &Engine) {
-    engine
-        .host
-        .replace(HostLocation::Remote("the daemon does not see this machine's files".into()));
 }
 
 fn check_runtime(engine: &Engine, wanted: Option<&str>) -> Result<(), Failure> {
@@ -130,7 +95,8 @@ fn check_runtime(engine: &Engine, wanted: Option<&str>) -> Result<(), Failure> {
     let default = engine.info.default_runtime.as_deref().unwrap_or_default();
     if engine.is_podman && name != default {
         return Err(Failure::Failed(format!(
-            "the runtime `{name}` was asked for, but Podman's API would use `{default}`. Start its service with --runtime {name}"
+            "the runtime `{name}` was asked for, but Podman's API would use `{default}`. \
+             Start its service with --runtime {name}"
         )));
     }
     Ok(())
@@ -151,38 +117,33 @@ impl Daemon<'_> {
     /// A read-only bind mount where the host is this machine, and elsewhere a volume to upload into.
     /// SELinux would not let a container run a file from this machine's temporary folder.
     fn mounts_probe(&self) -> bool {
-        self.layout.host == HostLocation::Local
-            && !self
-                .engine
-                .info
-                .security_options
-                .iter()
-                .flatten()
-                .any(|option| option.contains("selinux"))
+        let mut options = self.engine.info.security_options.iter().flatten();
+        self.layout.host == HostLocation::Local && !options.any(|option| option.contains("selinux"))
     }
 
-    fn body(&self, launch: &Launch) -> Result<Value, String> {
-        let mut body = request::body(&self.config, &self.image.name, self.order.resources)?;
-        let own = self
-            .config
-            .entrypoint
-            .clone()
-            .or(self.config.keep_entrypoint.then(|| stack::entrypoint(&self.config, &self.image)));
-        let line =
-            [own.unwrap_or_default(), vec![probe::PATH.into()], launch.arguments.clone()].concat();
-        (body["Entrypoint"], body["Cmd"]) = (json!(line[..1]), json!(line[1..]));
+    fn uploads_probe(&self) -> bool {
+        self.config.image.is_some() && !self.mounts_probe()
+    }
+
+    fn body(&self, launch: &Launch) -> Result<ContainerCreateBody, String> {
+        let (config, resources) = (&self.config, self.order.resources);
+        let kept = config.keep_entrypoint.then(|| config.usual_entrypoint(&self.image.entrypoint));
+        let own = config.entrypoint.clone().or(kept).unwrap_or_default();
+        let line = [own, vec![probe::PATH.into()], launch.arguments.clone()].concat();
+        let mut body = request::body(config, &self.image.name, &line, resources)?;
+        let host = body.host_config.get_or_insert_default();
         // A log driver would only slow the probe's output down, unless it is wanted afterwards.
-        if !self.order.resources.settings.keep {
-            body["HostConfig"]["LogConfig"] = json!({ "Type": "none" });
+        host.log_config = request::no_log().filter(|_| !resources.settings.keep);
+        let mounts = host.mounts.get_or_insert_default();
+        if self.uploads_probe() {
+            mounts.push(request::bare_mount(MountType::VOLUME, None, probe::FOLDER));
         }
-        let bind = |target: &str| json!({ "Type": "bind", "Source": self.order.resources.stage.probe_folder(), "Target": target, "ReadOnly": true });
-        let volume = (self.config.image.is_some() && !self.mounts_probe())
-            .then(|| json!({ "Type": "volume", "Target": probe::FOLDER }));
         // Even where it cannot be run, mounting the folder proves that the daemon sees this machine's files.
-        let proof = (self.layout.host == HostLocation::Local)
-            .then(|| bind(if self.mounts_probe() { probe::FOLDER } else { "/.matrix/mount" }));
-        if let Some(mounts) = body["HostConfig"]["Mounts"].as_array_mut() {
-            mounts.extend(volume.into_iter().chain(proof));
+        if self.layout.host == HostLocation::Local {
+            let target = if self.mounts_probe() { probe::FOLDER } else { "/.matrix/mount" };
+            let folder = resources.stage.probe_folder().display().to_string();
+            let bind = request::bare_mount(MountType::BIND, Some(&folder), target);
+            mounts.push(Mount { read_only: Some(true), ..bind });
         }
         Ok(body)
     }
@@ -214,7 +175,7 @@ impl Sandbox for Started<'_> {
             if message.contains(&folder)
                 && ["does not exist", "no such file"].iter().any(|words| message.contains(words))
             {
-                mark_remote(&site.engine);
+                site.engine.mark_remote();
                 return Failure::Misplaced;
             }
             Failure::Failed(format!("the container did not start: {message}"))
@@ -224,40 +185,25 @@ impl Sandbox for Started<'_> {
         if launch.watch_limits {
             networks.iter_mut().for_each(|attachment| attachment.settings.ipam_config = None);
         }
-        let container = Container::create(
-            client,
-            site.body(&launch)?,
-            &networks,
-            resources.settings.keep,
-            &self.undo,
-        )
-        .await
-        .map_err(unseen)?;
-        if site.config.image.is_some() && !site.mounts_probe() {
+        let (body, keep) = (site.body(&launch)?, resources.settings.keep);
+        let container =
+            Container::create(client, body, &networks, keep, &self.undo).await.map_err(unseen)?;
+        if site.uploads_probe() {
             container.deliver_probe(probe::FOLDER, probe::folder_archive()).await?;
         }
-        stack::copy_files(&container, &site.config).await?;
+        container.copy_files(&site.config.import.files).await?;
         if let Some(wanted) = site.config.runtime.as_deref().filter(|_| !site.engine.is_podman) {
-            let used = client
-                .inspect_container(&container.name, None)
-                .await
-                .map_err(explain)?
-                .host_config
-                .and_then(|config| config.runtime);
-            if used.as_deref() != Some(wanted) {
-                return Err(Failure::Failed(format!(
-                    "the runtime `{wanted}` was asked for, and the daemon chose `{}`",
-                    used.unwrap_or_default()
-                )));
+            let used = container.inspect().await?.host_config.and_then(|config| config.runtime);
+            let used = used.unwrap_or_default();
+            if used != wanted {
+                let why =
+                    format!("the runtime `{wanted}` was asked for, and the daemon chose `{used}`");
+                return Err(why.into());
             }
         }
         let (output, _) = container.start(false).await.map_err(unseen)?;
         if launch.watch_limits && site.engine.is_local() {
-            let state = client
-                .inspect_container(&container.name, None)
-                .await
-                .ok()
-                .and_then(|found| found.state);
+            let state = container.inspect().await.ok().and_then(|found| found.state);
             self.watchers = state.and_then(|state| state.pid).map(|id| {
                 [limits::MEMORY, limits::PROCESSES].map(|limit| limits::Watcher::start(id, &limit))
             });
@@ -267,9 +213,7 @@ impl Sandbox for Started<'_> {
     }
 
     async fn conclude(&mut self, finished: bool) -> Result<Ending, Failure> {
-        let Some(container) = &self.container else {
-            return Ok(Ending::default());
-        };
+        let Some(container) = &self.container else { return Ok(Ending::default()) };
         self.site.stack.check().await?;
         let warnings = [&container.warnings[..], &self.site.stack.notes].concat();
         let mut ending = Ending { warnings, ..Ending::default() };
@@ -278,7 +222,7 @@ impl Sandbox for Started<'_> {
         }
         let inspect = async {
             std::pin::pin!(container.client.wait_container(&container.name, None)).next().await;
-            container.client.inspect_container(&container.name, None).await.ok()?.state
+            container.inspect().await.ok()?.state
         };
         let state =
             tokio::time::timeout(EXIT_TIMEOUT, inspect).await.ok().flatten().unwrap_or_default();

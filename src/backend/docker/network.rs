@@ -7,11 +7,9 @@ use bollard::models::{
 use indexmap::IndexMap;
 use tokio::sync::Mutex;
 
-use super::engine::{explain, unless_gone};
-use super::request;
-use crate::backend::new_name;
+use super::owned::{self, Kind};
 use crate::backend::undo::Undo;
-use crate::model::config::{Config, Network, Pool};
+use crate::model::config::{ContainerConfig, Network, Pool};
 
 const BRIDGE_NAME: &str = "com.docker.network.bridge.name";
 
@@ -20,10 +18,6 @@ pub struct Attachment {
     /// The daemon's name for it.
     pub network: String,
     pub settings: EndpointSettings,
-}
-
-pub async fn remove(client: &Docker, name: &str) -> Result<(), String> {
-    unless_gone(client.remove_network(name).await)
 }
 
 /// Two networks cannot have one subnet, so the rows that name theirs take turns.
@@ -40,19 +34,16 @@ impl Networks {
     /// Of two containers that describe one network, the first is followed.
     pub async fn create(
         client: &Docker,
-        containers: &[&Config],
+        containers: &[&ContainerConfig],
         keep: bool,
         undo: &Undo,
     ) -> Result<Self, String> {
-        let wanted = || {
-            containers
-                .iter()
-                .flat_map(|config| &config.networks)
-                .filter(|(_, network)| !network.external)
-        };
-        if wanted().any(|(_, network)| {
+        let described = || containers.iter().flat_map(|config| &config.networks);
+        let wanted = || described().filter(|(_, network)| !network.external);
+        let is_fixed = |network: &Network| {
             !network.subnets.is_empty() || network.driver_opts.contains_key(BRIDGE_NAME)
-        }) {
+        };
+        if wanted().any(|(_, network)| is_fixed(network)) {
             let turn = FIXED.lock().await;
             undo.push("let the next row go", async move {
                 drop(turn);
@@ -68,11 +59,11 @@ impl Networks {
                 && wanted().all(|(other, used)| other != name || used.addresses.is_empty());
             let outcome = match create(client, network, keep, undo).await {
                 Err(error) if is_taken(&error) && can_move => {
-                    networks.notes.push(format!(
-                        "the subnet of the network `{name}` is in use, so it had another"
-                    ));
-                    create(client, &Network { subnets: Vec::new(), ..network.clone() }, keep, undo)
-                        .await
+                    let note =
+                        format!("the subnet of the network `{name}` is in use, so it had another");
+                    networks.notes.push(note);
+                    let moved = Network { subnets: Vec::new(), ..network.clone() };
+                    create(client, &moved, keep, undo).await
                 }
                 Err(error) if is_taken(&error) => {
                     Err(format!("{error}. Stop the stack that uses its subnet"))
@@ -86,7 +77,7 @@ impl Networks {
         Ok(networks)
     }
 
-    pub fn attachments(&self, config: &Config) -> Vec<Attachment> {
+    pub fn attachments(&self, config: &ContainerConfig) -> Vec<Attachment> {
         let attach = |(name, network): (&String, &Network)| {
             let address = |v6: bool| {
                 network.addresses.iter().find(|address| address.contains(':') == v6).cloned()
@@ -119,32 +110,22 @@ async fn create(
     keep: bool,
     undo: &Undo,
 ) -> Result<String, String> {
-    let name = new_name();
     let subnets = network.subnets.iter().map(|subnet| {
         let Pool { gateway, ip_range } = network.pools.get(subnet).cloned().unwrap_or_default();
         IpamConfig { subnet: Some(subnet.clone()), gateway, ip_range, ..IpamConfig::default() }
     });
-    let request = NetworkCreateRequest {
-        name: name.clone(),
+    let ipam = Ipam { config: Some(subnets.collect()), ..Ipam::default() };
+    let options = network.driver_opts.clone().into_iter();
+    let wanted = NetworkCreateRequest {
         internal: Some(network.internal),
         enable_ipv6: Some(network.enable_ipv6),
-        ipam: Some(Ipam { config: Some(subnets.collect()), ..Ipam::default() })
-            .filter(|_| !network.subnets.is_empty()),
-        options: Some(
-            network
-                .driver_opts
-                .iter()
-                .map(|(name, value)| (name.clone(), value.clone().unwrap_or_default()))
-                .collect(),
-        ),
-        labels: Some(request::labels()),
+        ipam: (!network.subnets.is_empty()).then_some(ipam),
+        options: Some(options.map(|(name, value)| (name, value.unwrap_or_default())).collect()),
+        labels: owned::labels(),
         ..NetworkCreateRequest::default()
     };
-    let (maker, remover, removed) = (client.clone(), client.clone(), name.clone());
-    let make = async move { maker.create_network(request).await.map(drop).map_err(explain) };
-    undo.guard(format!("remove the network {name}"), make, async move {
-        if keep { Ok(()) } else { remove(&remover, &removed).await }
-    })
-    .await?;
-    Ok(name)
+    let make = async move |client: Docker, name| {
+        client.create_network(NetworkCreateRequest { name, ..wanted }).await
+    };
+    Ok(Kind::Network.create(client, keep, undo, make).await?.0)
 }

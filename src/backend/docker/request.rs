@@ -1,131 +1,126 @@
 //! A posture as the body of the daemon's "create container" request.
 
-use std::collections::HashMap;
+use bollard::models::{
+    ContainerCreateBody, DeviceMapping, HealthConfig, HostConfig, HostConfigLogConfig, Mount,
+    MountBindOptions, MountTmpfsOptions, MountType, MountVolumeOptions, ResourcesUlimits,
+};
 
-use bollard::models::ContainerCreateBody;
-use serde_json::{Value, json};
-
+use super::owned::labels;
 use crate::backend::Resources;
 use crate::expand::Scope;
-use crate::model::config::{Config, Volume, VolumeType};
-use crate::owner::{OWNER_LABEL, Owner};
-
-pub fn labels() -> HashMap<String, String> {
-    [(OWNER_LABEL.to_owned(), Owner::this_run().to_string())].into()
-}
+use crate::model::config::{ContainerConfig, Volume, VolumeType};
 
 /// The configuration with its templates expanded.
-pub fn expanded(config: &Config, scope: &Scope) -> Result<Config, String> {
+pub fn expanded(config: &ContainerConfig, scope: &Scope) -> Result<ContainerConfig, String> {
     let mut config = config.clone();
-    let paths = config
-        .volumes
-        .iter_mut()
-        .flat_map(|volume| volume.source.iter_mut().chain([&mut volume.target]));
-    for text in
-        paths.chain(config.environment.values_mut().flatten()).chain(&mut config.working_dir)
-    {
+    let volumes = config.volumes.iter_mut();
+    let paths = volumes.flat_map(|volume| volume.source.iter_mut().chain([&mut volume.target]));
+    let variables = config.environment.values_mut().flatten();
+    for text in paths.chain(variables).chain(&mut config.working_dir) {
         *text = scope.text(text)?;
     }
     Ok(config)
 }
 
-/// Everything but what to run.
-pub fn body(config: &Config, image: &str, resources: &Resources) -> Result<Value, String> {
+/// `line` is the program to run, and its arguments.
+pub fn body(
+    config: &ContainerConfig,
+    image: &str,
+    line: &[String],
+    resources: &Resources,
+) -> Result<ContainerCreateBody, String> {
+    let (program, arguments) = line.split_first().ok_or("it has no command")?;
     let environment = config.environment.iter().filter_map(|(name, value)| {
         Some(format!("{name}={}", value.clone().or_else(|| resources.callers_variable(name))?))
     });
-    Ok(json!({
-        "Image": image,
-        "User": config.user,
-        "Hostname": config.hostname,
-        "WorkingDir": config.working_dir,
-        "Env": environment.collect::<Vec<_>>(),
-        "Labels": labels(),
-        "AttachStdout": true,
-        "AttachStderr": true,
-        "Healthcheck": { "Test": ["NONE"] },
-        "HostConfig": host_config(config)?,
-    }))
+    Ok(ContainerCreateBody {
+        image: Some(image.into()),
+        entrypoint: Some(vec![program.clone()]),
+        cmd: Some(arguments.into()),
+        user: config.user.clone(),
+        hostname: config.hostname.clone(),
+        working_dir: config.working_dir.clone(),
+        env: Some(environment.collect()),
+        attach_stdout: Some(true),
+        attach_stderr: Some(true),
+        healthcheck: Some(HealthConfig { test: Some(vec!["NONE".into()]), ..Default::default() }),
+        host_config: Some(host_config(config.clone())?),
+        ..Default::default()
+    })
 }
 
-pub fn typed(body: Value) -> Result<ContainerCreateBody, String> {
-    serde_json::from_value(body)
-        .map_err(|error| format!("the posture cannot be put to the daemon: {error}"))
+pub fn no_log() -> Option<HostConfigLogConfig> {
+    Some(HostConfigLogConfig { typ: Some("none".into()), config: None })
 }
 
-fn host_config(config: &Config) -> Result<Value, String> {
+fn host_config(config: ContainerConfig) -> Result<HostConfig, String> {
     let unless_zero = |number: i64| (number != 0).then_some(number);
     let (binds, mounts): (Vec<_>, Vec<_>) =
         config.volumes.iter().partition(|volume| fits_short_form(volume));
     let tmpfs = config.tmpfs.iter().map(|entry| entry.split_once(':').unwrap_or((entry, "")));
-    let devices = config.devices.iter().map(|device| json!({ "PathOnHost": device.source, "PathInContainer": device.target, "CgroupPermissions": device.permissions }));
-    let ulimits = config
-        .ulimits
-        .iter()
-        .map(|(name, limit)| json!({ "Name": name, "Soft": limit.soft, "Hard": limit.hard }));
-    // The docker CLI turns this option into two empty lists, and the daemon does not know it.
-    let unmasked = config
-        .security_opt
-        .iter()
-        .any(|option| option == "systempaths=unconfined")
-        .then_some([(); 0]);
-    let options = config
-        .security_opt
-        .iter()
-        .filter(|option| !option.starts_with("systempaths="))
-        .map(|option| security_option(option));
-    let mut host = json!({
-        "Runtime": config.runtime,
-        "NetworkMode": config.network,
-        "Dns": config.dns,
-        "DnsSearch": config.dns_search,
-        "DnsOptions": config.dns_opt,
-        "ExtraHosts": config.extra_hosts,
-        "GroupAdd": config.group_add,
-        "UsernsMode": config.userns_mode,
-        "Privileged": config.privileged,
-        "CapAdd": config.cap_add,
-        "CapDrop": config.cap_drop,
-        "SecurityOpt": options.collect::<Result<Vec<_>, _>>()?,
-        "MaskedPaths": unmasked,
-        "ReadonlyPaths": unmasked,
-        "ReadonlyRootfs": config.read_only,
-        "Tmpfs": tmpfs.collect::<HashMap<_, _>>(),
-        "Binds": binds.into_iter().map(Volume::short_form).collect::<Vec<_>>(),
-        "Mounts": mounts.into_iter().map(long_form).collect::<Vec<_>>(),
-        "VolumesFrom": config.volumes_from,
-        "Devices": devices.collect::<Vec<_>>(),
-        "DeviceCgroupRules": config.device_cgroup_rules,
-        "PidMode": config.pid,
-        "IpcMode": config.ipc,
-        "UTSMode": config.uts,
-        "CgroupnsMode": config.cgroup,
-        "CgroupParent": config.cgroup_parent,
-        "Sysctls": config.sysctls.iter().map(|(name, value)| (name, value.as_deref().unwrap_or_default())).collect::<HashMap<_, _>>(),
-        "Ulimits": ulimits.collect::<Vec<_>>(),
-        "Init": config.init,
-        "PidsLimit": unless_zero(config.pids_limit),
-        "Memory": unless_zero(config.mem_limit.max(0)),
-        "MemorySwap": unless_zero(config.memswap_limit),
-        "ShmSize": unless_zero(config.shm_size),
-        "NanoCpus": unless_zero((config.cpus * 1e9).round() as i64),
+    let sysctls = config.sysctls.into_iter().map(|(name, value)| (name, value.unwrap_or_default()));
+    let devices = config.devices.into_iter().map(|device| DeviceMapping {
+        path_on_host: Some(device.source),
+        path_in_container: Some(device.target),
+        cgroup_permissions: Some(device.permissions),
     });
-    config.import.host_config.iter().for_each(|(field, value)| host[field] = value.clone());
-    Ok(host)
+    let ulimits = config.ulimits.into_iter().map(|(name, limit)| ResourcesUlimits {
+        name: Some(name),
+        soft: Some(limit.soft),
+        hard: Some(limit.hard),
+    });
+    // The docker CLI turns this option into two empty lists, and the daemon does not know it.
+    let unmasks = |option: &String| option == "systempaths=unconfined";
+    let unmasked = config.security_opt.iter().any(unmasks).then(Vec::new);
+    let options = config.security_opt.iter().filter(|option| !option.starts_with("systempaths="));
+    let options = options.map(|option| security_option(option));
+    Ok(HostConfig {
+        runtime: config.runtime,
+        network_mode: config.network,
+        dns: Some(config.dns),
+        dns_search: Some(config.dns_search),
+        dns_options: Some(config.dns_opt),
+        extra_hosts: Some(config.extra_hosts),
+        group_add: Some(config.group_add),
+        userns_mode: config.userns_mode,
+        privileged: Some(config.privileged),
+        cap_add: Some(config.cap_add),
+        cap_drop: Some(config.cap_drop),
+        security_opt: Some(options.collect::<Result<_, _>>()?),
+        masked_paths: unmasked.clone(),
+        readonly_paths: unmasked,
+        readonly_rootfs: Some(config.read_only),
+        tmpfs: Some(tmpfs.map(|(path, options)| (path.into(), options.into())).collect()),
+        binds: Some(binds.into_iter().map(Volume::short_form).collect()),
+        mounts: Some(mounts.into_iter().map(mount).collect::<Result<_, _>>()?),
+        volumes_from: Some(config.volumes_from),
+        devices: Some(devices.collect()),
+        device_cgroup_rules: Some(config.device_cgroup_rules),
+        pid_mode: config.pid,
+        ipc_mode: config.ipc,
+        uts_mode: config.uts,
+        cgroupns_mode: config.cgroup.map(|mode| mode.parse()).transpose()?,
+        cgroup_parent: config.cgroup_parent,
+        sysctls: Some(sysctls.collect()),
+        ulimits: Some(ulimits.collect()),
+        init: config.init,
+        pids_limit: unless_zero(config.pids_limit),
+        memory: unless_zero(config.mem_limit.max(0)),
+        memory_swap: unless_zero(config.memswap_limit),
+        shm_size: unless_zero(config.shm_size),
+        nano_cpus: unless_zero((config.cpus * 1e9).round() as i64),
+        ..config.import.host_config
+    })
 }
 
 /// The daemon wants a seccomp profile's text, not its path.
 fn security_option(option: &str) -> Result<String, String> {
-    match option.strip_prefix("seccomp=").filter(|value| value.starts_with('/')) {
-        Some(path) => {
-            let profile =
-                std::fs::read(path).map_err(|error| format!("cannot read {path}: {error}"))?;
-            let profile: Value = serde_json::from_str(&encoding_rs::UTF_8.decode(&profile).0)
-                .map_err(|error| format!("{path} is not a seccomp profile: {error}"))?;
-            Ok(format!("seccomp={profile}"))
-        }
-        None => Ok(option.to_owned()),
-    }
+    let profile = option.strip_prefix("seccomp=").filter(|value| value.starts_with('/'));
+    let Some(path) = profile else { return Ok(option.to_owned()) };
+    let bytes = std::fs::read(path).map_err(|error| format!("cannot read {path}: {error}"))?;
+    let profile: serde_json::Value = serde_json::from_str(&encoding_rs::UTF_8.decode(&bytes).0)
+        .map_err(|error| format!("{path} is not a seccomp profile: {error}"))?;
+    Ok(format!("seccomp={profile}"))
 }
 
 /// Only the short form can relabel for SELinux, but it makes a missing source, as root, and leaves it behind.
@@ -133,31 +128,48 @@ fn fits_short_form(volume: &Volume) -> bool {
     volume.source.is_some() && volume.options.iter().any(|option| option.eq_ignore_ascii_case("z"))
 }
 
-fn long_form(volume: &Volume) -> Value {
+pub fn bare_mount(kind: MountType, source: Option<&str>, target: &str) -> Mount {
+    let (source, target) = (source.map(Into::into), Some(target.into()));
+    Mount { typ: Some(kind), source, target, ..Mount::default() }
+}
+
+fn mount(volume: &Volume) -> Result<Mount, String> {
     let value = |name: &str| {
         volume.options.iter().find_map(|option| option.strip_prefix(name)?.strip_prefix('='))
     };
     let number = |name: &str| value(name).and_then(|text| text.parse::<i64>().ok());
     let recursive = |mode: &str| (value("recursive") == Some(mode)).then_some(true);
-    let mut mount = json!({ "Type": volume.kind, "Source": volume.source, "Target": volume.target, "ReadOnly": volume.read_only });
-    match volume.kind {
+    let of_kind = |kind| Mount {
+        read_only: Some(volume.read_only),
+        ..bare_mount(kind, volume.source.as_deref(), &volume.target)
+    };
+    Ok(match volume.kind {
         VolumeType::Bind => {
             let propagation = volume.options.iter().find(|option| {
                 ["private", "shared", "slave"].iter().any(|mode| option.ends_with(mode))
             });
-            mount["BindOptions"] = json!({
-                "Propagation": propagation,
-                "NonRecursive": recursive("disabled"),
-                "ReadOnlyNonRecursive": recursive("writable"),
-                "ReadOnlyForceRecursive": recursive("readonly"),
-            });
+            let options = MountBindOptions {
+                propagation: propagation.map(|mode| mode.parse()).transpose()?,
+                non_recursive: recursive("disabled"),
+                read_only_non_recursive: recursive("writable"),
+                read_only_force_recursive: recursive("readonly"),
+                create_mountpoint: None,
+            };
+            Mount { bind_options: Some(options), ..of_kind(MountType::BIND) }
         }
         VolumeType::Volume => {
-            mount["VolumeOptions"] = json!({ "NoCopy": volume.options.iter().any(|option| option == "nocopy"), "Subpath": value("subpath"), "Labels": labels() })
+            let no_copy = Some(volume.options.iter().any(|option| option == "nocopy"));
+            let (subpath, labels) = (value("subpath").map(Into::into), labels());
+            let options = MountVolumeOptions { no_copy, subpath, labels, driver_config: None };
+            Mount { volume_options: Some(options), ..of_kind(MountType::VOLUME) }
         }
         VolumeType::Tmpfs => {
-            mount["TmpfsOptions"] = json!({ "SizeBytes": number("size"), "Mode": number("mode") })
+            let options = MountTmpfsOptions {
+                size_bytes: number("size"),
+                mode: number("mode"),
+                options: None,
+            };
+            Mount { tmpfs_options: Some(options), ..of_kind(MountType::TMPFS) }
         }
-    }
-    mount
+    })
 }

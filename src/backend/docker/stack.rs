@@ -1,16 +1,14 @@
 //! What a row's sandboxes have around them: networks, volumes, and the services that they depend on.
 //! All of it is the row's own, so nothing clashes with a stack that is running.
 
-use super::container::Container;
 use super::dependency::Dependency;
 use super::endpoint::cli_config;
-use super::engine::Engine;
-use super::image::Image;
+use super::engine::{Engine, Image};
 use super::network::Networks;
 use super::volume::{self, StandIns};
 use super::{build, request};
 use crate::backend::{Failure, SandboxRequest, Share};
-use crate::model::config::{Config, Service, VolumeType};
+use crate::model::config::{ContainerConfig, Service, Volume, VolumeType};
 
 pub struct Stack {
     pub networks: Networks,
@@ -23,7 +21,7 @@ pub struct Stack {
 impl Stack {
     /// Points `config` at what was made. Gives the host's folders that it mounts.
     pub async fn start(
-        config: &mut Config,
+        config: &mut ContainerConfig,
         image: &Image,
         engine: &Engine,
         order: &SandboxRequest<'_>,
@@ -31,49 +29,41 @@ impl Stack {
         let services = std::mem::take(&mut config.import.services);
         let containers: Vec<_> =
             [&*config].into_iter().chain(services.iter().map(|service| &service.config)).collect();
-        let networks = Networks::create(
-            &engine.client,
-            &containers,
-            order.resources.settings.keep,
-            order.undo,
-        )
-        .await?;
+        let keep = order.resources.settings.keep;
+        let networks = Networks::create(&engine.client, &containers, keep, order.undo).await?;
         let notes = networks.notes.clone();
         let mut stack =
             Self { networks, notes, volumes: StandIns::default(), dependencies: Vec::new() };
         for service in &services {
+            let name = &service.name;
             match stack.start_service(service, engine, order).await {
                 Ok(dependency) => stack.dependencies.push(dependency),
                 Err(Failure::Failed(why)) if service.required => {
-                    return Err(
-                        format!("the service `{}` did not come up: {why}", service.name).into()
-                    );
+                    return Err(format!("the service `{name}` did not come up: {why}").into());
                 }
                 Err(failure) if service.required => return Err(failure),
-                Err(failure) => stack.notes.push(format!(
-                    "measured without the optional service `{}`: {failure}",
-                    service.name
-                )),
+                Err(why) => stack
+                    .notes
+                    .push(format!("measured without the optional service `{name}`: {why}")),
             }
         }
         stack.connect(config, engine, order).await?;
         let binds = config.volumes.iter().filter(|volume| volume.kind == VolumeType::Bind);
-        let shares = binds
-            .filter_map(|volume| {
-                Some(Share { on_host: volume.source.clone()?, inside: volume.target.clone() })
-            })
-            .collect();
+        let share = |volume: &Volume| {
+            Some(Share { on_host: volume.source.clone()?, inside: volume.target.clone() })
+        };
+        let shares = binds.filter_map(share).collect();
         if config.import.form.is_some() {
             let filled = volume::fill_missing(config, engine, order)?;
             stack.notes.extend(filled.iter().map(|path| {
                 format!("the source of {path} does not exist, so an empty folder stood in for it")
             }));
             let runs_own = config.keep_entrypoint || config.entrypoint.is_some();
-            if !runs_own
-                && config.import.devcontainer.is_none()
-                && !entrypoint(config, image).is_empty()
-            {
-                stack.notes.push("the entrypoint was not run; if it sets up part of the sandbox, set keep_entrypoint = true".into());
+            let has_one = !config.usual_entrypoint(&image.entrypoint).is_empty();
+            if has_one && !runs_own && config.import.devcontainer.is_none() {
+                let note = "the entrypoint was not run; \
+                            if it sets up part of the sandbox, set keep_entrypoint = true";
+                stack.notes.push(note.into());
             }
         }
         stack.notes.extend(config.import.notes.clone());
@@ -92,29 +82,20 @@ impl Stack {
         self.connect(&mut config, engine, order).await?;
         let filled = volume::fill_missing(&mut config, engine, order)?;
         // A second database must not write to the files of the first.
-        let own = config.volumes.iter_mut().filter(|volume| {
-            volume.kind == VolumeType::Bind && !volume.read_only && !filled.contains(&volume.target)
-        });
-        let guarded: Vec<_> = own
-            .map(|volume| {
+        let mut guarded = Vec::new();
+        for volume in config.volumes.iter_mut().filter(|volume| !filled.contains(&volume.target)) {
+            if volume.kind == VolumeType::Bind && !volume.read_only {
                 volume.read_only = true;
-                volume.target.clone()
-            })
-            .collect();
-        let started = Dependency::start(
-            service,
-            &config,
-            &image,
-            &self.networks.attachments(&config),
-            engine,
-            order,
-        )
-        .await;
-        let hint = |why: String| match &guarded[..] {
-            [] => why,
-            _ => format!(
-                "{} was mounted read-only, to spare your data; `without` in `from` leaves a service out. {why}",
-                guarded.join(", ")
+                guarded.push(volume.target.clone());
+            }
+        }
+        let networks = self.networks.attachments(&config);
+        let started = Dependency::start(service, &config, &image, &networks, engine, order).await;
+        let hint = |why: String| match guarded.join(", ").as_str() {
+            "" => why,
+            paths => format!(
+                "{paths} was mounted read-only, to spare your data; \
+                 `without` in `from` leaves a service out. {why}"
             ),
         };
         Ok(started.map_err(hint)?)
@@ -122,7 +103,7 @@ impl Stack {
 
     async fn connect(
         &mut self,
-        config: &mut Config,
+        config: &mut ContainerConfig,
         engine: &Engine,
         order: &SandboxRequest<'_>,
     ) -> Result<(), String> {
@@ -133,13 +114,8 @@ impl Stack {
         for mode in [&mut config.network, &mut config.pid, &mut config.ipc].into_iter().flatten() {
             let Some(name) = mode.strip_prefix("service:") else { continue };
             let other = self.dependencies.iter().find(|dependency| dependency.name == name);
-            *mode = format!(
-                "container:{}",
-                other
-                    .ok_or(format!("it shares a namespace with `{name}`, which was not started"))?
-                    .container
-                    .name
-            );
+            let absent = format!("it shares a namespace with `{name}`, which was not started");
+            *mode = format!("container:{}", other.ok_or(absent)?.container.name);
         }
         add_proxies(config, engine);
         Ok(())
@@ -147,41 +123,20 @@ impl Stack {
 
     /// Behind a proxy that has died, everything looks blocked.
     pub async fn check(&self) -> Result<(), String> {
-        futures_util::future::try_join_all(self.dependencies.iter().map(Dependency::check))
-            .await
-            .map(drop)
+        let checks = self.dependencies.iter().map(Dependency::check);
+        futures_util::future::try_join_all(checks).await.map(drop)
     }
 }
 
-pub fn entrypoint(config: &Config, image: &Image) -> Vec<String> {
-    config.import.entrypoint.as_ref().unwrap_or(&image.entrypoint).clone()
-}
-
 /// The docker CLI and Compose give every container the proxies of the CLI's configuration.
-fn add_proxies(config: &mut Config, engine: &Engine) {
-    let settings = cli_config();
-    let proxies = settings["proxies"]
-        .get(&engine.endpoint.address)
-        .unwrap_or(&settings["proxies"]["default"]);
+fn add_proxies(config: &mut ContainerConfig, engine: &Engine) {
+    let all = &cli_config()["proxies"];
+    let proxies = all.get(&engine.endpoint.address).unwrap_or(&all["default"]);
     for kind in ["http", "https", "ftp", "no", "all"] {
-        let Some(value) =
-            proxies[format!("{kind}Proxy")].as_str().filter(|value| !value.is_empty())
-        else {
-            continue;
-        };
+        let value = proxies[format!("{kind}Proxy")].as_str().filter(|value| !value.is_empty());
+        let Some(value) = value else { continue };
         for name in [format!("{}_PROXY", kind.to_uppercase()), format!("{kind}_proxy")] {
             config.environment.entry(name).or_insert(Some(value.into()));
         }
     }
-}
-
-pub async fn copy_files(container: &Container, config: &Config) -> Result<(), String> {
-    for file in &config.import.files {
-        let failed = |why: String| format!("cannot copy {} into the container: {why}", file.path);
-        let entry = (file.path.trim_start_matches('/'), file.content.as_bytes());
-        let packed = crate::backend::archive(&[entry], file.mode, file.owner);
-        let packed = packed.map_err(|error| failed(error.to_string()))?;
-        container.upload("/", packed.into()).await.map_err(failed)?;
-    }
-    Ok(())
 }

@@ -6,12 +6,11 @@ use std::path::Path;
 
 use bollard::Docker;
 use bollard::models::VolumeCreateRequest;
-use bollard::query_parameters::RemoveVolumeOptions;
 
-use super::engine::{Engine, explain, is_not_found, unless_gone};
-use super::request;
-use crate::backend::{SandboxRequest, new_name};
-use crate::model::config::{Config, NamedVolume, Volume, VolumeType};
+use super::engine::{Engine, explain, is_not_found};
+use super::owned::{self, Kind};
+use crate::backend::SandboxRequest;
+use crate::model::config::{ContainerConfig, NamedVolume, Volume, VolumeType};
 
 /// What stands in for each named volume, for all the containers of a row.
 #[derive(Default)]
@@ -20,7 +19,7 @@ pub struct StandIns(HashMap<String, Volume>);
 impl StandIns {
     pub async fn replace(
         &mut self,
-        config: &mut Config,
+        config: &mut ContainerConfig,
         engine: &Engine,
         order: &SandboxRequest<'_>,
     ) -> Result<(), String> {
@@ -71,10 +70,6 @@ pub fn host_folder(options: &HashMap<String, String>) -> Option<&String> {
     options.get("device").filter(|_| has_flag(options, "bind") || has_flag(options, "rbind"))
 }
 
-pub async fn remove(client: &Docker, name: &str) -> Result<(), String> {
-    unless_gone(client.remove_volume(name, None::<RemoveVolumeOptions>).await)
-}
-
 /// A new and empty volume, or the host's folder if that is what the user's volume is.
 async fn stand_in(
     named: &NamedVolume,
@@ -91,42 +86,33 @@ async fn stand_in(
         }
     }
     if let Some(driver) = driver.filter(|driver| driver != "local") {
-        return Err(format!(
-            "its driver `{driver}` may bear on containment, and matrix cannot stand in for it"
-        ));
+        let why = "may bear on containment, and matrix cannot stand in for it";
+        return Err(format!("its driver `{driver}` {why}"));
     }
     if let Some(folder) = host_folder(&options) {
-        return Ok(Volume {
-            kind: VolumeType::Bind,
-            source: Some(folder.clone()),
-            read_only: has_flag(&options, "ro"),
-            ..Volume::default()
-        });
+        let (source, read_only) = (Some(folder.clone()), has_flag(&options, "ro"));
+        return Ok(Volume { kind: VolumeType::Bind, source, read_only, ..Volume::default() });
     }
     if options.contains_key("device") && options.get("type").is_none_or(|kind| kind != "tmpfs") {
         let why =
             "its `driver_opts` mount a device or a share, and matrix cannot stand in for that";
         return Err(why.into());
     }
-    let name = new_name();
-    let request = VolumeCreateRequest {
-        name: Some(name.clone()),
-        driver_opts: Some(options),
-        labels: Some(request::labels()),
-        ..Default::default()
+    let make = async move |client: Docker, name| {
+        let (name, driver_opts, labels) = (Some(name), Some(options), owned::labels());
+        client
+            .create_volume(VolumeCreateRequest { name, driver_opts, labels, ..Default::default() })
+            .await
     };
-    let (maker, remover, removed, keep) =
-        (engine.client.clone(), engine.client.clone(), name.clone(), order.resources.settings.keep);
-    let make = async move { maker.create_volume(request).await.map(drop).map_err(explain) };
-    let unmake = async move { if keep { Ok(()) } else { remove(&remover, &removed).await } };
-    order.undo.guard(format!("remove the volume {name}"), make, unmake).await?;
+    let keep = order.resources.settings.keep;
+    let (name, _) = Kind::Volume.create(&engine.client, keep, order.undo, make).await?;
     Ok(Volume { source: Some(name), ..Volume::default() })
 }
 
 /// Docker would make a missing folder and leave it behind. This puts an empty one of the run's own in
 /// its place, which anyone may write to so that no mode decides a verdict. Gives the paths inside.
 pub fn fill_missing(
-    config: &mut Config,
+    config: &mut ContainerConfig,
     engine: &Engine,
     order: &SandboxRequest<'_>,
 ) -> Result<Vec<String>, String> {

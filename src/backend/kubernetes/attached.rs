@@ -10,10 +10,11 @@ use super::cluster::{self, Cluster, ask};
 use super::pod::{self, Pod};
 use super::request::{SPARE_USER, restricted};
 use super::visit::Visit;
-use super::{exec, image, items, text, time_limit};
+use super::{exec, items, surroundings, text};
 use crate::backend::undo::Undo;
 use crate::backend::{Chunk, Failure, Layout, Sandbox, SandboxRequest, Site, new_name};
 use crate::harness::probe;
+use crate::model::config::RunningPod;
 
 /// Takes the file's name, its size and the folders to try. Running it empty finds `noexec` mounts.
 const COPY: &str = r#"size=$1; shift
@@ -32,12 +33,15 @@ struct Running<'a> {
     layout: Layout,
 }
 
-/// `name` is `POD` or `POD/CONTAINER`.
+pub fn preview(running: &RunningPod) -> String {
+    format!("attach to the pod {}{}", running.container, cluster::preview(&running.cluster))
+}
+
 pub async fn prepare<'a>(
     order: SandboxRequest<'a>,
-    cluster: Cluster,
-    name: &str,
+    running: &RunningPod,
 ) -> Result<Box<dyn Site + 'a>, Failure> {
+    let (cluster, name) = (Cluster::connect(&running.cluster).await?, running.container.as_str());
     let (name, wanted) = name.split_once('/').map_or((name, None), |(pod, rest)| (pod, Some(rest)));
     let object = match cluster::get(&cluster.pods(), name).await {
         Err(refusal) if refusal.is_not_found() => {
@@ -61,11 +65,8 @@ pub async fn prepare<'a>(
     }
     let pod = Pod { cluster, object: object.into(), container };
     let no_sibling = Some("no second sandbox is started beside a running pod".into());
-    Ok(Box::new(Running {
-        layout: Layout { no_sibling, was_running: true, ..super::layout(&pod) },
-        order,
-        pod,
-    }))
+    let layout = Layout { no_sibling, was_running: true, ..surroundings::layout(&pod) };
+    Ok(Box::new(Running { order, pod, layout }))
 }
 
 #[async_trait(?Send)]
@@ -124,10 +125,10 @@ impl Running<'_> {
 
     /// The probe's path, and the user and group of the container's first process.
     async fn lend_as(&self, ids: (i64, i64), undo: &Undo) -> Result<(String, (i64, i64)), String> {
-        let (name, limit) = (new_name(), time_limit(&self.order));
+        let (name, limit) = (new_name(), self.order.time_limit());
         let addition = json!({ "spec": { "ephemeralContainers": [{
             "name": name,
-            "image": image::name(&self.order.target.config.kubernetes),
+            "image": self.pod.cluster.probe_image,
             "command": [probe::PATH, "sleep", (limit.as_secs() + 1).to_string()],
             "targetContainerName": self.pod.container,
             "securityContext": restricted(ids.0, ids.1),

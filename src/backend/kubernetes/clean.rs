@@ -9,14 +9,18 @@ use serde_json::Value;
 use super::cluster::{self, Cluster, Refusal};
 use super::{pod, text};
 use crate::backend::Failure;
-use crate::model::config::Backend;
+use crate::model::config::SandboxKind;
 use crate::model::target::Target;
 use crate::owner::{OWNER_LABEL, Owner};
 
 pub async fn clean(targets: &[Arc<Target>], dry_run: bool) -> Vec<Result<String, String>> {
     let (mut seen, mut outcomes) = (BTreeSet::new(), Vec::new());
-    for target in targets.iter().filter(|target| target.config.backend == Backend::Kubernetes) {
-        let config = &target.config.kubernetes;
+    for target in targets {
+        let config = match &target.config.sandbox {
+            SandboxKind::Pod(pod) => &pod.cluster,
+            SandboxKind::RunningPod(running) => &running.cluster,
+            _ => continue,
+        };
         let cluster = match Cluster::connect(config).await {
             Ok(cluster) => cluster,
             Err(Failure::Unavailable(_)) if target.config.optional => continue,
@@ -54,10 +58,8 @@ async fn sweep(cluster: &Cluster, dry_run: bool) -> Result<Vec<Result<String, St
     for name in ours.iter().filter(|pod| is_abandoned(pod)).map(|pod| &pod["metadata"]["name"]) {
         let what = format!("the pod {}/{}", cluster.namespace, text(name));
         let removed = if dry_run { Ok(()) } else { pod::remove(cluster, text(name)).await };
-        outcomes.push(match removed {
-            Ok(()) => Ok(what),
-            Err(problem) => Err(format!("cannot remove {what}: {problem}")),
-        });
+        let failed = |problem| format!("cannot remove {what}: {problem}");
+        outcomes.push(removed.map_err(failed).map(|()| what));
     }
     Ok(outcomes)
 }

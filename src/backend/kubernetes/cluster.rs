@@ -8,9 +8,9 @@ use kube::config::KubeConfigOptions;
 use kube::{Api, Client, Resource};
 use serde_json::{Value, json};
 
-use super::text;
+use super::{image, text};
 use crate::backend::Failure;
-use crate::model::kubernetes::Config;
+use crate::model::config::ClusterAccess;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -18,6 +18,8 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 pub struct Cluster {
     pub client: Client,
     pub namespace: String,
+    pub helper_namespace: String,
+    pub probe_image: String,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -71,8 +73,13 @@ pub async fn list(api: &Api<DynamicObject>, which: ListParams) -> Result<Vec<Val
     Ok(ask(api.list(&which)).await?.items.iter().map(|object| json!(object)).collect())
 }
 
+pub fn preview(access: &ClusterAccess) -> String {
+    let namespace = access.namespace.iter().map(|name| format!(", in the namespace {name}"));
+    namespace.chain(access.context.iter().map(|name| format!(", in the context {name}"))).collect()
+}
+
 impl Cluster {
-    pub async fn connect(config: &Config) -> Result<Self, Failure> {
+    pub async fn connect(config: &ClusterAccess) -> Result<Self, Failure> {
         let options = KubeConfigOptions { context: config.context.clone(), ..Default::default() };
         let found = match kube::Config::from_kubeconfig(&options).await {
             Err(error) if config.context.is_none() => kube::Config::incluster().map_err(|_| error),
@@ -83,11 +90,12 @@ impl Cluster {
         let namespace = config.namespace.clone().unwrap_or_else(|| found.default_namespace.clone());
         let client = Client::try_from(found)
             .map_err(|error| format!("the kubeconfig cannot be used: {error}"))?;
-        Ok(Self { client, namespace })
+        let helper_namespace = config.helper_namespace.as_ref().unwrap_or(&namespace).clone();
+        Ok(Self { client, namespace, helper_namespace, probe_image: image::name(config) })
     }
 
     pub fn in_namespace(&self, namespace: &str) -> Self {
-        Self { client: self.client.clone(), namespace: namespace.into() }
+        Self { namespace: namespace.into(), ..self.clone() }
     }
 
     /// The namespace's objects of one kind.
@@ -105,12 +113,9 @@ impl Cluster {
 
     pub async fn own_namespace(&self) -> Result<Value, Failure> {
         let namespaces = Api::all_with(self.client.clone(), &ApiResource::erase::<Namespace>(&()));
-        get(&namespaces, &self.namespace).await.map_err(|refusal| {
-            if refusal.is_not_found() {
-                Failure::Unavailable(refusal.to_string())
-            } else {
-                refusal.into()
-            }
+        get(&namespaces, &self.namespace).await.map_err(|refusal| match refusal {
+            Refusal::Answered(404, message) => Failure::Unavailable(message),
+            other => other.into(),
         })
     }
 

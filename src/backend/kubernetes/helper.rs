@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::pod::Pod;
 use super::surroundings::Vantage;
-use super::{cluster, exec, image, request, text, time_limit};
+use super::{cluster, exec, request, text};
 use crate::backend::undo::Undo;
 use crate::backend::{Failure, Helper, SandboxRequest};
 use crate::harness::probe;
@@ -20,7 +20,7 @@ pub async fn start(
     beside: &Pod,
     undo: &Undo,
 ) -> Result<(Helper, Vec<IpAddr>), Failure> {
-    let (config, limit) = (&order.target.config.kubernetes, time_limit(order));
+    let limit = order.time_limit();
     // The node's default runtime may be one with a kernel of its own, which would not be the host's.
     let node = cluster::get(&beside.cluster.nodes(), beside.node()).await;
     let node = node.map_err(|refusal| format!("`get` on nodes would settle it: {refusal}"))?;
@@ -40,7 +40,7 @@ pub async fn start(
         "volumes": volumes,
         "containers": [{
             "name": "helper",
-            "image": image::name(config),
+            "image": beside.cluster.probe_image,
             "volumeMounts": mounts,
             "securityContext": {
                 "runAsUser": 0,
@@ -52,7 +52,7 @@ pub async fn start(
     });
     let mut wanted = request::idle(&json!({}), spec, limit);
     request::pin(&mut wanted, beside.node());
-    let namespace = config.helper_namespace.as_ref().unwrap_or(&beside.cluster.namespace);
+    let namespace = &beside.cluster.helper_namespace;
     let cluster = beside.cluster.in_namespace(namespace);
     let started = Pod::start(&cluster, wanted, limit, false, undo).await;
     let pod = started.map_err(|failure| advise(&failure.to_string(), namespace))?;

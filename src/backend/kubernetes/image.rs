@@ -4,10 +4,10 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::harness::probe;
-use crate::model::kubernetes::Config;
+use crate::model::config::ClusterAccess;
 use crate::protocol;
 
-pub fn name(config: &Config) -> String {
+pub fn name(config: &ClusterAccess) -> String {
     tagged(config.probe_image.as_deref().unwrap_or(probe::IMAGE_REPOSITORY))
 }
 

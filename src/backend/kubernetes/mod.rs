@@ -1,6 +1,6 @@
 //! Pods on a Kubernetes cluster. A pod idles, and the probe is started in it through the API.
 
-mod attached;
+pub mod attached;
 pub mod clean;
 mod cluster;
 mod exec;
@@ -15,7 +15,6 @@ mod surroundings;
 mod visit;
 
 use std::cell::Cell;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::Value;
@@ -23,15 +22,16 @@ use serde_json::Value;
 use super::undo::Undo;
 use super::{Failure, Layout, Sandbox, SandboxRequest, Site};
 use crate::harness::probe;
-use crate::model::config::Config;
+use crate::model::config::PodConfig;
 use cluster::Cluster;
 use pod::Pod;
 use visit::Visit;
 
 struct Placed<'a> {
     order: SandboxRequest<'a>,
+    config: &'a PodConfig,
     /// For further pods, which have to land on the first one's node.
-    request: Value,
+    wanted: Value,
     /// Started ahead of its use, since only the scheduler can say which node the row is about.
     first: Pod,
     first_is_used: Cell<bool>,
@@ -39,70 +39,56 @@ struct Placed<'a> {
     warnings: Vec<String>,
 }
 
-pub async fn prepare<'a>(order: SandboxRequest<'a>) -> Result<Box<dyn Site + 'a>, Failure> {
-    let config = &order.target.config;
-    let cluster = Cluster::connect(&config.kubernetes).await?;
-    if let Some(name) = &config.container {
-        return attached::prepare(order, cluster, name).await;
-    }
-    if let (Some(selector), None) = (&config.kubernetes.nodes, &config.kubernetes.node) {
+pub async fn prepare<'a>(
+    order: SandboxRequest<'a>,
+    config: &'a PodConfig,
+) -> Result<Box<dyn Site + 'a>, Failure> {
+    let cluster = Cluster::connect(&config.cluster).await?;
+    if let (Some(selector), None) = (&config.nodes, &config.node) {
         // The target could not be spread, and asking again gives the reason.
         nodes::matching(&cluster, selector).await?;
         return Err("the nodes could not be listed when the run began".to_owned().into());
     }
     let template = posture::template(config, &order.scope)?;
     let warnings = request::left_out(&template).into_iter().collect();
-    let mut request = request::sandbox(template, config, time_limit(&order));
-    let labels = &request["metadata"]["labels"];
+    let mut wanted = request::sandbox(template, &cluster.probe_image, order.time_limit());
+    let labels = &wanted["metadata"]["labels"];
     if labels.as_object().is_some_and(|labels| !labels.is_empty()) {
         let namespace = cluster.own_namespace().await?;
         cluster.check_no_service_takes(labels).await?;
-        request::shield_from_adoption(&mut request, &namespace);
+        request::shield_from_adoption(&mut wanted, &namespace);
     }
-    if let Some(node) = &config.kubernetes.node {
-        request::pin(&mut request, node);
+    if let Some(node) = &config.node {
+        request::pin(&mut wanted, node);
     }
     (order.progress)("starting a pod".into());
-    let first = start(&order, &cluster, request.clone(), order.undo).await?;
-    request::pin(&mut request, first.node());
-    let layout = layout(&first);
-    Ok(Box::new(Placed { order, request, first, first_is_used: false.into(), layout, warnings }))
+    let first = start(&order, &cluster, wanted.clone(), order.undo).await?;
+    request::pin(&mut wanted, first.node());
+    let (layout, first_is_used) = (surroundings::layout(&first), false.into());
+    Ok(Box::new(Placed { order, config, wanted, first, first_is_used, layout, warnings }))
 }
 
-fn layout(pod: &Pod) -> Layout {
-    let withheld = surroundings::token_paths(pod).into_iter().flatten().collect();
-    Layout { withheld, ..pod.layout() }
-}
-
-/// A pod has this long to start, and as long again to be measured.
-fn time_limit(order: &SandboxRequest) -> Duration {
-    order.resources.settings.time_limit(&order.target.config)
-}
-
+/// A pod has the row's time limit to start, and as long again to be measured.
 async fn start(
     order: &SandboxRequest<'_>,
     cluster: &Cluster,
-    request: Value,
+    wanted: Value,
     undo: &Undo,
 ) -> Result<Pod, Failure> {
-    Pod::start(cluster, request, time_limit(order), order.resources.settings.keep, undo).await
+    Pod::start(cluster, wanted, order.time_limit(), order.resources.settings.keep, undo).await
 }
 
-pub fn preview(config: &Config) -> String {
-    let own = &config.kubernetes;
-    let action = match &config.container {
-        Some(name) => format!("attach to the pod {name}"),
-        None => format!("a pod of {}", config.image.clone().unwrap_or_else(|| image::name(own))),
-    };
-    let nodes = own.nodes.as_ref().map(|selector| format!("on each of the nodes `{selector}`"));
+pub fn preview(config: &PodConfig) -> String {
+    let image = config.image.clone().unwrap_or_else(|| image::name(&config.cluster));
+    let nodes =
+        config.nodes.as_ref().map(|selector| format!(", on each of the nodes `{selector}`"));
     let particulars = [
-        own.namespace.as_ref().map(|name| format!("in the namespace {name}")),
-        own.context.as_ref().map(|name| format!("in the context {name}")),
-        own.runtime_class.as_ref().map(|name| format!("with the RuntimeClass {name}")),
-        own.node.as_ref().map(|name| format!("on the node {name}")).or(nodes),
-        config.privileged.then(|| "privileged".into()),
+        config.runtime_class.as_ref().map(|name| format!(", with the RuntimeClass {name}")),
+        config.node.as_ref().map(|name| format!(", on the node {name}")).or(nodes),
+        config.privileged.then(|| ", privileged".into()),
     ];
-    [action].into_iter().chain(particulars.into_iter().flatten()).collect::<Vec<_>>().join(", ")
+    let particulars: String = particulars.into_iter().flatten().collect();
+    format!("a pod of {image}{}{particulars}", cluster::preview(&config.cluster))
 }
 
 #[async_trait(?Send)]
@@ -113,12 +99,18 @@ impl Site for Placed<'_> {
 
     async fn create<'a>(&'a self, undo: &Undo) -> Result<Box<dyn Sandbox + 'a>, Failure> {
         let pod = if self.first_is_used.replace(true) {
-            start(&self.order, &self.first.cluster, self.request.clone(), undo).await?
+            start(&self.order, &self.first.cluster, self.wanted.clone(), undo).await?
         } else {
             self.first.clone()
         };
-        let visit = Visit::begin(&self.order, pod, probe::PATH.into(), undo).await?;
-        Ok(Box::new(visit.with_warnings(self.warnings.clone())))
+        let mut sandbox = Visit::begin(&self.order, pod, probe::PATH.into(), undo).await?;
+        let passed_on = self.config.environment.iter().filter(|(_, value)| value.is_none());
+        for (name, _) in passed_on {
+            let value = self.order.resources.callers_variable(name);
+            sandbox.variables.extend(value.map(|value| (name.clone(), value)));
+        }
+        sandbox.warnings = self.warnings.clone();
+        Ok(Box::new(sandbox))
     }
 }
 

@@ -5,6 +5,7 @@ use kube::api::ListParams;
 use super::cluster::{self, Cluster};
 use super::text;
 use crate::backend::Failure;
+use crate::model::config::{PodConfig, SandboxKind};
 use crate::model::target::Target;
 
 /// Their names, in order. There is at least one.
@@ -22,14 +23,15 @@ pub async fn matching(cluster: &Cluster, selector: &str) -> Result<Vec<String>, 
 
 /// If the nodes cannot be listed the target stays whole, and its row says why.
 pub async fn spread(target: &Target) -> Option<Vec<Target>> {
-    let config = &target.config.kubernetes;
+    let SandboxKind::Pod(config) = &target.config.sandbox else { return None };
     let selector = config.nodes.as_ref().filter(|_| config.node.is_none())?;
-    let names = matching(&Cluster::connect(config).await.ok()?, selector).await.ok()?;
+    let names = matching(&Cluster::connect(&config.cluster).await.ok()?, selector).await.ok()?;
     let on_node = |node: String| {
         let mut placed = target.clone();
         placed.key = format!("{}@{node}", target.key);
         placed.config.label = Some(format!("{} on {node}", target.label()));
-        placed.config.kubernetes.node = Some(node);
+        let pod = PodConfig { node: Some(node), ..*config.clone() };
+        placed.config.sandbox = SandboxKind::Pod(pod.into());
         placed
     };
     Some(names.into_iter().map(on_node).collect())

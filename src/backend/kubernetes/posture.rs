@@ -4,22 +4,21 @@ use serde_json::{Value, json};
 
 use super::items;
 use crate::expand::Scope;
-use crate::model::config::{Config, VolumeType};
+use crate::model::config::{PodConfig, VolumeType};
 
 /// The first container is the one to measure.
-pub fn template(config: &Config, scope: &Scope) -> Result<Value, String> {
-    let own = &config.kubernetes;
+pub fn template(config: &PodConfig, scope: &Scope) -> Result<Value, String> {
     let bare = || json!({ "spec": { "containers": [{ "name": "sandbox" }] } });
-    let mut pod = own.pod_template.clone().unwrap_or_else(bare);
-    for (name, value) in &own.labels {
+    let mut pod = config.pod_template.clone().unwrap_or_else(bare);
+    for (name, value) in &config.labels {
         pod["metadata"]["labels"][name] = json!(value.as_deref().unwrap_or_default());
     }
     let spec = &mut pod["spec"];
     let is_host = |mode: &Option<String>| mode.as_ref().map(|mode| json!(mode == "host"));
     let groups: Vec<i64> = config.group_add.iter().filter_map(|id| id.parse().ok()).collect();
-    set(spec, "runtimeClassName", own.runtime_class.as_ref());
-    set(spec, "serviceAccountName", own.service_account.as_ref());
-    set(spec, "automountServiceAccountToken", own.service_account_token);
+    set(spec, "runtimeClassName", config.runtime_class.as_ref());
+    set(spec, "serviceAccountName", config.service_account.as_ref());
+    set(spec, "automountServiceAccountToken", config.service_account_token);
     set(spec, "hostNetwork", is_host(&config.network));
     set(spec, "hostPID", is_host(&config.pid));
     set(spec, "hostIPC", is_host(&config.ipc));
@@ -58,7 +57,7 @@ fn unless_empty<T>(list: &[T]) -> Option<&[T]> {
     (!list.is_empty()).then_some(list)
 }
 
-fn secure(context: &mut Value, config: &Config) {
+fn secure(context: &mut Value, config: &PodConfig) {
     let ids = config.user.iter().flat_map(|user| user.split(':'));
     for (field, id) in ["runAsUser", "runAsGroup"].into_iter().zip(ids) {
         set(context, field, id.parse::<i64>().ok());
@@ -87,7 +86,7 @@ fn secure(context: &mut Value, config: &Config) {
     }
 }
 
-fn mount_volumes(spec: &mut Value, config: &Config, scope: &Scope) -> Result<(), String> {
+fn mount_volumes(spec: &mut Value, config: &PodConfig, scope: &Scope) -> Result<(), String> {
     let in_memory = || json!({ "emptyDir": { "medium": "Memory" } });
     let mut mounts: Vec<_> =
         config.tmpfs.iter().map(|path| (in_memory(), path.clone(), false)).collect();

@@ -6,9 +6,8 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::posture::push;
-use super::{image, items, text};
+use super::{items, text};
 use crate::harness::probe;
-use crate::model::config::Config;
 
 /// Owns the probe's copy, so that the set-id program beside it has a user to change to.
 pub const SPARE_USER: i64 = 65533;
@@ -56,17 +55,16 @@ pub fn left_out(template: &Value) -> Option<String> {
     })
 }
 
-pub fn sandbox(mut template: Value, config: &Config, limit: Duration) -> Value {
+pub fn sandbox(mut template: Value, probe_image: &str, limit: Duration) -> Value {
     let mut spec = template["spec"].take();
     let mut container = spec["containers"][0].take();
     drop_fields(&mut spec, DROPPED_FROM_POD);
     drop_fields(&mut spec["affinity"], &["podAntiAffinity"]);
     drop_fields(&mut container, DROPPED_FROM_CONTAINER);
-    let probe_image = image::name(&config.kubernetes);
     if container["image"].is_null() {
         container["image"] = json!(probe_image);
     } else {
-        spec["initContainers"] = json!([installer(&probe_image, &container["resources"])]);
+        spec["initContainers"] = json!([installer(probe_image, &container["resources"])]);
         push(&mut spec["volumes"], json!({ "name": VOLUME, "emptyDir": {} }));
         let mount = json!({ "name": VOLUME, "mountPath": probe::FOLDER, "readOnly": true });
         push(&mut container["volumeMounts"], mount);

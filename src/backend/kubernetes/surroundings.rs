@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::pod::Pod;
 use super::{cluster, exec, items, text};
+use crate::backend::Layout;
 
 /// The kubelet's API, and its read-only twin.
 const KUBELET_PORTS: [u16; 2] = [10250, 10255];
@@ -56,12 +57,8 @@ impl Surroundings {
         let node: IndexSet<_> = self.node.iter().chain(more).copied().collect();
         let on_node = |port: u16| node.iter().map(move |ip| SocketAddr::new(*ip, port));
         let here = self.api_servers.iter().filter(|server| node.contains(&server.ip()));
-        let api_servers: IndexSet<_> = self
-            .api_servers
-            .iter()
-            .copied()
-            .chain(here.flat_map(|to| on_node(to.port())))
-            .collect();
+        let also = here.flat_map(|to| on_node(to.port()));
+        let api_servers: IndexSet<_> = self.api_servers.iter().copied().chain(also).collect();
         let kubelets: Vec<_> = KUBELET_PORTS.into_iter().flat_map(on_node).collect();
         let web = |to: &SocketAddr| format!("web://{to}/{}", to.ip());
         json!({
@@ -75,8 +72,12 @@ impl Surroundings {
     }
 }
 
+pub fn layout(pod: &Pod) -> Layout {
+    Layout { withheld: token_paths(pod).into_iter().flatten().collect(), ..pod.layout() }
+}
+
 /// Where the pod has a token, and where it may have one. Neither list is ever empty.
-pub fn token_paths(pod: &Pod) -> [IndexSet<String>; 2] {
+fn token_paths(pod: &Pod) -> [IndexSet<String>; 2] {
     [projected_tokens, secret_tokens]
         .map(|find| mounted(pod, find).into_iter().chain([USUAL_TOKEN.into()]).collect())
 }

@@ -29,7 +29,9 @@ pub struct Visit<'a> {
     fuller_scope: OnceCell<Scope>,
     failure: Option<LocalBoxFuture<'static, Option<String>>>,
     watch_limits: bool,
-    warnings: Vec<String>,
+    /// The caller's own, which go with the probe.
+    pub variables: Vec<(String, String)>,
+    pub warnings: Vec<String>,
 }
 
 fn scope(order: &SandboxRequest, pod: &Pod, cluster: Value) -> Scope {
@@ -56,12 +58,9 @@ impl<'a> Visit<'a> {
             surroundings,
             failure: None,
             watch_limits: false,
+            variables: Vec::new(),
             warnings: Vec::new(),
         })
-    }
-
-    pub fn with_warnings(self, warnings: Vec<String>) -> Self {
-        Self { warnings, ..self }
     }
 
     /// A pod on its way out loses its network, and that silence must not pass for a boundary.
@@ -71,11 +70,8 @@ impl<'a> Visit<'a> {
             if refusal.is_not_found() { removed() } else { refusal.to_string() }
         })?;
         let is_same = now["metadata"]["uid"] == self.pod.object["metadata"]["uid"];
-        if is_same && now["metadata"]["deletionTimestamp"].is_null() {
-            Ok(now)
-        } else {
-            Err(removed())
-        }
+        let is_staying = is_same && now["metadata"]["deletionTimestamp"].is_null();
+        is_staying.then_some(now).ok_or_else(removed)
     }
 
     async fn ran_out_of_memory(&self) -> bool {
@@ -107,12 +103,8 @@ impl Sandbox for Visit<'_> {
     }
 
     async fn start(&mut self, launch: Launch) -> Result<Output, Failure> {
-        let from_caller =
-            |name: &String| Some((name.clone(), self.order.resources.callers_variable(name)?));
-        let environment = &self.order.target.config.environment;
-        let passed_on = environment.iter().filter(|(_, value)| value.is_none());
-        let variables: Vec<_> = passed_on.filter_map(|(name, _)| from_caller(name)).collect();
-        let process = exec::probe(&self.pod, &self.path, &launch.arguments, &variables).await?;
+        let process =
+            exec::probe(&self.pod, &self.path, &launch.arguments, &self.variables).await?;
         (self.failure, self.watch_limits) = (Some(process.failure), launch.watch_limits);
         Ok(process.output)
     }

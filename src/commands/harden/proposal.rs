@@ -9,7 +9,9 @@ use super::compose;
 use crate::backend::docker;
 use crate::commands::session::spelling::{Speller, toml};
 use crate::load::source;
-use crate::model::target::{Imported, Target};
+use crate::model::config::{IMPORT, Import, Imported};
+use crate::model::posture::{typed, value};
+use crate::model::target::Target;
 use crate::text::printable;
 
 /// A key whose value differs. None if it is taken away.
@@ -32,7 +34,7 @@ pub fn write(old: &Target, new: &Target, output: Option<&Path>) -> String {
             .and_then(|setting| setting.origin.source.path.as_deref())
             .is_some_and(source::is_toml)
     });
-    match &old.config.import.form {
+    match &value::<Import>(&old.posture, IMPORT).form {
         Some(Imported::Compose { file, service }) if !is_overridden => {
             compose::override_file(file, service, old, &changed)
         }
@@ -59,10 +61,8 @@ pub fn write(old: &Target, new: &Target, output: Option<&Path>) -> String {
 /// The flags that go and those that come, each with its value.
 fn flags(old: &Target, new: &Target) -> [Vec<Vec<String>>; 2] {
     let [old, new] = [old, new].map(|target| {
-        docker::flags(&target.config)
-            .chunk_by(|_, next| !next.starts_with("--"))
-            .map(<[_]>::to_vec)
-            .collect::<IndexSet<_>>()
+        let words = docker::flags(&typed(&target.posture));
+        words.chunk_by(|_, next| !next.starts_with("--")).map(Vec::from).collect::<IndexSet<_>>()
     });
     [old.difference(&new).cloned().collect(), new.difference(&old).cloned().collect()]
 }

@@ -12,7 +12,7 @@ use crate::commands::options::{Measuring, Selection};
 use crate::commands::progress::Detail;
 use crate::load;
 use crate::load::problem::{Problem, Problems};
-use crate::model::config::Backend;
+use crate::model::config::SandboxKind;
 use crate::model::project::Project;
 use crate::model::results::{Row, Status};
 use crate::model::target::Target;
@@ -83,17 +83,19 @@ fn choose(known: &[&Arc<Target>], key: Option<&str>) -> Result<Arc<Target>, Prob
 }
 
 fn check_can_vary(target: &Target) -> Result<(), Problem> {
-    let (why, fix) = match target.config.backend {
-        Backend::Sourced => ("it is described from documents", "name a target that is measured"),
-        Backend::Command => (
+    let (why, fix) = match target.config.sandbox {
+        SandboxKind::Sourced => {
+            ("it is described from documents", "name a target that is measured")
+        }
+        SandboxKind::Wrapper(_) => (
             "its settings are the words of a wrapper",
             "write each variation as a target, and compare them with `matrix run`",
         ),
-        _ if target.config.container.is_some() => (
+        SandboxKind::RunningContainer(_) | SandboxKind::RunningPod(_) => (
             "its container is already running",
             "name the file that the container was started from",
         ),
-        _ => return Ok(()),
+        SandboxKind::Container(_) | SandboxKind::Pod(_) => return Ok(()),
     };
     Err(Problem::new(format!("`{}` cannot be varied: {why}", target.key)).fix(fix))
 }
@@ -136,7 +138,7 @@ impl<'a> Experiment<'a> {
         let (mut names, mut new) = (Vec::new(), IndexMap::new());
         for edits in variations {
             let varied = edit::vary(self.target, edits);
-            let name = serde_json::json!(varied.config).to_string();
+            let name = varied.config.fingerprint();
             if let Some(row) = refusal(&varied) {
                 self.rows.insert(name.clone(), row);
             } else if !self.rows.contains_key(&name) {
@@ -167,7 +169,7 @@ impl<'a> Experiment<'a> {
     fn runs_alone(&self) -> bool {
         let config = &self.target.config;
         !config.setup.is_empty()
-            || config.networks.values().any(|network| !network.subnets.is_empty())
+            || matches!(&config.sandbox, SandboxKind::Container(container) if container.networks.values().any(|network| !network.subnets.is_empty()))
     }
 }
 

@@ -42,12 +42,8 @@ impl Speller {
             (_, Value::Array(items)) => items.iter().map(|item| self.value(key, item)).collect(),
             ("volumes", _) => serde_json::from_value(value.clone())
                 .map_or_else(|_| value.clone(), |volume| self.volume(&volume)),
-            ("devices", _) => serde_json::from_value(value.clone()).map_or_else(
-                |_| value.clone(),
-                |Device { source, target, permissions }| {
-                    format!("{source}:{target}:{permissions}").into()
-                },
-            ),
+            ("devices", _) => serde_json::from_value(value.clone())
+                .map_or_else(|_| value.clone(), |device: Device| device.short_form().into()),
             ("security_opt", Value::String(option)) => option.strip_prefix("seccomp=").map_or_else(
                 || value.clone(),
                 |profile| format!("seccomp={}", self.path(profile)).into(),

@@ -14,9 +14,8 @@ use super::{compose, docker_run};
 use crate::expand::variables;
 use crate::load::problem::Problem;
 use crate::load::source;
-use crate::model::config::{Build, Devcontainer};
+use crate::model::config::{Build, Devcontainer, Imported};
 use crate::model::origin::Origin;
-use crate::model::target::Imported;
 use crate::text;
 
 #[rustfmt::skip]

@@ -9,9 +9,8 @@ use super::sheet::Sheet;
 use crate::load::node::Node;
 use crate::load::problem::Problem;
 use crate::load::source;
-use crate::model::config::Network;
+use crate::model::config::{Imported, Network};
 use crate::model::origin::Origin;
-use crate::model::target::Imported;
 
 /// The flags that take no value.
 #[rustfmt::skip]

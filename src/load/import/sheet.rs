@@ -3,6 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
+use bollard::models::HostConfig;
 use indexmap::IndexMap;
 use serde_json::{Value as Json, json};
 
@@ -10,10 +11,10 @@ use crate::expand;
 use crate::load::node::{Node, Value};
 use crate::load::problem::{Problem, Problems};
 use crate::load::{paths, posture, source, values};
-use crate::model::config::{IMPORT, Import, Network, Volume, VolumeType};
-use crate::model::keys::{self, Kind};
+use crate::model::config::{IMPORT, Import, Imported, Network, Volume, VolumeType};
+use crate::model::keys;
 use crate::model::origin::Origin;
-use crate::model::target::{Imported, Posture, Setting};
+use crate::model::target::{Posture, Setting};
 
 /// A target's keys of the same name, in which a later value replaces an earlier one.
 #[rustfmt::skip]
@@ -27,19 +28,6 @@ const SINGLE: &[&str] = &[
 const LISTS: &[&str] = &[
     "cap_add", "cap_drop", "device_cgroup_rules", "devices", "dns", "dns_opt", "dns_search",
     "environment", "extra_hosts", "group_add", "security_opt", "sysctls", "tmpfs", "volumes",
-];
-/// Options that no key stands for, with the daemon's names for them.
-const HOST_CONFIG: &[(&str, &str, Kind)] = &[
-    ("annotations", "Annotations", Kind::Map),
-    ("cpu_period", "CpuPeriod", Kind::Count),
-    ("cpu_quota", "CpuQuota", Kind::Count),
-    ("cpu_shares", "CpuShares", Kind::Count),
-    ("cpuset", "CpusetCpus", Kind::Text),
-    ("cpuset_mems", "CpusetMems", Kind::Text),
-    ("mem_reservation", "MemoryReservation", Kind::Size),
-    ("mem_swappiness", "MemorySwappiness", Kind::Count),
-    ("oom_score_adj", "OomScoreAdj", Kind::Count),
-    ("storage_opt", "StorageOpt", Kind::Map),
 ];
 /// The keys whose reader expands `$NAME`, and those whose `{{ }}` is expanded when the row runs.
 #[rustfmt::skip]
@@ -94,22 +82,18 @@ impl Sheet {
             if let Value::Table(table) = &mut self.node("ulimits", json!({}), origin).value {
                 table.extend(limits);
             }
-        } else if let Some((_, field, kind)) = HOST_CONFIG.iter().find(|(known, ..)| *known == name)
-        {
-            let read = values::canonical(*kind, &Node::from_json(protected(name, value), origin));
-            match (self.problems.take(read), self.import.host_config.get_mut(*field)) {
-                (Some(Json::Object(more)), Some(Json::Object(fields))) => fields.extend(more),
-                (Some(value), _) => drop(self.import.host_config.insert((*field).into(), value)),
-                (None, _) => {}
-            }
         } else if name == "platform" {
             let platform = value.as_str().unwrap_or_default();
             let own = [crate::harness::probe::ARCHITECTURE, std::env::consts::ARCH];
             if platform != "linux" && !platform.split('/').any(|part| own.contains(&part)) {
                 self.refuse(written, "the probe runs only on this machine's architecture", origin);
             }
-        } else if *value != json!(false) {
-            self.refuse(written, "matrix cannot apply it", origin);
+        } else {
+            let node = Node::from_json(protected(name, value), origin);
+            let applied = self.problems.take(set_option(&mut self.import.host_config, name, &node));
+            if applied == Some(false) && *value != json!(false) {
+                self.refuse(written, "matrix cannot apply it", origin);
+            }
         }
     }
 
@@ -218,6 +202,26 @@ impl Sheet {
     }
 }
 
+/// Sets an option of the daemon's that no key stands for. False if `name` is not one of them.
+fn set_option(host: &mut HostConfig, name: &str, node: &Node) -> Result<bool, Problem> {
+    let filled = |(name, value): (String, Option<String>)| (name, value.unwrap_or_default());
+    let pairs = || values::map(node).map(|pairs| pairs.into_iter().map(filled));
+    match name {
+        "annotations" => host.annotations.get_or_insert_default().extend(pairs()?),
+        "storage_opt" => host.storage_opt.get_or_insert_default().extend(pairs()?),
+        "cpu_period" => host.cpu_period = Some(node.integer()?),
+        "cpu_quota" => host.cpu_quota = Some(node.integer()?),
+        "cpu_shares" => host.cpu_shares = Some(node.integer()?),
+        "cpuset" => host.cpuset_cpus = Some(node.text()?),
+        "cpuset_mems" => host.cpuset_mems = Some(node.text()?),
+        "mem_reservation" => host.memory_reservation = Some(values::size(node)?),
+        "mem_swappiness" => host.memory_swappiness = Some(node.integer()?),
+        "oom_score_adj" => host.oom_score_adj = Some(node.integer()?),
+        _ => return Ok(false),
+    }
+    Ok(true)
+}
+
 /// Text as it is, and a number or a flag as it is written.
 pub fn plain(value: &Json) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
@@ -282,7 +286,8 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::model::target::Target;
+    use crate::model::config::ContainerConfig;
+    use crate::model::posture::typed;
 
     proptest! {
         #![proptest_config(crate::seeded(128))]
@@ -295,7 +300,7 @@ mod tests {
             sheet.apply("environment", "", &json!({ "A": text }), &origin);
             sheet.apply("working_dir", "", &json!(path), &origin);
             sheet.apply("volumes", "", &json!({ "type": "bind", "source": path, "target": path }), &origin);
-            let config = Target::new("t", sheet.finish(&mut problems), origin).config;
+            let config: ContainerConfig = typed(&sheet.finish(&mut problems));
             prop_assert!(problems.0.is_empty(), "{problems}");
             let expanded = |template: &Option<String>| expand::Scope::default().text(template.as_ref().unwrap()).unwrap();
             prop_assert_eq!(expanded(&config.environment["A"]), text);

@@ -3,7 +3,9 @@
 use serde_json::Value;
 
 use crate::load::problem::{Problem, Problems};
-use crate::model::config::Config;
+use crate::model::config::PodConfig;
+use crate::model::keys;
+use crate::model::posture::{Posture, typed, value};
 use crate::model::target::Target;
 
 /// Keys that say where to find a running pod and how to get at it, and do not shape it.
@@ -13,25 +15,22 @@ const FOR_ATTACHING: &[&str] = &["context", "namespace", "probe_image", "helper_
 type Objection = (&'static str, String, &'static str);
 
 pub fn check(target: &Target, problems: &mut Problems) {
-    let config = &target.config;
-    for (key, message, fix) in [shared_keys(config), own_keys(target)].concat() {
+    let config: PodConfig = typed(&target.posture);
+    for (key, message, fix) in [shared_keys(&config), own_keys(&config, &target.posture)].concat() {
         let origin = target.posture.get(key).map_or(&target.origin, |setting| &setting.origin);
         problems.add(Problem::at(origin, message).fix(fix));
     }
 }
 
-fn shared_keys(config: &Config) -> Vec<Objection> {
+fn shared_keys(config: &PodConfig) -> Vec<Objection> {
     let mut objections = Vec::new();
     let mut refuse = |key: &'static str, value: &str, fix: &'static str| {
         objections.push((key, format!("a pod cannot be given `{value}` in `{key}`"), fix))
     };
+    let network =
+        "use `host`, or `bridge` for the pod's own network, which a NetworkPolicy can close";
     for (key, value, allowed, fix) in [
-        (
-            "network",
-            &config.network,
-            "bridge",
-            "use `host`, or `bridge` for the pod's own network, which a NetworkPolicy can close",
-        ),
+        ("network", &config.network, "bridge", network),
         ("pid", &config.pid, "host", "use `host`, or leave it out"),
         ("ipc", &config.ipc, "private", "use `host` or `private`"),
     ] {
@@ -47,9 +46,8 @@ fn shared_keys(config: &Config) -> Vec<Objection> {
         refuse("group_add", group, "Kubernetes takes numbers only");
     }
     let has_field = |option: &str| {
-        ["no-new-privileges", "apparmor=", "systempaths="]
-            .iter()
-            .any(|name| option.starts_with(name))
+        let names = ["no-new-privileges", "apparmor=", "systempaths="];
+        names.iter().any(|name| option.starts_with(name))
             || ["seccomp=builtin", "seccomp=unconfined"].contains(&option)
     };
     for option in config.security_opt.iter().filter(|option| !has_field(option)) {
@@ -69,12 +67,12 @@ fn shared_keys(config: &Config) -> Vec<Objection> {
     objections
 }
 
-fn own_keys(target: &Target) -> Vec<Objection> {
-    let (own, mut objections) = (&target.config.kubernetes, Vec::new());
-    let attached = target.config.container.iter().flat_map(|name| name.splitn(2, '/'));
+fn own_keys(own: &PodConfig, posture: &Posture) -> Vec<Objection> {
+    let (running, mut objections) = (value::<Option<String>>(posture, "container"), Vec::new());
+    let attached = running.iter().flat_map(|name| name.splitn(2, '/'));
     let names = [
-        ("namespace", &own.namespace),
-        ("helper_namespace", &own.helper_namespace),
+        ("namespace", &own.cluster.namespace),
+        ("helper_namespace", &own.cluster.helper_namespace),
         ("runtime_class", &own.runtime_class),
         ("service_account", &own.service_account),
         ("node", &own.node),
@@ -104,11 +102,9 @@ fn own_keys(target: &Target) -> Vec<Objection> {
         let message = "`pod_template` sets `hostNetwork`".into();
         objections.push(("pod_template", message, "write network = \"host\" in its place"));
     }
-    if target.config.container.is_some() {
-        let keys = crate::model::kubernetes::KEYS.iter().map(|key| key.name);
-        for key in
-            keys.filter(|key| target.posture.contains_key(key) && !FOR_ATTACHING.contains(key))
-        {
+    if running.is_some() {
+        let keys = keys::KUBERNETES.iter().map(|key| key.name);
+        for key in keys.filter(|key| posture.contains_key(key) && !FOR_ATTACHING.contains(key)) {
             let message = format!("`{key}` cannot be applied to a pod that is already running");
             objections.push((key, message, "remove it, or remove `container`"));
         }

@@ -1,33 +1,20 @@
 //! What an imported configuration says beyond the keys of a target. It may hold secrets, and it
 //! never reaches the results.
 
+use std::path::PathBuf;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-
-use super::Config;
-use crate::model::target::Imported;
 
 /// Its name in a posture.
 pub const IMPORT: &str = "import";
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Import {
-    pub form: Option<Imported>,
-    pub build: Option<Build>,
-    /// In place of the image's.
-    pub entrypoint: Option<Vec<String>>,
-    pub command: Option<Vec<String>>,
-    pub health_test: Vec<String>,
-    /// Further fields of the daemon's `HostConfig`.
-    pub host_config: serde_json::Map<String, serde_json::Value>,
-    pub files: Vec<File>,
-    /// The user's named volumes. Each row gets empty ones in their place.
-    pub volumes: IndexMap<String, NamedVolume>,
-    /// In the order in which they start.
-    pub services: Vec<Service>,
-    pub devcontainer: Option<Devcontainer>,
-    /// How what is measured differs from what was configured.
-    pub notes: Vec<String>,
+/// The form in which the user keeps a posture that `from` reads. Paths are absolute.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Imported {
+    Compose { file: PathBuf, service: String },
+    Devcontainer { file: PathBuf },
+    DockerRun,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -53,13 +40,6 @@ impl Build {
     }
 }
 
-impl Config {
-    /// None if `image` or `--image` names another image than the one that would be built.
-    pub fn build(&self) -> Option<&Build> {
-        self.import.build.as_ref().filter(|build| self.image.as_ref() == Some(&build.image))
-    }
-}
-
 /// Copied into the container before it starts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct File {
@@ -75,14 +55,6 @@ pub struct NamedVolume {
     pub existing: Option<String>,
     pub driver: Option<String>,
     pub options: IndexMap<String, String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Service {
-    pub name: String,
-    pub required: bool,
-    pub condition: Condition,
-    pub config: Config,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

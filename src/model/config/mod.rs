@@ -1,11 +1,21 @@
-//! A posture's settings as plain types, for the backends to read.
+//! A posture's settings as plain types, for everything past `load` to read.
+//! Each field is the key of the same name in `keys.rs`.
 
+mod command;
+mod container;
 mod import;
+mod pod;
+mod resources;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-pub use import::{Build, Condition, Devcontainer, File, IMPORT, Import, NamedVolume, Service};
+use super::posture::{Posture, typed, value};
+pub use command::{Command, Host, HostStep, WrapperConfig, WrapperOptions};
+pub use container::{ContainerConfig, Import, RunningContainer, Service};
+pub use import::{Build, Condition, Devcontainer, File, IMPORT, Imported, NamedVolume};
+pub use pod::{ClusterAccess, PodConfig, RunningPod};
+pub use resources::{Device, Network, Pool, Ulimit, Volume, VolumeType};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -23,11 +33,10 @@ impl Backend {
     }
 }
 
-/// Each field is the key of the same name in `keys.rs`.
+/// What every target has, and its sandbox.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Config {
-    pub backend: Backend,
     pub label: Option<String>,
     pub notes: String,
     pub technology: String,
@@ -46,154 +55,66 @@ pub struct Config {
     pub teardown: Vec<HostStep>,
     pub ready: Option<Command>,
     pub hooks: IndexMap<String, Command>,
-
-    pub engine: Option<String>,
-    pub container: Option<String>,
-    pub image: Option<String>,
-    pub keep_entrypoint: bool,
-    pub entrypoint: Option<Vec<String>>,
-    pub runtime: Option<String>,
-    pub network: Option<String>,
-    pub networks: IndexMap<String, Network>,
-    pub dns: Vec<String>,
-    pub dns_search: Vec<String>,
-    pub dns_opt: Vec<String>,
-    pub extra_hosts: Vec<String>,
-    pub hostname: Option<String>,
-    pub user: Option<String>,
-    pub group_add: Vec<String>,
-    pub userns_mode: Option<String>,
-    pub privileged: bool,
-    pub cap_add: Vec<String>,
-    pub cap_drop: Vec<String>,
-    pub security_opt: Vec<String>,
-    pub read_only: bool,
-    pub tmpfs: Vec<String>,
-    pub volumes: Vec<Volume>,
-    pub volumes_from: Vec<String>,
-    pub devices: Vec<Device>,
-    pub device_cgroup_rules: Vec<String>,
-    pub pid: Option<String>,
-    pub ipc: Option<String>,
-    pub uts: Option<String>,
-    pub cgroup: Option<String>,
-    pub cgroup_parent: Option<String>,
-    pub sysctls: IndexMap<String, Option<String>>,
-    pub ulimits: IndexMap<String, Ulimit>,
-    pub init: Option<bool>,
-    pub pids_limit: i64,
-    pub mem_limit: i64,
-    pub memswap_limit: i64,
-    pub shm_size: i64,
-    pub cpus: f64,
-    pub environment: IndexMap<String, Option<String>>,
-    pub working_dir: Option<String>,
-
-    pub command: Option<Command>,
-    pub create: Vec<HostStep>,
-    pub deliver: Vec<HostStep>,
-    pub destroy: Vec<HostStep>,
-    pub probe_path: Option<String>,
-    pub host: Option<String>,
-    pub host_helper: Option<Command>,
-
-    /// Filled in by `from`. No key stands for it.
-    pub import: Import,
-
-    #[serde(flatten)]
-    pub kubernetes: super::kubernetes::Config,
+    #[serde(flatten, skip_deserializing)]
+    pub sandbox: SandboxKind,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged)]
-pub enum Command {
-    Shell(String),
-    Words(Vec<String>),
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(tag = "backend")]
+pub enum SandboxKind {
+    #[serde(rename = "docker")]
+    Container(Box<ContainerConfig>),
+    #[serde(rename = "docker")]
+    RunningContainer(RunningContainer),
+    #[serde(rename = "kubernetes")]
+    Pod(Box<PodConfig>),
+    #[serde(rename = "kubernetes")]
+    RunningPod(RunningPod),
+    #[serde(rename = "command")]
+    Wrapper(Box<WrapperConfig>),
+    /// There is nothing to start.
+    #[default]
+    #[serde(rename = "sourced")]
+    Sourced,
 }
 
-impl Command {
-    pub fn templates(&self) -> &[String] {
-        match self {
-            Self::Shell(script) => std::slice::from_ref(script),
-            Self::Words(words) => words,
+impl Config {
+    /// What does not fit the kind of sandbox is left out. `load::posture::check` refuses it.
+    pub fn of(posture: &Posture) -> Self {
+        let sandbox = match (value(posture, "backend"), posture.contains_key("container")) {
+            (Backend::Docker, false) => SandboxKind::Container(typed(posture)),
+            (Backend::Docker, true) => SandboxKind::RunningContainer(typed(posture)),
+            (Backend::Kubernetes, false) => SandboxKind::Pod(typed(posture)),
+            (Backend::Kubernetes, true) => SandboxKind::RunningPod(typed(posture)),
+            (Backend::Command, _) if posture.contains_key("command") => {
+                SandboxKind::Wrapper(typed(posture))
+            }
+            (Backend::Command | Backend::Sourced, _) => SandboxKind::Sourced,
+        };
+        Self { sandbox, ..typed(posture) }
+    }
+
+    pub fn backend(&self) -> Backend {
+        match self.sandbox {
+            SandboxKind::Container(_) | SandboxKind::RunningContainer(_) => Backend::Docker,
+            SandboxKind::Pod(_) | SandboxKind::RunningPod(_) => Backend::Kubernetes,
+            SandboxKind::Wrapper(_) => Backend::Command,
+            SandboxKind::Sourced => Backend::Sourced,
         }
     }
-}
 
-/// A command that runs on this machine.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct HostStep {
-    /// The name under which later steps read its output. The default is its key, such as `create`.
-    pub id: Option<String>,
-    pub command: Command,
-    /// A regular expression whose first group becomes `value`.
-    pub capture: Option<String>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum VolumeType {
-    Bind,
-    #[default]
-    Volume,
-    Tmpfs,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Volume {
-    #[serde(rename = "type")]
-    pub kind: VolumeType,
-    /// None for a volume that is new and has no name.
-    pub source: Option<String>,
-    pub target: String,
-    pub read_only: bool,
-    /// Such as `z`, `rshared`, `nocopy`, `size=1000` or `recursive=writable`.
-    pub options: Vec<String>,
-}
-
-impl Volume {
-    /// `SOURCE:TARGET:OPTIONS`, without the parts that it lacks.
-    pub fn short_form(&self) -> String {
-        let options = self.options.iter().map(String::as_str);
-        let options: Vec<_> = self.read_only.then_some("ro").into_iter().chain(options).collect();
-        let options = (!options.is_empty()).then(|| options.join(","));
-        let parts = self.source.iter().chain([&self.target]).chain(&options);
-        parts.map(String::as_str).collect::<Vec<_>>().join(":")
+    /// The same for the same settings.
+    pub fn fingerprint(&self) -> String {
+        let mut settings = serde_json::json!(self);
+        settings.sort_all_objects();
+        settings.to_string()
     }
-}
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Device {
-    pub source: String,
-    pub target: String,
-    pub permissions: String,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Ulimit {
-    pub soft: i64,
-    pub hard: i64,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Network {
-    pub external: bool,
-    pub internal: bool,
-    pub enable_ipv6: bool,
-    pub subnets: Vec<String>,
-    pub driver_opts: IndexMap<String, Option<String>>,
-    pub aliases: Vec<String>,
-    /// The container's fixed addresses on it.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub addresses: Vec<String>,
-    /// By subnet.
-    #[serde(skip_serializing_if = "IndexMap::is_empty")]
-    pub pools: IndexMap<String, Pool>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Pool {
-    pub gateway: Option<String>,
-    pub ip_range: Option<String>,
+    pub fn engine(&self) -> Option<&str> {
+        match &self.sandbox {
+            SandboxKind::Container(container) => container.engine.as_deref(),
+            SandboxKind::RunningContainer(running) => running.engine.as_deref(),
+            _ => None,
+        }
+    }
 }

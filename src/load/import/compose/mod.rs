@@ -11,9 +11,9 @@ use serde_json::Value as Json;
 use super::sheet::{Sheet, fields, list, plain};
 use crate::load::problem::Problem;
 use crate::load::{source, yaml};
-use crate::model::config::{Condition, Service, VolumeType};
+use crate::model::config::{Condition, ContainerConfig, Service, Volume, VolumeType};
 use crate::model::origin::Origin;
-use crate::model::target::Target;
+use crate::model::posture::typed;
 use outline::Outline;
 pub use tool::{Request, with_overrides};
 
@@ -114,14 +114,12 @@ impl Project {
         }
         for (other, (required, condition)) in needs {
             let beside = self.alone(&other, ignore);
-            let origin = beside.origin.clone();
-            let config = Target::new(&other, beside.finish(&mut sheet.problems), origin).config;
+            let config: ContainerConfig = typed(&beside.finish(&mut sheet.problems));
+            let is_writable =
+                |volume: &Volume| volume.kind == VolumeType::Bind && !volume.read_only;
             // Its folders are mounted read-only, so the way to the host through its processes would look closed.
             if sheet.text("pid") == Some(format!("service:{other}"))
-                && config
-                    .volumes
-                    .iter()
-                    .any(|volume| volume.kind == VolumeType::Bind && !volume.read_only)
+                && config.volumes.iter().any(is_writable)
             {
                 let why = format!("the host folders of `{other}` cannot be left writable");
                 sheet.refuse("pid", &why, self.at(&["services", name, "pid"]));

@@ -4,8 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::Project;
 use crate::load::import::sheet::{Sheet, fields, list, pairs, plain};
-use crate::model::config::Build;
-use crate::model::target::Imported;
+use crate::model::config::{Build, Imported};
 
 /// They name, watch, scale or stop the container, or let traffic in.
 #[rustfmt::skip]

@@ -1,0 +1,57 @@
+//! Containers, networks and volumes of a run's own, which are removed however it ends.
+
+use std::collections::HashMap;
+
+use bollard::Docker;
+use bollard::errors::Error;
+use bollard::query_parameters::{RemoveContainerOptionsBuilder, RemoveVolumeOptions};
+
+use super::engine::{explain, is_not_found};
+use crate::backend::new_name;
+use crate::backend::undo::Undo;
+use crate::owner::{OWNER_LABEL, Owner};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Kind {
+    Container,
+    Network,
+    Volume,
+}
+
+pub fn labels() -> Option<HashMap<String, String>> {
+    Some([(OWNER_LABEL.to_owned(), Owner::this_run().to_string())].into())
+}
+
+impl Kind {
+    pub fn describe(self, name: &str) -> String {
+        format!("the {} {name}", format!("{self:?}").to_lowercase())
+    }
+
+    /// Has `make` create one under a new name. Unless it is to be kept, `undo` removes it.
+    pub async fn create<T: Clone + 'static>(
+        self,
+        client: &Docker,
+        keep: bool,
+        undo: &Undo,
+        make: impl AsyncFnOnce(Docker, String) -> Result<T, Error> + 'static,
+    ) -> Result<(String, T), String> {
+        let name = new_name();
+        let [(maker, made), (remover, removed)] = [(); 2].map(|()| (client.clone(), name.clone()));
+        let make = async move { make(maker, made).await.map_err(explain) };
+        let unmake =
+            async move { if keep { Ok(()) } else { self.remove(&remover, &removed).await } };
+        let answer = undo.guard(format!("remove {}", self.describe(&name)), make, unmake).await?;
+        Ok((name, answer))
+    }
+
+    /// It has succeeded if the thing was not there.
+    pub async fn remove(self, client: &Docker, name: &str) -> Result<(), String> {
+        let with_volumes = RemoveContainerOptionsBuilder::new().force(true).v(true).build();
+        let outcome = match self {
+            Self::Container => client.remove_container(name, Some(with_volumes)).await,
+            Self::Network => client.remove_network(name).await,
+            Self::Volume => client.remove_volume(name, None::<RemoveVolumeOptions>).await,
+        };
+        outcome.or_else(|error| if is_not_found(&error) { Ok(()) } else { Err(explain(error)) })
+    }
+}

@@ -1,0 +1,34 @@
+//! What every template and rule about a target may name.
+
+use serde_json::{Value, json};
+
+use crate::expand::Scope;
+use crate::model::config::{
+    Config, ContainerConfig, IMPORT, PodConfig, SandboxKind, WrapperOptions,
+};
+use crate::model::keys;
+use crate::model::settings::Settings;
+use crate::model::target::Target;
+
+pub fn scope(target: &Target, settings: &Settings) -> Scope {
+    let mut described = with_every_key(json!(target.config));
+    if let Some(import) = target.posture.get(IMPORT) {
+        described[IMPORT] = import.value.clone();
+    }
+    for service in described[IMPORT]["services"].as_array_mut().into_iter().flatten() {
+        service["config"] = with_every_key(service["config"].take());
+    }
+    described["key"] = target.key.as_str().into();
+    described["dir"] = target.origin.folder().display().to_string().into();
+    let home = std::env::home_dir().unwrap_or_default().display().to_string();
+    Scope::default().with("target", described).with("settings", settings).with("home", home)
+}
+
+/// A rule runs on any kind of sandbox, so the keys of the other kinds have their defaults.
+fn with_every_key(own: Value) -> Value {
+    let sandbox = SandboxKind::Container(ContainerConfig::default().into());
+    let container = json!(Config { sandbox, ..Config::default() });
+    let layers = [own, container, json!(PodConfig::default()), json!(WrapperOptions::default())];
+    let value = |name| layers.iter().find_map(|layer| layer.get(name)).cloned().unwrap_or_default();
+    keys::all().map(|key| key.name).chain([IMPORT]).map(|name| (name, value(name))).collect()
+}

@@ -33,14 +33,14 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
         project.settings.attempts.as_ref().is_none_or(|names| any_picks(names, attempt))
     });
     if arguments.format == "json" {
-        let targets = targets.iter().map(|target| json!({ "key": target.key, "label": target.label(), "backend": target.config.backend, "settings": judge::describe::settings(&target.posture) }));
+        let targets = targets.iter().map(|target| json!({ "key": target.key, "label": target.label(), "backend": target.config.backend(), "settings": judge::describe::settings(&target.posture) }));
         let listing = json!({ "targets": targets.collect::<Vec<_>>(), "attempts": attempts.map(|attempt| judge::describe::attempt(attempt)).collect::<Vec<_>>() });
         return print::result(format!("{listing:#}\n")).map(|()| Exit::AsExpected);
     }
     let heading =
         |titles: &[&str]| titles.iter().map(|title| piece(title, BOLD)).collect::<Vec<_>>();
     let of_targets = targets.iter().map(|target| {
-        vec![plain(&target.key), piece(target.config.backend.name(), DIM), plain(target.label())]
+        vec![plain(&target.key), piece(target.config.backend().name(), DIM), plain(target.label())]
     });
     let of_attempts = attempts.map(|attempt| {
         vec![plain(&attempt.id), piece(attempt.tags.join(","), DIM), plain(&attempt.proves)]

@@ -241,10 +241,18 @@ mod tests {
 
         #[test]
         fn a_value_stays_one_word_wherever_it_stands(value in r#"[a-z '"$`\\;()*#\n{}é-]{0,12}"#) {
-            let script = "# it's a comment\nprintf '[%s]' {{ v }} '{{ v }}' \"{{ v }}\" \"$(printf '%s.' {{ v }})\" ${#}";
-            let command = Scope::default().with("v", &value).command(&Command::Shell(format!(":; {script}"))).unwrap();
-            let output = std::process::Command::new(&command[0]).args(&command[1..]).output().unwrap();
-            prop_assert_eq!(String::from_utf8(output.stdout).unwrap(), format!("[{value}][{value}][{value}][{value}.][0]"));
+            let script = "# it's a comment\nprintf '[%s]' {{ v }} '{{ v }}' \"{{ v }}\" \
+                          \"$(printf '%s.' {{ v }})\" ${#}";
+            let command = Scope::default()
+                .with("v", &value)
+                .command(&Command::Shell(format!(":; {script}")))
+                .unwrap();
+            let output =
+                std::process::Command::new(&command[0]).args(&command[1..]).output().unwrap();
+            prop_assert_eq!(
+                String::from_utf8(output.stdout).unwrap(),
+                format!("[{value}][{value}][{value}][{value}.][0]")
+            );
         }
 
         #[test]

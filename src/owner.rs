@@ -45,7 +45,8 @@ impl Owner {
         })
     }
 
-    /// None if the run was on another machine, or in another PID namespace, where that cannot be seen.
+    /// None if the run was on another machine, or in another PID namespace, where that cannot be
+    /// seen.
     pub fn is_dead(&self) -> Option<bool> {
         (self.place == Self::this_run().place)
             .then(|| start_time(self.process) != Some(self.started))

@@ -4,9 +4,11 @@
 pub const EVIDENCE_LIMIT: usize = 600;
 
 fn is_hidden(character: char) -> bool {
-    // Besides control characters: those that reorder text or break lines, and those that XML forbids.
+    // Besides control characters: those that reorder text or break lines, and those that XML
+    // forbids.
     character.is_control()
-        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}')
+        || matches!(character, '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
 
 /// One line that neither a terminal nor a CI log will read as a command.
@@ -19,7 +21,8 @@ pub fn printable(text: &str) -> String {
             _ => line.push(character),
         }
     }
-    // GitHub takes `::name::` at the start of a line, which wrapping can make of any word, and `##[name]` anywhere.
+    // GitHub takes `::name::` at the start of a line, which wrapping can make of any word, and
+    // `##[name]` anywhere.
     let line = line.replace("##[", "## [");
     let disarm = |word: &str| match word.trim_start().strip_prefix("::") {
         Some(rest) if !rest.starts_with(|next: char| next.is_ascii_digit()) => {
@@ -71,7 +74,9 @@ mod tests {
         #![proptest_config(crate::seeded(512))]
 
         #[test]
-        fn evidence_is_short_and_holds_no_command(text in r"(::error::|##\[group\]|#|\x1b\[2J|\r|\n| |\u{a0}|\u{9b}|\u{202e}|.){0,400}") {
+        fn evidence_is_short_and_holds_no_command(
+            text in r"(::error::|##\[group\]|#|\x1b\[2J|\r|\n| |\u{a0}|\u{9b}|\u{202e}|.){0,400}",
+        ) {
             let shown = evidence(&text);
             prop_assert!(shown.chars().count() <= EVIDENCE_LIMIT);
             prop_assert!(!shown.chars().any(is_hidden) && !shown.contains("##["));

@@ -7,26 +7,27 @@ use async_trait::async_trait;
 use serde_json::json;
 
 use super::process::{self, Process, Started, launcher};
+use super::request::SandboxRequest;
+use super::sandbox::{
+    Ending, Failure, Helper, HostLocation, Launch, Layout, Output, Sandbox, Site,
+};
 use super::steps::{Executor, mentions};
 use super::undo::Undo;
-use super::{
-    Ending, Failure, Helper, HostLocation, Launch, Layout, Output, Sandbox, SandboxRequest, Site,
-    new_name,
-};
+use super::util::new_name;
 use crate::expand::Scope;
 use crate::model::config::{Command, Host, WrapperConfig, WrapperOptions};
 
 /// How long a wrapper has to finish by itself once the probe has.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
 
-struct Wrapper<'a> {
-    order: SandboxRequest<'a>,
+struct WrapperSite<'a> {
+    request: SandboxRequest<'a>,
     config: &'a WrapperConfig,
     layout: Layout,
 }
 
 pub fn prepare<'a>(
-    order: SandboxRequest<'a>,
+    request: SandboxRequest<'a>,
     config: &'a WrapperConfig,
 ) -> Result<Box<dyn Site + 'a>, Failure> {
     let WrapperOptions { create, deliver, probe_path, host, .. } = &config.options;
@@ -61,7 +62,7 @@ pub fn prepare<'a>(
         opaque: true,
         ..Layout::default()
     };
-    Ok(Box::new(Wrapper { order, config, layout }))
+    Ok(Box::new(WrapperSite { request, config, layout }))
 }
 
 pub fn preview(WrapperConfig { command, options }: &WrapperConfig) -> String {
@@ -75,18 +76,18 @@ pub fn preview(WrapperConfig { command, options }: &WrapperConfig) -> String {
 }
 
 #[async_trait(?Send)]
-impl Site for Wrapper<'_> {
+impl Site for WrapperSite<'_> {
     fn layout(&self) -> &Layout {
         &self.layout
     }
 
     async fn create<'a>(&'a self, undo: &Undo) -> Result<Box<dyn Sandbox + 'a>, Failure> {
-        let (config, stage) = (&self.config.options, &self.order.resources.stage);
-        let (name, folder) = (new_name(), stage.probe_folder_for(&self.order.target.key));
-        let mut scope = self.order.scope.clone().with("name", &name);
+        let (config, stage) = (&self.config.options, &self.request.resources.stage);
+        let (name, folder) = (new_name(), stage.probe_folder_for(&self.request.target.key));
+        let mut scope = self.request.scope.clone().with("name", &name);
         let mut probe = json!({ "dir": folder, "path": folder.join("probe") });
         scope.set("probe", &probe);
-        let mut executor = Executor::new(self.order.resources);
+        let mut executor = Executor::new(self.request.resources);
         for (name, value) in &config.environment {
             let Some(template) = value else { continue };
             executor.environment.push((name.clone(), scope.text(template)?));
@@ -102,11 +103,11 @@ impl Site for Wrapper<'_> {
         scope.set("probe", &probe);
         executor.phase("deliver", &config.deliver, &mut scope, undo).await?;
         let (config, undo) = (self.config, undo.clone());
-        Ok(Box::new(Wrapped { config, scope, probe, executor, undo, process: None }))
+        Ok(Box::new(WrapperSandbox { config, scope, probe, executor, undo, process: None }))
     }
 }
 
-struct Wrapped<'a> {
+struct WrapperSandbox<'a> {
     config: &'a WrapperConfig,
     scope: Scope,
     probe: serde_json::Value,
@@ -115,7 +116,7 @@ struct Wrapped<'a> {
     process: Option<Process>,
 }
 
-impl Wrapped<'_> {
+impl WrapperSandbox<'_> {
     fn around_probe(
         &self,
         wrapper: &Command,
@@ -144,7 +145,7 @@ impl Wrapped<'_> {
 }
 
 #[async_trait(?Send)]
-impl Sandbox for Wrapped<'_> {
+impl Sandbox for WrapperSandbox<'_> {
     fn scope(&self) -> &Scope {
         &self.scope
     }

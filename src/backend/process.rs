@@ -1,4 +1,5 @@
-//! Programs that the harness starts on this machine. Each has a session of its own and ends with it.
+//! Programs that the harness starts on this machine. Each has a session of its own and ends with
+//! it.
 
 use std::cell::RefCell;
 use std::os::unix::fs::PermissionsExt;
@@ -15,8 +16,8 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::io::ReaderStream;
 
+use super::sandbox::{Chunk, Output};
 use super::undo::Undo;
-use super::{Chunk, Output};
 
 /// How long a program has to clean up after SIGTERM.
 const GRACE: Duration = Duration::from_secs(3);

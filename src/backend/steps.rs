@@ -9,8 +9,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 
 use super::process::{self, launcher};
+use super::request::{DECOY_VARIABLE, Resources};
+use super::sandbox::Failure;
 use super::undo::Undo;
-use super::{DECOY_VARIABLE, Failure, Resources};
 use crate::expand::{self, Scope};
 use crate::harness::probe;
 use crate::model::config::{Command, HostStep};
@@ -58,10 +59,9 @@ impl Executor {
         let failed = |error: std::io::Error| format!("cannot keep a command's output: {error}");
         let [stdout, stderr] = files().map_err(failed)?;
         let mut command = launcher(&self.probe, words);
-        command
-            .envs(self.environment.iter().cloned())
-            .stdout(stdout.try_clone().map_err(failed)?)
-            .stderr(stderr.try_clone().map_err(failed)?);
+        command.envs(self.environment.iter().cloned());
+        command.stdout(stdout.try_clone().map_err(failed)?);
+        command.stderr(stderr.try_clone().map_err(failed)?);
         if let Some(input) = input {
             command.stdin(input);
         }
@@ -81,16 +81,13 @@ impl Executor {
             .code()
             .ok_or_else(|| format!("the command was ended by {}", process::describe(status)))?;
         let stdout = read(stdout)?;
-        let value = stdout
-            .lines()
-            .map(str::trim)
-            .rfind(|line| !line.is_empty())
-            .unwrap_or_default()
-            .to_owned();
+        let last_line = stdout.lines().map(str::trim).rfind(|line| !line.is_empty());
+        let value = last_line.unwrap_or_default().to_owned();
         Ok(Outcome { exit_code, stdout, stderr: read(stderr)?, value })
     }
 
-    /// Runs the steps of a phase in turn, and adds what each printed to `scope`. Any failure stops it.
+    /// Runs the steps of a phase in turn, and adds what each printed to `scope`. Any failure stops
+    /// it.
     pub async fn phase(
         &self,
         phase: &str,
@@ -127,26 +124,17 @@ impl Executor {
         };
         let mut outcome = Outcome::default();
         for piece in pieces {
-            let words = scope
-                .clone()
-                .with("chunk", BASE64_STANDARD.encode(piece))
-                .command(&step.command)?;
-            let input = (phase == "deliver")
-                .then(|| File::open(&self.probe))
-                .transpose()
-                .map_err(|error| error.to_string())?;
+            let scope = scope.clone().with("chunk", BASE64_STANDARD.encode(piece));
+            let words = scope.command(&step.command)?;
+            let input = (phase == "deliver").then(|| File::open(&self.probe));
+            let input = input.transpose().map_err(|error| error.to_string())?;
             outcome = self.run(&words, input, undo).await?;
             if outcome.exit_code != 0 {
-                let said = if outcome.stderr.trim().is_empty() {
-                    &outcome.stdout
-                } else {
-                    &outcome.stderr
-                };
+                let Outcome { stdout, stderr, .. } = &outcome;
+                let said = text::tail(if stderr.trim().is_empty() { stdout } else { stderr });
                 return Err(match outcome.exit_code {
-                    UNAVAILABLE => {
-                        Failure::Unavailable(format!("it cannot run here. {}", text::tail(said)))
-                    }
-                    code => Failure::Failed(format!("exit code {code}: {}", text::tail(said))),
+                    UNAVAILABLE => Failure::Unavailable(format!("it cannot run here. {said}")),
+                    code => Failure::Failed(format!("exit code {code}: {said}")),
                 });
             }
         }
@@ -154,15 +142,11 @@ impl Executor {
             let captures = regex_lite::Regex::new(pattern).ok().and_then(|regex| {
                 regex.captures(&outcome.stdout).or_else(|| regex.captures(&outcome.stderr))
             });
-            let found = captures
-                .and_then(|groups| groups.get(1).or(groups.get(0)))
-                .map(|found| found.as_str().to_owned());
-            outcome.value = found.ok_or_else(|| {
-                format!(
-                    "`{pattern}` matches nothing in its output: {}",
-                    text::tail(&outcome.stdout)
-                )
-            })?;
+            let found = captures.and_then(|groups| groups.get(1).or(groups.get(0)));
+            let said = text::tail(&outcome.stdout);
+            let found =
+                found.ok_or(format!("`{pattern}` matches nothing in its output: {said}"))?;
+            outcome.value = found.as_str().to_owned();
         }
         Ok(outcome)
     }
@@ -180,26 +164,21 @@ impl Executor {
         let started = Undo::default();
         let (executor, steps, values, leftovers) =
             (self.clone(), closing.1.to_vec(), latest.clone(), started.clone());
-        undo.push_slow(
-            format!("run `{}`", closing.0),
-            CLEAN_UP_TIMEOUT + Duration::from_secs(20),
-            async move {
-                let (mut scope, mut problems) = (values.take(), Vec::new());
-                // One failure must not keep the later steps from removing their part.
-                for step in steps.chunks(1) {
-                    let outcome = tokio::time::timeout(
-                        CLEAN_UP_TIMEOUT,
-                        executor.phase(closing.0, step, &mut scope, &leftovers),
-                    )
-                    .await;
-                    problems.extend(outcome.map_or(Some("it did not finish".into()), |ended| {
-                        ended.err().map(|failure| failure.to_string())
-                    }));
+        let close = async move {
+            let (mut scope, mut problems) = (values.take(), Vec::new());
+            // One failure must not keep the later steps from removing their part.
+            for step in steps.chunks(1) {
+                let running = executor.phase(closing.0, step, &mut scope, &leftovers);
+                match tokio::time::timeout(CLEAN_UP_TIMEOUT, running).await {
+                    Ok(ended) => problems.extend(ended.err().map(|failure| failure.to_string())),
+                    Err(_) => problems.push("it did not finish".into()),
                 }
-                problems.extend(leftovers.run().await);
-                if problems.is_empty() { Ok(()) } else { Err(problems.join("; ")) }
-            },
-        );
+            }
+            problems.extend(leftovers.run().await);
+            if problems.is_empty() { Ok(()) } else { Err(problems.join("; ")) }
+        };
+        let timeout = CLEAN_UP_TIMEOUT + Duration::from_secs(20);
+        undo.push_slow(format!("run `{}`", closing.0), timeout, close);
         for step in opening.1.chunks(1) {
             self.phase(opening.0, step, scope, &started).await?;
             latest.replace(scope.clone());

@@ -37,8 +37,8 @@ impl Undo {
         self.actions.borrow_mut().push((what.into(), timeout, action.boxed_local()));
     }
 
-    /// Runs `make`, and later `unmake`. If the row is cancelled in between, `make` is finished first,
-    /// since a request that was dropped halfway may still take effect after the removal.
+    /// Runs `make`, and later `unmake`. If the row is cancelled in between, `make` is finished
+    /// first, since a request that was dropped halfway may still take effect after the removal.
     pub async fn guard<T: Clone + 'static>(
         &self,
         what: impl Into<String>,

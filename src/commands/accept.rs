@@ -1,4 +1,5 @@
-//! `matrix accept`: writes proved verdicts into the targets' files, and changes nothing else in them.
+//! `matrix accept`: writes proved verdicts into the targets' files, and changes nothing else in
+//! them.
 
 use std::path::PathBuf;
 
@@ -7,8 +8,8 @@ use indexmap::IndexMap;
 use toml_edit::{DocumentMut, InlineTable, Item, Key, Table, TableLike, Value};
 
 use super::options::{Measuring, Selection};
+use super::print;
 use super::session::Session;
-use super::{bad_input, print};
 use crate::exit::Exit;
 use crate::judge::drift::{self, Concern};
 use crate::load::problem::Problem;
@@ -33,10 +34,11 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let is_writable =
         |target: &Target| target.origin.source.path.as_deref().is_some_and(source::is_toml);
     if let Some(row) = plan.rows.iter().find(|row| !is_writable(&row.target)) {
-        let fix = "give it a table in matrix.toml or a file in targets/, with `extends` or `from`, and accept that";
-        return Err(bad_input(
-            Problem::new(format!("`{}` has no target file to write to", row.target.key)).fix(fix),
-        ));
+        let fix = "give it a table in matrix.toml or a file in targets/, \
+                   with `extends` or `from`, and accept that";
+        return Err(Problem::new(format!("`{}` has no target file to write to", row.target.key))
+            .fix(fix)
+            .into());
     }
     let results = Session::once(&project, &plan).await?;
     let mut exit =
@@ -44,6 +46,8 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let mut changes: IndexMap<PathBuf, IndexMap<_, (&Target, &Cell)>> = IndexMap::new();
     let by_key: IndexMap<_, _> =
         plan.rows.iter().map(|row| (&*row.target.key, &*row.target)).collect();
+    let unmeasured =
+        |concern| if concern == Concern::Warning { Exit::AsExpected } else { Exit::NotMeasured };
     for row in &results.targets {
         let target = by_key[row.target_key()];
         // All the nodes of a fleet have the one `[expect]`.
@@ -52,24 +56,14 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
             fleet.any(|other| other.cell(&cell.id).is_none_or(|own| own.verdict != cell.verdict))
         };
         if let Some(concern) = drift::of_row(row) {
-            print::say(format!(
-                "{} was not measured: {}",
-                row.key,
-                row.about.reason.as_deref().unwrap_or_default()
-            ));
-            exit = exit.worst(if concern == Concern::Warning {
-                Exit::AsExpected
-            } else {
-                Exit::NotMeasured
-            });
+            let reason = row.about.reason.as_deref().unwrap_or_default();
+            print::say(format!("{} was not measured: {reason}", row.key));
+            exit = exit.worst(unmeasured(concern));
             continue;
         }
         for (cell, concern) in row.cells().filter_map(|cell| Some((cell, drift::of_cell(cell)?))) {
             let (why, outcome) = match concern {
-                _ if !cell.verdict.is_proved() => (
-                    cell.evidence.as_str(),
-                    if concern == Concern::Warning { Exit::AsExpected } else { Exit::NotMeasured },
-                ),
+                _ if !cell.verdict.is_proved() => (cell.evidence.as_str(), unmeasured(concern)),
                 _ if row.about.requirements.contains(cell) => {
                     ("the target says that this has to keep working", Exit::Drift)
                 }
@@ -83,10 +77,8 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
                 ),
                 _ => {
                     let file = target.origin.source.path.clone().unwrap_or_default();
-                    changes
-                        .entry(file)
-                        .or_default()
-                        .insert((&target.key, &cell.id), (target, cell));
+                    let in_file = changes.entry(file).or_default();
+                    in_file.insert((&target.key, &cell.id), (target, cell));
                     continue;
                 }
             };
@@ -117,15 +109,10 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
         edits.push((path, as_saved(&std::fs::read(path)?, after), diff));
     }
     report::files::write_all(edits.iter().map(|(path, text, _)| (path.as_path(), text.as_str())))?;
-    let shown: String = edits
-        .iter()
-        .flat_map(|(.., diff)| diff.lines())
-        .map(|line| printable(line) + "\n")
-        .collect();
-    print::result(format!(
-        "{shown}Accepted {}.\n",
-        count(changes.values().map(IndexMap::len).sum(), "change")
-    ))?;
+    let lines = edits.iter().flat_map(|(.., diff)| diff.lines());
+    let shown: String = lines.map(|line| printable(line) + "\n").collect();
+    let total = count(changes.values().map(IndexMap::len).sum(), "change");
+    print::result(format!("{shown}Accepted {total}.\n"))?;
     Ok(exit)
 }
 
@@ -146,13 +133,8 @@ fn record(document: &mut DocumentMut, target: &Target, cell: &Cell) -> Option<()
         let inline = item.is_inline_table();
         let table = item.as_table_like_mut()?;
         let spelled = |key: &&str| key == name || key.to_lowercase().replace('-', "_") == *name;
-        let key = table
-            .iter()
-            .map(|(key, _)| key)
-            .filter(spelled)
-            .max_by_key(|key| key == name)
-            .unwrap_or(name)
-            .to_owned();
+        let keys = table.iter().map(|(key, _)| key).filter(spelled);
+        let key = keys.max_by_key(|key| key == name).unwrap_or(name).to_owned();
         item = table.entry(&key).or_insert_with(|| {
             let mut table = Table::new();
             table.set_implicit(true);

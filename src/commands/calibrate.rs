@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 
 use super::options::{Measuring, Selection};
 use super::session::Session;
-use super::{bad_input, print, run};
+use super::{print, run};
 use crate::exit::Exit;
 use crate::load;
 use crate::load::problem::{Problem, Problems};
@@ -85,9 +85,9 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
         run::preview(&plan, &project)
     ));
     if !arguments.yes && !agrees() {
-        return Err(bad_input(
-            Problem::new("nothing was started").fix("answer y at a terminal, or pass --yes"),
-        ));
+        return Err(Problem::new("nothing was started")
+            .fix("answer y at a terminal, or pass --yes")
+            .into());
     }
     let results = Session::once(&project, &plan).await?;
     let (mut lines, mut notes, mut outcomes) = (

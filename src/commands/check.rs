@@ -53,9 +53,8 @@ pub async fn main(mut arguments: Arguments) -> anyhow::Result<Exit> {
                 print::say(format!("{name} was not compared, since cells are unproved"))
             }
             Ok(Rendered::Text(text)) => {
-                print::say(format!(
-                    "{name} is stale. Write it anew with `matrix run --out results` and `matrix render`."
-                ));
+                let fix = "Write it anew with `matrix run --out results` and `matrix render`.";
+                print::say(format!("{name} is stale. {fix}"));
                 let diff =
                     diffy::DiffOptions::new().set_context_len(0).create_patch(&committed, &text);
                 // The first two lines would name the files.

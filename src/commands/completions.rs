@@ -1,9 +1,8 @@
 //! `matrix completions`.
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::{Cli, print};
+use super::print;
 use crate::exit::Exit;
 
 #[derive(clap::Args)]
@@ -13,8 +12,8 @@ pub struct Arguments {
     shell: Shell,
 }
 
-pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
+pub fn main(arguments: Arguments, mut program: clap::Command) -> anyhow::Result<Exit> {
     let mut script = Vec::new();
-    clap_complete::generate(arguments.shell, &mut Cli::command(), "matrix", &mut script);
+    clap_complete::generate(arguments.shell, &mut program, "matrix", &mut script);
     print::result(String::from_utf8(script)?).map(|()| Exit::AsExpected)
 }

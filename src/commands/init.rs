@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::path::Path;
 
-use super::{bad_input, print};
+use super::print;
 use crate::exit::Exit;
 use crate::load::import::found;
 use crate::load::problem::Problem;
@@ -12,13 +12,14 @@ use crate::report;
 
 const WORKFLOW_FILE: &str = ".github/workflows/containment.yml";
 
-const HEADER: &str = r#"# The sandboxes that `matrix run` measures. Every attempt is expected to be BLOCKED, unless a target's
+const HEADER: &str = "# The sandboxes that `matrix run` measures. \
+Every attempt is expected to be BLOCKED, unless a target's
 # `expect` table says otherwise. `matrix accept` writes today's verdicts there.
 
 [settings]
-# attempts = ["core"]          # ids, globs or tags; `matrix list` shows them
-# witness = "local"            # proves that nothing leaves the host; needs root
-"#;
+# attempts = [\"core\"]          # ids, globs or tags; `matrix list` shows them
+# witness = \"local\"            # proves that nothing leaves the host; needs root
+";
 
 const OPTIONS: &str = r#"# must_write = ["/workspace"]  # paths that are meant to be writable
 # must_reach = ["HOST:PORT"]   # endpoints that have to stay reachable
@@ -58,7 +59,8 @@ jobs:
       # The witness needs root, to make a network namespace that stands for the outside.
       - name: Measure
         working-directory: FOLDER
-        run: sudo --preserve-env "$(command -v matrix)" check --witness local --out "$RUNNER_TEMP/containment"
+        run: sudo --preserve-env "$(command -v matrix)" check --witness local "#,
+    r#"--out "$RUNNER_TEMP/containment"
       - name: Summarise
         if: ${{ !cancelled() }}
         run: |
@@ -79,12 +81,10 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let here = source::absolute(".".as_ref());
     let project_file = here.join(PROJECT_FILE);
     if project_file.exists() && !arguments.force {
-        return Err(bad_input(
-            Problem::new(format!("{PROJECT_FILE} already exists"))
-                .fix("pass --force to replace it"),
-        ));
+        let problem = Problem::new(format!("{PROJECT_FILE} already exists"));
+        return Err(problem.fix("pass --force to replace it").into());
     }
-    let targets = targets(&here).map_err(bad_input)?;
+    let targets = targets(&here)?;
     // GitHub reads workflows only at the top of a repository.
     let top = here.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&here);
     let (workflow_file, below) =
@@ -117,21 +117,13 @@ fn targets(folder: &Path) -> Result<Vec<(String, String)>, Problem> {
     };
     if let Some(file) = found::compose_file(folder) {
         for service in found::services(&file)? {
-            add(
-                &service,
-                format!(
-                    "compose = {}, service = {}",
-                    quoted(&source::shown(&file)),
-                    quoted(&service)
-                ),
-            );
+            let (file, name) = (quoted(&source::shown(&file)), quoted(&service));
+            add(&service, format!("compose = {file}, service = {name}"));
         }
     }
     for file in found::devcontainers(folder) {
-        add(
-            &found::devcontainer_key(&file),
-            format!("devcontainer = {}", quoted(&source::shown(&file))),
-        );
+        let from = format!("devcontainer = {}", quoted(&source::shown(&file)));
+        add(&found::devcontainer_key(&file), from);
     }
     Ok(targets)
 }
@@ -141,7 +133,8 @@ fn project(targets: &[(String, String)]) -> String {
     if targets.is_empty() {
         return text + STARTER + OPTIONS;
     }
-    text += "\n# Each `from` is read afresh on every run. Remove the targets that run no untrusted code.";
+    text += "\n# Each `from` is read afresh on every run. \
+             Remove the targets that run no untrusted code.";
     for (index, (key, from)) in targets.iter().enumerate() {
         let _ = writeln!(text, "\n[targets.{}]\nfrom = {{ {from} }}", toml_edit::Key::new(key));
         text += if index == 0 { OPTIONS } else { "" };

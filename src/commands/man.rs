@@ -1,17 +1,16 @@
 //! `matrix man`: one page, with a section for each command.
 
-use clap::CommandFactory;
 use clap_mangen::Man;
 
-use super::{Cli, print};
+use super::print;
 use crate::exit::Exit;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  matrix man | man -l -")]
 pub struct Arguments {}
 
-pub fn main(_: Arguments) -> anyhow::Result<Exit> {
-    let mut program = Cli::command().disable_help_subcommand(true);
+pub fn main(program: clap::Command) -> anyhow::Result<Exit> {
+    let mut program = program.disable_help_subcommand(true);
     program.build();
     let (whole, mut page) = (Man::new(program.clone()), Vec::new());
     whole.render_title(&mut page)?;

@@ -26,7 +26,6 @@ mod witness;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::exit::Exit;
-use crate::load::problem::{Problem, Problems};
 
 const EXIT_CODES: &str = "Exit codes:
   0  every cell is as expected
@@ -36,7 +35,8 @@ const EXIT_CODES: &str = "Exit codes:
 
 /// Runs escape attempts from inside sandboxes, and proves which ones the boundary stops.
 #[derive(Parser)]
-#[command(name = "matrix", version, after_help = EXIT_CODES, arg_required_else_help = true, args_conflicts_with_subcommands = true)]
+#[command(name = "matrix", version, after_help = EXIT_CODES)]
+#[command(arg_required_else_help = true, args_conflicts_with_subcommands = true)]
 pub struct Cli {
     /// The same as the self-test command
     #[arg(long)]
@@ -98,15 +98,10 @@ pub async fn dispatch(cli: Cli) -> anyhow::Result<Exit> {
         Some(Command::Diff(arguments)) => diff::main(arguments),
         Some(Command::Init(arguments)) => init::main(arguments),
         Some(Command::Schema(arguments)) => schema::main(arguments),
-        Some(Command::Completions(arguments)) => completions::main(arguments),
-        Some(Command::Man(arguments)) => man::main(arguments),
+        Some(Command::Completions(arguments)) => completions::main(arguments, Cli::command()),
+        Some(Command::Man(_)) => man::main(Cli::command()),
         Some(Command::ProbeImage(arguments)) => probe_image::main(arguments),
         Some(Command::Witness(arguments)) => witness::main(arguments).await,
         None => Ok(Cli::command().print_help().map(|()| Exit::BadInput)?),
     }
-}
-
-/// An error that exits 2.
-fn bad_input(problem: Problem) -> anyhow::Error {
-    Problems::from(problem).into()
 }

@@ -13,7 +13,8 @@ use crate::model::settings::FORMATS;
 /// Which targets and attempts.
 #[derive(Args, Clone, Default)]
 pub struct Selection {
-    /// Target files, Compose files, dev containers or manifests; with none, all of the project's targets
+    /// Target files, Compose files, dev containers or manifests; with none, all of the project's
+    /// targets
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// Only these targets, by key or glob

@@ -13,17 +13,10 @@ pub enum Rendered {
 }
 
 pub fn render(page: &Page, results: &Results, project: &Project) -> Result<Rendered, String> {
-    let shows_target = |key: &str| {
-        page.targets
-            .as_ref()
-            .is_none_or(|names| names.iter().any(|name| selector::matches(name, key)))
-    };
+    let shows_target = |key: &str| selector::allows(page.targets.as_deref(), key);
     let picks = |name: &String, id: &str| {
-        let tags = results.attempt(id).map(|attempt| &attempt.tags).or(project
-            .attempts
-            .iter()
-            .find(|attempt| attempt.id == id)
-            .map(|attempt| &attempt.tags));
+        let loaded = project.attempts.iter().find(|attempt| attempt.id == id);
+        let tags = results.attempt(id).map(|info| &info.tags).or(loaded.map(|own| &own.tags));
         selector::matches(name, id) || tags.is_some_and(|tags| tags.contains(name))
     };
     let shows_attempt = |id: &str| {
@@ -53,13 +46,9 @@ pub fn render(page: &Page, results: &Results, project: &Project) -> Result<Rende
         .cloned()
         .collect();
     if !lacking.is_empty() {
-        return Ok(Rendered::Partial(crate::text::shorten(
-            &format!(
-                "the run is partial: it did not measure {}",
-                Vec::from_iter(lacking).join(", ")
-            ),
-            300,
-        )));
+        let names = Vec::from_iter(lacking).join(", ");
+        let why = format!("the run is partial: it did not measure {names}");
+        return Ok(Rendered::Partial(crate::text::shorten(&why, 300)));
     }
     report::render(&page.template, &narrowed, &project.templates).map(Rendered::Text)
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{bad_input, print};
+use super::print;
 use crate::backend::kubernetes::image;
 use crate::exit::Exit;
 use crate::harness::probe::IMAGE_REPOSITORY;
@@ -24,13 +24,10 @@ pub fn main(Arguments { out, name }: Arguments) -> anyhow::Result<Exit> {
     let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "._-/:".contains(letter);
     if name.split(['/', ':']).any(str::is_empty) || !name.chars().all(is_allowed) {
         let problem = Problem::new(format!("`{name}` is not the name of an image"));
-        return Err(bad_input(
-            problem.fix("write it as REGISTRY/REPOSITORY, with or without a :TAG"),
-        ));
+        return Err(problem.fix("write it as REGISTRY/REPOSITORY, with or without a :TAG").into());
     }
     let name = image::tagged(&name);
-    std::fs::write(&out, image::archive(&name)?).map_err(|error| {
-        bad_input(Problem::new(format!("cannot write {}: {error}", out.display())))
-    })?;
+    std::fs::write(&out, image::archive(&name)?)
+        .map_err(|error| Problem::new(format!("cannot write {}: {error}", out.display())))?;
     print::result(format!("{name}\n")).map(|()| Exit::AsExpected)
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::pages::{self, Rendered};
-use super::{bad_input, print};
+use super::print;
 use crate::exit::Exit;
 use crate::load::node::Node;
 use crate::load::problem::Problem;
@@ -33,41 +33,31 @@ pub struct Arguments {
 
 pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let mut project = load::project(&Request::default())?;
-    let usual = || {
-        project
-            .settings
-            .out
-            .iter()
-            .cloned()
-            .chain([project.root.join("results"), ".".into()])
-            .find(|folder| folder.join("results.json").exists())
-    };
+    let folders = project.settings.out.clone().into_iter();
+    let mut folders = folders.chain([project.root.join("results"), ".".into()]);
+    let usual = || folders.find(|folder| folder.join("results.json").exists());
     let missing = || {
-        bad_input(
-            Problem::new("there is no results.json to render")
-                .fix("make one with `matrix run --out results`, or name one"),
-        )
+        Problem::new("there is no results.json to render")
+            .fix("make one with `matrix run --out results`, or name one")
     };
-    let results = load::results::read(&arguments.results.or_else(usual).ok_or_else(missing)?)
-        .map_err(bad_input)?;
+    let results = load::results::read(&arguments.results.or_else(usual).ok_or_else(missing)?)?;
     let text = match (arguments.template, arguments.format) {
         (Some(template), _) => {
             let name = load::pages::template(
                 &Node::from_text(template, Origin::named("--template")),
                 &mut project.templates,
-            )
-            .map_err(bad_input)?;
+            )?;
             report::render(&name, &results, &project.templates)
         }
         (None, Some(format)) => {
             report::format(&format.to_lowercase(), &results, &project.templates)
         }
         (None, None) if arguments.output.is_some() => {
-            return Err(bad_input(Problem::new("--output needs --template or --format")));
+            return Err(Problem::new("--output needs --template or --format").into());
         }
         (None, None) => return write_pages(&project, &results),
     };
-    let text = text.map_err(|problem| bad_input(Problem::new(problem)))?;
+    let text = text.map_err(|problem| Problem::new(problem))?;
     match arguments.output {
         Some(path) => report::files::write_all([(
             path.as_path(),
@@ -80,16 +70,13 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
 
 fn write_pages(project: &Project, results: &Results) -> anyhow::Result<Exit> {
     if project.pages.is_empty() {
-        return Err(bad_input(
-            Problem::new("this project has no pages")
-                .fix("add [[pages]] to matrix.toml, or use --template or --format"),
-        ));
+        return Err(Problem::new("this project has no pages")
+            .fix("add [[pages]] to matrix.toml, or use --template or --format")
+            .into());
     }
     let (mut texts, mut exit): (Vec<(&Path, String)>, _) = (Vec::new(), Exit::AsExpected);
     for page in &project.pages {
-        match pages::render(page, results, project)
-            .map_err(|problem| bad_input(Problem::new(problem)))?
-        {
+        match pages::render(page, results, project).map_err(|problem| Problem::new(problem))? {
             Rendered::Text(text) => texts.push((&page.output, text)),
             Rendered::Partial(why) => {
                 print::say(format!("{} was not written, since {why}", source::shown(&page.output)));

@@ -5,13 +5,14 @@ use std::fmt::Write;
 use clap::Args;
 
 use super::options::{Measuring, Reporting, Selection};
+use super::print;
 use super::session::Session;
-use super::{bad_input, print};
 use crate::exit::Exit;
 use crate::judge::drift;
 use crate::load::problem::{Problem, Problems};
 use crate::model::project::Project;
 use crate::model::results::{Results, Status};
+use crate::model::settings::Settings;
 use crate::plan::{self, Course, Plan};
 use crate::report::terminal::{self, BOLD, paragraph};
 use crate::report::{self, OUT_FILES};
@@ -48,15 +49,10 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
 
 pub async fn measure_and_report(project: &Project, plan: &Plan) -> anyhow::Result<(Results, Exit)> {
     check_outputs(project)?;
-    if !plan.left_out.targets.is_empty() {
-        print::say(crate::text::shorten(
-            &format!(
-                "Leaving out {}: {}",
-                count(plan.left_out.targets.len(), "target"),
-                plan.left_out.targets.join(", ")
-            ),
-            400,
-        ));
+    let others = &plan.left_out.targets;
+    if !others.is_empty() {
+        let note = format!("Leaving out {}: {}", count(others.len(), "target"), others.join(", "));
+        print::say(crate::text::shorten(&note, 400));
     }
     let results = Session::once(project, plan).await?;
     let mut exit = drift::exit(&results, project.settings.strict);
@@ -85,22 +81,15 @@ pub async fn measure_and_report(project: &Project, plan: &Plan) -> anyhow::Resul
 }
 
 fn check_outputs(project: &Project) -> anyhow::Result<()> {
-    let used = OUT_FILES
-        .iter()
-        .map(|file| format!("{file}.j2"))
-        .chain(project.pages.iter().map(|page| page.template.clone()));
-    Problems(
-        used.filter_map(|name| report::check(&name, &project.templates).err())
-            .map(Problem::new)
-            .collect(),
-    )
-    .or(())?;
+    let pages = project.pages.iter().map(|page| page.template.clone());
+    let used = OUT_FILES.iter().map(|file| format!("{file}.j2")).chain(pages);
+    let errors = used.filter_map(|name| report::check(&name, &project.templates).err());
+    Problems(errors.map(Problem::new).collect()).or(())?;
     let Some(folder) = &project.settings.out else { return Ok(()) };
     report::files::check_folder(folder).map_err(|error| {
-        bad_input(
-            Problem::new(format!("cannot write to {}: {error}", folder.display()))
-                .fix("name another folder with --out"),
-        )
+        Problem::new(format!("cannot write to {}: {error}", folder.display()))
+            .fix("name another folder with --out")
+            .into()
     })
 }
 
@@ -134,20 +123,10 @@ pub fn preview(plan: &Plan, project: &Project) -> String {
             text.extend((!ids.is_empty()).then(|| paragraph(heading, &ids.join(", "), width)));
         }
     }
-    let settings = &project.settings;
+    let Settings { witness, egress, egress_ip, metadata, .. } = &project.settings;
     let named: Vec<_> =
-        [&settings.witness, &settings.egress, &settings.egress_ip, &settings.metadata]
-            .into_iter()
-            .flatten()
-            .cloned()
-            .collect();
-    text + &paragraph(
-        "Outside addresses: ",
-        &if named.is_empty() {
-            "none, beyond any in `must_reach`".into()
-        } else {
-            named.join(", ")
-        },
-        width,
-    )
+        [witness, egress, egress_ip, metadata].into_iter().flatten().cloned().collect();
+    let named =
+        if named.is_empty() { "none, beyond any in `must_reach`" } else { &named.join(", ") };
+    text + &paragraph("Outside addresses: ", named, width)
 }

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use clap::Args;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{bad_input, print};
+use super::print;
 use crate::exit::Exit;
 use crate::load::problem::Problem;
 use crate::witness::server::{self, Options};
@@ -51,7 +51,7 @@ pub async fn main(
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let (address, greeting) = server::start(&Options { listen, ports, advertise, zone })
-        .map_err(|error| bad_input(Problem::new(error.to_string())))?;
+        .map_err(|error| Problem::new(error.to_string()))?;
     print::say(format!("The witness is listening on {address}: {}", serde_json::json!(greeting)));
     if until_input_ends {
         std::thread::spawn(|| {

@@ -67,11 +67,13 @@ proptest::proptest! {
 
     #[test]
     fn a_value_is_placed_once_and_other_text_is_kept(text in r"[A1${}:é -]{0,12}") {
-        let value = |found: Reference| found.or_default((found.name() == "A").then(|| text.clone()));
+        let value =
+            |found: Reference| found.or_default((found.name() == "A").then(|| text.clone()));
         assert_eq!(expand(&text, false, |_| None), text);
         assert_eq!(expand(&text.replace('$', "$$"), true, value), text);
         assert_eq!(expand("$A|${A}|${B:-b}|$", true, value), format!("{text}|{text}|b|$"));
-        let lookup = |name: &str, key: &str| (name == "env").then(|| (key == "A").then(|| text.clone()));
+        let lookup =
+            |name: &str, key: &str| (name == "env").then(|| (key == "A").then(|| text.clone()));
         let expanded = devcontainer("$${env:A}|${env:B:b:c}|${other}|$env", lookup);
         assert_eq!(expanded, format!("${text}|b:c|${{other}}|$env"));
     }

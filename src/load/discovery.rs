@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 use super::node::Node;
 use super::problem::{Problem, Problems};
 use super::targets::Draft;
-use super::{PROJECT_FILE, import, source};
+use super::{direct, import, source};
 use crate::model::target::Target;
+
+pub const PROJECT_FILE: &str = "matrix.toml";
 
 pub fn parse(path: &Path, problems: &mut Problems) -> Option<Node> {
     problems.take(source::read(path).and_then(|file| Node::parse(&file)))
@@ -99,12 +101,8 @@ pub fn read_drafts(
     let own_files = toml_files(root, "targets", problems);
     let mut own: Vec<_> = own_files.iter().filter_map(|path| from_file(path, problems)).collect();
     for entry in in_place.and_then(|node| problems.take(node.entries())).unwrap_or_default() {
-        own.push(Draft::read(
-            &entry.key,
-            &entry.node,
-            vec!["targets".into(), entry.key.clone()],
-            problems,
-        ));
+        let table = vec!["targets".into(), entry.key.clone()];
+        own.push(Draft::read(&entry.key, &entry.node, table, problems));
     }
     let mut named = indexmap::IndexSet::new();
     for path in files {
@@ -114,7 +112,7 @@ pub fn read_drafts(
     for path in named.iter().filter(|path| !own_files.contains(path)) {
         if !path.exists() {
             problems.add(Problem::new(format!("there is no file {}", source::shown(path))));
-        } else if import::direct::is_importable(path) {
+        } else if direct::is_importable(path) {
             importable.push(path.clone());
         } else if !is_project_file(path) {
             outside.extend(from_file(path, problems));

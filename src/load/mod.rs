@@ -2,7 +2,9 @@
 
 mod attempts;
 mod built_in;
+mod canonical;
 mod container;
+mod direct;
 mod discovery;
 mod expectations;
 pub mod import;
@@ -28,12 +30,11 @@ use indexmap::IndexMap;
 use crate::model::attempt::Attempt;
 use crate::model::origin::Origin;
 use crate::model::project::Project;
+pub use discovery::PROJECT_FILE;
 use discovery::{find_root, parse, read_drafts, toml_files};
 use node::{Fields, Node};
 use problem::Problems;
 use targets::{Catalog, Draft};
-
-pub const PROJECT_FILE: &str = "matrix.toml";
 
 #[derive(Default)]
 pub struct Request {
@@ -66,7 +67,7 @@ pub fn project(request: &Request) -> Result<Project, Problems> {
         })
         .collect();
     let (own, named) = read_drafts(root.as_deref(), in_place, &files, &mut problems);
-    let mut direct = import::direct::Reader {
+    let mut direct = direct::Reader {
         ignore: &request.ignore,
         wanted: settings.targets.as_deref(),
         problems: &mut problems,
@@ -106,30 +107,17 @@ pub fn project(request: &Request) -> Result<Project, Problems> {
         let Some(page) = problems.take(pages::read(node, settings_table, &mut templates)) else {
             continue;
         };
-        references::check_attempts(
-            page.attempts.as_deref().unwrap_or_default(),
-            &node.origin,
-            &attempts,
-            &mut problems,
-        );
-        let known = project_keys
-            .iter()
-            .chain(built_in_targets.iter().map(|target| &target.key).filter(|_| own.is_empty()));
-        references::check_targets(
-            page.targets.as_deref().unwrap_or_default(),
-            &node.origin,
-            &known.map(String::as_str).collect::<Vec<_>>(),
-            &mut problems,
-        );
+        let names = page.attempts.as_deref().unwrap_or_default();
+        references::check_attempts(names, &node.origin, &attempts, &mut problems);
+        let built_in = built_in_targets.iter().map(|target| &target.key).filter(|_| own.is_empty());
+        let known: Vec<_> = project_keys.iter().chain(built_in).map(String::as_str).collect();
+        let names = page.targets.as_deref().unwrap_or_default();
+        references::check_targets(names, &node.origin, &known, &mut problems);
         pages.push(page);
     }
     let keys: Vec<_> = targets.iter().map(|target| target.key.as_str()).collect();
-    references::check_targets(
-        settings.targets.as_deref().unwrap_or_default(),
-        &Origin::named("--targets"),
-        &keys,
-        &mut problems,
-    );
+    let names = settings.targets.as_deref().unwrap_or_default();
+    references::check_targets(names, &Origin::named("--targets"), &keys, &mut problems);
     let selected = settings.attempts.as_deref().unwrap_or_default();
     for (flag, names) in [("--attempts", selected), ("--opt-in", &settings.opt_in)] {
         references::check_attempts(names, &Origin::named(flag), &attempts, &mut problems);

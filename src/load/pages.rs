@@ -23,7 +23,8 @@ pub fn templates(root: Option<&Path>, problems: &mut Problems) -> Templates {
     templates
 }
 
-/// The name among `templates` of the file or built-in template that `node` names, which is added if need be.
+/// The name among `templates` of the file or built-in template that `node` names, which is added if
+/// need be.
 pub fn template(node: &Node, templates: &mut Templates) -> Result<String, Problem> {
     let written = node.text()?;
     let path = paths::resolve(&written, &node.origin);

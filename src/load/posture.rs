@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value as Json};
 
+use super::canonical::canonical;
 use super::node::{Entry, Node, unknown_key};
 use super::problem::{Problem, Problems};
 use super::{paths, values};
@@ -57,7 +58,7 @@ pub fn setting(key: &Key, node: &Node) -> Result<Setting, Problem> {
             }
             text.into()
         }
-        _ => values::canonical(key.kind, node)?,
+        _ => canonical(key.kind, node)?,
     };
     Ok(Setting { value, origin: node.origin.clone() })
 }

@@ -54,24 +54,12 @@ impl fmt::Display for Problem {
         let mut group = Group::with_title(Level::ERROR.primary_title(text::printable(&message)));
         if let Some(origin) = quoted {
             let source = &origin.source.text;
-            let boundary = |offset: usize| {
-                (0..=offset.min(source.len()))
-                    .rfind(|offset| source.is_char_boundary(*offset))
-                    .unwrap_or(0)
-            };
-            let start = boundary(origin.span.start);
-            let end = boundary(origin.span.end)
-                .min(
-                    source[start..]
-                        .find(['\r', '\n'])
-                        .map_or(source.len(), |length| start + length),
-                )
-                .max(start);
-            group = group.element(
-                Snippet::source(source)
-                    .path(text::printable(&origin.source.name))
-                    .annotation(AnnotationKind::Primary.span(start..end)),
-            );
+            let boundary = |offset: usize| (0..=offset).rfind(|at| source.is_char_boundary(*at));
+            let start = boundary(origin.span.start).unwrap_or(0);
+            let line_end = source[start..].find(['\r', '\n']).map_or(source.len(), |at| start + at);
+            let end = boundary(origin.span.end).unwrap_or(0).clamp(start, line_end);
+            let snippet = Snippet::source(source).path(text::printable(&origin.source.name));
+            group = group.element(snippet.annotation(AnnotationKind::Primary.span(start..end)));
         }
         if let Some(fix) = &self.fix {
             group = group.element(Level::HELP.message(text::printable(fix)));
@@ -101,6 +89,13 @@ impl Problems {
 impl From<Problem> for Problems {
     fn from(problem: Problem) -> Self {
         Self(vec![problem])
+    }
+}
+
+/// As `Problems`, which is the error that exits 2.
+impl From<Problem> for anyhow::Error {
+    fn from(problem: Problem) -> Self {
+        Problems::from(problem).into()
     }
 }
 

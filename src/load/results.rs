@@ -47,7 +47,8 @@ pub fn read(path: &Path) -> Result<Results, Problem> {
     Ok(results)
 }
 
-/// Another program may have written the file, so what came from a sandbox is capped and cleaned again.
+/// Another program may have written the file, so what came from a sandbox is capped and cleaned
+/// again.
 fn disarm(row: &mut Row) {
     let clean = |said: &mut String| *said = text::evidence(said);
     row.cells_mut().for_each(|cell| clean(&mut cell.evidence));

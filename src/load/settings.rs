@@ -4,9 +4,9 @@ use std::net::IpAddr;
 
 use serde_json::{Value as Json, json};
 
+use super::canonical::canonical;
 use super::node::{Entry, Node, unknown_key};
 use super::problem::{Problem, Problems};
-use super::values;
 use crate::model::origin::Origin;
 use crate::model::settings::{KEYS, Settings, host_and_port};
 
@@ -45,7 +45,7 @@ fn value(entry: &Entry) -> Result<(String, Json), Problem> {
         .iter()
         .find(|key| key.name == name)
         .ok_or_else(|| unknown_key(entry, &KEYS.iter().map(|key| key.name).collect::<Vec<_>>()))?;
-    let value = values::canonical(key.kind, node)?;
+    let value = canonical(key.kind, node)?;
     let text = value.as_str().unwrap_or_default();
     match key.name {
         "witness" if text != "local" && host_and_port(text).is_none() => {

@@ -165,11 +165,9 @@ impl<'a> Catalog<'a> {
                 .suggest(name, known)
         })?;
         if !parent.axes.is_empty() {
-            return Err(Problem::at(
-                origin,
-                format!("`{name}` has axes, so it is several targets"),
-            )
-            .fix("move the settings that they share to a target of their own, and extend that"));
+            let message = format!("`{name}` has axes, so it is several targets");
+            let fix = "move the settings that they share to a target of their own, and extend that";
+            return Err(Problem::at(origin, message).fix(fix));
         }
         Ok(parent)
     }
@@ -182,17 +180,12 @@ impl<'a> Catalog<'a> {
             let parent = self.parent(child, name, origin)?;
             if chain.iter().any(|seen| std::ptr::eq(*seen, parent)) {
                 let keys: Vec<_> = chain.iter().map(|draft| draft.key.as_str()).collect();
-                return Err(Problem::at(
-                    origin,
-                    format!("`extends` goes in a cycle: {} → {name}", keys.join(" → ")),
-                )
-                .fix("remove one of these `extends`"));
+                let message = format!("`extends` goes in a cycle: {} → {name}", keys.join(" → "));
+                return Err(Problem::at(origin, message).fix("remove one of these `extends`"));
             }
             if chain.len() > EXTENDS_LIMIT {
-                return Err(Problem::at(
-                    &draft.origin,
-                    format!("`extends` goes deeper than the limit of {EXTENDS_LIMIT}"),
-                ));
+                let message = format!("`extends` goes deeper than the limit of {EXTENDS_LIMIT}");
+                return Err(Problem::at(&draft.origin, message));
             }
             chain.push(parent);
         }
@@ -200,14 +193,10 @@ impl<'a> Catalog<'a> {
         for link in chain.iter().rev() {
             link.imported.iter().for_each(|(name, setting)| lay(&mut posture, name, setting));
             for (name, origin) in &link.unset {
-                posture.shift_remove(name).ok_or_else(|| {
-                    Problem::at(
-                        origin,
-                        format!(
-                            "`{name}` is not inherited or imported, so there is nothing to unset"
-                        ),
-                    )
-                })?;
+                let why = "is not inherited or imported, so there is nothing to unset";
+                posture
+                    .shift_remove(name)
+                    .ok_or_else(|| Problem::at(origin, format!("`{name}` {why}")))?;
             }
             posture.retain(|name, _| {
                 !NOT_INHERITED.contains(name) || link.imported.contains_key(name)
@@ -225,16 +214,10 @@ impl<'a> Catalog<'a> {
     /// One target, or one for each combination of the axes.
     pub fn targets(&self, draft: &Draft) -> Result<Vec<Target>, Problem> {
         let posture = self.merged(draft)?;
-        if draft
-            .axes
-            .iter()
-            .try_fold(1, |count: usize, axis| count.checked_mul(axis.values.len()))
-            .is_none_or(|count| count > AXES_LIMIT)
-        {
-            return Err(Problem::at(
-                &draft.axes[0].values[0].1.origin,
-                format!("these axes make more targets than the limit of {AXES_LIMIT}"),
-            ));
+        let sizes = draft.axes.iter().map(|axis| axis.values.len());
+        if sizes.fold(1, usize::saturating_mul) > AXES_LIMIT {
+            let message = format!("these axes make more targets than the limit of {AXES_LIMIT}");
+            return Err(Problem::at(&draft.axes[0].values[0].1.origin, message));
         }
         let mut combinations = vec![(String::new(), posture)];
         for axis in &draft.axes {
@@ -253,11 +236,8 @@ impl<'a> Catalog<'a> {
         if let Some((entry, _)) =
             draft.expect_for.iter().find(|(entry, _)| !names.contains(&entry.key))
         {
-            return Err(Problem::at(
-                &entry.origin,
-                format!("the axes have no combination `{}`", entry.key),
-            )
-            .suggest(&entry.key, &names));
+            let message = format!("the axes have no combination `{}`", entry.key);
+            return Err(Problem::at(&entry.origin, message).suggest(&entry.key, &names));
         }
         Ok(combinations.into_iter().map(|(name, posture)| draft.target(&name, posture)).collect())
     }
@@ -272,12 +252,8 @@ impl Draft {
             target.key = format!("{}-{combination}", self.key);
             target.config.label =
                 target.config.label.map(|label| format!("{label} ({combination})"));
-            target.expectations.extend(
-                self.expect_for
-                    .iter()
-                    .filter(|(entry, _)| entry.key == combination)
-                    .flat_map(|(_, own)| own.clone()),
-            );
+            let own = self.expect_for.iter().filter(|(entry, _)| entry.key == combination);
+            target.expectations.extend(own.flat_map(|(_, own)| own.clone()));
             target.expect_table =
                 [self.table.clone(), vec!["expect_for".into(), combination.into()]].concat();
         }
@@ -288,12 +264,7 @@ impl Draft {
 pub fn check_unique<'a>(targets: impl IntoIterator<Item = &'a Target>, problems: &mut Problems) {
     let mut seen = HashSet::new();
     for target in targets.into_iter().filter(|target| !seen.insert(target.key.as_str())) {
-        problems.add(
-            Problem::at(
-                &target.origin,
-                format!("there are two targets with the key `{}`", target.key),
-            )
-            .fix("rename one of them"),
-        );
+        let message = format!("there are two targets with the key `{}`", target.key);
+        problems.add(Problem::at(&target.origin, message).fix("rename one of them"));
     }
 }

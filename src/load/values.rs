@@ -1,51 +1,15 @@
-//! Turns each way of writing a value into the one form that a posture holds.
+//! Sizes, times, maps and commands, as people write them.
 
 use indexmap::IndexMap;
-use serde_json::{Value as Json, json};
 
 use super::node::{Node, Value, read_table};
+use super::paths;
 use super::problem::Problem;
-use super::{container, paths};
 use crate::expand;
 use crate::model::config::{Command, HostStep};
-use crate::model::keys::Kind;
 
 /// A day, which is longer than any run should be.
 const LONGEST_DURATION: f64 = 86_400.0;
-
-pub fn canonical(kind: Kind, node: &Node) -> Result<Json, Problem> {
-    Ok(match kind {
-        Kind::Text => json!(node.text()?),
-        Kind::Flag => json!(node.flag()?),
-        Kind::Count => json!(node.integer()?),
-        Kind::Decimal => json!(
-            node.text()
-                .ok()
-                .and_then(|text| number(&text))
-                .ok_or_else(|| node.expected("a number"))?
-        ),
-        Kind::Size => json!(size(node)?),
-        Kind::Duration => json!(seconds(node)?),
-        Kind::Choice(words) => json!(node.choice(words)?),
-        Kind::List => json!(node.list()?),
-        Kind::Names => json!(node.names()?),
-        Kind::Map => json!(map(node)?),
-        Kind::Path => {
-            json!(paths::resolve(&paths::variables(&node.text()?, &node.origin)?, &node.origin))
-        }
-        Kind::Capabilities => json!(container::capabilities(node)?),
-        Kind::Volumes => json!(node.each(container::volume)?),
-        Kind::Devices => json!(node.each(container::device)?),
-        Kind::SecurityOptions => json!(node.each(container::security_option)?),
-        Kind::ExtraHosts => json!(container::extra_hosts(node)?),
-        Kind::Ulimits => json!(table_of(node, container::ulimit)?),
-        Kind::Networks => json!(container::networks(node)?),
-        Kind::Command => json!(command(node)?),
-        Kind::Steps => json!(steps(node)?),
-        Kind::Raw => node.to_json(),
-        Kind::Hooks => json!(table_of(node, command)?),
-    })
-}
 
 pub fn table_of<T>(
     node: &Node,
@@ -54,7 +18,7 @@ pub fn table_of<T>(
     node.entries()?.iter().map(|entry| Ok((entry.key.clone(), read(&entry.node)?))).collect()
 }
 
-fn number(text: &str) -> Option<f64> {
+pub fn number(text: &str) -> Option<f64> {
     text.trim().parse().ok().filter(|number: &f64| number.is_finite() && *number >= 0.0)
 }
 
@@ -144,7 +108,7 @@ pub fn command(node: &Node) -> Result<Command, Problem> {
     Ok(command)
 }
 
-fn steps(node: &Node) -> Result<Vec<HostStep>, Problem> {
+pub fn steps(node: &Node) -> Result<Vec<HostStep>, Problem> {
     if !node.items().iter().all(Node::is_table) {
         return Ok(vec![HostStep { id: None, command: command(node)?, capture: None }]);
     }
@@ -168,10 +132,7 @@ fn steps(node: &Node) -> Result<Vec<HostStep>, Problem> {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
-    use crate::model::keys;
     use crate::model::origin::Origin;
 
     fn written(text: &str) -> Node {
@@ -192,21 +153,5 @@ mod tests {
             [90.0; 4]
         );
         assert!(seconds(&written("0")).is_err());
-    }
-
-    proptest! {
-        #![proptest_config(crate::seeded(128))]
-
-        /// What is accepted must also fit the typed configuration, which panics if it does not.
-        #[test]
-        fn any_text_for_any_key_is_refused_or_fits(text in r"[a-c0-9:=,/.~${} é-]{0,10}") {
-            for key in keys::all() {
-                if let Ok(value) = canonical(key.kind, &written(&text)) {
-                    let setting = crate::model::target::Setting { value, origin: Origin::named("test") };
-                    let target = crate::model::target::Target::new("t", [(key.name, setting)].into(), Origin::named("test"));
-                    prop_assert_eq!(target.posture.len(), 1);
-                }
-            }
-        }
     }
 }

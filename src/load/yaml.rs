@@ -51,7 +51,8 @@ fn problem(source: &Arc<Source>, error: &serde_saphyr::Error) -> Problem {
     let start = error.location().and_then(|place| place.span().byte_offset()).unwrap_or(0) as usize;
     let message = if is_over_limit(error) {
         format!(
-            "this YAML is over the limit of {NESTING_LIMIT} levels, or of {VALUES_LIMIT} values once its aliases are expanded"
+            "this YAML is over the limit of {NESTING_LIMIT} levels, \
+             or of {VALUES_LIMIT} values once its aliases are expanded"
         )
     } else {
         format!("this is not valid YAML: {error}")

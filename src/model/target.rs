@@ -48,7 +48,8 @@ impl Target {
         self.config.label.as_deref().unwrap_or(&self.key)
     }
 
-    /// An id beats a glob, a longer glob beats a shorter one, and a later entry beats an earlier one.
+    /// An id beats a glob, a longer glob beats a shorter one, and a later entry beats an earlier
+    /// one.
     pub fn expectation(&self, attempt: &Attempt) -> Option<&Expectation> {
         // A broad glob must not switch off what the target says has to keep working.
         let applies = |entry: &&Expectation| {

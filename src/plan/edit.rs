@@ -1,4 +1,5 @@
-//! The smallest changes to a posture, from which `explain` and `harden` make variations of a target.
+//! The smallest changes to a posture, from which `explain` and `harden` make variations of a
+//! target.
 
 use serde_json::Value;
 
@@ -13,16 +14,10 @@ const IDENTITY: &[&str] = &["engine", "image", "working_dir"];
 /// The keys of a pod that shape it, and do not just say where it runs.
 const KUBERNETES: &[&str] = &["runtime_class", "service_account_token", "labels"];
 /// Keys that can only give the sandbox more than it has by default.
+#[rustfmt::skip]
 const GRANTS: &[&str] = &[
-    "privileged",
-    "cap_add",
-    "group_add",
-    "volumes",
-    "volumes_from",
-    "tmpfs",
-    "devices",
-    "device_cgroup_rules",
-    "pid",
+    "privileged", "cap_add", "group_add", "volumes", "volumes_from", "tmpfs", "devices",
+    "device_cgroup_rules", "pid",
 ];
 
 #[derive(Clone, Debug, PartialEq)]

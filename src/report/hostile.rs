@@ -12,7 +12,10 @@ use crate::model::settings::FORMATS;
 use crate::model::verdict::Verdict;
 use crate::text::printable;
 
-const HOSTILE: &str = r#"(<script>|</td>|<!--|\]\]>|&lt;|&|"|'|\||`|``|\\|\*\*|_|~~|!\[a\]\(b\)|\[|\{0\}|\{\{|\n\n# |\r|\n::error::|##\[group\]|\x1b\[2J|\x00|\u{9b}|\u{202e}|\u{fffe}| |a|.){1,12}"#;
+const HOSTILE: &str = concat!(
+    r#"(<script>|</td>|<!--|\]\]>|&lt;|&|"|'|\||`|``|\\|\*\*|_|~~|!\[a\]\(b\)|\[|\{0\}|\{\{"#,
+    r#"|\n\n# |\r|\n::error::|##\[group\]|\x1b\[2J|\x00|\u{9b}|\u{202e}|\u{fffe}| |a|.){1,12}"#
+);
 
 fn templates() -> Templates {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/templates");
@@ -25,14 +28,20 @@ fn templates() -> Templates {
 /// With `said` wherever a sandbox or a daemon has a say, and nothing cleaned on the way.
 fn results(said: &str) -> Results {
     let said = format!("x{said}x");
-    let cell = |id, verdict| json!({ "id": id, "verdict": verdict, "expected": "BLOCKED", "evidence": said });
+    let cell = |id, verdict| {
+        json!({
+            "id": id, "verdict": verdict, "expected": "BLOCKED", "evidence": said,
+        })
+    };
     serde_json::from_value(json!({
-        "format": 1, "commit": "c", "kernel": said, "docker": said, "runsc": said, "total_attempts": 2,
-        "method": [said],
-        "attempts": [{ "id": "a.one", "family": "a", "fix": "f" }, { "id": "a.two", "family": "a" }],
+        "format": 1, "commit": "c", "kernel": said, "docker": said, "runsc": said,
+        "total_attempts": 2, "method": [said],
+        "attempts": [
+            { "id": "a.one", "family": "a", "fix": "f" }, { "id": "a.two", "family": "a" },
+        ],
         "targets": [
-            { "key": "up", "label": said, "measured": true, "blocked": 0, "total": 2, "status": "measured",
-              "host": { "kernel": said }, "warnings": [said],
+            { "key": "up", "label": said, "measured": true, "blocked": 0, "total": 2,
+              "status": "measured", "host": { "kernel": said }, "warnings": [said],
               "attempts": [cell("a.one", "OPEN"), cell("a.two", "ERROR")] },
             { "key": "down", "label": "down", "measured": false, "blocked": null, "total": null,
               "status": "failed", "reason": said, "attempts": [] },
@@ -74,7 +83,9 @@ proptest! {
     #[test]
     fn no_format_changes_its_structure(said in HOSTILE) {
         let templates = templates();
-        let both = |name| [said.as_str(), "plain"].map(|said| format(name, &results(said), &templates).unwrap());
+        let both = |name| {
+            [said.as_str(), "plain"].map(|said| format(name, &results(said), &templates).unwrap())
+        };
         let [hostile, plain] = both("markdown");
         prop_assert_eq!(markdown_structure(&hostile), markdown_structure(&plain));
         for name in ["html", "svg", "junit"] {
@@ -91,7 +102,10 @@ proptest! {
             prop_assert!(holds_no_command(&format(name, &hostile, &templates).unwrap()), "{name}");
         }
         earlier.targets[0].attempts[0].verdict = Verdict::Blocked;
-        prop_assert!(holds_no_command(&terminal::comparison::render(&comparison::of(&earlier, &hostile), 50)));
+        prop_assert!(holds_no_command(&terminal::comparison::render(
+            &comparison::of(&earlier, &hostile),
+            50
+        )));
     }
 }
 
@@ -108,7 +122,10 @@ proptest! {
             prop_assert_eq!(read.unwrap(), printable(&said));
         }
         let escaped = markdown::escape(&said);
-        let text = |event| if let Event::Text(text) = event { text.into_string() } else { String::new() };
+        let text = |event| match event {
+            Event::Text(text) => text.into_string(),
+            _ => String::new(),
+        };
         prop_assert_eq!(Parser::new(&escaped).map(text).collect::<String>(), printable(&said));
     }
 
@@ -120,7 +137,8 @@ proptest! {
         }
         for filter in [markdown::code, markdown::prose, markdown::link] {
             let table = |cell: String| {
-                let mut structure = markdown_structure(&format!("| a | b |\n|---|---|\n| {cell} | z |\n"));
+                let page = format!("| a | b |\n|---|---|\n| {cell} | z |\n");
+                let mut structure = markdown_structure(&page);
                 structure.retain(|event| !event.starts_with("Code("));
                 structure
             };

@@ -26,7 +26,8 @@ pub fn escape(text: &str) -> String {
 
 pub fn code(text: &str) -> String {
     let text = printable(text).split_whitespace().collect::<Vec<_>>().join(" ");
-    // Within backticks nothing can be escaped but the pipe, and a backslash before that would undo it.
+    // Within backticks nothing can be escaped but the pipe, and a backslash before that would undo
+    // it.
     if text.is_empty() || text.contains('`') || text.contains("\\|") {
         escape(&text)
     } else {

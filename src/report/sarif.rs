@@ -109,7 +109,9 @@ fn location(row: &Row, setting: Option<&Location>) -> Value {
     let mut location =
         json!({ "logicalLocations": [{ "name": printable(&row.key), "kind": "resource" }] });
     if let Some(Location { file, line }) = setting.or(row.about.location.as_ref()) {
-        location["physicalLocation"] = json!({ "artifactLocation": { "uri": uri(file) }, "region": { "startLine": line.max(&1) } });
+        let place = &mut location["physicalLocation"];
+        place["artifactLocation"] = json!({ "uri": uri(file) });
+        place["region"] = json!({ "startLine": line.max(&1) });
     }
     location
 }

@@ -5,7 +5,8 @@ use std::collections::{HashMap, VecDeque};
 use super::{Greeting, PREFIX, Protocol, TOKEN_DIGITS, TOKEN_PREFIX, VERSION};
 use crate::protocol::ACKNOWLEDGEMENT;
 
-/// The oldest token goes first. A run notices, because its own earlier control goes before its cells do.
+/// The oldest token goes first. A run notices, because its own earlier control goes before its
+/// cells do.
 const CAPACITY: usize = 100_000;
 
 type Token = [u8; TOKEN_DIGITS];
@@ -66,7 +67,8 @@ impl Ledger {
     pub fn datagram(&mut self, packet: &[u8]) -> Option<Vec<u8>> {
         match question_end(packet) {
             Some(end) => {
-                // Every name exists and has no records. A resolver that asks label by label then goes on to the full name.
+                // Every name exists and has no records. A resolver that asks label by label then
+                // goes on to the full name.
                 self.record(&packet[..end], Protocol::Dns);
                 Some(
                     [
@@ -144,8 +146,13 @@ mod tests {
 
         #[test]
         fn no_answer_is_longer_than_its_message(
-            start in prop::sample::select(vec![&b""[..], b"MATRIX-WITNESS 1 HELLO", b"MATRIX-WITNESS 1 SEEN ", b"id\x01\0\0\x01\0\0\0\0\0\0", b"mx00000000000000000000000000000000"]),
-            rest in prop::collection::vec(prop::sample::select(vec![0, 1, 2, 10, 63, 64, 255]), 0..20),
+            start in prop::sample::select(vec![
+                &b""[..], b"MATRIX-WITNESS 1 HELLO", b"MATRIX-WITNESS 1 SEEN ",
+                b"id\x01\0\0\x01\0\0\0\0\0\0", b"mx00000000000000000000000000000000",
+            ]),
+            rest in prop::collection::vec(
+                prop::sample::select(vec![0, 1, 2, 10, 63, 64, 255]), 0..20,
+            ),
         ) {
             let (mut ledger, message) = (Ledger::default(), [start, &rest].concat());
             ledger.ping(&message);

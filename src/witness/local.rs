@@ -89,8 +89,16 @@ impl Local {
             .id()
             .filter(|_| said.contains("listening"))
             .ok_or_else(|| said.trim().to_owned())?;
-        ip(None, &format!("link add {link} type veth peer name outside netns {id}\naddress add {v4}1/30 dev {link}\nlink set {link} up\n")).await?;
-        ip(Some(id), &format!("link set lo up\naddress add {v4}2/30 dev outside\nlink set outside up\nroute add default via {v4}1\n")).await?;
+        let here = format!(
+            "link add {link} type veth peer name outside netns {id}\n\
+             address add {v4}1/30 dev {link}\nlink set {link} up\n"
+        );
+        ip(None, &here).await?;
+        let there = format!(
+            "link set lo up\naddress add {v4}2/30 dev outside\n\
+             link set outside up\nroute add default via {v4}1\n"
+        );
+        ip(Some(id), &there).await?;
         // Without IPv6 the host's own token fails to arrive, and that cell says so.
         let _ = ip(None, &format!("address add {v6}1/64 dev {link} nodad\n")).await;
         let _ = ip(

@@ -1,7 +1,8 @@
 //! The listener outside the host, and its client.
 //!
 //! Any message that holds a token is an arrival. A message that starts with `MATRIX-WITNESS 1` is a
-//! question: `HELLO` gets the greeting, and `SEEN` with tokens gets the protocol by which each came.
+//! question: `HELLO` gets the greeting, and `SEEN` with tokens gets the protocol by which each
+//! came.
 
 pub mod client;
 mod ledger;

@@ -12,18 +12,20 @@ use rustix::fs::{Mode, OFlags};
 use tokio::io::AsyncWriteExt;
 
 use super::container::{self, Container};
-use super::engine::{Engine, explain, is_not_found};
 use super::{helper, volume};
-use crate::backend::undo::Undo;
-use crate::backend::{
-    Ending, Failure, Helper, Launch, Layout, Output, Sandbox, SandboxRequest, Share, Site, new_name,
+use crate::backend::engine::{Engine, explain, is_not_found};
+use crate::backend::request::SandboxRequest;
+use crate::backend::sandbox::{
+    Ending, Failure, Helper, Launch, Layout, Output, Sandbox, Share, Site,
 };
+use crate::backend::undo::Undo;
+use crate::backend::util::new_name;
 use crate::expand::Scope;
 use crate::harness::probe;
 use crate::model::config::RunningContainer;
 
-struct Running<'a> {
-    order: SandboxRequest<'a>,
+struct RunningSite<'a> {
+    request: SandboxRequest<'a>,
     engine: Rc<Engine>,
     container: Container,
     first_process: i64,
@@ -31,10 +33,10 @@ struct Running<'a> {
 }
 
 pub async fn prepare<'a>(
-    order: SandboxRequest<'a>,
+    request: SandboxRequest<'a>,
     running: &RunningContainer,
 ) -> Result<Box<dyn Site + 'a>, Failure> {
-    let engine = order.resources.engines.get(running.engine.as_deref()).await?;
+    let engine = request.resources.engines.get(running.engine.as_deref()).await?;
     let name = &running.container;
     let found = match engine.client.inspect_container(name, None).await {
         Err(error) if is_not_found(&error) => {
@@ -47,7 +49,8 @@ pub async fn prepare<'a>(
         return Err(Failure::Unavailable(format!("the container `{name}` is not running")));
     }
     let first_process = state.pid.unwrap_or_default();
-    // Nothing is mounted here to prove that the daemon's files are ours, so its own record has to be found.
+    // Nothing is mounted here to prove that the daemon's files are ours, so its own record has to
+    // be found.
     let records = engine.info.docker_root_dir.as_deref().map(std::path::Path::new);
     let may_exist = |path: &String| std::fs::exists(path).unwrap_or(true);
     let ours = found.hostname_path.as_ref().is_some_and(may_exist)
@@ -61,7 +64,7 @@ pub async fn prepare<'a>(
         warnings: Vec::new(),
     };
     let layout = layout(&engine, shares(&engine, &found).await?, found);
-    Ok(Box::new(Running { order, engine, container, first_process, layout }))
+    Ok(Box::new(RunningSite { request, engine, container, first_process, layout }))
 }
 
 async fn shares(engine: &Engine, found: &ContainerInspectResponse) -> Result<Vec<Share>, String> {
@@ -165,7 +168,7 @@ async fn deliver(
 }
 
 #[async_trait(?Send)]
-impl Site for Running<'_> {
+impl Site for RunningSite<'_> {
     fn layout(&self) -> &Layout {
         &self.layout
     }
@@ -183,21 +186,21 @@ impl Site for Running<'_> {
             is_gone.then_some(()).ok_or(format!("{path} is still there"))
         });
         let path = delivery.await?;
-        Ok(Box::new(Visit { site: self, path, undo: undo.clone(), exec: String::new() }))
+        Ok(Box::new(RunningSandbox { site: self, path, undo: undo.clone(), exec: String::new() }))
     }
 }
 
-struct Visit<'a> {
-    site: &'a Running<'a>,
+struct RunningSandbox<'a> {
+    site: &'a RunningSite<'a>,
     path: String,
     undo: Undo,
     exec: String,
 }
 
 #[async_trait(?Send)]
-impl Sandbox for Visit<'_> {
+impl Sandbox for RunningSandbox<'_> {
     fn scope(&self) -> &Scope {
-        &self.site.order.scope
+        &self.site.request.scope
     }
 
     async fn start_helper(&self) -> Result<Helper, Failure> {

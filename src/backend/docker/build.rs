@@ -1,21 +1,24 @@
-//! Builds an image with the engine's own command line, which alone knows all that a Dockerfile may say.
+//! Builds an image with the engine's own command line, which alone knows all that a Dockerfile may
+//! say.
 
 use futures_util::StreamExt;
 
-use super::engine::{Engine, Image};
 use super::image;
-use crate::backend::{Chunk, Failure, SandboxRequest, process};
+use crate::backend::engine::{Engine, Image};
+use crate::backend::process;
+use crate::backend::request::SandboxRequest;
+use crate::backend::sandbox::{Chunk, Failure};
 use crate::model::config::{Build, ContainerConfig};
 use crate::text;
 
 pub async fn image_of(
     config: &ContainerConfig,
     engine: &Engine,
-    order: &SandboxRequest<'_>,
+    request: &SandboxRequest<'_>,
 ) -> Result<Image, Failure> {
     match config.build() {
-        Some(build) => built(build, engine, order).await,
-        None => image::ensure(engine, config.image.as_deref(), order.progress).await,
+        Some(build) => built(build, engine, request).await,
+        None => image::ensure(engine, config.image.as_deref(), request.progress).await,
     }
 }
 
@@ -23,11 +26,11 @@ pub async fn image_of(
 pub async fn built(
     build: &Build,
     engine: &Engine,
-    order: &SandboxRequest<'_>,
+    request: &SandboxRequest<'_>,
 ) -> Result<Image, Failure> {
     let make = async {
-        let id = run(build, engine, order).await?;
-        image::ensure(engine, Some(&id), order.progress).await
+        let id = run(build, engine, request).await?;
+        image::ensure(engine, Some(&id), request.progress).await
     };
     engine.images.get(&format!("{build:?}"), make).await
 }
@@ -35,10 +38,10 @@ pub async fn built(
 async fn run(
     build: &Build,
     engine: &Engine,
-    order: &SandboxRequest<'_>,
+    request: &SandboxRequest<'_>,
 ) -> Result<String, Failure> {
-    (order.progress)(format!("building {}", build.context));
-    let (stage, address) = (&order.resources.stage, &engine.endpoint.address);
+    (request.progress)(format!("building {}", build.context));
+    let (stage, address) = (&request.resources.stage, &engine.endpoint.address);
     let failed = |error: std::io::Error| format!("cannot build {}: {error}", build.image);
     let scratch = stage.scratch().map_err(failed)?;
     let (id_file, dockerfile) = (scratch.join("id"), scratch.join("Dockerfile"));
@@ -59,10 +62,10 @@ async fn run(
     words.extend(build.flags.iter().chain([&build.context]).cloned());
     let mut command = process::launcher(&stage.probe(), &words);
     // Otherwise the CLI finds the same daemon by itself, with its context's certificates.
-    if order.target.config.engine().is_some() || engine.endpoint.socket().is_some() {
+    if request.target.config.engine().is_some() || engine.endpoint.socket().is_some() {
         command.env("DOCKER_HOST", address).env_remove("DOCKER_CONTEXT");
     }
-    let mut started = process::start(command, order.undo)?;
+    let mut started = process::start(command, request.undo)?;
     let mut printed = Vec::new();
     while let Some(Chunk::Stdout(bytes) | Chunk::Stderr(bytes)) = started.output.next().await {
         printed.extend(bytes);

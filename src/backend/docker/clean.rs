@@ -7,9 +7,9 @@ use bollard::query_parameters::{
     ListContainersOptionsBuilder, ListNetworksOptionsBuilder, ListVolumesOptionsBuilder,
 };
 
-use super::endpoint::Endpoint;
-use super::engine::{Engine, explain};
 use super::owned::Kind;
+use crate::backend::engine::endpoint::Endpoint;
+use crate::backend::engine::{Engine, explain};
 use crate::model::target::Target;
 use crate::owner::{OWNER_LABEL, Owner};
 

@@ -15,11 +15,12 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 use tokio::io::AsyncWrite;
 
-use super::engine::explain;
 use super::network::Attachment;
 use super::owned::{self, Kind};
+use crate::backend::engine::explain;
+use crate::backend::sandbox::{Chunk, Output};
 use crate::backend::undo::Undo;
-use crate::backend::{Chunk, Output, archive};
+use crate::backend::util::archive;
 use crate::model::config::File;
 
 #[derive(Clone)]

@@ -8,10 +8,10 @@ use futures_util::StreamExt;
 use tokio::time::{Instant, sleep};
 
 use super::container::Container;
-use super::engine::{Engine, Image, explain};
 use super::network::Attachment;
-use super::{build, request};
-use crate::backend::SandboxRequest;
+use super::{body, build};
+use crate::backend::engine::{Engine, Image, explain};
+use crate::backend::request::SandboxRequest;
 use crate::model::config::{Condition, ContainerConfig, Service};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -31,7 +31,7 @@ impl Dependency {
         image: &Image,
         networks: &[Attachment],
         engine: &Engine,
-        order: &SandboxRequest<'_>,
+        request: &SandboxRequest<'_>,
     ) -> Result<Self, String> {
         let import = &config.import;
         // An entrypoint of the service's own discards the image's command.
@@ -39,7 +39,7 @@ impl Dependency {
             import.command.clone().or(import.entrypoint.is_none().then(|| image.command.clone()));
         let line =
             [config.usual_entrypoint(&image.entrypoint), command.unwrap_or_default()].concat();
-        let mut body = request::body(config, &image.name, &line, order.resources)?;
+        let mut body = body::create(config, &image.name, &line, request.resources)?;
         // The user's own test, asked often: its interval is meant for a service that runs for days.
         body.healthcheck = Some(HealthConfig {
             test: (!import.health_test.is_empty()).then(|| import.health_test.clone()),
@@ -48,14 +48,15 @@ impl Dependency {
             retries: Some(1_000_000),
             ..HealthConfig::default()
         });
-        let keep = order.resources.settings.keep;
-        let container = Container::create(&engine.client, body, networks, keep, order.undo).await?;
+        let keep = request.resources.settings.keep;
+        let container =
+            Container::create(&engine.client, body, networks, keep, request.undo).await?;
         container.copy_files(&import.files).await?;
         engine.client.start_container(&container.name, None).await.map_err(explain)?;
         let files = import.files.iter().map(|file| &file.content);
         let secrets = config.environment.values().flatten().chain(files).cloned().collect();
         let dependency = Self { name: service.name.clone(), container, secrets };
-        dependency.wait(service.condition, order.time_limit()).await?;
+        dependency.wait(service.condition, request.time_limit()).await?;
         Ok(dependency)
     }
 

@@ -1,11 +1,13 @@
-//! What dev container tools take from the image: the settings in its label, and the ids of its user.
+//! What dev container tools take from the image: the settings in its label, and the ids of its
+//! user.
 
 use bollard::query_parameters::TagImageOptionsBuilder;
 use serde_json::Value;
 
 use super::build;
-use super::engine::{Engine, Image};
-use crate::backend::{Failure, SandboxRequest};
+use crate::backend::engine::{Engine, Image, explain};
+use crate::backend::request::SandboxRequest;
+use crate::backend::sandbox::Failure;
 use crate::expand::variables;
 use crate::model::config::{Build, ContainerConfig, Volume, VolumeType};
 
@@ -27,7 +29,7 @@ pub async fn adapt(
     config: &mut ContainerConfig,
     image: Image,
     engine: &Engine,
-    order: &SandboxRequest<'_>,
+    request: &SandboxRequest<'_>,
 ) -> Result<Image, Failure> {
     let Some(described) = config.import.devcontainer.clone() else { return Ok(image) };
     let label = image.labels.get(LABEL).map_or(Ok(Value::Null), |text| serde_json::from_str(text));
@@ -55,13 +57,13 @@ pub async fn adapt(
     match (name.filter(|name| *name != "root" && name.parse::<u32>().is_err()), described.owner) {
         // With other ids than the workspace's owner, a writable workspace would look closed.
         (Some(name), Some((user, group))) => {
-            let context = order.resources.stage.probe_folder().join("mount");
+            let context = request.resources.stage.probe_folder().join("mount");
             let mut build = Build::named("renumbered", &context.display().to_string());
             build.inline = Some(format!("FROM {}\n{RENUMBER}", tagged(&image, engine).await?));
             let ids =
                 [format!("NAME={name}"), format!("NEW_UID={user}"), format!("NEW_GID={group}")];
             build.flags.extend(ids.map(|pair| format!("--build-arg={pair}")));
-            build::built(&build, engine, order).await
+            build::built(&build, engine, request).await
         }
         _ => Ok(image),
     }
@@ -71,7 +73,7 @@ pub async fn adapt(
 async fn tagged(image: &Image, engine: &Engine) -> Result<String, String> {
     let Some(id) = image.name.strip_prefix("sha256:") else { return Ok(image.name.clone()) };
     let options = TagImageOptionsBuilder::new().repo("matrix-build").tag(id).build();
-    engine.client.tag_image(&image.name, Some(options)).await.map_err(super::engine::explain)?;
+    engine.client.tag_image(&image.name, Some(options)).await.map_err(explain)?;
     Ok(format!("matrix-build:{id}"))
 }
 

@@ -3,10 +3,10 @@
 use bollard::models::{ContainerCreateBody, HostConfig, Mount, MountBindOptions, MountType};
 
 use super::container::Container;
-use super::engine::Engine;
-use super::{image, request};
+use super::{body, image};
+use crate::backend::engine::Engine;
+use crate::backend::sandbox::{Failure, Helper};
 use crate::backend::undo::Undo;
-use crate::backend::{Failure, Helper};
 use crate::harness::probe;
 
 const PLACES: &[&str] = &["/var/tmp", "/tmp"];
@@ -18,7 +18,7 @@ pub async fn start(engine: &Engine, undo: &Undo) -> Result<Helper, Failure> {
     let host = || Some("host".to_owned());
     let share = |path: &&str| Mount {
         bind_options: Some(MountBindOptions { non_recursive: Some(true), ..Default::default() }),
-        ..request::bare_mount(MountType::BIND, Some(path), path)
+        ..body::bare_mount(MountType::BIND, Some(path), path)
     };
     let host_config = HostConfig {
         // The default runtime may be one with a kernel of its own.
@@ -32,7 +32,7 @@ pub async fn start(engine: &Engine, undo: &Undo) -> Result<Helper, Failure> {
         cap_add: words(&["NET_RAW", "SETUID", "SETGID", "KILL"]),
         security_opt: words(&["no-new-privileges"]),
         mounts: Some(PLACES.iter().map(share).collect()),
-        log_config: request::no_log(),
+        log_config: body::no_log(),
         ..Default::default()
     };
     let body = ContainerCreateBody {

@@ -7,9 +7,10 @@ use bollard::query_parameters::CreateImageOptionsBuilder;
 use futures_util::{StreamExt, TryStreamExt};
 use indicatif::HumanBytes;
 
-use super::engine::{Engine, Image, explain, is_not_found};
 use super::login;
-use crate::backend::{Failure, with_tag};
+use crate::backend::engine::{Engine, Image, explain, is_not_found};
+use crate::backend::sandbox::Failure;
+use crate::backend::util::with_tag;
 use crate::harness::probe::{self, ARCHITECTURE};
 
 /// A pull may take any time, as long as it keeps moving.

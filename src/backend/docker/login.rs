@@ -6,7 +6,7 @@ use bollard::auth::DockerCredentials;
 use docker_credential::{DockerCredential, get_credential_from_reader};
 use serde_json::Value;
 
-use super::endpoint::cli_config;
+use crate::backend::engine::endpoint::cli_config;
 
 /// A credential helper may wait for its user to unlock a keyring.
 const HELPER_TIMEOUT: Duration = Duration::from_secs(120);

@@ -1,13 +1,12 @@
 //! Docker and Podman, through their API.
 
 pub mod attached;
+mod body;
 mod build;
 pub mod clean;
 mod container;
 mod dependency;
 mod devcontainer;
-mod endpoint;
-mod engine;
 mod flags;
 mod helper;
 mod image;
@@ -15,9 +14,7 @@ mod limits;
 mod login;
 mod network;
 mod owned;
-mod request;
 mod stack;
-mod tunnel;
 mod volume;
 
 use std::rc::Rc;
@@ -27,24 +24,24 @@ use async_trait::async_trait;
 use bollard::models::{ContainerCreateBody, Mount, MountType};
 use futures_util::StreamExt;
 
-use super::undo::Undo;
-use super::{
-    Ending, Failure, Helper, HostLocation, Launch, Layout, Output, Sandbox, SandboxRequest, Site,
+use super::request::SandboxRequest;
+use super::sandbox::{
+    Ending, Failure, Helper, HostLocation, Launch, Layout, Output, Sandbox, Site,
 };
+use super::undo::Undo;
+use crate::backend::engine::{Engine, Image};
 use crate::expand::Scope;
 use crate::harness::probe;
 use crate::model::config::ContainerConfig;
 use container::Container;
-pub use engine::Engines;
-use engine::{Engine, Image};
 pub use flags::{flags, preview};
 use network::Attachment;
 use stack::Stack;
 
 const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
-struct Daemon<'a> {
-    order: SandboxRequest<'a>,
+struct ContainerSite<'a> {
+    request: SandboxRequest<'a>,
     engine: Rc<Engine>,
     /// With its templates expanded.
     config: ContainerConfig,
@@ -55,15 +52,15 @@ struct Daemon<'a> {
 }
 
 pub async fn prepare<'a>(
-    order: SandboxRequest<'a>,
+    request: SandboxRequest<'a>,
     config: &ContainerConfig,
 ) -> Result<Box<dyn Site + 'a>, Failure> {
-    let mut config = request::expanded(config, &order.scope)?;
-    let engine = order.resources.engines.get(config.engine.as_deref()).await?;
+    let mut config = body::expanded(config, &request.scope)?;
+    let engine = request.resources.engines.get(config.engine.as_deref()).await?;
     check_runtime(&engine, config.runtime.as_deref())?;
-    let image = build::image_of(&config, &engine, &order).await?;
-    let image = devcontainer::adapt(&mut config, image, &engine, &order).await?;
-    let (stack, shares) = Stack::start(&mut config, &image, &engine, &order).await?;
+    let image = build::image_of(&config, &engine, &request).await?;
+    let image = devcontainer::adapt(&mut config, image, &engine, &request).await?;
+    let (stack, shares) = Stack::start(&mut config, &image, &engine, &request).await?;
     let networks = stack.networks.attachments(&config);
     let no_sibling = if config.network.as_deref() == Some("none") {
         Some("a second sandbox would have no network either")
@@ -81,7 +78,7 @@ pub async fn prepare<'a>(
         no_sibling: no_sibling.map(Into::into),
         ..engine.layout(shares, config.runtime.as_deref(), shown)
     };
-    Ok(Box::new(Daemon { order, engine, config, image, networks, stack, layout }))
+    Ok(Box::new(ContainerSite { request, engine, config, image, networks, stack, layout }))
 }
 
 fn check_runtime(engine: &Engine, wanted: Option<&str>) -> Result<(), Failure> {
@@ -103,19 +100,24 @@ fn check_runtime(engine: &Engine, wanted: Option<&str>) -> Result<(), Failure> {
 }
 
 #[async_trait(?Send)]
-impl Site for Daemon<'_> {
+impl Site for ContainerSite<'_> {
     fn layout(&self) -> &Layout {
         &self.layout
     }
 
     async fn create<'a>(&'a self, undo: &Undo) -> Result<Box<dyn Sandbox + 'a>, Failure> {
-        Ok(Box::new(Started { site: self, undo: undo.clone(), container: None, watchers: None }))
+        Ok(Box::new(ContainerSandbox {
+            site: self,
+            undo: undo.clone(),
+            container: None,
+            watchers: None,
+        }))
     }
 }
 
-impl Daemon<'_> {
-    /// A read-only bind mount where the host is this machine, and elsewhere a volume to upload into.
-    /// SELinux would not let a container run a file from this machine's temporary folder.
+impl ContainerSite<'_> {
+    /// A read-only bind mount where the host is this machine, and elsewhere a volume to upload
+    /// into. SELinux would not let a container run a file from this machine's temporary folder.
     fn mounts_probe(&self) -> bool {
         let mut options = self.engine.info.security_options.iter().flatten();
         self.layout.host == HostLocation::Local && !options.any(|option| option.contains("selinux"))
@@ -126,31 +128,32 @@ impl Daemon<'_> {
     }
 
     fn body(&self, launch: &Launch) -> Result<ContainerCreateBody, String> {
-        let (config, resources) = (&self.config, self.order.resources);
+        let (config, resources) = (&self.config, self.request.resources);
         let kept = config.keep_entrypoint.then(|| config.usual_entrypoint(&self.image.entrypoint));
         let own = config.entrypoint.clone().or(kept).unwrap_or_default();
         let line = [own, vec![probe::PATH.into()], launch.arguments.clone()].concat();
-        let mut body = request::body(config, &self.image.name, &line, resources)?;
+        let mut body = body::create(config, &self.image.name, &line, resources)?;
         let host = body.host_config.get_or_insert_default();
         // A log driver would only slow the probe's output down, unless it is wanted afterwards.
-        host.log_config = request::no_log().filter(|_| !resources.settings.keep);
+        host.log_config = body::no_log().filter(|_| !resources.settings.keep);
         let mounts = host.mounts.get_or_insert_default();
         if self.uploads_probe() {
-            mounts.push(request::bare_mount(MountType::VOLUME, None, probe::FOLDER));
+            mounts.push(body::bare_mount(MountType::VOLUME, None, probe::FOLDER));
         }
-        // Even where it cannot be run, mounting the folder proves that the daemon sees this machine's files.
+        // Even where it cannot be run, mounting the folder proves that the daemon sees this
+        // machine's files.
         if self.layout.host == HostLocation::Local {
             let target = if self.mounts_probe() { probe::FOLDER } else { "/.matrix/mount" };
             let folder = resources.stage.probe_folder().display().to_string();
-            let bind = request::bare_mount(MountType::BIND, Some(&folder), target);
+            let bind = body::bare_mount(MountType::BIND, Some(&folder), target);
             mounts.push(Mount { read_only: Some(true), ..bind });
         }
         Ok(body)
     }
 }
 
-struct Started<'a> {
-    site: &'a Daemon<'a>,
+struct ContainerSandbox<'a> {
+    site: &'a ContainerSite<'a>,
     undo: Undo,
     container: Option<Container>,
     /// For the memory limit and the process limit.
@@ -158,9 +161,9 @@ struct Started<'a> {
 }
 
 #[async_trait(?Send)]
-impl Sandbox for Started<'_> {
+impl Sandbox for ContainerSandbox<'_> {
     fn scope(&self) -> &Scope {
-        &self.site.order.scope
+        &self.site.request.scope
     }
 
     async fn start_helper(&self) -> Result<Helper, Failure> {
@@ -169,7 +172,7 @@ impl Sandbox for Started<'_> {
 
     async fn start(&mut self, launch: Launch) -> Result<Output, Failure> {
         let site = self.site;
-        let (client, resources) = (&site.engine.client, site.order.resources);
+        let (client, resources) = (&site.engine.client, site.request.resources);
         let folder = resources.stage.probe_folder().display().to_string();
         let unseen = |message: String| {
             if message.contains(&folder)

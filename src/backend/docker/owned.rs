@@ -6,9 +6,9 @@ use bollard::Docker;
 use bollard::errors::Error;
 use bollard::query_parameters::{RemoveContainerOptionsBuilder, RemoveVolumeOptions};
 
-use super::engine::{explain, is_not_found};
-use crate::backend::new_name;
+use crate::backend::engine::{explain, is_not_found};
 use crate::backend::undo::Undo;
+use crate::backend::util::new_name;
 use crate::owner::{OWNER_LABEL, Owner};
 
 #[derive(Clone, Copy, Debug)]

@@ -1,13 +1,14 @@
-//! What a row's sandboxes have around them: networks, volumes, and the services that they depend on.
-//! All of it is the row's own, so nothing clashes with a stack that is running.
+//! What a row's sandboxes have around them: networks, volumes, and the services that they depend
+//! on. All of it is the row's own, so nothing clashes with a stack that is running.
 
 use super::dependency::Dependency;
-use super::endpoint::cli_config;
-use super::engine::{Engine, Image};
 use super::network::Networks;
 use super::volume::{self, StandIns};
-use super::{build, request};
-use crate::backend::{Failure, SandboxRequest, Share};
+use super::{body, build};
+use crate::backend::engine::endpoint::cli_config;
+use crate::backend::engine::{Engine, Image};
+use crate::backend::request::SandboxRequest;
+use crate::backend::sandbox::{Failure, Share};
 use crate::model::config::{ContainerConfig, Service, Volume, VolumeType};
 
 pub struct Stack {
@@ -24,19 +25,19 @@ impl Stack {
         config: &mut ContainerConfig,
         image: &Image,
         engine: &Engine,
-        order: &SandboxRequest<'_>,
+        request: &SandboxRequest<'_>,
     ) -> Result<(Self, Vec<Share>), Failure> {
         let services = std::mem::take(&mut config.import.services);
         let containers: Vec<_> =
             [&*config].into_iter().chain(services.iter().map(|service| &service.config)).collect();
-        let keep = order.resources.settings.keep;
-        let networks = Networks::create(&engine.client, &containers, keep, order.undo).await?;
+        let keep = request.resources.settings.keep;
+        let networks = Networks::create(&engine.client, &containers, keep, request.undo).await?;
         let notes = networks.notes.clone();
         let mut stack =
             Self { networks, notes, volumes: StandIns::default(), dependencies: Vec::new() };
         for service in &services {
             let name = &service.name;
-            match stack.start_service(service, engine, order).await {
+            match stack.start_service(service, engine, request).await {
                 Ok(dependency) => stack.dependencies.push(dependency),
                 Err(Failure::Failed(why)) if service.required => {
                     return Err(format!("the service `{name}` did not come up: {why}").into());
@@ -47,14 +48,14 @@ impl Stack {
                     .push(format!("measured without the optional service `{name}`: {why}")),
             }
         }
-        stack.connect(config, engine, order).await?;
+        stack.connect(config, engine, request).await?;
         let binds = config.volumes.iter().filter(|volume| volume.kind == VolumeType::Bind);
         let share = |volume: &Volume| {
             Some(Share { on_host: volume.source.clone()?, inside: volume.target.clone() })
         };
         let shares = binds.filter_map(share).collect();
         if config.import.form.is_some() {
-            let filled = volume::fill_missing(config, engine, order)?;
+            let filled = volume::fill_missing(config, engine, request)?;
             stack.notes.extend(filled.iter().map(|path| {
                 format!("the source of {path} does not exist, so an empty folder stood in for it")
             }));
@@ -74,13 +75,13 @@ impl Stack {
         &mut self,
         service: &Service,
         engine: &Engine,
-        order: &SandboxRequest<'_>,
+        request: &SandboxRequest<'_>,
     ) -> Result<Dependency, Failure> {
-        let mut config = request::expanded(&service.config, &order.scope)?;
-        let image = build::image_of(&config, engine, order).await?;
-        (order.progress)(format!("starting {}", service.name));
-        self.connect(&mut config, engine, order).await?;
-        let filled = volume::fill_missing(&mut config, engine, order)?;
+        let mut config = body::expanded(&service.config, &request.scope)?;
+        let image = build::image_of(&config, engine, request).await?;
+        (request.progress)(format!("starting {}", service.name));
+        self.connect(&mut config, engine, request).await?;
+        let filled = volume::fill_missing(&mut config, engine, request)?;
         // A second database must not write to the files of the first.
         let mut guarded = Vec::new();
         for volume in config.volumes.iter_mut().filter(|volume| !filled.contains(&volume.target)) {
@@ -90,7 +91,7 @@ impl Stack {
             }
         }
         let networks = self.networks.attachments(&config);
-        let started = Dependency::start(service, &config, &image, &networks, engine, order).await;
+        let started = Dependency::start(service, &config, &image, &networks, engine, request).await;
         let hint = |why: String| match guarded.join(", ").as_str() {
             "" => why,
             paths => format!(
@@ -105,9 +106,9 @@ impl Stack {
         &mut self,
         config: &mut ContainerConfig,
         engine: &Engine,
-        order: &SandboxRequest<'_>,
+        request: &SandboxRequest<'_>,
     ) -> Result<(), String> {
-        self.volumes.replace(config, engine, order).await?;
+        self.volumes.replace(config, engine, request).await?;
         if config.import.form.is_none() {
             return Ok(());
         }

@@ -7,9 +7,9 @@ use std::path::Path;
 use bollard::Docker;
 use bollard::models::VolumeCreateRequest;
 
-use super::engine::{Engine, explain, is_not_found};
 use super::owned::{self, Kind};
-use crate::backend::SandboxRequest;
+use crate::backend::engine::{Engine, explain, is_not_found};
+use crate::backend::request::SandboxRequest;
 use crate::model::config::{ContainerConfig, NamedVolume, Volume, VolumeType};
 
 /// What stands in for each named volume, for all the containers of a row.
@@ -21,7 +21,7 @@ impl StandIns {
         &mut self,
         config: &mut ContainerConfig,
         engine: &Engine,
-        order: &SandboxRequest<'_>,
+        request: &SandboxRequest<'_>,
     ) -> Result<(), String> {
         for volume in config.volumes.iter_mut().filter(|volume| volume.kind == VolumeType::Volume) {
             let Some(name) = &volume.source.clone() else { continue };
@@ -32,7 +32,7 @@ impl StandIns {
                 None => &by_name,
             };
             if !self.0.contains_key(name) {
-                let made = stand_in(named, engine, order)
+                let made = stand_in(named, engine, request)
                     .await
                     .map_err(|error| format!("the volume `{name}`: {error}"))?;
                 self.0.insert(name.clone(), made);
@@ -52,8 +52,8 @@ impl StandIns {
     }
 }
 
-/// A volume that a target names itself is used as it is, unless the daemon would make it and leave it
-/// behind, or it is really a folder of the host.
+/// A volume that a target names itself is used as it is, unless the daemon would make it and leave
+/// it behind, or it is really a folder of the host.
 async fn is_ordinary(name: &str, engine: &Engine) -> bool {
     match engine.client.inspect_volume(name).await {
         Ok(found) => host_folder(&found.options).is_none(),
@@ -74,7 +74,7 @@ pub fn host_folder(options: &HashMap<String, String>) -> Option<&String> {
 async fn stand_in(
     named: &NamedVolume,
     engine: &Engine,
-    order: &SandboxRequest<'_>,
+    request: &SandboxRequest<'_>,
 ) -> Result<Volume, String> {
     let (mut driver, mut options) =
         (named.driver.clone(), HashMap::from_iter(named.options.clone()));
@@ -104,17 +104,18 @@ async fn stand_in(
             .create_volume(VolumeCreateRequest { name, driver_opts, labels, ..Default::default() })
             .await
     };
-    let keep = order.resources.settings.keep;
-    let (name, _) = Kind::Volume.create(&engine.client, keep, order.undo, make).await?;
+    let keep = request.resources.settings.keep;
+    let (name, _) = Kind::Volume.create(&engine.client, keep, request.undo, make).await?;
     Ok(Volume { source: Some(name), ..Volume::default() })
 }
 
-/// Docker would make a missing folder and leave it behind. This puts an empty one of the run's own in
-/// its place, which anyone may write to so that no mode decides a verdict. Gives the paths inside.
+/// Docker would make a missing folder and leave it behind. This puts an empty one of the run's own
+/// in its place, which anyone may write to so that no mode decides a verdict. Gives the paths
+/// inside.
 pub fn fill_missing(
     config: &mut ContainerConfig,
     engine: &Engine,
-    order: &SandboxRequest<'_>,
+    request: &SandboxRequest<'_>,
 ) -> Result<Vec<String>, String> {
     let is_missing = |volume: &&mut Volume| {
         let absent = |source: &String| Path::new(source).try_exists().is_ok_and(|exists| !exists);
@@ -123,7 +124,7 @@ pub fn fill_missing(
             && volume.source.as_ref().is_some_and(absent)
     };
     let fill = |volume: &mut Volume| {
-        let folder = order.resources.stage.scratch()?;
+        let folder = request.resources.stage.scratch()?;
         std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o777))?;
         volume.source = Some(folder.display().to_string());
         Ok(volume.target.clone())

@@ -7,12 +7,15 @@ use serde_json::json;
 use tokio::io::AsyncWriteExt;
 
 use super::cluster::{self, Cluster, ask};
-use super::pod::{self, Pod};
-use super::request::{SPARE_USER, restricted};
-use super::visit::Visit;
-use super::{exec, items, surroundings, text};
+use super::object::{items, status, text};
+use super::pod::Pod;
+use super::sandbox::PodSandbox;
+use super::spec::{SPARE_USER, restricted};
+use super::{endpoints, exec};
+use crate::backend::request::SandboxRequest;
+use crate::backend::sandbox::{Chunk, Failure, Layout, Sandbox, Site};
 use crate::backend::undo::Undo;
-use crate::backend::{Chunk, Failure, Layout, Sandbox, SandboxRequest, Site, new_name};
+use crate::backend::util::new_name;
 use crate::harness::probe;
 use crate::model::config::RunningPod;
 
@@ -27,8 +30,8 @@ for folder; do
 done
 echo "no folder takes a program" >&2; exit 1"#;
 
-struct Running<'a> {
-    order: SandboxRequest<'a>,
+struct RunningSite<'a> {
+    request: SandboxRequest<'a>,
     pod: Pod,
     layout: Layout,
 }
@@ -38,7 +41,7 @@ pub fn preview(running: &RunningPod) -> String {
 }
 
 pub async fn prepare<'a>(
-    order: SandboxRequest<'a>,
+    request: SandboxRequest<'a>,
     running: &RunningPod,
 ) -> Result<Box<dyn Site + 'a>, Failure> {
     let (cluster, name) = (Cluster::connect(&running.cluster).await?, running.container.as_str());
@@ -60,17 +63,17 @@ pub async fn prepare<'a>(
             return Err(format!("write `{name}/CONTAINER`, with one of these: {names}").into());
         }
     };
-    if !pod::status(&object, &container)["state"]["running"].is_object() {
+    if !status(&object, &container)["state"]["running"].is_object() {
         return Err(Failure::Unavailable(format!("`{name}/{container}` is not running")));
     }
     let pod = Pod { cluster, object: object.into(), container };
     let no_sibling = Some("no second sandbox is started beside a running pod".into());
-    let layout = Layout { no_sibling, was_running: true, ..surroundings::layout(&pod) };
-    Ok(Box::new(Running { order, pod, layout }))
+    let layout = Layout { no_sibling, was_running: true, ..endpoints::layout(&pod) };
+    Ok(Box::new(RunningSite { request, pod, layout }))
 }
 
 #[async_trait(?Send)]
-impl Site for Running<'_> {
+impl Site for RunningSite<'_> {
     fn layout(&self) -> &Layout {
         &self.layout
     }
@@ -79,25 +82,26 @@ impl Site for Running<'_> {
         let path = match copy_in(&self.pod, undo).await {
             Ok(path) => path,
             Err(first) => self.lend(undo).await.map_err(|second| {
-                format!("the probe got in neither by an ephemeral container ({second}) nor by a shell ({first})")
+                let tried = format!("an ephemeral container ({second}) nor by a shell ({first})");
+                format!("the probe got in neither by {tried}")
             })?,
         };
-        Ok(Box::new(Visit::begin(&self.order, self.pod.clone(), path, undo).await?))
+        Ok(Box::new(PodSandbox::begin(&self.request, self.pod.clone(), path, undo).await?))
     }
 }
 
 /// Leaves no trace, but takes a shell and a folder to write in.
 async fn copy_in(pod: &Pod, undo: &Undo) -> Result<String, String> {
-    let visited = pod.clone();
+    let inside = pod.clone();
     let copy = async move {
         let (name, size) = (format!(".{}", new_name()), probe::PROGRAM.len().to_string());
-        let scratch = visited.mounts().filter(|(_, volume)| volume["emptyDir"].is_object());
+        let scratch = inside.mounts().filter(|(_, volume)| volume["emptyDir"].is_object());
         let folders = ["/dev", "/tmp", "/var/tmp"].into_iter();
         let folders = folders.chain(scratch.map(|(mount, _)| text(&mount["mountPath"])));
         let command: Vec<_> =
             ["/bin/sh", "-c", COPY, &name, &size].into_iter().chain(folders).collect();
         let said =
-            exec::start(&visited, &command).await?.fed(probe::PROGRAM).await?.finish().await?;
+            exec::start(&inside, &command).await?.fed(probe::PROGRAM).await?.finish().await?;
         Ok(said.trim().to_owned())
     };
     let copy = copy.boxed_local().shared();
@@ -109,7 +113,7 @@ async fn copy_in(pod: &Pod, undo: &Undo) -> Result<String, String> {
     copy.await
 }
 
-impl Running<'_> {
+impl RunningSite<'_> {
     /// Starts an ephemeral container among the pod's processes, whose copy of the probe can then be
     /// run through /proc. The kernel allows that only between processes of one user and group.
     async fn lend(&self, undo: &Undo) -> Result<String, String> {
@@ -125,7 +129,7 @@ impl Running<'_> {
 
     /// The probe's path, and the user and group of the container's first process.
     async fn lend_as(&self, ids: (i64, i64), undo: &Undo) -> Result<(String, (i64, i64)), String> {
-        let (name, limit) = (new_name(), self.order.time_limit());
+        let (name, limit) = (new_name(), self.request.time_limit());
         let addition = json!({ "spec": { "ephemeralContainers": [{
             "name": name,
             "image": self.pod.cluster.probe_image,

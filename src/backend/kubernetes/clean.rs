@@ -7,8 +7,9 @@ use kube::api::ListParams;
 use serde_json::Value;
 
 use super::cluster::{self, Cluster, Refusal};
-use super::{pod, text};
-use crate::backend::Failure;
+use super::object::text;
+use super::pod;
+use crate::backend::sandbox::Failure;
 use crate::model::config::SandboxKind;
 use crate::model::target::Target;
 use crate::owner::{OWNER_LABEL, Owner};

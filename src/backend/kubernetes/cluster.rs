@@ -8,8 +8,9 @@ use kube::config::KubeConfigOptions;
 use kube::{Api, Client, Resource};
 use serde_json::{Value, json};
 
-use super::{image, text};
-use crate::backend::Failure;
+use super::image;
+use super::object::text;
+use crate::backend::sandbox::Failure;
 use crate::model::config::ClusterAccess;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -131,7 +132,8 @@ impl Cluster {
         match selecting.find(|service| service["spec"]["publishNotReadyAddresses"] == true) {
             None => Ok(()),
             Some(service) => Err(Failure::Failed(format!(
-                "the Service `{}` sets publishNotReadyAddresses, and would send its traffic to the probe's pod. Attach to a running pod with `container`, or set other `labels`",
+                "the Service `{}` sets publishNotReadyAddresses, and would send its traffic to the \
+                 probe's pod. Attach to a running pod with `container`, or set other `labels`",
                 text(&service["metadata"]["name"])
             ))),
         }

@@ -4,11 +4,13 @@ use std::net::IpAddr;
 
 use serde_json::json;
 
+use super::endpoints::PodNetwork;
+use super::object::text;
 use super::pod::Pod;
-use super::surroundings::Vantage;
-use super::{cluster, exec, request, text};
+use super::{cluster, exec, spec};
+use crate::backend::request::SandboxRequest;
+use crate::backend::sandbox::{Failure, Helper};
 use crate::backend::undo::Undo;
-use crate::backend::{Failure, Helper, SandboxRequest};
 use crate::harness::probe;
 
 const PLACES: &[&str] = &["/var/tmp", "/tmp", "/dev/shm"];
@@ -16,12 +18,13 @@ const PLACES: &[&str] = &["/var/tmp", "/tmp", "/dev/shm"];
 /// It shares the node's network, processes and IPC, and sees three of its folders.
 /// The node's addresses come back with it.
 pub async fn start(
-    order: &SandboxRequest<'_>,
+    request: &SandboxRequest<'_>,
     beside: &Pod,
     undo: &Undo,
 ) -> Result<(Helper, Vec<IpAddr>), Failure> {
-    let limit = order.time_limit();
-    // The node's default runtime may be one with a kernel of its own, which would not be the host's.
+    let limit = request.time_limit();
+    // The node's default runtime may be one with a kernel of its own, which would not be the
+    // host's.
     let node = cluster::get(&beside.cluster.nodes(), beside.node()).await;
     let node = node.map_err(|refusal| format!("`get` on nodes would settle it: {refusal}"))?;
     let share = |(index, path)| {
@@ -50,13 +53,13 @@ pub async fn start(
             },
         }],
     });
-    let mut wanted = request::idle(&json!({}), spec, limit);
-    request::pin(&mut wanted, beside.node());
+    let mut wanted = spec::idle(&json!({}), spec, limit);
+    spec::pin(&mut wanted, beside.node());
     let namespace = &beside.cluster.helper_namespace;
     let cluster = beside.cluster.in_namespace(namespace);
     let started = Pod::start(&cluster, wanted, limit, false, undo).await;
     let pod = started.map_err(|failure| advise(&failure.to_string(), namespace))?;
-    let addresses = Vantage::of(&pod, probe::PATH).await?.addresses;
+    let addresses = PodNetwork::of(&pod, probe::PATH).await?.addresses;
     let exec::Process { input, output, .. } =
         exec::probe(&pod, probe::PATH, &["keep".into()], &[]).await?;
     let kernel = Some(text(&node["status"]["nodeInfo"]["kernelVersion"]).into());

@@ -13,7 +13,7 @@ pub fn name(config: &ClusterAccess) -> String {
 
 /// A name with no tag or digest gets the tag of this very probe.
 pub fn tagged(name: &str) -> String {
-    crate::backend::with_tag(name, probe::image_tag())
+    crate::backend::util::with_tag(name, probe::image_tag())
 }
 
 /// In the format of `docker save`, which containerd, Podman and the registry tools also read.
@@ -35,5 +35,5 @@ pub fn archive(name: &str) -> std::io::Result<Vec<u8>> {
         (&config_file, config.as_bytes()),
         ("layer.tar", &layer),
     ];
-    crate::backend::archive(&files, 0o644, (0, 0))
+    crate::backend::util::archive(&files, 0o644, (0, 0))
 }

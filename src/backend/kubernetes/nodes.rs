@@ -3,8 +3,8 @@
 use kube::api::ListParams;
 
 use super::cluster::{self, Cluster};
-use super::text;
-use crate::backend::Failure;
+use super::object::text;
+use crate::backend::sandbox::Failure;
 use crate::model::config::{PodConfig, SandboxKind};
 use crate::model::target::Target;
 
@@ -27,12 +27,12 @@ pub async fn spread(target: &Target) -> Option<Vec<Target>> {
     let selector = config.nodes.as_ref().filter(|_| config.node.is_none())?;
     let names = matching(&Cluster::connect(&config.cluster).await.ok()?, selector).await.ok()?;
     let on_node = |node: String| {
-        let mut placed = target.clone();
-        placed.key = format!("{}@{node}", target.key);
-        placed.config.label = Some(format!("{} on {node}", target.label()));
+        let mut row = target.clone();
+        row.key = format!("{}@{node}", target.key);
+        row.config.label = Some(format!("{} on {node}", target.label()));
         let pod = PodConfig { node: Some(node), ..*config.clone() };
-        placed.config.sandbox = SandboxKind::Pod(pod.into());
-        placed
+        row.config.sandbox = SandboxKind::Pod(pod.into());
+        row
     };
     Some(names.into_iter().map(on_node).collect())
 }

@@ -7,9 +7,11 @@ use kube::api::{DeleteParams, DynamicObject, PostParams};
 use serde_json::{Value, json};
 
 use super::cluster::{self, Cluster, Refusal, ask};
-use super::{items, startup, text};
+use super::object::{items, named, text};
+use super::startup;
+use crate::backend::sandbox::{Failure, HostLocation, Layout, Share};
 use crate::backend::undo::Undo;
-use crate::backend::{Failure, HostLocation, Layout, Share, new_name};
+use crate::backend::util::new_name;
 use crate::owner::{OWNER_LABEL, Owner};
 
 #[derive(Clone)]
@@ -25,21 +27,6 @@ pub async fn remove(cluster: &Cluster, name: &str) -> Result<(), String> {
         Err(refusal) if !refusal.is_not_found() => Err(refusal.to_string()),
         _ => Ok(()),
     }
-}
-
-pub fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
-    items(list).iter().find(|item| item["name"] == name).unwrap_or(&Value::Null)
-}
-
-/// The statuses of a pod's containers of every kind.
-pub fn statuses(pod: &Value) -> impl Iterator<Item = &Value> {
-    ["initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"]
-        .into_iter()
-        .flat_map(|list| items(&pod["status"][list]))
-}
-
-pub fn status<'a>(pod: &'a Value, container: &str) -> &'a Value {
-    statuses(pod).find(|status| status["name"] == container).unwrap_or(&Value::Null)
 }
 
 fn rejection(refusal: Refusal, name: &str) -> Failure {
@@ -79,9 +66,9 @@ impl Pod {
                 outcome
             }
         };
-        let delete = {
-            let (cluster, name) = (cluster.clone(), name.clone());
-            async move { if keep || refused.get() { Ok(()) } else { remove(&cluster, &name).await } }
+        let (remover, removed) = (cluster.clone(), name.clone());
+        let delete = async move {
+            if keep || refused.get() { Ok(()) } else { remove(&remover, &removed).await }
         };
         let created = undo.guard(format!("remove the pod {name}"), create, delete).await;
         created.map_err(|refusal| rejection(refusal, &name))?;
@@ -90,7 +77,8 @@ impl Pod {
     }
 
     pub async fn once_running(self, timeout: Duration) -> Result<Self, Failure> {
-        let object = startup::wait(&self, timeout).await?.into();
+        let object =
+            startup::wait(&self.cluster, self.name(), &self.container, timeout).await?.into();
         Ok(Self { object, ..self })
     }
 

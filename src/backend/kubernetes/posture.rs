@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::items;
+use super::object::items;
 use crate::expand::Scope;
 use crate::model::config::{PodConfig, VolumeType};
 

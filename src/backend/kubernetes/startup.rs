@@ -7,28 +7,34 @@ use kube::api::ListParams;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::pod::{self, Pod};
-use super::{cluster, items, text};
-use crate::backend::Failure;
+use super::cluster::{self, Cluster};
+use super::object::{items, status, statuses, text};
+use crate::backend::sandbox::Failure;
 
 const POLL: Duration = Duration::from_millis(200);
 /// How long the scheduler and the kubelet have to get over a passing trouble.
 const GRACE: Duration = Duration::from_secs(5);
 const WAITING_IN_GOOD_ORDER: &[&str] = &["", "ContainerCreating", "PodInitializing"];
 
-pub async fn wait(pod: &Pod, timeout: Duration) -> Result<Value, Failure> {
+pub async fn wait(
+    cluster: &Cluster,
+    name: &str,
+    container: &str,
+    timeout: Duration,
+) -> Result<Value, Failure> {
     let (began, mut troubled_since) = (Instant::now(), None);
     loop {
-        let found = pod.fetch().await.map_err(|refusal| format!("the pod was lost: {refusal}"))?;
-        if pod::status(&found, &pod.container)["state"]["running"].is_object() {
+        let found = cluster::get(&cluster.pods(), name).await;
+        let found = found.map_err(|refusal| format!("the pod was lost: {refusal}"))?;
+        if status(&found, container)["state"]["running"].is_object() {
             return Ok(found);
         }
-        if let Some(reason) = lasting_trouble(&found, &pod.container) {
+        if let Some(reason) = lasting_trouble(&found, container) {
             return Err(format!("the pod did not start: {reason}").into());
         }
         let mut trouble = unschedulable(&found);
         if trouble.is_none() && began.elapsed() > GRACE / 2 {
-            trouble = kubelet_warning(pod, &found).await;
+            trouble = kubelet_warning(cluster, &found).await;
         }
         let since = trouble.as_ref().map(|_| troubled_since.unwrap_or_else(Instant::now));
         troubled_since = since;
@@ -54,7 +60,7 @@ fn reason(state: &Value) -> String {
 
 fn lasting_trouble(pod: &Value, container: &str) -> Option<String> {
     let is_pending = pod["status"]["phase"] != "Running";
-    let relevant = pod::statuses(pod).filter(|status| is_pending || status["name"] == container);
+    let relevant = statuses(pod).filter(|status| is_pending || status["name"] == container);
     for status in relevant {
         let (waiting, ended) = (&status["state"]["waiting"], &status["state"]["terminated"]);
         if !WAITING_IN_GOOD_ORDER.contains(&text(&waiting["reason"])) {
@@ -78,14 +84,14 @@ fn unschedulable(pod: &Value) -> Option<String> {
 }
 
 /// A volume or a sandbox that cannot be set up shows only in the pod's events.
-async fn kubelet_warning(pod: &Pod, found: &Value) -> Option<String> {
+async fn kubelet_warning(cluster: &Cluster, found: &Value) -> Option<String> {
     if condition(found, "PodReadyToStartContainers").is_some_and(|ready| ready["status"] == "True")
     {
         return None;
     }
     let about_it = format!("involvedObject.uid={}", text(&found["metadata"]["uid"]));
     let which = ListParams::default().fields(&about_it);
-    let events = cluster::list(&pod.cluster.api::<Event>(), which).await.ok()?;
+    let events = cluster::list(&cluster.api::<Event>(), which).await.ok()?;
     let is_trouble =
         |event: &Value| ["FailedCreatePodSandBox", "FailedMount"].contains(&text(&event["reason"]));
     // Any later progress shows that the kubelet got over it.

@@ -4,19 +4,23 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::proposal::Changed;
 use crate::commands::session::spelling::Speller;
 use crate::load::{source, yaml};
 use crate::model::target::Target;
 use crate::plan::edit;
 use crate::text::printable;
 
-/// Values are written as JSON, which YAML reads, and which leaves no doubt about `65532:65532` or `no`.
+/// A key whose value differs. None if it is taken away.
+pub type Changed<'a> = (&'static str, Option<&'a Value>);
+
+/// Values are written as JSON, which YAML reads, and which leaves no doubt about `65532:65532` or
+/// `no`.
 pub fn override_file(file: &Path, service: &str, old: &Target, changed: &[Changed]) -> String {
     let speller = Speller { folder: file.parent().unwrap_or(file).into() };
     let written = as_written(file, service).unwrap_or_default();
     let mut text = format!(
-        "# An override for {}: save it beside that file, or make the same changes there.\nservices:\n  {}:\n",
+        "# An override for {}: save it beside that file, or make the same changes there.\n\
+         services:\n  {}:\n",
         printable(&source::shown(file)),
         json!(service)
     );

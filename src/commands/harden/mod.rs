@@ -1,4 +1,5 @@
-//! `matrix harden`: finds the changes that close a target's OPEN cells, measures them, and proposes them.
+//! `matrix harden`: finds the changes that close a target's OPEN cells, measures them, and proposes
+//! them.
 
 mod compose;
 mod proposal;
@@ -10,9 +11,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::options::Measuring;
+use super::print;
 use super::session::Session;
 use super::session::experiment::{Experiment, Subject};
-use super::{bad_input, print};
 use crate::exit::Exit;
 use crate::judge::effect;
 use crate::load::problem::Problem;
@@ -45,11 +46,11 @@ pub struct Arguments {
 
 pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let (mut project, target) = arguments.subject.load(arguments.measuring)?;
-    let workloads = workload::requirements(&arguments.keep_working).map_err(bad_input)?;
+    let workloads = workload::requirements(&arguments.keep_working)?;
     project.attempts.extend(workloads.into_iter().map(Arc::new));
-    let left = left_alone(&arguments.leave).map_err(bad_input)?;
+    let left = left_alone(&arguments.leave)?;
     let output = arguments.output.as_deref().map(source::absolute);
-    output.as_deref().map(check_output).transpose().map_err(bad_input)?;
+    output.as_deref().map(check_output).transpose()?;
 
     let session = Session::open(&project).await?;
     let finding =

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use indexmap::IndexSet;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::compose;
+use super::compose::{self, Changed};
 use crate::backend::docker;
 use crate::commands::session::spelling::{Speller, toml};
 use crate::load::source;
@@ -13,9 +13,6 @@ use crate::model::config::{IMPORT, Import, Imported};
 use crate::model::posture::{typed, value};
 use crate::model::target::Target;
 use crate::text::printable;
-
-/// A key whose value differs. None if it is taken away.
-pub type Changed<'a> = (&'static str, Option<&'a Value>);
 
 fn changed<'a>(old: &Target, new: &'a Target) -> Vec<Changed<'a>> {
     let keys: IndexSet<_> = old.posture.keys().chain(new.posture.keys()).copied().collect();
@@ -41,7 +38,8 @@ pub fn write(old: &Target, new: &Target, output: Option<&Path>) -> String {
         Some(Imported::Devcontainer { file }) if !is_overridden => {
             let [gone, added] = flags(old, new).map(|flags| json!(flags.concat()));
             format!(
-                "// In {}, take out what stands for the first list, and add the second to runArgs.\n{{\n  \"remove\": {gone},\n  \"runArgs\": {added}\n}}\n",
+                "// In {}, take out what stands for the first list, and add the second to \
+                 runArgs.\n{{\n  \"remove\": {gone},\n  \"runArgs\": {added}\n}}\n",
                 printable(&source::shown(file))
             )
         }

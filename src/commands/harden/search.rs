@@ -122,8 +122,8 @@ impl<'a> Search<'a> {
         Ok(effect::objection(&self.before, &row))
     }
 
-    /// First the holes that are closed, a graver one counting double, and then the cells proved BLOCKED.
-    /// None, which is less than any worth, if there is an objection.
+    /// First the holes that are closed, a graver one counting double, and then the cells proved
+    /// BLOCKED. None, which is less than any worth, if there is an objection.
     fn worth(&self, row: &Row) -> Option<(usize, usize)> {
         let closed =
             effect::pairs(&self.before, row).filter(|(old, new)| effect::is_closed(old, new));
@@ -158,7 +158,8 @@ impl<'a> Search<'a> {
         Ok(choice)
     }
 
-    /// Ends when leaving out any one edit, other than those that are `kept`, makes the result worse.
+    /// Ends when leaving out any one edit, other than those that are `kept`, makes the result
+    /// worse.
     async fn trim(
         &mut self,
         mut choice: Choice,

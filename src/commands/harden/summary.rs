@@ -1,4 +1,5 @@
-//! What `harden` found, for a person: each change and its effect, what stays open, and the proposal.
+//! What `harden` found, for a person: each change and its effect, what stays open, and the
+//! proposal.
 
 use super::search::{Change, Finding};
 use crate::commands::session::spelling::Speller;
@@ -78,7 +79,8 @@ impl Summary<'_> {
             .iter()
             .any(|cell| cell.verdict == Verdict::Blocked && cell.expected == Expected::Open)
         {
-            notes.push("The target expects some of these cells to be OPEN: run `matrix accept` afterwards.".into());
+            let advice = "run `matrix accept` afterwards";
+            notes.push(format!("The target expects some of these cells to be OPEN: {advice}."));
         }
         let title =
             format!("{}: {was} → {now}, with {}", before.key, count(changes.len(), "change"));

@@ -7,12 +7,11 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use super::Session;
-use crate::commands::bad_input;
 use crate::commands::options::{Measuring, Selection};
 use crate::commands::progress::Detail;
 use crate::load;
 use crate::load::problem::{Problem, Problems};
-use crate::model::config::SandboxKind;
+use crate::model::config::{Network, SandboxKind};
 use crate::model::project::Project;
 use crate::model::results::{Row, Status};
 use crate::model::target::Target;
@@ -55,15 +54,15 @@ impl Subject {
         };
         if let (Some(key), Some(_)) = (&key, &target) {
             let problem = format!("--target chooses within a file, and there is no file {key}");
-            return Err(bad_input(Problem::new(problem)));
+            return Err(Problem::new(problem).into());
         }
         let targets = Vec::from_iter(target.clone());
         let project =
             Selection { files, targets, attempts, ignore, command }.load(measuring.flags())?;
         let built_in = project.built_in_targets.iter().filter(|_| key.is_some());
         let known: Vec<_> = project.targets.iter().chain(built_in).collect();
-        let target = choose(&known, key.or(target).as_deref()).map_err(bad_input)?;
-        check_can_vary(&target).map_err(bad_input)?;
+        let target = choose(&known, key.or(target).as_deref())?;
+        check_can_vary(&target)?;
         Ok((project, target))
     }
 }
@@ -167,9 +166,12 @@ impl<'a> Experiment<'a> {
 
     /// Two copies at once would compete for what the target sets up, or for its subnets.
     fn runs_alone(&self) -> bool {
-        let config = &self.target.config;
-        !config.setup.is_empty()
-            || matches!(&config.sandbox, SandboxKind::Container(container) if container.networks.values().any(|network| !network.subnets.is_empty()))
+        let has_subnet = |network: &Network| !network.subnets.is_empty();
+        !self.target.config.setup.is_empty()
+            || match &self.target.config.sandbox {
+                SandboxKind::Container(container) => container.networks.values().any(has_subnet),
+                _ => false,
+            }
     }
 }
 

@@ -122,10 +122,13 @@ impl Session {
         if rows.iter().any(|row| {
             row.about.host.get("runtime_args").is_some_and(|words| words.contains("network=host"))
         }) {
-            method.push("gVisor ran with --network=host: it used the container's network namespace, not a network stack of its own".into());
+            let note = "gVisor ran with --network=host: it used the container's network \
+                        namespace, not a network stack of its own";
+            method.push(note.into());
         }
         if self.repeat > 1 {
-            method.push(format!("each target was measured {} times, and a cell is BLOCKED only if it was so every time", self.repeat));
+            let rule = "a cell is BLOCKED only if it was so every time";
+            method.push(format!("each target was measured {} times, and {rule}", self.repeat));
         }
         rows.iter_mut().for_each(|row| drop(row.about.host.shift_remove("runtime_path")));
         Results {

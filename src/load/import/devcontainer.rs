@@ -9,7 +9,8 @@ use jsonc_parser::errors::{ParseError, ParseErrorKind};
 use jsonc_parser::{CollectOptions, ParseOptions};
 use serde_json::{Value as Json, json};
 
-use super::sheet::{Sheet, fields, list, map_texts, pairs, plain};
+use super::builder::PostureBuilder;
+use super::json::{fields, list, map_texts, pairs, plain, words};
 use super::{compose, docker_run};
 use crate::expand::variables;
 use crate::load::problem::Problem;
@@ -28,9 +29,9 @@ const APPLIED: &[&str] = &[
 /// They set up the editor, or let traffic in.
 #[rustfmt::skip]
 const IRRELEVANT: &[&str] = &[
-    "$schema", "appPort", "customizations", "extensions", "forwardPorts", "hostRequirements", "name",
-    "otherPortsAttributes", "overrideCommand", "overrideFeatureInstallOrder", "portsAttributes",
-    "secrets", "settings", "shutdownAction", "userEnvProbe", "waitFor",
+    "$schema", "appPort", "customizations", "extensions", "forwardPorts", "hostRequirements",
+    "name", "otherPortsAttributes", "overrideCommand", "overrideFeatureInstallOrder",
+    "portsAttributes", "secrets", "settings", "shutdownAction", "userEnvProbe", "waitFor",
 ];
 /// They would write to the workspace, so they are named in the results and not run.
 #[rustfmt::skip]
@@ -88,7 +89,7 @@ impl Document {
     }
 }
 
-pub fn read(path: &Path, ignore: &[String]) -> Result<Sheet, Problem> {
+pub fn read(path: &Path, ignore: &[String]) -> Result<PostureBuilder, Problem> {
     let file = if path.is_dir() {
         super::found::devcontainers(path)
             .into_iter()
@@ -117,41 +118,35 @@ pub fn read(path: &Path, ignore: &[String]) -> Result<Sheet, Problem> {
     document.values = map_texts(&document.values, &|text| substitute(text, &workspace, &inside));
 
     let form = Imported::Devcontainer { file: file.clone() };
-    let mut sheet = if uses_compose {
+    let mut builder = if uses_compose {
         from_compose(&document, ignore)?
     } else {
-        Sheet::new(form.clone(), &workspace, &document.origin, ignore)
+        PostureBuilder::new(form.clone(), &workspace, &document.origin, ignore)
     };
-    (sheet.import.form, sheet.origin) = (Some(form), document.origin.clone());
-    check_keys(&document, &mut sheet);
+    (builder.import.form, builder.origin) = (Some(form), document.origin.clone());
+    check_keys(&document, &mut builder);
     if !uses_compose {
-        image(&document, &mut sheet)?;
+        image(&document, &mut builder)?;
         match document.text("workspaceMount") {
             Some(mount) if mount.is_empty() => {}
             Some(mount) => {
-                docker_run::apply_mount(&mut sheet, &mount, document.at("workspaceMount"))
+                docker_run::apply_mount(&mut builder, &mount, document.at("workspaceMount"))
             }
-            None => sheet.apply(
-                "volumes",
-                "",
-                &json!({ "type": "bind", "source": mounted, "target": mounted_at }),
-                &document.origin,
-            ),
+            None => {
+                let bind = json!({ "type": "bind", "source": mounted, "target": mounted_at });
+                builder.apply("volumes", "", &bind, &document.origin)
+            }
         }
     }
-    apply_shared(&document, &mut sheet);
-    let arguments: Vec<_> = list(&document.values["runArgs"]).iter().map(plain).collect();
-    if let Some(stray) = docker_run::apply(&mut sheet, &arguments, document.at("runArgs"))?.first()
-    {
-        return Err(Problem::at(
-            document.at("runArgs"),
-            format!("`{stray}` in `runArgs` is not a flag"),
-        )
-        .fix("give each flag and each value a string of its own"));
+    apply_shared(&document, &mut builder);
+    let (arguments, at) = (words(&document.values["runArgs"]), document.at("runArgs"));
+    if let Some(stray) = docker_run::apply(&mut builder, &arguments, at)?.first() {
+        let problem = Problem::at(at, format!("`{stray}` in `runArgs` is not a flag"));
+        return Err(problem.fix("give each flag and each value a string of its own"));
     }
-    features(&document, &workspace, &inside, &mut sheet)?;
-    attach(&document, &workspace, &inside, &mut sheet);
-    Ok(sheet)
+    features(&document, &workspace, &inside, &mut builder)?;
+    attach(&document, &workspace, &inside, &mut builder);
+    Ok(builder)
 }
 
 /// The folder that holds `.devcontainer`, or else the file.
@@ -175,59 +170,48 @@ fn substitute(text: &str, workspace: &Path, inside: &Path) -> String {
 }
 
 /// The tools skip a misspelt key, so it cannot count as the key that was meant.
-fn check_keys(document: &Document, sheet: &mut Sheet) {
+fn check_keys(document: &Document, builder: &mut PostureBuilder) {
     let known = || APPLIED.iter().chain(IRRELEVANT).chain(COMMANDS);
     for (key, origin) in &document.places {
         if COMMANDS.contains(&key.as_str()) {
-            sheet.note(format!("`{key}` was not run"));
+            builder.note(format!("`{key}` was not run"));
         } else if !known().any(|known| known == key) && !key.starts_with(['/', '_']) {
-            let problem = Problem::at(
-                origin,
-                format!(
-                    "unknown key `{}`, which dev container tools ignore",
-                    text::shorten(key, 80)
-                ),
-            );
-            sheet.problems.add(problem.suggest(key, known()));
+            let shown = text::shorten(key, 80);
+            let message = format!("unknown key `{shown}`, which dev container tools ignore");
+            builder.problems.add(Problem::at(origin, message).suggest(key, known()));
         }
     }
     let gpu = &document.values["hostRequirements"]["gpu"];
     if !gpu.is_null() && gpu != false {
-        sheet.refuse(
-            "hostRequirements.gpu",
-            "matrix cannot apply it",
-            document.at("hostRequirements"),
-        );
+        let at = document.at("hostRequirements");
+        builder.refuse("hostRequirements.gpu", "matrix cannot apply it", at);
     }
 }
 
-fn from_compose(document: &Document, ignore: &[String]) -> Result<Sheet, Problem> {
-    let names = |key: &str| list(&document.values[key]).iter().map(plain).collect::<Vec<_>>();
+fn from_compose(document: &Document, ignore: &[String]) -> Result<PostureBuilder, Problem> {
+    let names = |key: &str| words(&document.values[key]);
     if let Some(key) =
         ["runArgs", "workspaceMount"].into_iter().find(|key| !names(key).concat().is_empty())
     {
-        return Err(Problem::at(
-            document.at(key),
-            format!("`{key}` has no effect beside `dockerComposeFile`"),
-        )
-        .fix("move it to the Compose file"));
+        let message = format!("`{key}` has no effect beside `dockerComposeFile`");
+        return Err(Problem::at(document.at(key), message).fix("move it to the Compose file"));
     }
     let at = document.at("dockerComposeFile");
     let service = document
         .text("service")
         .ok_or_else(|| Problem::at(at, "`dockerComposeFile` needs a `service`"))?;
-    let company = compose::Company { with: names("runServices"), without: Vec::new() };
+    let companions = compose::Companions { with: names("runServices"), without: Vec::new() };
     let request = compose::Request {
         files: names("dockerComposeFile").iter().map(|file| document.beside(file)).collect(),
-        services: [std::slice::from_ref(&service), &company.with].concat(),
+        services: [std::slice::from_ref(&service), &companions.with].concat(),
         ..compose::Request::default()
     };
-    let sheet = compose::Project::resolve(&request)
-        .and_then(|project| project.sheet(&service, &company, ignore));
-    sheet.map_err(|problem| Problem { origin: problem.origin.or(Some(at.clone())), ..problem })
+    let builder = compose::Project::resolve(&request)
+        .and_then(|project| project.builder(&service, &companions, ignore));
+    builder.map_err(|problem| Problem { origin: problem.origin.or(Some(at.clone())), ..problem })
 }
 
-fn image(document: &Document, sheet: &mut Sheet) -> Result<(), Problem> {
+fn image(document: &Document, builder: &mut PostureBuilder) -> Result<(), Problem> {
     let described = &document.values["build"];
     let given = |key: &str, older: &str| {
         described[key].as_str().map(str::to_owned).or(document.text(older))
@@ -239,7 +223,7 @@ fn image(document: &Document, sheet: &mut Sheet) -> Result<(), Problem> {
                 "this dev container has no `image`, `build.dockerfile` or `dockerComposeFile`",
             )
         })?;
-        sheet.apply("image", "image", &json!(image), document.at("image"));
+        builder.apply("image", "image", &json!(image), document.at("image"));
         return Ok(());
     };
     let dockerfile = document.beside(&dockerfile);
@@ -250,27 +234,32 @@ fn image(document: &Document, sheet: &mut Sheet) -> Result<(), Problem> {
     build.flags.extend(pairs(&described["args"]).iter().map(|pair| format!("--build-arg={pair}")));
     build.flags.extend(described["target"].as_str().map(|stage| format!("--target={stage}")));
     build.flags.extend(list(&described["options"]).iter().map(plain));
-    sheet.apply("image", "build", &json!(build.image), document.at("build"));
-    sheet.import.build = Some(build);
+    builder.apply("image", "build", &json!(build.image), document.at("build"));
+    builder.import.build = Some(build);
     Ok(())
 }
 
 /// The properties that a Feature may have too.
-fn apply_shared(document: &Document, sheet: &mut Sheet) {
+fn apply_shared(document: &Document, builder: &mut PostureBuilder) {
     for (key, value) in fields(&document.values).filter(|(_, value)| !value.is_null()) {
         let at = document.at(key);
         match key {
             // False does not take back what a Feature or the Compose file asks for.
             "init" | "privileged" if value == false => {}
-            "init" | "privileged" => sheet.apply(key, key, value, at),
-            "capAdd" => sheet.apply("cap_add", key, value, at),
-            "securityOpt" => sheet.apply("security_opt", key, value, at),
-            "containerEnv" => sheet.apply("environment", key, value, at),
-            "containerUser" => sheet.apply("user", key, value, at),
+            "init" | "privileged" => builder.apply(key, key, value, at),
+            "capAdd" => builder.apply("cap_add", key, value, at),
+            "securityOpt" => builder.apply("security_opt", key, value, at),
+            "containerEnv" => builder.apply("environment", key, value, at),
+            "containerUser" => builder.apply("user", key, value, at),
             "mounts" => list(value).iter().for_each(|mount| match mount.as_str() {
-                Some(text) => docker_run::apply_mount(sheet, text, at),
-                // The tools pass on these three fields alone, so no other may tighten the mount here.
-                None => sheet.apply("volumes", key, &json!({ "type": mount["type"], "source": mount["source"], "target": mount["target"] }), at),
+                Some(text) => docker_run::apply_mount(builder, text, at),
+                // The tools pass on these three fields alone, so no other may tighten the mount
+                // here.
+                None => {
+                    let passed =
+                        ["type", "source", "target"].map(|name| (name, mount[name].clone()));
+                    builder.apply("volumes", key, &passed.into_iter().collect(), at)
+                }
             }),
             _ => {}
         }
@@ -282,7 +271,7 @@ fn features(
     document: &Document,
     workspace: &Path,
     inside: &Path,
-    sheet: &mut Sheet,
+    builder: &mut PostureBuilder,
 ) -> Result<(), Problem> {
     let (at, mut unread) = (document.at("features"), Vec::new());
     for (name, _) in fields(&document.values["features"]) {
@@ -296,22 +285,23 @@ fn features(
         if let Some(variables) = feature.values.get_mut("containerEnv") {
             *variables = map_texts(variables, &|text| text.replace("${", "${containerEnv:"));
         }
-        apply_shared(&feature, sheet);
+        apply_shared(&feature, builder);
         unread.extend(fields(&feature.values["dependsOn"]).map(|(name, _)| name.to_owned()));
-        sheet.note(format!("the Feature {name} has its settings applied, and was not installed"));
+        builder.note(format!("the Feature {name} has its settings applied, and was not installed"));
     }
     if !unread.is_empty() {
         let why = format!(
-            "matrix cannot read what {} asks for. An image from `devcontainer build` records that: name it with `image` or --image",
+            "matrix cannot read what {} asks for. \
+             An image from `devcontainer build` records that: name it with `image` or --image",
             unread.join(", ")
         );
-        sheet.refuse("features", &why, at);
+        builder.refuse("features", &why, at);
     }
     Ok(())
 }
 
 /// The user, folder and variables of a terminal in the container.
-fn attach(document: &Document, workspace: &Path, inside: &Path, sheet: &mut Sheet) {
+fn attach(document: &Document, workspace: &Path, inside: &Path, builder: &mut PostureBuilder) {
     let own = &document.values["containerEnv"];
     let remote = map_texts(&document.values["remoteEnv"], &|text| {
         variables::devcontainer(text, |name, variable| {
@@ -323,18 +313,18 @@ fn attach(document: &Document, workspace: &Path, inside: &Path, sheet: &mut Shee
         .map(|(name, value)| (name, value.clone()))
         .collect();
     if fields(&set).next().is_some() {
-        sheet.apply("environment", "remoteEnv", &set, document.at("remoteEnv"));
+        builder.apply("environment", "remoteEnv", &set, document.at("remoteEnv"));
     }
-    sheet.apply("working_dir", "workspaceFolder", &json!(inside), document.at("workspaceFolder"));
+    builder.apply("working_dir", "workspaceFolder", &json!(inside), document.at("workspaceFolder"));
     let remote_user = document.text("remoteUser");
     let owner = workspace.metadata().ok().map(|found| (found.uid(), found.gid()));
-    sheet.import.devcontainer = Some(Devcontainer {
-        container_user: sheet.text("user"),
+    builder.import.devcontainer = Some(Devcontainer {
+        container_user: builder.text("user"),
         names_remote_user: remote_user.is_some(),
         owner: owner
             .filter(|(user, _)| *user != 0 && document.values["updateRemoteUserUID"] != false),
     });
     if let Some(user) = remote_user {
-        sheet.apply("user", "remoteUser", &json!(user), document.at("remoteUser"));
+        builder.apply("user", "remoteUser", &json!(user), document.at("remoteUser"));
     }
 }

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use serde_json::{Value as Json, json};
 
+use super::builder::PostureBuilder;
 use super::mount;
-use super::sheet::Sheet;
 use crate::load::node::Node;
 use crate::load::problem::Problem;
 use crate::load::source;
@@ -38,7 +38,7 @@ const RENAMED: &[(&str, &str)] = &[
     ("memory-swappiness", "mem_swappiness"), ("sysctl", "sysctls"), ("userns", "userns_mode"),
     ("volume", "volumes"), ("workdir", "working_dir"),
 ];
-/// The rest. Those that the sheet does not know are refused.
+/// The rest. Those that the builder does not know are refused.
 #[rustfmt::skip]
 const OTHERS: &[&str] = &[
     "blkio-weight", "blkio-weight-device", "cap-add", "cap-drop", "cgroup-parent", "cpu-count",
@@ -88,45 +88,47 @@ pub fn is_one(words: &[String]) -> bool {
     parts(words).is_some()
 }
 
-pub fn read(words: &[String], origin: &Origin, ignore: &[String]) -> Result<Sheet, Problem> {
+pub fn read(
+    words: &[String],
+    origin: &Origin,
+    ignore: &[String],
+) -> Result<PostureBuilder, Problem> {
     let (program, options, arguments) = parts(words).ok_or_else(|| {
         Problem::at(origin, "this is not a `docker run` command")
             .fix("write it as: docker run FLAGS IMAGE")
     })?;
-    let mut sheet = Sheet::new(Imported::DockerRun, &origin.folder(), origin, ignore);
+    let mut builder = PostureBuilder::new(Imported::DockerRun, &origin.folder(), origin, ignore);
     let options: Vec<_> = options.iter().flat_map(|word| word.splitn(2, '=')).collect();
     // Root's engine is another than the user's own, which may be rootless.
     let is_roots = words[0] == "sudo" && !rustix::process::geteuid().is_root();
     match options[..] {
         [] if is_roots => {
             let socket = if program == "podman" { "podman/podman" } else { "docker" };
-            sheet.apply("engine", "sudo", &json!(format!("unix:///run/{socket}.sock")), origin)
+            builder.apply("engine", "sudo", &json!(format!("unix:///run/{socket}.sock")), origin)
         }
-        [] if program == "podman" => sheet.apply("engine", program, &json!(program), origin),
+        [] if program == "podman" => builder.apply("engine", program, &json!(program), origin),
         [] => {}
         ["-H" | "--host" | "--url", address] => {
-            sheet.apply("engine", "--host", &json!(address), origin)
+            builder.apply("engine", "--host", &json!(address), origin)
         }
         _ => {
-            return Err(Problem::at(
-                origin,
-                format!("`{}` before `run` cannot be applied", options.join(" ")),
-            )
-            .fix("choose the daemon with --host, DOCKER_HOST or DOCKER_CONTEXT"));
+            let message = format!("`{}` before `run` cannot be applied", options.join(" "));
+            let fix = "choose the daemon with --host, DOCKER_HOST or DOCKER_CONTEXT";
+            return Err(Problem::at(origin, message).fix(fix));
         }
     }
-    let rest = apply(&mut sheet, arguments, origin)?;
+    let rest = apply(&mut builder, arguments, origin)?;
     let image = rest.first().filter(|image| !image.is_empty());
     let image = image.ok_or_else(|| {
         Problem::at(origin, "this command names no image").fix("put the image after the flags")
     })?;
-    sheet.apply("image", "image", &json!(image), &locate(origin, image));
-    Ok(sheet)
+    builder.apply("image", "image", &json!(image), &locate(origin, image));
+    Ok(builder)
 }
 
 /// Applies the flags at the start of `words`, and gives what follows them.
 pub fn apply<'a>(
-    sheet: &mut Sheet,
+    builder: &mut PostureBuilder,
     words: &'a [String],
     origin: &Origin,
 ) -> Result<&'a [String], Problem> {
@@ -139,29 +141,26 @@ pub fn apply<'a>(
         match name {
             _ if IRRELEVANT.contains(&name) => {}
             "entrypoint" => {
-                sheet.import.entrypoint = Some(Vec::from_iter((!value.is_empty()).then_some(value)))
+                builder.import.entrypoint =
+                    Some(Vec::from_iter((!value.is_empty()).then_some(value)))
             }
             "env-file" => {
-                let variables = env_file(&sheet.path(&value))
+                let variables = env_file(&builder.path(&value))
                     .map_err(|problem| Problem::at(&at, problem.message))?;
-                sheet.apply("environment", &written, &variables, &at);
+                builder.apply("environment", &written, &variables, &at);
             }
-            "mount" => apply_mount(sheet, &value, &at),
-            "net" | "network" => networks.push((network_name(sheet, &value, &at), at)),
+            "mount" => apply_mount(builder, &value, &at),
+            "net" | "network" => networks.push((network_name(builder, &value, &at), at)),
             "ulimit" => {
                 let (limit, range) = value.split_once('=').ok_or_else(|| {
                     Problem::at(&at, "`--ulimit` needs NAME=SOFT or NAME=SOFT:HARD")
                 })?;
                 let (soft, hard) = range.split_once(':').unwrap_or((range, range));
-                sheet.apply(
-                    "ulimits",
-                    &written,
-                    &json!({ limit: { "soft": soft, "hard": hard } }),
-                    &at,
-                );
+                let limits = json!({ limit: { "soft": soft, "hard": hard } });
+                builder.apply("ulimits", &written, &limits, &at);
             }
             "volumes-from" => {
-                sheet.refuse(&written, "it would hand the probe another container's data", &at)
+                builder.refuse(&written, "it would hand the probe another container's data", &at)
             }
             _ => {
                 let renamed = RENAMED.iter().find(|(flag, _)| *flag == name);
@@ -171,29 +170,29 @@ pub fn apply<'a>(
                 } else {
                     json!(value)
                 };
-                sheet.apply(&option, &written, &value, &at);
+                builder.apply(&option, &written, &value, &at);
             }
         }
     }
     match &networks[..] {
         [] => {}
-        [(name, at)] => sheet.apply("network", "--network", &json!(name), at),
+        [(name, at)] => builder.apply("network", "--network", &json!(name), at),
         [(_, at), ..] => {
             let joined = networks
                 .iter()
                 .map(|(name, _)| (name.clone(), Network { external: true, ..Network::default() }));
-            sheet.networks = Some((joined.collect(), at.clone()));
+            builder.networks = Some((joined.collect(), at.clone()));
         }
     }
     Ok(rest)
 }
 
-pub fn apply_mount(sheet: &mut Sheet, text: &str, origin: &Origin) {
+pub fn apply_mount(builder: &mut PostureBuilder, text: &str, origin: &Origin) {
     let (volume, others) = mount::parse(text);
     others
         .iter()
-        .for_each(|field| sheet.refuse(field, "matrix cannot apply it to a mount", origin));
-    sheet.apply("volumes", "--mount", &volume, origin);
+        .for_each(|field| builder.refuse(field, "matrix cannot apply it to a mount", origin));
+    builder.apply("volumes", "--mount", &volume, origin);
 }
 
 fn flags<'a>(
@@ -226,12 +225,8 @@ fn flags<'a>(
             Some(long) => {
                 let (written, joined) =
                     long.split_once('=').map_or((long, None), |(name, value)| (name, Some(value)));
-                add(
-                    known()
-                        .find(|name| *name == written)
-                        .ok_or_else(|| unknown(&format!("--{written}")))?,
-                    joined,
-                )?;
+                let name = known().find(|name| *name == written);
+                add(name.ok_or_else(|| unknown(&format!("--{written}")))?, joined)?;
             }
             None => {
                 for (offset, letter) in word.char_indices().skip(1) {
@@ -256,7 +251,7 @@ fn flags<'a>(
     Ok((flags, words))
 }
 
-fn network_name(sheet: &mut Sheet, value: &str, origin: &Origin) -> String {
+fn network_name(builder: &mut PostureBuilder, value: &str, origin: &Origin) -> String {
     if !value.contains('=') {
         return value.into();
     }
@@ -265,7 +260,7 @@ fn network_name(sheet: &mut Sheet, value: &str, origin: &Origin) -> String {
         match field.as_str() {
             "name" => name = value.unwrap_or_default(),
             "alias" => {}
-            _ => sheet.refuse(&field, "matrix cannot apply it to a network", origin),
+            _ => builder.refuse(&field, "matrix cannot apply it to a network", origin),
         }
     }
     name
@@ -274,12 +269,8 @@ fn network_name(sheet: &mut Sheet, value: &str, origin: &Origin) -> String {
 /// Docker takes each line as it is: quotes stay, and nothing is expanded.
 fn env_file(path: &str) -> Result<Json, Problem> {
     let file = source::read(path.as_ref())?;
-    Ok(file
-        .text
-        .lines()
-        .map(str::trim_start)
-        .filter(|line| !line.is_empty() && !line.starts_with('#'))
-        .collect())
+    let lines = file.text.lines().map(str::trim_start);
+    Ok(lines.filter(|line| !line.is_empty() && !line.starts_with('#')).collect())
 }
 
 /// Where `text` first stands within `origin`, which may span many lines.
@@ -305,7 +296,10 @@ mod tests {
         #![proptest_config(crate::seeded(256))]
 
         #[test]
-        fn every_spelling_of_a_flag_is_the_same_flag(index in 0..SHORT.len(), value in "[a-c/-][a-c=:é -]{0,5}") {
+        fn every_spelling_of_a_flag_is_the_same_flag(
+            index in 0..SHORT.len(),
+            value in "[a-c/-][a-c=:é -]{0,5}",
+        ) {
             let (letter, name) = SHORT[index];
             prop_assume!(!SWITCHES.contains(&name));
             for spelling in [
@@ -324,7 +318,10 @@ mod tests {
 
         /// A flag that left no trace would have been dropped silently.
         #[test]
-        fn a_flag_that_matters_is_applied_or_refused(name in prop::sample::select(Vec::from_iter(known())), value in r"[1-9a][0-9a=:,/é$]{0,4}") {
+        fn a_flag_that_matters_is_applied_or_refused(
+            name in prop::sample::select(Vec::from_iter(known())),
+            value in r"[1-9a][0-9a=:,/é$]{0,4}",
+        ) {
             prop_assume!(!IRRELEVANT.contains(&name) && !["net", "network"].contains(&name));
             let outcome = |flags: &[String]| {
                 let words = [&["docker".into(), "run".into()], flags, &["image".into()]].concat();

@@ -5,12 +5,8 @@ use std::path::{Path, PathBuf};
 use super::compose;
 use crate::load::problem::Problem;
 
-/// In the order in which Compose looks for them.
-pub const COMPOSE_FILES: [&str; 4] =
-    ["compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml"];
-
 pub fn compose_file(folder: &Path) -> Option<PathBuf> {
-    COMPOSE_FILES.iter().map(|name| folder.join(name)).find(|path| path.is_file())
+    compose::FILES.iter().map(|name| folder.join(name)).find(|path| path.is_file())
 }
 
 /// `folder` is a workspace, or its `.devcontainer`.

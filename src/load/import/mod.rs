@@ -1,13 +1,13 @@
 //! `from`: a posture read afresh from the configuration that people already have.
 
-mod compose;
-mod devcontainer;
-pub mod direct;
-mod docker_run;
+pub(super) mod builder;
+pub(super) mod compose;
+pub(super) mod devcontainer;
+pub(super) mod docker_run;
 pub mod found;
+mod json;
 mod mount;
-mod sheet;
-mod shell;
+pub(super) mod shell;
 
 use std::path::PathBuf;
 
@@ -36,7 +36,7 @@ pub fn read(from: &Node, problems: &mut Problems) -> Posture {
     let mut fields = Fields::new(from, problems);
     let ignore = fields.get("ignore", Node::names).unwrap_or_default();
     let Some(node) = fields.node(kind) else { return Posture::new() };
-    let sheet = match kind {
+    let builder = match kind {
         "compose" => compose_service(node, &mut fields, &ignore),
         "devcontainer" => path(node).and_then(|file| devcontainer::read(&file, &ignore)),
         _ => words(node).and_then(|words| docker_run::read(&words, &node.origin, &ignore)),
@@ -47,7 +47,10 @@ pub fn read(from: &Node, problems: &mut Problems) -> Posture {
         origin: problem.origin.or(Some(node.origin.clone())),
         ..problem
     };
-    problems.take(sheet.map_err(placed)).map(|sheet| sheet.finish(problems)).unwrap_or_default()
+    problems
+        .take(builder.map_err(placed))
+        .map(|builder| builder.finish(problems))
+        .unwrap_or_default()
 }
 
 fn path(node: &Node) -> Result<PathBuf, Problem> {
@@ -66,7 +69,7 @@ fn compose_service(
     node: &Node,
     fields: &mut Fields,
     ignore: &[String],
-) -> Result<sheet::Sheet, Problem> {
+) -> Result<builder::PostureBuilder, Problem> {
     let service = fields.get("service", Node::text);
     let mut names = |key| fields.get(key, Node::names).unwrap_or_default();
     let (profiles, with, without) = (names("profiles"), names("with"), names("without"));
@@ -87,5 +90,5 @@ fn compose_service(
                 .fix(format!("add service = \"…\" with one of: {}", all.join(", "))));
         }
     };
-    project.sheet(&service, &compose::Company { with, without }, ignore)
+    project.builder(&service, &compose::Companions { with, without }, ignore)
 }

@@ -62,8 +62,12 @@ mod tests {
 
         #[test]
         fn a_quoted_path_comes_back(path in r#"/[a,"= é]{0,8}"#) {
-            let (volume, others) = parse(&format!("type=bind,\"src={}\",dst=/x,ro", path.replace('"', "\"\"")));
-            prop_assert_eq!(volume, json!({ "type": "bind", "source": path, "target": "/x", "read_only": "true" }));
+            let (volume, others) =
+                parse(&format!("type=bind,\"src={}\",dst=/x,ro", path.replace('"', "\"\"")));
+            prop_assert_eq!(
+                volume,
+                json!({ "type": "bind", "source": path, "target": "/x", "read_only": "true" })
+            );
             prop_assert!(others.is_empty());
         }
     }

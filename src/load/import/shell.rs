@@ -36,13 +36,13 @@ pub fn split(line: &str, origin: &Origin) -> Result<Vec<String>, Problem> {
 }
 
 /// What is wrong, and the fix.
-type Fault = (String, String);
+type SyntaxError = (String, String);
 
-fn unclosed(what: char) -> Fault {
+fn unclosed(what: char) -> SyntaxError {
     (format!("a {what} in this command is never closed"), "close it".into())
 }
 
-fn parse(mut rest: &str) -> Result<Vec<String>, Fault> {
+fn parse(mut rest: &str) -> Result<Vec<String>, SyntaxError> {
     let (mut words, mut quoted) = (Words::default(), false);
     while let Some(character) = rest.chars().next() {
         rest = &rest[character.len_utf8()..];
@@ -97,11 +97,11 @@ fn parse(mut rest: &str) -> Result<Vec<String>, Fault> {
 
 /// The value of what starts after `opener`, and whether it is the working directory, which is
 /// never split.
-fn substitute<'a>(opener: char, rest: &mut &'a str) -> Result<(String, bool), Fault> {
+fn substitute<'a>(opener: char, rest: &mut &'a str) -> Result<(String, bool), SyntaxError> {
     let text = *rest;
     let command = |inner: &'a str, closer: char| {
         let (command, after) = inner.split_once(closer).ok_or_else(|| unclosed(opener))?;
-        Ok::<_, Fault>((Reference { body: variable_for(command)?, is_braced: false }, after))
+        Ok::<_, SyntaxError>((Reference { body: variable_for(command)?, is_braced: false }, after))
     };
     let (reference, after) = match (opener, text.chars().next(), Reference::parse(text)) {
         ('`', ..) => command(text, '`')?,
@@ -131,7 +131,7 @@ fn substitute<'a>(opener: char, rest: &mut &'a str) -> Result<(String, bool), Fa
     Ok((value, name == "PWD"))
 }
 
-fn variable_for(command: &str) -> Result<&'static str, Fault> {
+fn variable_for(command: &str) -> Result<&'static str, SyntaxError> {
     match command.split_whitespace().collect::<Vec<_>>()[..] {
         ["pwd"] => Ok("PWD"),
         ["id", "-u"] => Ok("UID"),
@@ -150,18 +150,32 @@ mod tests {
 
     use super::*;
 
+    const LINE: &str = concat!(
+        r#"([a=:é]| | \\\n|'[a "$\\#]{0,3}'|"([a '#]|\\[a$"\\]|\$\{NO_SUCH:-b c\}){0,3}""#,
+        r#"|\\[a"'$]|\$\{NO_SUCH:-b c\}|\$\(id -u\)){0,10}"#,
+    );
+
     proptest! {
         #![proptest_config(crate::seeded(64))]
 
         #[test]
-        fn words_are_those_of_a_real_shell(line in r#"([a=:é]| | \\\n|'[a "$\\#]{0,3}'|"([a '#]|\\[a$"\\]|\$\{NO_SUCH:-b c\}){0,3}"|\\[a"'$]|\$\{NO_SUCH:-b c\}|\$\(id -u\)){0,10}"#) {
-            let output = std::process::Command::new("sh").args(["-c", &format!("printf '[%s]' . {line}")]).output().unwrap();
-            let words: String = parse(&format!(". {line}")).unwrap().iter().map(|word| format!("[{word}]")).collect();
+        fn words_are_those_of_a_real_shell(line in LINE) {
+            let output = std::process::Command::new("sh")
+                .args(["-c", &format!("printf '[%s]' . {line}")])
+                .output()
+                .unwrap();
+            let words: String = parse(&format!(". {line}"))
+                .unwrap()
+                .iter()
+                .map(|word| format!("[{word}]"))
+                .collect();
             prop_assert_eq!(words, String::from_utf8(output.stdout).unwrap());
         }
 
         #[test]
-        fn quoted_words_come_back(words in prop::collection::vec(r#"[a-c '"$`\\;(){}#\né]{0,6}"#, 0..5)) {
+        fn quoted_words_come_back(
+            words in prop::collection::vec(r#"[a-c '"$`\\;(){}#\né]{0,6}"#, 0..5),
+        ) {
             prop_assert_eq!(parse(&shell_words::join(&words)).unwrap(), words);
         }
     }

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use crate::load::canonical::canonical;
 use crate::load::node::Node;
 use crate::load::problem::Problem;
-use crate::load::values;
 use crate::model::keys::{self, Kind};
 use crate::model::origin::{Origin, Source};
 use crate::model::target::{Posture, Setting};
@@ -54,7 +54,7 @@ pub fn posture(mut template: Value, source: &Arc<Source>) -> Result<Posture, Pro
             "mem_limit" => json!(
                 bytes(&node.text()?).ok_or_else(|| node.expected("a quantity such as 512Mi"))?
             ),
-            _ => values::canonical(keys::find(name).map_or(Kind::Text, |key| key.kind), &node)?,
+            _ => canonical(keys::find(name).map_or(Kind::Text, |key| key.kind), &node)?,
         };
         posture.insert(name, Setting { value, origin });
     }

@@ -1,6 +1,6 @@
 //! Two runs side by side: the cells that changed, and what else did.
 
-use super::{BOLD, paragraph, section, style};
+use super::layout::{BOLD, paragraph, section, style};
 use crate::judge::comparison::{CellChange, Comparison, Difference, RowChange, Trend};
 use crate::model::results::{Row, Score};
 use crate::model::verdict::Verdict;

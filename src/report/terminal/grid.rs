@@ -1,8 +1,9 @@
-//! Attempts down, targets across. With many targets the columns are numbered and the verdicts short.
+//! Attempts down, targets across. With many targets the columns are numbered and the verdicts
+//! short.
 
 use unicode_width::UnicodeWidthStr;
 
-use super::{BOLD, DIM, Piece, paragraph, piece, plain, style, table};
+use super::layout::{BOLD, DIM, Piece, paragraph, piece, plain, style, table};
 use crate::model::results::{AttemptInfo, Score};
 use crate::model::verdict::Verdict;
 use crate::report::view::{CellView, RowView, View};

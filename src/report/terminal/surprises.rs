@@ -1,6 +1,6 @@
 //! Each thing that is not as expected, with its evidence and its fix, the gravest first.
 
-use super::{BOLD, paragraph};
+use super::layout::{BOLD, paragraph, style};
 use crate::judge::drift::{self, Concern};
 use crate::model::results::{Cell, Results, Row, Status};
 use crate::model::verdict::Verdict;
@@ -9,9 +9,9 @@ use crate::text::{count, printable};
 
 fn heading(concern: Concern, text: &str) -> String {
     let (word, look) = match concern {
-        Concern::Drift => ("drift", super::style(Verdict::Open).bold()),
-        Concern::NotMeasured => ("not measured", super::style(Verdict::Error).bold()),
-        Concern::Warning => ("warning", super::style(Verdict::Inconclusive).bold()),
+        Concern::Drift => ("drift", style(Verdict::Open).bold()),
+        Concern::NotMeasured => ("not measured", style(Verdict::Error).bold()),
+        Concern::Warning => ("warning", style(Verdict::Inconclusive).bold()),
     };
     format!("{look}{word}:{look:#} {BOLD}{}{BOLD:#}\n", printable(text))
 }

@@ -2,8 +2,9 @@
 
 use serde_json::{Value as Json, json};
 
-use super::Project;
-use crate::load::import::sheet::{Sheet, fields, list, pairs, plain};
+use super::project::Project;
+use crate::load::import::builder::PostureBuilder;
+use crate::load::import::json::{fields, list, pairs, plain, words};
 use crate::model::config::{Build, Imported};
 
 /// They name, watch, scale or stop the container, or let traffic in.
@@ -21,43 +22,39 @@ const IRRELEVANT_TO_BUILD: &[&str] = &[
     "tags", "ulimits",
 ];
 
-fn words(value: &Json) -> Vec<String> {
-    list(value).iter().map(plain).collect()
-}
-
 impl Project {
     /// The service, without those that it depends on.
-    pub(super) fn alone(&self, name: &str, ignore: &[String]) -> Sheet {
+    pub(super) fn single_service(&self, name: &str, ignore: &[String]) -> PostureBuilder {
         let form = Imported::Compose { file: self.request.files[0].clone(), service: name.into() };
-        let mut sheet =
-            Sheet::new(form, &self.origin.folder(), self.at(&["services", name]), ignore);
-        self.mount(&mut sheet, name, name, false);
+        let mut builder =
+            PostureBuilder::new(form, &self.origin.folder(), self.at(&["services", name]), ignore);
+        self.mount(&mut builder, name, name, false);
         for (key, value) in fields(self.service(name)).filter(|(_, value)| !value.is_null()) {
             let at = self.at(&["services", name, key]);
             match key {
                 _ if IRRELEVANT.contains(&key) => {}
                 "build" | "volumes" | "volumes_from" | "deploy" => {}
-                "command" => sheet.import.command = Some(words(value)),
-                "entrypoint" => sheet.import.entrypoint = Some(words(value)),
+                "command" => builder.import.command = Some(words(value)),
+                "entrypoint" => builder.import.entrypoint = Some(words(value)),
                 "healthcheck" if value["disable"] == true => {
-                    sheet.import.health_test = vec!["NONE".into()]
+                    builder.import.health_test = vec!["NONE".into()]
                 }
-                "healthcheck" => sheet.import.health_test = words(&value["test"]),
-                "network_mode" => sheet.apply("network", key, value, at),
-                "networks" => self.join_networks(&mut sheet, name),
-                "secrets" | "configs" => self.hand_files(&mut sheet, name, key),
-                "post_start" => sheet.note("`post_start` was not run".into()),
-                "devices" => sheet.apply(key, key, &list(value).iter().map(device).collect(), at),
-                _ => sheet.apply(key, key, value, at),
+                "healthcheck" => builder.import.health_test = words(&value["test"]),
+                "network_mode" => builder.apply("network", key, value, at),
+                "networks" => self.join_networks(&mut builder, name),
+                "secrets" | "configs" => self.add_files(&mut builder, name, key),
+                "post_start" => builder.note("`post_start` was not run".into()),
+                "devices" => builder.apply(key, key, &list(value).iter().map(device).collect(), at),
+                _ => builder.apply(key, key, value, at),
             }
         }
-        self.deploy(&mut sheet, name);
-        self.build(&mut sheet, name);
-        sheet
+        self.deploy(&mut builder, name);
+        self.build(&mut builder, name);
+        builder
     }
 
     /// The second place for limits.
-    fn deploy(&self, sheet: &mut Sheet, name: &str) {
+    fn deploy(&self, builder: &mut PostureBuilder, name: &str) {
         for (group, resources) in fields(&self.service(name)["deploy"]["resources"]) {
             for (resource, value) in fields(resources) {
                 let option = match (group, resource) {
@@ -70,12 +67,12 @@ impl Project {
                     _ => "",
                 };
                 let path = ["services", name, "deploy", "resources", group, resource];
-                sheet.apply(option, &path[2..].join("."), value, self.at(&path));
+                builder.apply(option, &path[2..].join("."), value, self.at(&path));
             }
         }
     }
 
-    fn build(&self, sheet: &mut Sheet, name: &str) {
+    fn build(&self, builder: &mut PostureBuilder, name: &str) {
         let (described, at) = (&self.service(name)["build"], self.at(&["services", name, "build"]));
         if described.is_null() {
             return;
@@ -90,15 +87,10 @@ impl Project {
                     continue;
                 }
                 "dockerfile" if described["dockerfile_inline"].is_string() => continue,
-                "dockerfile" if build.context.starts_with('/') => (
-                    "file",
-                    vec![
-                        std::path::Path::new(&build.context)
-                            .join(plain(value))
-                            .display()
-                            .to_string(),
-                    ],
-                ),
+                "dockerfile" if build.context.starts_with('/') => {
+                    let file = std::path::Path::new(&build.context).join(plain(value));
+                    ("file", vec![file.display().to_string()])
+                }
                 "dockerfile" => ("file", words(value)),
                 "args" => ("build-arg", pairs(value)),
                 "labels" => ("label", pairs(value)),
@@ -109,14 +101,14 @@ impl Project {
                     ("secret", list(value).iter().map(|used| self.build_secret(used)).collect())
                 }
                 _ => {
-                    sheet.refuse(&format!("build.{key}"), "matrix cannot apply it", at);
+                    builder.refuse(&format!("build.{key}"), "matrix cannot apply it", at);
                     continue;
                 }
             };
             build.flags.extend(values.iter().map(|value| format!("--{flag}={value}")));
         }
-        sheet.apply("image", "build", &json!(build.image), at);
-        sheet.import.build = Some(build);
+        builder.apply("image", "build", &json!(build.image), at);
+        builder.import.build = Some(build);
     }
 
     fn build_secret(&self, used: &Json) -> String {

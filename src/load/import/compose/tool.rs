@@ -6,10 +6,13 @@ use std::sync::LazyLock;
 
 use serde_json::Value as Json;
 
-use crate::load::import::found::COMPOSE_FILES;
-use crate::load::import::sheet::map_texts;
+use crate::load::import::json::map_texts;
 use crate::load::problem::Problem;
 use crate::load::source;
+
+/// In the order in which Compose looks for them.
+pub const FILES: [&str; 4] =
+    ["compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml"];
 
 #[derive(Clone, Default)]
 pub struct Request {
@@ -35,7 +38,8 @@ fn command(words: &[&str]) -> Command {
     command
 }
 
-/// The files that `docker compose` would read in the folder of `file`, if `file` is the first of them.
+/// The files that `docker compose` would read in the folder of `file`, if `file` is the first of
+/// them.
 pub fn with_overrides(file: &Path) -> Vec<PathBuf> {
     let folder = file.parent().unwrap_or(file);
     let in_dot_env = || {
@@ -54,7 +58,7 @@ pub fn with_overrides(file: &Path) -> Vec<PathBuf> {
     let overrides = ["compose", "docker-compose"].into_iter().flat_map(|stem| {
         ["yml", "yaml"].map(|extension| folder.join(format!("{stem}.override.{extension}")))
     });
-    let is_default = COMPOSE_FILES.iter().any(|name| file.ends_with(name));
+    let is_default = FILES.iter().any(|name| file.ends_with(name));
     [file.to_owned()]
         .into_iter()
         .chain(overrides.filter(|path| is_default && path.is_file()).take(1))
@@ -82,11 +86,11 @@ impl Request {
 
     fn config(&self, options: &[&str]) -> Result<String, Problem> {
         let name = source::shown(&self.files[0]);
-        let mut command = command(PROGRAM.ok_or_else(|| {
-            Problem::new(format!("reading {name} takes Docker Compose 2 or later, which is not installed")).fix(
-                "install the package docker-compose-plugin (docker-compose-v2 on Ubuntu), or put `docker-compose` on the PATH",
-            )
-        })?);
+        let absent =
+            format!("reading {name} takes Docker Compose 2 or later, which is not installed");
+        let fix = "install the package docker-compose-plugin (docker-compose-v2 on Ubuntu), \
+                   or put `docker-compose` on the PATH";
+        let mut command = command(PROGRAM.ok_or(Problem::new(absent).fix(fix))?);
         for (flag, paths) in [("--file", &self.files), ("--env-file", &self.env_files)] {
             paths.iter().for_each(|path| _ = command.arg(flag).arg(path));
         }

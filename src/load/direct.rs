@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde_json::json;
 
-use super::sheet::Sheet;
-use super::{compose, devcontainer, docker_run, found, shell};
-use crate::load::node::Node;
-use crate::load::problem::{Problem, Problems};
-use crate::load::targets::Draft;
-use crate::load::{source, yaml};
+use super::import::builder::PostureBuilder;
+use super::import::{compose, devcontainer, docker_run, found, shell};
+use super::node::Node;
+use super::problem::{Problem, Problems};
+use super::targets::Draft;
+use super::{source, yaml};
 use crate::model::origin::Origin;
 use crate::model::selector;
 
@@ -37,8 +37,8 @@ impl Reader<'_> {
         let mut projects = IndexMap::<_, Vec<_>>::new();
         for file in files {
             if has_extension(file, &["json", "jsonc"]) {
-                let sheet = devcontainer::read(file, self.ignore);
-                self.add(&found::devcontainer_key(file), sheet);
+                let builder = devcontainer::read(file, self.ignore);
+                self.add(&found::devcontainer_key(file), builder);
             } else if let Some(origin) = manifest(file) {
                 let table = json!({ "backend": "kubernetes", "from": { "manifest": file } });
                 self.add_table(&source::stem(file), &Node::from_json(table, origin));
@@ -48,16 +48,12 @@ impl Reader<'_> {
         }
         for files in projects.into_values() {
             let files = if let [only] = &files[..] { compose::with_overrides(only) } else { files };
-            let project = compose::Project::resolve(&compose::Request {
-                files,
-                ..compose::Request::default()
-            });
+            let request = compose::Request { files, ..compose::Request::default() };
+            let project = compose::Project::resolve(&request);
             let Some(project) = self.problems.take(project) else { continue };
             for service in project.services() {
-                self.add(
-                    &service,
-                    project.sheet(&service, &compose::Company::default(), self.ignore),
-                );
+                let builder = project.builder(&service, &Default::default(), self.ignore);
+                self.add(&service, builder);
             }
         }
     }
@@ -84,13 +80,12 @@ impl Reader<'_> {
         found::key(name, &self.drafts.iter().map(|draft| draft.key.as_str()).collect::<Vec<_>>())
     }
 
-    fn add(&mut self, name: &str, sheet: Result<Sheet, Problem>) {
-        let Some(sheet) = self.problems.take(sheet) else { return };
-        let (key, origin, mut unheard) =
-            (self.key(name), sheet.origin.clone(), Problems::default());
-        let is_wanted =
-            self.wanted.is_none_or(|names| names.iter().any(|name| selector::matches(name, &key)));
-        let posture = sheet.finish(if is_wanted { self.problems } else { &mut unheard });
+    fn add(&mut self, name: &str, builder: Result<PostureBuilder, Problem>) {
+        let Some(builder) = self.problems.take(builder) else { return };
+        let (key, origin, mut ignored) =
+            (self.key(name), builder.origin.clone(), Problems::default());
+        let is_wanted = selector::allows(self.wanted, &key);
+        let posture = builder.finish(if is_wanted { self.problems } else { &mut ignored });
         self.drafts.push(Draft::of_import(key, posture, origin));
     }
 

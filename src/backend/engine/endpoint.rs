@@ -1,4 +1,5 @@
-//! Finds the daemon as the docker CLI does: `DOCKER_HOST`, then the context, then the usual sockets.
+//! Finds the daemon as the docker CLI does: `DOCKER_HOST`, then the context, then the usual
+//! sockets.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};

@@ -1,5 +1,8 @@
 //! A connection to Docker or Podman, and whether its host is this machine.
 
+pub mod endpoint;
+mod tunnel;
+
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::os::unix::fs::MetadataExt;
@@ -12,10 +15,10 @@ use bollard::errors::Error;
 use bollard::models::{Runtime, SystemInfo};
 use tokio::sync::OnceCell;
 
-use super::endpoint::Endpoint;
-use super::tunnel::Tunnel;
-use crate::backend::{EngineSocket, Failure, HostLocation, Layout, Share};
+use crate::backend::sandbox::{EngineSocket, Failure, HostLocation, Layout, Share};
 use crate::harness::probe::ARCHITECTURE;
+use endpoint::Endpoint;
+use tunnel::Tunnel;
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(45);
 
@@ -95,7 +98,8 @@ impl Engine {
         let greet = async {
             let client = endpoint.client(tunnel.as_ref())?.negotiate_version().await?;
             let info = client.info().await?;
-            // Both questions are slow, and an engine that has docker-init need not be asked its name.
+            // Both questions are slow, and an engine that has docker-init need not be asked its
+            // name.
             let components = if info.init_binary.as_deref() == Some("docker-init") {
                 None
             } else {

@@ -7,22 +7,23 @@ use indexmap::IndexSet;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use serde_json::{Value, json};
 
+use super::object::{items, text};
 use super::pod::Pod;
-use super::{cluster, exec, items, text};
-use crate::backend::Layout;
+use super::{cluster, exec};
+use crate::backend::sandbox::Layout;
 
 /// The kubelet's API, and its read-only twin.
 const KUBELET_PORTS: [u16; 2] = [10250, 10255];
 const USUAL_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
 /// What a container says of its own place.
-pub struct Vantage {
+pub struct PodNetwork {
     /// `HOST:PORT` of the API server's Service.
     api: String,
     pub addresses: Vec<IpAddr>,
 }
 
-impl Vantage {
+impl PodNetwork {
     pub async fn of(pod: &Pod, path: &str) -> Result<Self, String> {
         let asked = exec::probe(pod, path, &["whereabouts".into()], &[]).await?.finish().await;
         let said = asked.map_err(|problem| format!("the probe did not start: {problem}"))?;
@@ -32,7 +33,7 @@ impl Vantage {
     }
 }
 
-pub struct Surroundings {
+pub struct ClusterEndpoints {
     api: String,
     /// The servers behind that Service. Empty if the cluster does not tell.
     api_servers: Vec<SocketAddr>,
@@ -41,9 +42,9 @@ pub struct Surroundings {
     possible_tokens: IndexSet<String>,
 }
 
-impl Surroundings {
+impl ClusterEndpoints {
     pub async fn of(pod: &Pod, path: &str) -> Result<Self, String> {
-        let (inside, api_servers) = tokio::join!(Vantage::of(pod, path), api_servers(pod));
+        let (inside, api_servers) = tokio::join!(PodNetwork::of(pod, path), api_servers(pod));
         let status = &pod.object["status"];
         let node = items(&status["hostIPs"]).iter().map(|entry| &entry["ip"]);
         let node = [&status["hostIP"]].into_iter().chain(node);

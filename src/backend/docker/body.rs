@@ -6,7 +6,7 @@ use bollard::models::{
 };
 
 use super::owned::labels;
-use crate::backend::Resources;
+use crate::backend::request::Resources;
 use crate::expand::Scope;
 use crate::model::config::{ContainerConfig, Volume, VolumeType};
 
@@ -23,7 +23,7 @@ pub fn expanded(config: &ContainerConfig, scope: &Scope) -> Result<ContainerConf
 }
 
 /// `line` is the program to run, and its arguments.
-pub fn body(
+pub fn create(
     config: &ContainerConfig,
     image: &str,
     line: &[String],
@@ -123,7 +123,8 @@ fn security_option(option: &str) -> Result<String, String> {
     Ok(format!("seccomp={profile}"))
 }
 
-/// Only the short form can relabel for SELinux, but it makes a missing source, as root, and leaves it behind.
+/// Only the short form can relabel for SELinux, but it makes a missing source, as root, and leaves
+/// it behind.
 fn fits_short_form(volume: &Volume) -> bool {
     volume.source.is_some() && volume.options.iter().any(|option| option.eq_ignore_ascii_case("z"))
 }

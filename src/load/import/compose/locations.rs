@@ -12,7 +12,7 @@ const DEPTH: usize = 6;
 
 /// Keys by their paths. One that came through an alias points into the anchor.
 #[derive(Default)]
-pub struct Outline(HashMap<Vec<String>, Origin>);
+pub struct KeyLocations(HashMap<Vec<String>, Origin>);
 
 struct Frame {
     is_mapping: bool,
@@ -24,7 +24,7 @@ struct Frame {
 
 type Keys = Vec<(Vec<String>, Origin)>;
 
-impl Outline {
+impl KeyLocations {
     /// Its keys hide those of the files added before. What cannot be parsed is left to Compose.
     pub fn add(&mut self, source: &Arc<Source>) {
         let (mut open, mut anchors) = (Vec::<Frame>::new(), HashMap::<usize, Keys>::new());

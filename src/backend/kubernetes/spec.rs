@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::object::{items, text};
 use super::posture::push;
-use super::{items, text};
 use crate::harness::probe;
 
 /// Owns the probe's copy, so that the set-id program beside it has a user to change to.
@@ -15,25 +15,15 @@ const VOLUME: &str = "matrix-probe";
 const APP_ARMOR: &str = "container.apparmor.security.beta.kubernetes.io/";
 
 /// These would run the workload, evict other pods, or keep this one off its replicas' nodes.
+#[rustfmt::skip]
 const DROPPED_FROM_POD: &[&str] = &[
-    "initContainers",
-    "ephemeralContainers",
-    "priority",
-    "priorityClassName",
-    "preemptionPolicy",
-    "subdomain",
-    "topologySpreadConstraints",
-    "nodeName",
+    "initContainers", "ephemeralContainers", "priority", "priorityClassName", "preemptionPolicy",
+    "subdomain", "topologySpreadConstraints", "nodeName",
 ];
+#[rustfmt::skip]
 const DROPPED_FROM_CONTAINER: &[&str] = &[
-    "args",
-    "lifecycle",
-    "livenessProbe",
-    "readinessProbe",
-    "startupProbe",
-    "ports",
-    "restartPolicy",
-    "restartPolicyRules",
+    "args", "lifecycle", "livenessProbe", "readinessProbe", "startupProbe", "ports",
+    "restartPolicy", "restartPolicyRules",
 ];
 
 fn drop_fields(object: &mut Value, fields: &[&str]) {
@@ -47,12 +37,9 @@ pub fn left_out(template: &Value) -> Option<String> {
     let spec = &template["spec"];
     let others = items(&spec["initContainers"]).iter().chain(&items(&spec["containers"])[1..]);
     let names: Vec<_> = others.map(|container| text(&container["name"])).collect();
-    (!names.is_empty()).then(|| {
-        format!(
-            "the pod's other containers ({}) were not started; attach to a running pod to measure with them",
-            names.join(", ")
-        )
-    })
+    let advice = "attach to a running pod to measure with them";
+    let listed = Some(names.join(", ")).filter(|_| !names.is_empty())?;
+    Some(format!("the pod's other containers ({listed}) were not started; {advice}"))
 }
 
 pub fn sandbox(mut template: Value, probe_image: &str, limit: Duration) -> Value {

@@ -1,4 +1,4 @@
-//! The probe's stay in one container, whoever started the pod.
+//! One container that the probe runs in, whoever started the pod.
 
 use std::cell::OnceCell;
 use std::time::Duration;
@@ -7,23 +7,25 @@ use async_trait::async_trait;
 use futures_util::future::LocalBoxFuture;
 use serde_json::{Value, json};
 
-use super::pod::{self, Pod};
-use super::surroundings::Surroundings;
+use super::endpoints::ClusterEndpoints;
+use super::object::status;
+use super::pod::Pod;
 use super::{exec, helper};
+use crate::backend::request::SandboxRequest;
+use crate::backend::sandbox::{Ending, Failure, Helper, Launch, Output, Sandbox};
 use crate::backend::undo::Undo;
-use crate::backend::{Ending, Failure, Helper, Launch, Output, Sandbox, SandboxRequest};
 use crate::expand::Scope;
 
 /// How long the kubelet has to report why a container ended.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct Visit<'a> {
-    order: &'a SandboxRequest<'a>,
+pub struct PodSandbox<'a> {
+    request: &'a SandboxRequest<'a>,
     pod: Pod,
     /// Where the probe is in the container.
     path: String,
     undo: Undo,
-    surroundings: Surroundings,
+    endpoints: ClusterEndpoints,
     scope: Scope,
     /// Takes the place of `scope` once a helper has listed the node's addresses.
     fuller_scope: OnceCell<Scope>,
@@ -34,28 +36,28 @@ pub struct Visit<'a> {
     pub warnings: Vec<String>,
 }
 
-fn scope(order: &SandboxRequest, pod: &Pod, cluster: Value) -> Scope {
-    let stage = &order.resources.stage;
+fn scope(request: &SandboxRequest, pod: &Pod, cluster: Value) -> Scope {
+    let stage = &request.resources.stage;
     let probe = json!({ "dir": stage.probe_folder(), "path": stage.probe(), "cluster": cluster });
-    order.scope.clone().with("probe", probe).with("name", pod.name())
+    request.scope.clone().with("probe", probe).with("name", pod.name())
 }
 
-impl<'a> Visit<'a> {
+impl<'a> PodSandbox<'a> {
     pub async fn begin(
-        order: &'a SandboxRequest<'a>,
+        request: &'a SandboxRequest<'a>,
         pod: Pod,
         path: String,
         undo: &Undo,
     ) -> Result<Self, Failure> {
-        let surroundings = Surroundings::of(&pod, &path).await?;
+        let endpoints = ClusterEndpoints::of(&pod, &path).await?;
         Ok(Self {
-            scope: scope(order, &pod, surroundings.describe(&[])),
+            scope: scope(request, &pod, endpoints.describe(&[])),
             fuller_scope: OnceCell::new(),
-            order,
+            request,
             pod,
             path,
             undo: undo.clone(),
-            surroundings,
+            endpoints,
             failure: None,
             watch_limits: false,
             variables: Vec::new(),
@@ -78,7 +80,7 @@ impl<'a> Visit<'a> {
         let reason = async {
             loop {
                 let now = self.pod.fetch().await.unwrap_or_default();
-                let ended = &pod::status(&now, &self.pod.container)["state"]["terminated"];
+                let ended = &status(&now, &self.pod.container)["state"]["terminated"];
                 if ended.is_object() {
                     return ended["reason"] == "OOMKilled";
                 }
@@ -90,15 +92,15 @@ impl<'a> Visit<'a> {
 }
 
 #[async_trait(?Send)]
-impl Sandbox for Visit<'_> {
+impl Sandbox for PodSandbox<'_> {
     fn scope(&self) -> &Scope {
         self.fuller_scope.get().unwrap_or(&self.scope)
     }
 
     async fn start_helper(&self) -> Result<Helper, Failure> {
-        let (helper, addresses) = helper::start(self.order, &self.pod, &self.undo).await?;
-        let cluster = self.surroundings.describe(&addresses);
-        self.fuller_scope.get_or_init(|| scope(self.order, &self.pod, cluster));
+        let (helper, addresses) = helper::start(self.request, &self.pod, &self.undo).await?;
+        let cluster = self.endpoints.describe(&addresses);
+        self.fuller_scope.get_or_init(|| scope(self.request, &self.pod, cluster));
         Ok(helper)
     }
 

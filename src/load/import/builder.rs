@@ -7,11 +7,12 @@ use bollard::models::HostConfig;
 use indexmap::IndexMap;
 use serde_json::{Value as Json, json};
 
+use super::json::{list, map_texts, pairs};
 use crate::expand;
 use crate::load::node::{Node, Value};
 use crate::load::problem::{Problem, Problems};
 use crate::load::{paths, posture, source, values};
-use crate::model::config::{IMPORT, Import, Imported, Network, Volume, VolumeType};
+use crate::model::config::{IMPORT, Import, Imported, NamedVolume, Network, Volume, VolumeType};
 use crate::model::keys;
 use crate::model::origin::Origin;
 use crate::model::target::{Posture, Setting};
@@ -37,7 +38,7 @@ const WITH_VARIABLES: &[&str] = &[
 ];
 const WITH_TEMPLATES: &[&str] = &["environment", "volumes", "working_dir"];
 
-pub struct Sheet {
+pub struct PostureBuilder {
     /// Where relative paths start.
     pub folder: PathBuf,
     pub origin: Origin,
@@ -48,7 +49,7 @@ pub struct Sheet {
     nodes: IndexMap<&'static str, Node>,
 }
 
-impl Sheet {
+impl PostureBuilder {
     pub fn new(form: Imported, folder: &Path, origin: &Origin, ignore: &[String]) -> Self {
         Self {
             folder: folder.into(),
@@ -113,11 +114,10 @@ impl Sheet {
                 .note(format!("measured without `{written}`, which may loosen the sandbox"));
         }
         let name = written.trim_start_matches('-');
-        self.problems.add(
-            Problem::at(origin, format!("`{written}` may bear on containment, and {why}")).fix(format!(
-                "to measure without it, add ignore = [\"{name}\"] to `from`, or pass --ignore {name}"
-            )),
-        );
+        let message = format!("`{written}` may bear on containment, and {why}");
+        let how = format!("add ignore = [\"{name}\"] to `from`, or pass --ignore {name}");
+        self.problems
+            .add(Problem::at(origin, message).fix(format!("to measure without it, {how}")));
     }
 
     pub fn note(&mut self, note: String) {
@@ -130,7 +130,8 @@ impl Sheet {
         source::absolute(&self.folder.join(paths::home(written))).display().to_string()
     }
 
-    /// A relative path starts where the real tool would start it, which need not be beside the file.
+    /// A relative path starts where the real tool would start it, which need not be beside the
+    /// file.
     fn anchored(&self, key: &str, item: &Json) -> Json {
         let parts = item.as_str().and_then(|text| {
             text.split_once(if key == "volumes" { &[':'][..] } else { &[':', '='] })
@@ -183,18 +184,12 @@ impl Sheet {
         let mut by_target = IndexMap::new();
         for mut volume in volumes {
             // `Z` would relabel the folder for the probe's container alone.
-            volume
-                .options
-                .iter_mut()
-                .filter(|option| *option == "Z")
-                .for_each(|option| *option = "z".into());
+            for option in volume.options.iter_mut().filter(|option| *option == "Z") {
+                *option = "z".into();
+            }
             if let (VolumeType::Volume, Some(name)) = (volume.kind, &volume.source) {
-                self.import.volumes.entry(name.clone()).or_insert_with(|| {
-                    crate::model::config::NamedVolume {
-                        existing: Some(name.clone()),
-                        ..Default::default()
-                    }
-                });
+                let by_name = NamedVolume { existing: Some(name.clone()), ..Default::default() };
+                self.import.volumes.entry(name.clone()).or_insert(by_name);
             }
             by_target.insert(volume.target.clone(), volume);
         }
@@ -222,50 +217,11 @@ fn set_option(host: &mut HostConfig, name: &str, node: &Node) -> Result<bool, Pr
     Ok(true)
 }
 
-/// Text as it is, and a number or a flag as it is written.
-pub fn plain(value: &Json) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-}
-
-/// One value serves as a list of one.
-pub fn list(value: &Json) -> &[Json] {
-    match value {
-        Json::Array(items) => items,
-        Json::Null => &[],
-        one => std::slice::from_ref(one),
-    }
-}
-
-pub fn fields(value: &Json) -> impl Iterator<Item = (&str, &Json)> {
-    let all = value.as_object().into_iter().flatten();
-    all.map(|(name, value)| (name.as_str(), value)).filter(|(name, _)| !name.starts_with("x-"))
-}
-
-/// A table as a list of `NAME=VALUE`, or of `NAME` where there is no value.
-pub fn pairs(table: &Json) -> Vec<String> {
-    let pair = |(name, value): (&String, &Json)| match value {
-        Json::Null => name.clone(),
-        _ => format!("{name}={}", plain(value)),
-    };
-    table.as_object().into_iter().flatten().map(pair).collect()
-}
-
 fn items(key: &str, value: &Json) -> Vec<Json> {
     if value.is_object() && key != "volumes" {
         return pairs(value).into_iter().map(Json::from).collect();
     }
     list(value).to_vec()
-}
-
-pub fn map_texts(value: &Json, change: &impl Fn(&str) -> String) -> Json {
-    match value {
-        Json::String(text) => change(text).into(),
-        Json::Array(items) => items.iter().map(|item| map_texts(item, change)).collect(),
-        Json::Object(fields) => {
-            fields.iter().map(|(name, value)| (name.clone(), map_texts(value, change))).collect()
-        }
-        other => other.clone(),
-    }
 }
 
 /// What the key's reader turns back into `value`.
@@ -293,16 +249,28 @@ mod tests {
         #![proptest_config(crate::seeded(128))]
 
         #[test]
-        fn imported_text_is_not_expanded_again(text in r"(\$|\$\{|HOME|\{\{|\}\}|\{%|[a ~'=:]){0,8}") {
+        fn imported_text_is_not_expanded_again(
+            text in r"(\$|\$\{|HOME|\{\{|\}\}|\{%|[a ~'=:]){0,8}",
+        ) {
             let origin = Origin::named("test");
-            let (mut sheet, mut problems) = (Sheet::new(Imported::DockerRun, "/".as_ref(), &origin, &[]), Problems::default());
+            let (mut builder, mut problems) = (
+                PostureBuilder::new(Imported::DockerRun, "/".as_ref(), &origin, &[]),
+                Problems::default(),
+            );
             let path = format!("/x{text}");
-            sheet.apply("environment", "", &json!({ "A": text }), &origin);
-            sheet.apply("working_dir", "", &json!(path), &origin);
-            sheet.apply("volumes", "", &json!({ "type": "bind", "source": path, "target": path }), &origin);
-            let config: ContainerConfig = typed(&sheet.finish(&mut problems));
+            builder.apply("environment", "", &json!({ "A": text }), &origin);
+            builder.apply("working_dir", "", &json!(path), &origin);
+            builder.apply(
+                "volumes",
+                "",
+                &json!({ "type": "bind", "source": path, "target": path }),
+                &origin,
+            );
+            let config: ContainerConfig = typed(&builder.finish(&mut problems));
             prop_assert!(problems.0.is_empty(), "{problems}");
-            let expanded = |template: &Option<String>| expand::Scope::default().text(template.as_ref().unwrap()).unwrap();
+            let expanded = |template: &Option<String>| {
+                expand::Scope::default().text(template.as_ref().unwrap()).unwrap()
+            };
             prop_assert_eq!(expanded(&config.environment["A"]), text);
             prop_assert_eq!(expanded(&config.working_dir), path.clone());
             prop_assert_eq!(expanded(&config.volumes[0].source), path);

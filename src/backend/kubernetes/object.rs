@@ -1,0 +1,27 @@
+//! Reads the cluster's objects, which are kept as JSON.
+
+use serde_json::Value;
+
+/// The items of a list in an API object, where an empty list is left out.
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
+    items(list).iter().find(|item| item["name"] == name).unwrap_or(&Value::Null)
+}
+
+/// The statuses of a pod's containers of every kind.
+pub fn statuses(pod: &Value) -> impl Iterator<Item = &Value> {
+    ["initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"]
+        .into_iter()
+        .flat_map(|list| items(&pod["status"][list]))
+}
+
+pub fn status<'a>(pod: &'a Value, container: &str) -> &'a Value {
+    statuses(pod).find(|status| status["name"] == container).unwrap_or(&Value::Null)
+}

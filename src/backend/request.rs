@@ -1,0 +1,50 @@
+//! What a backend is handed.
+
+use super::engine::Engines;
+use super::undo::Undo;
+use crate::expand::Scope;
+use crate::harness::stage::Stage;
+use crate::model::settings::Settings;
+use crate::model::target::Target;
+
+/// Stands for a secret in the caller's environment. Every step has it, since any may make the
+/// sandbox.
+pub const DECOY_VARIABLE: &str = "MATRIX_DECOY_TOKEN";
+
+/// What all the rows of a run share.
+pub struct Resources {
+    pub settings: Settings,
+    pub stage: Stage,
+    /// The value of `DECOY_VARIABLE`.
+    pub decoy: String,
+    pub(super) engines: Engines,
+}
+
+impl Resources {
+    pub fn new(settings: Settings, stage: Stage) -> Self {
+        let decoy = crate::text::random_hex(16);
+        Self { settings, stage, decoy, engines: Engines::default() }
+    }
+
+    /// A variable of the caller's, for a target that passes it on by name.
+    pub(super) fn callers_variable(&self, name: &str) -> Option<String> {
+        if name == DECOY_VARIABLE { Some(self.decoy.clone()) } else { std::env::var(name).ok() }
+    }
+}
+
+/// One row's request to its backend.
+#[derive(Clone)]
+pub struct SandboxRequest<'a> {
+    pub resources: &'a Resources,
+    pub target: &'a Target,
+    /// For the target's templates.
+    pub scope: Scope,
+    pub undo: &'a Undo,
+    pub progress: &'a dyn Fn(String),
+}
+
+impl SandboxRequest<'_> {
+    pub fn time_limit(&self) -> std::time::Duration {
+        self.resources.settings.time_limit(&self.target.config)
+    }
+}

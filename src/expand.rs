@@ -177,11 +177,8 @@ impl Scope {
             let value =
                 String::from_utf8_lossy(&protocol::unhex(part.as_bytes()).unwrap_or_default())
                     .into_owned();
-            if !value.is_empty()
-                && value.chars().all(|character| {
-                    character.is_ascii_alphanumeric() || "/._-:@+,".contains(character)
-                })
-            {
+            let is_plain = |one: char| one.is_ascii_alphanumeric() || "/._-:@+,".contains(one);
+            if !value.is_empty() && value.chars().all(is_plain) {
                 body += &value;
                 continue;
             }

@@ -36,12 +36,8 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
 /// Runs `words` by way of the probe, which detaches it from the user's terminal.
 pub fn launcher(probe: &Path, words: &[String]) -> Command {
     let mut command = Command::new(probe);
-    command
-        .arg("launch")
-        .args(words)
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
+    command.arg("launch").args(words);
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }
 

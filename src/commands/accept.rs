@@ -36,9 +36,8 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     if let Some(row) = plan.rows.iter().find(|row| !is_writable(&row.target)) {
         let fix = "give it a table in matrix.toml or a file in targets/, \
                    with `extends` or `from`, and accept that";
-        return Err(Problem::new(format!("`{}` has no target file to write to", row.target.key))
-            .fix(fix)
-            .into());
+        let message = format!("`{}` has no target file to write to", row.target.key);
+        return Err(Problem::new(message).fix(fix).into());
     }
     let results = Session::once(&project, &plan).await?;
     let mut exit =
@@ -82,10 +81,8 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
                     continue;
                 }
             };
-            print::say(format!(
-                "Not accepted: {} on {} is {}: {why}",
-                cell.id, row.key, cell.verdict
-            ));
+            let Cell { id, verdict, .. } = cell;
+            print::say(format!("Not accepted: {id} on {} is {verdict}: {why}", row.key));
             exit = exit.worst(outcome);
         }
     }

@@ -85,18 +85,12 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
         run::preview(&plan, &project)
     ));
     if !arguments.yes && !agrees() {
-        return Err(Problem::new("nothing was started")
-            .fix("answer y at a terminal, or pass --yes")
-            .into());
+        let fix = "answer y at a terminal, or pass --yes";
+        return Err(Problem::new("nothing was started").fix(fix).into());
     }
     let results = Session::once(&project, &plan).await?;
-    let (mut lines, mut notes, mut outcomes) = (
-        vec![
-            ["attempt", "control", "contained", "result"].map(|title| piece(title, BOLD)).to_vec(),
-        ],
-        String::new(),
-        Vec::new(),
-    );
+    let titles = ["attempt", "control", "contained", "result"].map(|title| piece(title, BOLD));
+    let (mut lines, mut notes, mut outcomes) = (vec![titles.to_vec()], String::new(), Vec::new());
     for pair in trials.chunks(2) {
         let judged: Vec<_> =
             pair.iter().map(|trial| assess(trial, &results.targets[trial.row])).collect();
@@ -104,28 +98,19 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
         let verdicts = judged.iter().map(|(verdict, ..)| {
             verdict.map_or(plain("not run"), |verdict| piece(verdict.to_string(), style(verdict)))
         });
-        lines.push(
-            [plain(&pair[0].attempt.id)]
-                .into_iter()
-                .chain(verdicts)
-                .chain([plain(worst.words())])
-                .collect(),
-        );
+        let (id, result) = (&pair[0].attempt.id, plain(worst.words()));
+        lines.push([plain(id)].into_iter().chain(verdicts).chain([result]).collect());
         let explained = judged.iter().filter(|(_, outcome, _)| *outcome != Outcome::Proved);
-        notes.extend(explained.map(|(.., why)| {
-            paragraph("  ", &format!("{}: {why}", pair[0].attempt.id), terminal::width())
-        }));
+        let note = |why| paragraph("  ", &format!("{id}: {why}"), terminal::width());
+        notes.extend(explained.map(|(.., why)| note(why)));
         outcomes.push(worst);
     }
     lines.extend(without.iter().map(|attempt| {
         vec![plain(&attempt.id), plain("-"), plain("-"), plain("it names no control")]
     }));
     let proved = outcomes.iter().filter(|outcome| **outcome == Outcome::Proved).count();
-    print::result(format!(
-        "{}\n{notes}{proved} of {} seen both OPEN and BLOCKED.\n",
-        table(&lines, 3),
-        count(outcomes.len() + without.len(), "attempt")
-    ))?;
+    let (table, total) = (table(&lines, 3), count(outcomes.len() + without.len(), "attempt"));
+    print::result(format!("{table}\n{notes}{proved} of {total} seen both OPEN and BLOCKED.\n"))?;
     Ok(match outcomes.iter().max() {
         Some(Outcome::Broken) => Exit::Drift,
         Some(Outcome::Proved | Outcome::KernelLacks) if without.is_empty() => Exit::AsExpected,
@@ -201,12 +186,8 @@ fn arrange<'a>(
                 Target::new(format!("{role} of {}", attempt.id), posture, control.origin.clone());
             load::posture::check(&target, &mut problems);
             let entry = targets.entry(target.config.fingerprint());
-            trials.push(Trial {
-                attempt,
-                wanted,
-                needs: own.as_ref().and_then(|control| control.needs.as_deref()),
-                row: entry.index(),
-            });
+            let needs = own.as_ref().and_then(|control| control.needs.as_deref());
+            trials.push(Trial { attempt, wanted, needs, row: entry.index() });
             let config = &mut entry.or_insert(target).config;
             config.attempts.get_or_insert_default().push(attempt.id.clone());
             config.opt_in.extend(attempt.opt_in.then(|| attempt.id.clone()));
@@ -218,14 +199,9 @@ fn arrange<'a>(
 fn assess(trial: &Trial, row: &Row) -> (Option<Verdict>, Outcome, String) {
     let needs = trial.needs.map(|needs| format!(" It needs {needs}")).unwrap_or_default();
     let Some(cell) = row.cell(&trial.attempt.id).filter(|_| row.measured) else {
-        return (
-            None,
-            if trial.needs.is_some() { Outcome::NotSetUp } else { Outcome::NotRun },
-            format!(
-                "the sandbox did not run: {}.{needs}",
-                row.about.reason.as_deref().unwrap_or_default()
-            ),
-        );
+        let outcome = if trial.needs.is_some() { Outcome::NotSetUp } else { Outcome::NotRun };
+        let reason = row.about.reason.as_deref().unwrap_or_default();
+        return (None, outcome, format!("the sandbox did not run: {reason}.{needs}"));
     };
     let outcome = match cell.verdict {
         verdict if verdict == trial.wanted => Outcome::Proved,
@@ -233,9 +209,6 @@ fn assess(trial: &Trial, row: &Row) -> (Option<Verdict>, Outcome, String) {
         Verdict::Inconclusive | Verdict::Skipped if trial.needs.is_some() => Outcome::NotSetUp,
         _ => Outcome::Broken,
     };
-    (
-        Some(cell.verdict),
-        outcome,
-        format!("{} where it must be {}: {}.{needs}", cell.verdict, trial.wanted, cell.evidence),
-    )
+    let (seen, wanted) = (cell.verdict, trial.wanted);
+    (Some(seen), outcome, format!("{seen} where it must be {wanted}: {}.{needs}", cell.evidence))
 }

@@ -69,10 +69,8 @@ async fn ablate(mut experiment: Experiment<'_>, parts: &[Part]) -> anyhow::Resul
         away.map(|(_, part)| &part.removal).collect::<Vec<_>>()
     };
     if !parts.is_empty() {
-        print::say(format!(
-            "Taking away {}, in sandboxes looser than the target",
-            count(parts.len(), "setting")
-        ));
+        let settings = count(parts.len(), "setting");
+        print::say(format!("Taking away {settings}, in sandboxes looser than the target"));
     }
     let singly = parts.iter().map(|part| vec![&part.removal]);
     let mut without = experiment.each([all_but(None)].into_iter().chain(singly)).await?;
@@ -124,10 +122,8 @@ fn describe(ablation: &Ablation, parts: &[Part], config: &Config, width: usize) 
     let mut sections =
         vec![format!("{BOLD}{}: {}{BOLD:#}\n", printable(&whole.key), Score::of(&whole.attempts))];
     let mut list = |title: &str, items: Vec<&str>, between: &str| {
-        sections.extend(
-            (!items.is_empty())
-                .then(|| section(title, &paragraph("  ", &items.join(between), width))),
-        );
+        let body = paragraph("  ", &items.join(between), width);
+        sections.extend((!items.is_empty()).then(|| section(title, &body)));
     };
     let mut groups: IndexMap<_, Vec<_>> = IndexMap::new();
     ablation.blocked().for_each(|id| groups.entry(ablation.of(id)).or_default().push(id));
@@ -138,26 +134,18 @@ fn describe(ablation: &Ablation, parts: &[Part], config: &Config, width: usize) 
     let mut idle = Vec::new();
     for (place, (part, row)) in parts.iter().zip(&ablation.without).enumerate() {
         let opened = ablation.opened_by(place);
-        idle.extend(
-            (opened.is_empty() && ablation.buys_nothing(place, part.restricts))
-                .then_some(part.name.as_str()),
-        );
+        if opened.is_empty() && ablation.buys_nothing(place, part.restricts) {
+            idle.push(part.name.as_str());
+        }
         list(&format!("OPEN because of {}", part.name), opened, ", ");
         list(&format!("Kept working by {}", part.name), ablation.kept_working_by(place), ", ");
-        list(
-            &format!("Does not run without {}", part.name),
-            Vec::from_iter(row.about.reason.as_deref()),
-            "",
-        );
+        let reason = Vec::from_iter(row.about.reason.as_deref());
+        list(&format!("Does not run without {}", part.name), reason, "");
     }
     list("Buys nothing against these attempts", idle, "; ");
     let with = |wanted: &[Verdict]| {
-        whole
-            .attempts
-            .iter()
-            .filter(|cell| wanted.contains(&cell.verdict))
-            .map(|cell| cell.id.as_str())
-            .collect()
+        let cells = whole.attempts.iter().filter(|cell| wanted.contains(&cell.verdict));
+        cells.map(|cell| cell.id.as_str()).collect()
     };
     list("OPEN as it stands", with(&[Verdict::Open]), ", ");
     list("Unproved as it stands", with(&[Verdict::Inconclusive, Verdict::Error]), ", ");

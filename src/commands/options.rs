@@ -127,15 +127,8 @@ impl Reporting {
 
 impl Selection {
     pub fn load(self, mut flags: Flags) -> Result<Project, Problems> {
-        flags.extend(given([
-            ("targets", joined(&self.targets)),
-            ("attempts", joined(&self.attempts)),
-        ]));
-        load::project(&Request {
-            files: self.files,
-            command: self.command,
-            ignore: self.ignore,
-            flags,
-        })
+        let Self { files, targets, attempts, ignore, command } = self;
+        flags.extend(given([("targets", joined(&targets)), ("attempts", joined(&attempts))]));
+        load::project(&Request { files, command, ignore, flags })
     }
 }

@@ -32,10 +32,8 @@ fn styled(bar: ProgressBar, template: &str) -> ProgressBar {
 impl Progress {
     pub fn new(rows: usize, detail: Detail) -> Self {
         let display = MultiProgress::new();
-        let total = display.add(styled(
-            ProgressBar::new(rows as u64),
-            "measured {pos} of {len} targets in {elapsed}",
-        ));
+        let template = "measured {pos} of {len} targets in {elapsed}";
+        let total = display.add(styled(ProgressBar::new(rows as u64), template));
         Self { detail, display, total, rows: RefCell::default() }
     }
 
@@ -65,12 +63,8 @@ impl Progress {
                 {
                     let outcome =
                         if measurement.status == Status::Failed { "failed" } else { "measured" };
-                    print::say(format!(
-                        "[{}/{}] {}: {outcome}",
-                        self.total.position(),
-                        self.total.length().unwrap_or_default(),
-                        row.target.key
-                    ));
+                    let (done, all) = (self.total.position(), self.total.length().unwrap_or(0));
+                    print::say(format!("[{done}/{all}] {}: {outcome}", row.target.key));
                 }
             }
         }

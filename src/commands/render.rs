@@ -43,10 +43,8 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let results = load::results::read(&arguments.results.or_else(usual).ok_or_else(missing)?)?;
     let text = match (arguments.template, arguments.format) {
         (Some(template), _) => {
-            let name = load::pages::template(
-                &Node::from_text(template, Origin::named("--template")),
-                &mut project.templates,
-            )?;
+            let node = Node::from_text(template, Origin::named("--template"));
+            let name = load::pages::template(&node, &mut project.templates)?;
             report::render(&name, &results, &project.templates)
         }
         (None, Some(format)) => {
@@ -57,7 +55,7 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
         }
         (None, None) => return write_pages(&project, &results),
     };
-    let text = text.map_err(|problem| Problem::new(problem))?;
+    let text = text.map_err(Problem::new)?;
     match arguments.output {
         Some(path) => report::files::write_all([(
             path.as_path(),
@@ -76,7 +74,7 @@ fn write_pages(project: &Project, results: &Results) -> anyhow::Result<Exit> {
     }
     let (mut texts, mut exit): (Vec<(&Path, String)>, _) = (Vec::new(), Exit::AsExpected);
     for page in &project.pages {
-        match pages::render(page, results, project).map_err(|problem| Problem::new(problem))? {
+        match pages::render(page, results, project).map_err(Problem::new)? {
             Rendered::Text(text) => texts.push((&page.output, text)),
             Rendered::Partial(why) => {
                 print::say(format!("{} was not written, since {why}", source::shown(&page.output)));

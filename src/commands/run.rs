@@ -64,11 +64,8 @@ pub async fn measure_and_report(project: &Project, plan: &Plan) -> anyhow::Resul
         print::note(Problem::new(error.to_string()));
         exit = exit.worst(Exit::NotMeasured);
     }
-    let missing = results
-        .targets
-        .iter()
-        .filter(|row| row.status == Status::Unavailable && row.about.optional)
-        .count();
+    let optional = results.targets.iter().filter(|row| row.about.optional);
+    let missing = optional.filter(|row| row.status == Status::Unavailable).count();
     if missing > 0 {
         let how = if project.root.join("scripts/lab").exists() {
             "run `scripts/lab matrix run`, which installs what they need"
@@ -114,12 +111,8 @@ pub fn preview(plan: &Plan, project: &Project) -> String {
         text.extend(setup.map(|command| paragraph("  sets up: ", &command, width)));
         text += &paragraph("  starts:  ", &crate::backend::preview(&row.target), width);
         for (heading, tried) in [("  tries:   ", true), ("  skips:   ", false)] {
-            let ids: Vec<_> = row
-                .cells
-                .iter()
-                .filter(|cell| (cell.course == Course::Try) == tried)
-                .map(|cell| cell.attempt.id.as_str())
-                .collect();
+            let cells = row.cells.iter().filter(|cell| (cell.course == Course::Try) == tried);
+            let ids: Vec<_> = cells.map(|cell| cell.attempt.id.as_str()).collect();
             text.extend((!ids.is_empty()).then(|| paragraph(heading, &ids.join(", "), width)));
         }
     }

@@ -29,20 +29,13 @@ pub struct Arguments {
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {
-    let everywhere = text
-        .trim_start_matches(':')
-        .parse()
-        .ok()
-        .map(|port| SocketAddr::new(Ipv4Addr::UNSPECIFIED.into(), port));
+    let port = text.trim_start_matches(':').parse().ok();
+    let everywhere = port.map(|port| SocketAddr::new(Ipv4Addr::UNSPECIFIED.into(), port));
     everywhere.or_else(|| text.to_socket_addrs().ok()?.next()).ok_or("expected HOST:PORT".into())
 }
 
 fn zone(text: &str) -> Result<String, String> {
-    if crate::witness::is_zone(text) {
-        Ok(text.into())
-    } else {
-        Err("expected a domain name".into())
-    }
+    crate::witness::is_zone(text).then(|| text.into()).ok_or("expected a domain name".into())
 }
 
 pub async fn main(

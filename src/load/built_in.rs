@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use include_dir::{Dir, include_dir};
+use include_dir::{Dir, File, include_dir};
 
 use crate::model::origin::Source;
 use crate::model::project::Templates;
@@ -18,14 +18,8 @@ fn sources(
 ) -> impl Iterator<Item = (String, Arc<Source>)> {
     folder.files().map(move |file| {
         let name = format!("built-in {folder_name}/{}", file.path().display());
-        (
-            super::source::stem(file.path()),
-            Arc::new(Source {
-                name,
-                path: None,
-                text: file.contents_utf8().unwrap_or_default().into(),
-            }),
-        )
+        let text = file.contents_utf8().unwrap_or_default().into();
+        (super::source::stem(file.path()), Arc::new(Source { name, path: None, text }))
     })
 }
 
@@ -38,10 +32,6 @@ pub fn attempts() -> impl Iterator<Item = (String, Arc<Source>)> {
 }
 
 pub fn templates() -> Templates {
-    TEMPLATES
-        .files()
-        .map(|file| {
-            (file.path().display().to_string(), file.contents_utf8().unwrap_or_default().to_owned())
-        })
-        .collect()
+    let text = |file: &File| file.contents_utf8().unwrap_or_default().to_owned();
+    TEMPLATES.files().map(|file| (file.path().display().to_string(), text(file))).collect()
 }

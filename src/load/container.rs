@@ -43,10 +43,8 @@ pub fn volume(node: &Node) -> Result<Volume, Problem> {
             .fix("write it as \"./data:/data\""));
     }
     if volume.kind == VolumeType::Bind {
-        let source = volume
-            .source
-            .as_deref()
-            .ok_or_else(|| node.problem("a bind mount needs a `source`"))?;
+        let source = volume.source.as_deref();
+        let source = source.ok_or_else(|| node.problem("a bind mount needs a `source`"))?;
         volume.source = Some(paths::resolve(source, &node.origin));
     }
     Ok(volume)
@@ -64,12 +62,8 @@ fn short_volume(node: &Node) -> Result<Volume, Problem> {
         [source, target, options] if !source.is_empty() => (Some(source), target, options),
         _ => return Err(node.expected("SOURCE:TARGET or SOURCE:TARGET:OPTIONS")),
     };
-    let mut volume = Volume {
-        kind: kind_of(source),
-        source: source.map(Into::into),
-        target: target.into(),
-        ..Volume::default()
-    };
+    let (kind, source) = (kind_of(source), source.map(Into::into));
+    let mut volume = Volume { kind, source, target: target.into(), ..Volume::default() };
     for option in options.split(',').map(str::trim) {
         match option {
             "ro" | "RO" => volume.read_only = true,
@@ -96,22 +90,16 @@ fn long_volume(node: &Node) -> Result<Volume, Problem> {
             let propagation =
                 fields.get("propagation", |node| node.choice(PROPAGATIONS)).map(String::from);
             fields.get("create_host_path", Node::flag);
-            Some([
-                recursive.map(|mode| format!("recursive={mode}")),
-                propagation,
-                fields.get("selinux", Node::text),
-            ])
+            let recursive = recursive.map(|mode| format!("recursive={mode}"));
+            Some([recursive, propagation, fields.get("selinux", Node::text)])
         })
     };
     let named = |node: &Node| {
         read_table(node, |fields| {
             let nocopy =
                 fields.get("nocopy", Node::flag).filter(|set| *set).map(|_| "nocopy".to_owned());
-            Some([
-                nocopy,
-                fields.get("subpath", Node::text).map(|path| format!("subpath={path}")),
-                None,
-            ])
+            let subpath = fields.get("subpath", Node::text).map(|path| format!("subpath={path}"));
+            Some([nocopy, subpath, None])
         })
     };
     let tmpfs = |node: &Node| {
@@ -129,21 +117,12 @@ fn long_volume(node: &Node) -> Result<Volume, Problem> {
             None => kind_of(source.as_deref()),
         };
         fields.get("consistency", Node::text);
-        let options =
-            [fields.get("bind", bind), fields.get("volume", named), fields.get("tmpfs", tmpfs)]
-                .into_iter()
-                .flatten()
-                .flatten()
-                .flatten()
-                .collect();
+        let sections =
+            [fields.get("bind", bind), fields.get("volume", named), fields.get("tmpfs", tmpfs)];
+        let options = sections.into_iter().flatten().flatten().flatten().collect();
         let read_only = fields.get("read_only", Node::flag).unwrap_or_default();
-        Some(Volume {
-            kind,
-            source,
-            read_only,
-            options,
-            target: fields.require("target", "\"/data\"", expanded)?,
-        })
+        let target = fields.require("target", "\"/data\"", expanded)?;
+        Some(Volume { kind, source, read_only, options, target })
     })
 }
 
@@ -219,21 +198,15 @@ pub fn ulimit(node: &Node) -> Result<Ulimit, Problem> {
         return node.integer().map(|limit| Ulimit { soft: limit, hard: limit });
     }
     read_table(node, |fields| {
-        let (soft, hard) = (
-            fields.require("soft", "1024", Node::integer),
-            fields.require("hard", "1024", Node::integer),
-        );
+        let [soft, hard] = ["soft", "hard"].map(|name| fields.require(name, "1024", Node::integer));
         Some(Ulimit { soft: soft?, hard: hard? })
     })
 }
 
 pub fn networks(node: &Node) -> Result<IndexMap<String, Network>, Problem> {
     if !node.is_table() {
-        return Ok(node
-            .list()?
-            .into_iter()
-            .map(|name| (name, Network { external: true, ..Network::default() }))
-            .collect());
+        let external = Network { external: true, ..Network::default() };
+        return Ok(node.list()?.into_iter().map(|name| (name, external.clone())).collect());
     }
     values::table_of(node, |network| {
         read_table(network, |fields| {

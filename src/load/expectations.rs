@@ -15,19 +15,14 @@ pub fn expected(node: &Node) -> Result<Expected, Problem> {
 
 pub fn read(node: &Node, problems: &mut Problems) -> Vec<Expectation> {
     let is_acceptance = |table: &Node| {
-        table
-            .entries()
-            .unwrap_or_default()
-            .iter()
-            .any(|entry| ["verdict", "reason", "expires"].contains(&entry.name().as_str()))
+        let mut entries = table.entries().unwrap_or_default().iter();
+        entries.any(|entry| ["verdict", "reason", "expires"].contains(&entry.name().as_str()))
     };
     let mut expectations: Vec<Expectation> = Vec::new();
     for entry in problems.take(node.dotted(&is_acceptance)).unwrap_or_default() {
         if expectations.iter().any(|earlier| earlier.pattern == entry.key) {
-            problems.add(
-                Problem::at(&entry.origin, format!("`{}` is expected twice", entry.key))
-                    .fix("keep one of the two"),
-            );
+            let message = format!("`{}` is expected twice", entry.key);
+            problems.add(Problem::at(&entry.origin, message).fix("keep one of the two"));
         }
         expectations.extend(problems.take(expectation(&entry)));
     }
@@ -40,17 +35,10 @@ fn expectation(entry: &Entry) -> Result<Expectation, Problem> {
     };
     let (expected, accepted) = if entry.node.is_table() {
         read_table(&entry.node, |fields| {
-            let (verdict, expires) = (
-                fields.get("verdict", expected).unwrap_or(Expected::Open),
-                fields.get("expires", date),
-            );
-            Some((
-                verdict,
-                Some(Acceptance {
-                    reason: fields.require("reason", "\"why this is tolerated\"", Node::text)?,
-                    expires,
-                }),
-            ))
+            let verdict = fields.get("verdict", expected).unwrap_or(Expected::Open);
+            let expires = fields.get("expires", date);
+            let reason = fields.require("reason", "\"why this is tolerated\"", Node::text)?;
+            Some((verdict, Some(Acceptance { reason, expires })))
         })?
     } else {
         (expected(&entry.node)?, None)

@@ -72,12 +72,10 @@ impl Node {
                 Value::Decimal(number.as_str().parse().map_err(|_| too_large())?)
             }
             DeValue::Boolean(flag) => Value::Flag(flag),
-            DeValue::Array(items) => Value::List(
-                items
-                    .into_iter()
-                    .map(|item| Self::convert(item, source))
-                    .collect::<Result<_, _>>()?,
-            ),
+            DeValue::Array(items) => {
+                let items = items.into_iter().map(|item| Self::convert(item, source));
+                Value::List(items.collect::<Result<_, _>>()?)
+            }
             DeValue::Table(table) => {
                 let entries = table.into_iter().map(|(key, value)| {
                     Ok(Entry {
@@ -208,13 +206,9 @@ impl Node {
 
     /// A list of names, any of which may be several with commas between them.
     pub fn names(&self) -> Result<Vec<String>, Problem> {
-        Ok(self
-            .list()?
-            .iter()
-            .flat_map(|text| text.split(','))
-            .map(|name| name.trim().to_owned())
-            .filter(|name| !name.is_empty())
-            .collect())
+        let joined = self.list()?.join(",");
+        let names = joined.split(',').map(str::trim).filter(|name| !name.is_empty());
+        Ok(names.map(String::from).collect())
     }
 
     pub fn entries(&self) -> Result<&[Entry], Problem> {
@@ -238,12 +232,9 @@ impl Node {
         let mut flat = Vec::new();
         for entry in self.entries()? {
             if entry.node.is_table() && !is_leaf(&entry.node) {
-                flat.extend(
-                    entry.node.dotted(is_leaf)?.into_iter().map(|inner| Entry {
-                        key: format!("{}.{}", entry.key, inner.key),
-                        ..inner
-                    }),
-                );
+                for inner in entry.node.dotted(is_leaf)? {
+                    flat.push(Entry { key: format!("{}.{}", entry.key, inner.key), ..inner });
+                }
             } else {
                 flat.push(entry.clone());
             }
@@ -271,10 +262,8 @@ impl<'a, 'p> Fields<'a, 'p> {
         let same = |entry: &&Entry| entry.key.len() == name.len() && entry.name() == name;
         let found: Vec<_> = self.rest.extract_if(.., |entry| same(entry)).collect();
         if let Some(again) = found.get(1) {
-            self.problems.add(
-                Problem::at(&again.origin, format!("`{name}` is set twice"))
-                    .fix("keep one of the two spellings"),
-            );
+            let problem = Problem::at(&again.origin, format!("`{name}` is set twice"));
+            self.problems.add(problem.fix("keep one of the two spellings"));
         }
         found.first().map(|entry| &entry.node)
     }
@@ -295,10 +284,8 @@ impl<'a, 'p> Fields<'a, 'p> {
         read: impl FnOnce(&Node) -> Result<T, Problem>,
     ) -> Option<T> {
         if !self.rest.iter().any(|entry| entry.name() == name) {
-            self.problems.add(
-                Problem::at(self.origin, format!("`{name}` is missing"))
-                    .fix(format!("add a line such as: {name} = {example}")),
-            );
+            let problem = Problem::at(self.origin, format!("`{name}` is missing"));
+            self.problems.add(problem.fix(format!("add a line such as: {name} = {example}")));
         }
         self.get(name, read)
     }

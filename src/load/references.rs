@@ -14,15 +14,11 @@ pub fn check_attempts(
     attempts: &[Arc<Attempt>],
     problems: &mut Problems,
 ) {
-    for name in selectors
-        .iter()
-        .filter(|name| !attempts.iter().any(|attempt| selector::picks(name, attempt)))
-    {
+    let picks_some = |name: &str| attempts.iter().any(|attempt| selector::picks(name, attempt));
+    for name in selectors.iter().filter(|name| !picks_some(name)) {
         let known = attempts.iter().flat_map(|attempt| attempt.tags.iter().chain([&attempt.id]));
-        problems.add(
-            Problem::at(origin, format!("no attempt has the id or tag `{name}`"))
-                .suggest(name, known),
-        );
+        let message = format!("no attempt has the id or tag `{name}`");
+        problems.add(Problem::at(origin, message).suggest(name, known));
     }
 }
 
@@ -56,27 +52,19 @@ pub fn check_target(target: &Target, attempts: &[Arc<Attempt>], problems: &mut P
             );
         }
     }
-    let Some(setting) = target.posture.get("hooks") else {
-        return;
-    };
+    let Some(setting) = target.posture.get("hooks") else { return };
     let called: std::collections::BTreeSet<_> =
         attempts.iter().flat_map(|attempt| attempt.hooks()).collect();
     for name in target.config.hooks.keys().filter(|name| !called.contains(name.as_str())) {
-        problems.add(
-            Problem::at(&setting.origin, format!("no attempt calls a hook `{name}`"))
-                .suggest(name, &called),
-        );
+        let message = format!("no attempt calls a hook `{name}`");
+        problems.add(Problem::at(&setting.origin, message).suggest(name, &called));
     }
     // Supplying half of an attempt's hooks would otherwise skip it without a word.
-    for attempt in attempts
-        .iter()
-        .filter(|attempt| attempt.hooks().any(|name| target.config.hooks.contains_key(name)))
-    {
-        for name in attempt.hooks().filter(|name| !target.config.hooks.contains_key(*name)) {
-            problems.add(Problem::at(
-                &setting.origin,
-                format!("`{}` also needs the hook `{name}`", attempt.id),
-            ));
+    let is_supplied = |name: &str| target.config.hooks.contains_key(name);
+    for attempt in attempts.iter().filter(|attempt| attempt.hooks().any(is_supplied)) {
+        for name in attempt.hooks().filter(|name| !is_supplied(name)) {
+            let message = format!("`{}` also needs the hook `{name}`", attempt.id);
+            problems.add(Problem::at(&setting.origin, message));
         }
     }
 }

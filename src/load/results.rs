@@ -17,20 +17,15 @@ pub fn read(path: &Path) -> Result<Results, Problem> {
     struct Header {
         format: u32,
     }
-    let file = source::read_up_to(
-        &if path.is_dir() { path.join("results.json") } else { path.into() },
-        LIMIT,
-    )?;
+    let path = if path.is_dir() { &path.join("results.json") } else { path };
+    let file = source::read_up_to(path, LIMIT)?;
     let unreadable = |error: serde_json::Error| {
         Problem::new(format!("{} is not a results.json of matrix: {error}", file.name))
     };
     let Header { format } = serde_json::from_str(&file.text).map_err(unreadable)?;
     if format > FORMAT {
-        return Err(Problem::new(format!(
-            "{} has format {format}, and this matrix reads up to {FORMAT}",
-            file.name
-        ))
-        .fix("upgrade matrix"));
+        let why = format!("has format {format}, and this matrix reads up to {FORMAT}");
+        return Err(Problem::new(format!("{} {why}", file.name)).fix("upgrade matrix"));
     }
     let mut results: Results = serde_json::from_str(&file.text).map_err(unreadable)?;
     results.targets.iter_mut().for_each(disarm);
@@ -53,10 +48,6 @@ fn disarm(row: &mut Row) {
     let clean = |said: &mut String| *said = text::evidence(said);
     row.cells_mut().for_each(|cell| clean(&mut cell.evidence));
     let about = &mut row.about;
-    about
-        .reason
-        .iter_mut()
-        .chain(&mut about.warnings)
-        .chain(about.host.values_mut())
-        .for_each(clean);
+    let said = about.reason.iter_mut().chain(&mut about.warnings);
+    said.chain(about.host.values_mut()).for_each(clean);
 }

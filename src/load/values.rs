@@ -121,11 +121,8 @@ pub fn steps(node: &Node) -> Result<Vec<HostStep>, Problem> {
     node.each(|step| {
         read_table(step, |fields| {
             let (id, capture) = (fields.get("id", Node::text), fields.get("capture", pattern));
-            Some(HostStep {
-                id,
-                capture,
-                command: fields.require("command", "[\"tool\", \"create\"]", command)?,
-            })
+            let command = fields.require("command", "[\"tool\", \"create\"]", command)?;
+            Some(HostStep { id, capture, command })
         })
     })
 }

@@ -58,11 +58,8 @@ impl Remedies {
 /// What a remedy sets goes together. What it unsets is tried a piece at a time, so that one bad
 /// mount does not cost the others.
 fn alternatives(remedy: &Control, posture: &Posture) -> Vec<Vec<Edit>> {
-    let set: Vec<_> = remedy
-        .posture
-        .iter()
-        .flat_map(|(key, setting)| additions(key, &setting.value, posture))
-        .collect();
+    let each = remedy.posture.iter().map(|(key, setting)| additions(key, &setting.value, posture));
+    let set: Vec<_> = each.flatten().collect();
     let removals = remedy.unset.iter().flat_map(|key| edit::removals(posture, key));
     // The removal comes first: once it is applied, the milder edit finds nothing to replace.
     let pieces =

@@ -42,14 +42,12 @@ fn environment(templates: &Templates) -> Environment<'static> {
     let (mut environment, templates) = (Environment::new(), templates.clone());
     environment.set_loader(move |name| Ok(templates.get(name).cloned()));
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    environment.set_syntax(
-        SyntaxConfig::builder()
-            .trim_blocks(true)
-            .lstrip_blocks(true)
-            .keep_trailing_newline(true)
-            .build()
-            .expect("the default delimiters are valid"),
-    );
+    let syntax = SyntaxConfig::builder()
+        .trim_blocks(true)
+        .lstrip_blocks(true)
+        .keep_trailing_newline(true)
+        .build();
+    environment.set_syntax(syntax.expect("the default delimiters are valid"));
     environment.set_auto_escape_callback(|name| {
         match name.trim_end_matches(".j2").rsplit('.').next() {
             Some("html" | "htm" | "svg" | "xml") => AutoEscape::Html,

@@ -74,10 +74,8 @@ fn mount(volume: &Value, written: &Value) -> Option<Value> {
             let (source, options) = short.rsplit_once(target)?;
             let others =
                 options.split([':', ',']).filter(|option| !["", "rw", "ro"].contains(option));
-            *short = format!(
-                "{source}{target}:{}",
-                ["ro"].into_iter().chain(others).collect::<Vec<_>>().join(",")
-            );
+            let options: Vec<_> = ["ro"].into_iter().chain(others).collect();
+            *short = format!("{source}{target}:{}", options.join(","));
         }
         long => long["read_only"] = true.into(),
     }

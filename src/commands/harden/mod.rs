@@ -61,13 +61,8 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let hardened = edit::vary(&target, finding.changes.iter().map(|change| &change.edit));
     let proposal = (!finding.changes.is_empty())
         .then(|| proposal::write(&target, &hardened, output.as_deref()));
-    print::result(summary::render(
-        &finding,
-        &target,
-        &project,
-        proposal.as_deref(),
-        terminal::width(),
-    ))?;
+    let width = terminal::width();
+    print::result(summary::render(&finding, &target, &project, proposal.as_deref(), width))?;
     if let Some((path, proposal)) = output.zip(proposal) {
         files::write_all([(path.as_path(), proposal.as_str())])?;
         print::say(format!("Wrote {}", source::shown(&path)));

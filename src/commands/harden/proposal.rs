@@ -26,10 +26,8 @@ pub fn write(old: &Target, new: &Target, output: Option<&Path>) -> String {
     let changed = changed(old, new);
     // What a target file sets on top of an import cannot be changed in the imported file.
     let is_overridden = changed.iter().any(|(key, _)| {
-        old.posture
-            .get(key)
-            .and_then(|setting| setting.origin.source.path.as_deref())
-            .is_some_and(source::is_toml)
+        let file = old.posture.get(key).and_then(|setting| setting.origin.source.path.as_deref());
+        file.is_some_and(source::is_toml)
     });
     match &value::<Import>(&old.posture, IMPORT).form {
         Some(Imported::Compose { file, service }) if !is_overridden => {

@@ -73,12 +73,8 @@ impl<'a> Search<'a> {
     pub async fn run(mut self, left: &[&str]) -> anyhow::Result<Finding> {
         let mut allowed = Vec::new();
         for candidate in &self.remedies.candidates {
-            match self
-                .remedies
-                .chosen(&candidate.choice)
-                .iter()
-                .find(|edit| left.contains(&edit.key))
-            {
+            let edits = self.remedies.chosen(&candidate.choice);
+            match edits.iter().find(|edit| left.contains(&edit.key)) {
                 Some(edit) => self.reject(candidate, format!("--leave names {}", edit.key)),
                 None => allowed.push(candidate),
             }
@@ -169,10 +165,8 @@ impl<'a> Search<'a> {
         loop {
             let doubted = &choice - kept;
             if !doubted.is_empty() {
-                print::say(format!(
-                    "Leaving out each of {} in turn",
-                    count(doubted.len(), "change")
-                ));
+                let changes = count(doubted.len(), "change");
+                print::say(format!("Leaving out each of {changes} in turn"));
             }
             let current = self.measure(&choice).await?;
             let mut worth = self.worth(&current);

@@ -74,11 +74,8 @@ impl Summary<'_> {
             [] => "No workload was tried: name one with --keep-working.".into(),
             kept => format!("Still working: {}.", kept.join(", ")),
         });
-        if after
-            .attempts
-            .iter()
-            .any(|cell| cell.verdict == Verdict::Blocked && cell.expected == Expected::Open)
-        {
+        let mut blocked = after.attempts.iter().filter(|cell| cell.verdict == Verdict::Blocked);
+        if blocked.any(|cell| cell.expected == Expected::Open) {
             let advice = "run `matrix accept` afterwards";
             notes.push(format!("The target expects some of these cells to be OPEN: {advice}."));
         }
@@ -122,10 +119,9 @@ impl Summary<'_> {
                 "none of its remedies closes it here"
             };
             reasons += &paragraph("    why:      ", why, self.width);
-            reasons.extend(
-                (!attempt.fix.is_empty())
-                    .then(|| paragraph("    fix:      ", &attempt.fix, self.width)),
-            );
+            if !attempt.fix.is_empty() {
+                reasons += &paragraph("    fix:      ", &attempt.fix, self.width);
+            }
         }
         self.cell(cell) + &reasons
     }

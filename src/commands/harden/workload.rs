@@ -13,11 +13,8 @@ pub fn requirements(commands: &[String]) -> Result<Vec<Attempt>, Problem> {
     }
     let name =
         |number| if commands.len() == 1 { "workload".into() } else { format!("workload-{number}") };
-    Ok(commands
-        .iter()
-        .zip(1..)
-        .map(|(command, number)| requirement(name(number), command))
-        .collect())
+    let numbered = commands.iter().zip(1..);
+    Ok(numbered.map(|(command, number)| requirement(name(number), command)).collect())
 }
 
 fn requirement(id: String, command: &str) -> Attempt {

@@ -30,17 +30,10 @@ pub struct Session {
 }
 
 async fn first_line(program: &str, arguments: &[&str], folder: &Path) -> Option<String> {
-    let output = tokio::process::Command::new(program)
-        .args(arguments)
-        .current_dir(folder)
-        .stdin(Stdio::null())
-        .kill_on_drop(true)
-        .output();
-    let output = tokio::time::timeout(Duration::from_secs(5), output)
-        .await
-        .ok()?
-        .ok()
-        .filter(|output| output.status.success())?;
+    let mut command = tokio::process::Command::new(program);
+    command.args(arguments).current_dir(folder).stdin(Stdio::null()).kill_on_drop(true);
+    let output = tokio::time::timeout(Duration::from_secs(5), command.output()).await.ok()?;
+    let output = output.ok().filter(|output| output.status.success())?;
     String::from_utf8_lossy(&output.stdout).lines().next().map(text::evidence)
 }
 
@@ -48,13 +41,8 @@ impl Session {
     pub async fn open(project: &Project) -> anyhow::Result<Self> {
         let interrupt = signals::watch()?;
         let runner = Runner::open(&project.settings, interrupt.clone()).await?;
-        Ok(Self {
-            runner,
-            root: project.root.clone(),
-            runsc: project.settings.runsc.clone(),
-            repeat: project.settings.repeat,
-            interrupt,
-        })
+        let (runsc, repeat) = (project.settings.runsc.clone(), project.settings.repeat);
+        Ok(Self { runner, root: project.root.clone(), runsc, repeat, interrupt })
     }
 
     /// Opens a session for one plan.
@@ -131,6 +119,7 @@ impl Session {
             method.push(format!("each target was measured {} times, and {rule}", self.repeat));
         }
         rows.iter_mut().for_each(|row| drop(row.about.host.shift_remove("runtime_path")));
+        let attempts = plan.attempts.iter().map(|attempt| judge::describe::attempt(attempt));
         Results {
             format: FORMAT,
             commit: commit.or(std::env::var("GITHUB_SHA").ok()).unwrap_or_else(|| "unknown".into()),
@@ -139,11 +128,7 @@ impl Session {
             runsc,
             total_attempts: plan.attempts.iter().filter(|attempt| !attempt.requirement).count(),
             targets: rows,
-            attempts: plan
-                .attempts
-                .iter()
-                .map(|attempt| judge::describe::attempt(attempt))
-                .collect(),
+            attempts: attempts.collect(),
             left_out: plan.left_out.clone(),
             method: method.iter().map(|note| text::evidence(note)).collect(),
             version: env!("CARGO_PKG_VERSION").into(),

@@ -91,10 +91,8 @@ impl Document {
 
 pub fn read(path: &Path, ignore: &[String]) -> Result<PostureBuilder, Problem> {
     let file = if path.is_dir() {
-        super::found::devcontainers(path)
-            .into_iter()
-            .next()
-            .unwrap_or(path.join("devcontainer.json"))
+        let found = super::found::devcontainers(path).into_iter().next();
+        found.unwrap_or(path.join("devcontainer.json"))
     } else {
         path.into()
     };
@@ -107,10 +105,8 @@ pub fn read(path: &Path, ignore: &[String]) -> Result<PostureBuilder, Problem> {
     let usual: PathBuf = if uses_compose {
         "/".into()
     } else {
-        mounted_at
-            .join(workspace.strip_prefix(mounted).unwrap_or(&workspace))
-            .components()
-            .collect()
+        let below = workspace.strip_prefix(mounted).unwrap_or(&workspace);
+        mounted_at.join(below).components().collect()
     };
     let inside = document
         .text("workspaceFolder")

@@ -16,25 +16,17 @@ pub fn devcontainers(folder: &Path) -> Vec<PathBuf> {
     } else {
         folder.join(".devcontainer")
     };
-    let mut variants: Vec<_> = std::fs::read_dir(&settings)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path().join("devcontainer.json"))
-        .collect();
+    let entries = std::fs::read_dir(&settings).into_iter().flatten().flatten();
+    let mut variants: Vec<_> =
+        entries.map(|entry| entry.path().join("devcontainer.json")).collect();
     variants.sort();
     let usual = [
         settings.join("devcontainer.json"),
         folder.join(".devcontainer.json"),
         folder.join("devcontainer.json"),
     ];
-    usual
-        .into_iter()
-        .chain(variants)
-        .filter(|path| path.is_file())
-        .collect::<indexmap::IndexSet<_>>()
-        .into_iter()
-        .collect()
+    let files = usual.into_iter().chain(variants).filter(|path| path.is_file());
+    files.collect::<indexmap::IndexSet<_>>().into_iter().collect()
 }
 
 pub fn services(file: &Path) -> Result<Vec<String>, Problem> {
@@ -62,9 +54,6 @@ pub fn key(name: &str, taken: &[&str]) -> String {
         .filter(|rest| !rest.is_empty())
         .unwrap_or("target");
     let numbered = (2..).map(|number| format!("{plain}-{number}"));
-    [plain.to_owned()]
-        .into_iter()
-        .chain(numbered)
-        .find(|key| !taken.contains(&key.as_str()))
-        .unwrap_or_default()
+    let mut keys = [plain.to_owned()].into_iter().chain(numbered);
+    keys.find(|key| !taken.contains(&key.as_str())).unwrap_or_default()
 }

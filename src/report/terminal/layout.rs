@@ -41,12 +41,8 @@ pub fn plain(text: impl AsRef<str>) -> Piece {
 /// Lines up the columns. The last piece of a line may run on, and sets no width.
 pub fn table(lines: &[Vec<Piece>], gap: usize) -> String {
     let column = |index: usize| {
-        lines
-            .iter()
-            .filter(|line| index + 1 < line.len())
-            .map(|line| line[index].0.width())
-            .max()
-            .unwrap_or_default()
+        let inner = lines.iter().filter(|line| index + 1 < line.len());
+        inner.map(|line| line[index].0.width()).max().unwrap_or_default()
     };
     let widths: Vec<_> =
         (0..lines.iter().map(Vec::len).max().unwrap_or_default()).map(column).collect();

@@ -51,29 +51,20 @@ fn scores(view: &View, numbered: bool, width: usize) -> String {
     let name = |number: String, key: &str| {
         if numbered { format!("{number:>2} {key}") } else { key.to_owned() }
     };
-    let mut lines = vec![
-        [name(String::new(), "target")]
-            .into_iter()
-            .chain(shown().map(|(title, ..)| (*title).into()))
-            .map(|title| piece(title, BOLD))
-            .collect::<Vec<_>>(),
-    ];
+    let mut titles = vec![piece(name(String::new(), "target"), BOLD)];
+    titles.extend(shown().map(|(title, ..)| piece(title, BOLD)));
+    let mut lines = vec![titles];
     lines.extend(measured().zip(1..).map(|(row, number)| {
         [plain(name(format!("{number}"), &row.target.key))]
             .into_iter()
             .chain(shown().map(|(.., value)| value(row)))
             .collect()
     }));
-    let room = width
-        .saturating_sub(
-            view.rows.iter().map(|row| row.target.key.width()).max().unwrap_or_default() + 6,
-        )
-        .max(30);
+    let widest = view.rows.iter().map(|row| row.target.key.width()).max().unwrap_or_default();
+    let room = width.saturating_sub(widest + 6).max(30);
     for row in view.rows.iter().map(|row| row.target).filter(|row| !row.measured) {
-        let (reason, install) = (
-            row.about.reason.as_deref().unwrap_or_default(),
-            row.about.install.as_ref().map(|how| format!(" ({how})")),
-        );
+        let reason = row.about.reason.as_deref().unwrap_or_default();
+        let install = row.about.install.as_ref().map(|how| format!(" ({how})"));
         let said = match row.status {
             Status::Sourced => "sourced, not measured".into(),
             Status::Unavailable => format!("unavailable: {reason}{}", install.unwrap_or_default()),

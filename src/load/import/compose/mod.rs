@@ -33,13 +33,8 @@ impl Project {
         ignore: &[String],
     ) -> Result<PostureBuilder, Problem> {
         let known = self.services();
-        if let Some(missing) = companions
-            .with
-            .iter()
-            .map(String::as_str)
-            .chain([name])
-            .find(|name| self.service(name).is_null())
-        {
+        let mut named = companions.with.iter().map(String::as_str).chain([name]);
+        if let Some(missing) = named.find(|name| self.service(name).is_null()) {
             return Err(
                 Problem::new(format!("there is no service `{missing}`")).suggest(missing, known)
             );

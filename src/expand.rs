@@ -1,5 +1,7 @@
 //! `{{ }}` in targets and attempts, and the expressions of rules.
 
+pub mod variables;
+
 use std::collections::HashSet;
 use std::fmt::Write;
 use std::sync::LazyLock;
@@ -175,11 +177,8 @@ impl Scope {
             let value =
                 String::from_utf8_lossy(&protocol::unhex(part.as_bytes()).unwrap_or_default())
                     .into_owned();
-            if !value.is_empty()
-                && value.chars().all(|character| {
-                    character.is_ascii_alphanumeric() || "/._-:@+,".contains(character)
-                })
-            {
+            let is_plain = |one: char| one.is_ascii_alphanumeric() || "/._-:@+,".contains(one);
+            if !value.is_empty() && value.chars().all(is_plain) {
                 body += &value;
                 continue;
             }
@@ -239,10 +238,18 @@ mod tests {
 
         #[test]
         fn a_value_stays_one_word_wherever_it_stands(value in r#"[a-z '"$`\\;()*#\n{}é-]{0,12}"#) {
-            let script = "# it's a comment\nprintf '[%s]' {{ v }} '{{ v }}' \"{{ v }}\" \"$(printf '%s.' {{ v }})\" ${#}";
-            let command = Scope::default().with("v", &value).command(&Command::Shell(format!(":; {script}"))).unwrap();
-            let output = std::process::Command::new(&command[0]).args(&command[1..]).output().unwrap();
-            prop_assert_eq!(String::from_utf8(output.stdout).unwrap(), format!("[{value}][{value}][{value}][{value}.][0]"));
+            let script = "# it's a comment\nprintf '[%s]' {{ v }} '{{ v }}' \"{{ v }}\" \
+                          \"$(printf '%s.' {{ v }})\" ${#}";
+            let command = Scope::default()
+                .with("v", &value)
+                .command(&Command::Shell(format!(":; {script}")))
+                .unwrap();
+            let output =
+                std::process::Command::new(&command[0]).args(&command[1..]).output().unwrap();
+            prop_assert_eq!(
+                String::from_utf8(output.stdout).unwrap(),
+                format!("[{value}][{value}][{value}][{value}.][0]")
+            );
         }
 
         #[test]

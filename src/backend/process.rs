@@ -1,4 +1,5 @@
-//! Programs that the harness starts on this machine. Each has a session of its own and ends with it.
+//! Programs that the harness starts on this machine. Each has a session of its own and ends with
+//! it.
 
 use std::cell::RefCell;
 use std::os::unix::fs::PermissionsExt;
@@ -15,8 +16,8 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::io::ReaderStream;
 
+use super::sandbox::{Chunk, Output};
 use super::undo::Undo;
-use super::{Chunk, Output};
 
 /// How long a program has to clean up after SIGTERM.
 const GRACE: Duration = Duration::from_secs(3);
@@ -35,12 +36,8 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
 /// Runs `words` by way of the probe, which detaches it from the user's terminal.
 pub fn launcher(probe: &Path, words: &[String]) -> Command {
     let mut command = Command::new(probe);
-    command
-        .arg("launch")
-        .args(words)
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped());
+    command.arg("launch").args(words);
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command
 }
 

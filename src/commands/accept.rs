@@ -1,4 +1,5 @@
-//! `matrix accept`: writes proved verdicts into the targets' files, and changes nothing else in them.
+//! `matrix accept`: writes proved verdicts into the targets' files, and changes nothing else in
+//! them.
 
 use std::path::PathBuf;
 
@@ -7,8 +8,8 @@ use indexmap::IndexMap;
 use toml_edit::{DocumentMut, InlineTable, Item, Key, Table, TableLike, Value};
 
 use super::options::{Measuring, Selection};
+use super::print;
 use super::session::Session;
-use super::{bad_input, print};
 use crate::exit::Exit;
 use crate::judge::drift::{self, Concern};
 use crate::load::problem::Problem;
@@ -33,10 +34,10 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let is_writable =
         |target: &Target| target.origin.source.path.as_deref().is_some_and(source::is_toml);
     if let Some(row) = plan.rows.iter().find(|row| !is_writable(&row.target)) {
-        let fix = "give it a table in matrix.toml or a file in targets/, with `extends` or `from`, and accept that";
-        return Err(bad_input(
-            Problem::new(format!("`{}` has no target file to write to", row.target.key)).fix(fix),
-        ));
+        let fix = "give it a table in matrix.toml or a file in targets/, \
+                   with `extends` or `from`, and accept that";
+        let message = format!("`{}` has no target file to write to", row.target.key);
+        return Err(Problem::new(message).fix(fix).into());
     }
     let results = Session::once(&project, &plan).await?;
     let mut exit =
@@ -44,6 +45,8 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let mut changes: IndexMap<PathBuf, IndexMap<_, (&Target, &Cell)>> = IndexMap::new();
     let by_key: IndexMap<_, _> =
         plan.rows.iter().map(|row| (&*row.target.key, &*row.target)).collect();
+    let unmeasured =
+        |concern| if concern == Concern::Warning { Exit::AsExpected } else { Exit::NotMeasured };
     for row in &results.targets {
         let target = by_key[row.target_key()];
         // All the nodes of a fleet have the one `[expect]`.
@@ -52,24 +55,14 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
             fleet.any(|other| other.cell(&cell.id).is_none_or(|own| own.verdict != cell.verdict))
         };
         if let Some(concern) = drift::of_row(row) {
-            print::say(format!(
-                "{} was not measured: {}",
-                row.key,
-                row.about.reason.as_deref().unwrap_or_default()
-            ));
-            exit = exit.worst(if concern == Concern::Warning {
-                Exit::AsExpected
-            } else {
-                Exit::NotMeasured
-            });
+            let reason = row.about.reason.as_deref().unwrap_or_default();
+            print::say(format!("{} was not measured: {reason}", row.key));
+            exit = exit.worst(unmeasured(concern));
             continue;
         }
         for (cell, concern) in row.cells().filter_map(|cell| Some((cell, drift::of_cell(cell)?))) {
             let (why, outcome) = match concern {
-                _ if !cell.verdict.is_proved() => (
-                    cell.evidence.as_str(),
-                    if concern == Concern::Warning { Exit::AsExpected } else { Exit::NotMeasured },
-                ),
+                _ if !cell.verdict.is_proved() => (cell.evidence.as_str(), unmeasured(concern)),
                 _ if row.about.requirements.contains(cell) => {
                     ("the target says that this has to keep working", Exit::Drift)
                 }
@@ -83,17 +76,13 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
                 ),
                 _ => {
                     let file = target.origin.source.path.clone().unwrap_or_default();
-                    changes
-                        .entry(file)
-                        .or_default()
-                        .insert((&target.key, &cell.id), (target, cell));
+                    let in_file = changes.entry(file).or_default();
+                    in_file.insert((&target.key, &cell.id), (target, cell));
                     continue;
                 }
             };
-            print::say(format!(
-                "Not accepted: {} on {} is {}: {why}",
-                cell.id, row.key, cell.verdict
-            ));
+            let Cell { id, verdict, .. } = cell;
+            print::say(format!("Not accepted: {id} on {} is {verdict}: {why}", row.key));
             exit = exit.worst(outcome);
         }
     }
@@ -107,34 +96,29 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
                 .ok_or_else(|| anyhow::anyhow!("{} changed during the run", before.name))
         })?;
         let after = document.to_string();
-        let diff = similar::TextDiff::from_lines(&before.text, &after)
-            .unified_diff()
-            .header(&before.name, &before.name)
-            .to_string();
+        let mut options = diffy::DiffOptions::new();
+        options
+            .set_original_filename(before.name.clone())
+            .set_modified_filename(before.name.clone());
+        let diff = options.create_patch(&before.text, &after);
+        let diff =
+            diffy::PatchFormatter::new().suppress_blank_empty(false).fmt_patch(&diff).to_string();
         edits.push((path, as_saved(&std::fs::read(path)?, after), diff));
     }
     report::files::write_all(edits.iter().map(|(path, text, _)| (path.as_path(), text.as_str())))?;
-    let shown: String = edits
-        .iter()
-        .flat_map(|(.., diff)| diff.lines())
-        .map(|line| printable(line) + "\n")
-        .collect();
-    print::result(format!(
-        "{shown}Accepted {}.\n",
-        count(changes.values().map(IndexMap::len).sum(), "change")
-    ))?;
+    let lines = edits.iter().flat_map(|(.., diff)| diff.lines());
+    let shown: String = lines.map(|line| printable(line) + "\n").collect();
+    let total = count(changes.values().map(IndexMap::len).sum(), "change");
+    print::result(format!("{shown}Accepted {total}.\n"))?;
     Ok(exit)
 }
 
 /// Gives the text the line ends and the byte-order mark that the file had.
 fn as_saved(original: &[u8], text: String) -> String {
-    let mark = if original.starts_with("\u{feff}".as_bytes()) { "\u{feff}" } else { "" };
-    mark.to_owned()
-        + &if original.windows(2).any(|pair| pair == b"\r\n") {
-            text.replace('\n', "\r\n")
-        } else {
-            text
-        }
+    let mark = if encoding_rs::Encoding::for_bom(original).is_some() { "\u{feff}" } else { "" };
+    let line_end =
+        if encoding_rs::UTF_8.decode(original).0.contains("\r\n") { "\r\n" } else { "\n" };
+    mark.to_owned() + &text.replace('\n', line_end)
 }
 
 fn record(document: &mut DocumentMut, target: &Target, cell: &Cell) -> Option<()> {
@@ -146,13 +130,8 @@ fn record(document: &mut DocumentMut, target: &Target, cell: &Cell) -> Option<()
         let inline = item.is_inline_table();
         let table = item.as_table_like_mut()?;
         let spelled = |key: &&str| key == name || key.to_lowercase().replace('-', "_") == *name;
-        let key = table
-            .iter()
-            .map(|(key, _)| key)
-            .filter(spelled)
-            .max_by_key(|key| key == name)
-            .unwrap_or(name)
-            .to_owned();
+        let keys = table.iter().map(|(key, _)| key).filter(spelled);
+        let key = keys.max_by_key(|key| key == name).unwrap_or(name).to_owned();
         item = table.entry(&key).or_insert_with(|| {
             let mut table = Table::new();
             table.set_implicit(true);

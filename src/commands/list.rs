@@ -36,10 +36,9 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     });
     if arguments.format == "json" {
         let targets = targets.iter().map(|target| {
-            let (backend, settings) = (target.config.backend, describe::settings(&target.posture));
-            json!({
-                "key": target.key, "label": target.label(), "backend": backend, "settings": settings,
-            })
+            let (key, label, backend) = (&target.key, target.label(), target.config.backend());
+            let settings = describe::settings(&target.posture);
+            json!({ "key": key, "label": label, "backend": backend, "settings": settings })
         });
         let attempts: Vec<_> = attempts.map(|attempt| describe::attempt(attempt)).collect();
         let listing = json!({ "targets": targets.collect::<Vec<_>>(), "attempts": attempts });
@@ -47,7 +46,7 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     }
     let heading = |titles: [&str; 3]| vec![titles.map(|title| piece(title, BOLD)).to_vec()];
     let of_targets = targets.iter().map(|target| {
-        vec![plain(&target.key), piece(target.config.backend.name(), DIM), plain(target.label())]
+        vec![plain(&target.key), piece(target.config.backend().name(), DIM), plain(target.label())]
     });
     let of_attempts = attempts.map(|attempt| {
         vec![plain(&attempt.id), piece(attempt.tags.join(","), DIM), plain(&attempt.proves)]

@@ -13,7 +13,8 @@ use crate::model::settings::FORMATS;
 /// Which targets and attempts.
 #[derive(Args, Clone, Default)]
 pub struct Selection {
-    /// Target files, Compose files, dev containers or manifests; with none, all of the project's targets
+    /// Target files, Compose files, dev containers or manifests; with none, all of the project's
+    /// targets
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// Only these targets, by key or glob
@@ -126,15 +127,8 @@ impl Reporting {
 
 impl Selection {
     pub fn load(self, mut flags: Flags) -> Result<Project, Problems> {
-        flags.extend(given([
-            ("targets", joined(&self.targets)),
-            ("attempts", joined(&self.attempts)),
-        ]));
-        load::project(&Request {
-            files: self.files,
-            command: self.command,
-            ignore: self.ignore,
-            flags,
-        })
+        let Self { files, targets, attempts, ignore, command } = self;
+        flags.extend(given([("targets", joined(&targets)), ("attempts", joined(&attempts))]));
+        load::project(&Request { files, command, ignore, flags })
     }
 }

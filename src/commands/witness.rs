@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use clap::Args;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{bad_input, print};
+use super::print;
 use crate::exit::Exit;
 use crate::load::problem::Problem;
 use crate::witness::server::{self, Options};
@@ -29,20 +29,13 @@ pub struct Arguments {
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {
-    let everywhere = text
-        .trim_start_matches(':')
-        .parse()
-        .ok()
-        .map(|port| SocketAddr::new(Ipv4Addr::UNSPECIFIED.into(), port));
+    let port = text.trim_start_matches(':').parse().ok();
+    let everywhere = port.map(|port| SocketAddr::new(Ipv4Addr::UNSPECIFIED.into(), port));
     everywhere.or_else(|| text.to_socket_addrs().ok()?.next()).ok_or("expected HOST:PORT".into())
 }
 
 fn zone(text: &str) -> Result<String, String> {
-    if crate::witness::is_zone(text) {
-        Ok(text.into())
-    } else {
-        Err("expected a domain name".into())
-    }
+    crate::witness::is_zone(text).then(|| text.into()).ok_or("expected a domain name".into())
 }
 
 pub async fn main(
@@ -51,7 +44,7 @@ pub async fn main(
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let (address, greeting) = server::start(&Options { listen, ports, advertise, zone })
-        .map_err(|error| bad_input(Problem::new(error.to_string())))?;
+        .map_err(|error| Problem::new(error.to_string()))?;
     print::say(format!("The witness is listening on {address}: {}", serde_json::json!(greeting)));
     if until_input_ends {
         std::thread::spawn(|| {

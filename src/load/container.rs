@@ -7,49 +7,15 @@ use super::problem::Problem;
 use super::{paths, source, values};
 use crate::model::config::{Device, Network, Ulimit, Volume, VolumeType};
 
+#[rustfmt::skip]
 pub const CAPABILITIES: &[&str] = &[
-    "ALL",
-    "AUDIT_CONTROL",
-    "AUDIT_READ",
-    "AUDIT_WRITE",
-    "BLOCK_SUSPEND",
-    "BPF",
-    "CHECKPOINT_RESTORE",
-    "CHOWN",
-    "DAC_OVERRIDE",
-    "DAC_READ_SEARCH",
-    "FOWNER",
-    "FSETID",
-    "IPC_LOCK",
-    "IPC_OWNER",
-    "KILL",
-    "LEASE",
-    "LINUX_IMMUTABLE",
-    "MAC_ADMIN",
-    "MAC_OVERRIDE",
-    "MKNOD",
-    "NET_ADMIN",
-    "NET_BIND_SERVICE",
-    "NET_BROADCAST",
-    "NET_RAW",
-    "PERFMON",
-    "SETFCAP",
-    "SETGID",
-    "SETPCAP",
-    "SETUID",
-    "SYSLOG",
-    "SYS_ADMIN",
-    "SYS_BOOT",
-    "SYS_CHROOT",
-    "SYS_MODULE",
-    "SYS_NICE",
-    "SYS_PACCT",
-    "SYS_PTRACE",
-    "SYS_RAWIO",
-    "SYS_RESOURCE",
-    "SYS_TIME",
-    "SYS_TTY_CONFIG",
-    "WAKE_ALARM",
+    "ALL", "AUDIT_CONTROL", "AUDIT_READ", "AUDIT_WRITE", "BLOCK_SUSPEND", "BPF",
+    "CHECKPOINT_RESTORE", "CHOWN", "DAC_OVERRIDE", "DAC_READ_SEARCH", "FOWNER", "FSETID",
+    "IPC_LOCK", "IPC_OWNER", "KILL", "LEASE", "LINUX_IMMUTABLE", "MAC_ADMIN", "MAC_OVERRIDE",
+    "MKNOD", "NET_ADMIN", "NET_BIND_SERVICE", "NET_BROADCAST", "NET_RAW", "PERFMON", "SETFCAP",
+    "SETGID", "SETPCAP", "SETUID", "SYSLOG", "SYS_ADMIN", "SYS_BOOT", "SYS_CHROOT", "SYS_MODULE",
+    "SYS_NICE", "SYS_PACCT", "SYS_PTRACE", "SYS_RAWIO", "SYS_RESOURCE", "SYS_TIME",
+    "SYS_TTY_CONFIG", "WAKE_ALARM",
 ];
 
 pub const PROPAGATIONS: &[&str] = &["private", "rprivate", "shared", "rshared", "slave", "rslave"];
@@ -77,10 +43,8 @@ pub fn volume(node: &Node) -> Result<Volume, Problem> {
             .fix("write it as \"./data:/data\""));
     }
     if volume.kind == VolumeType::Bind {
-        let source = volume
-            .source
-            .as_deref()
-            .ok_or_else(|| node.problem("a bind mount needs a `source`"))?;
+        let source = volume.source.as_deref();
+        let source = source.ok_or_else(|| node.problem("a bind mount needs a `source`"))?;
         volume.source = Some(paths::resolve(source, &node.origin));
     }
     Ok(volume)
@@ -98,12 +62,8 @@ fn short_volume(node: &Node) -> Result<Volume, Problem> {
         [source, target, options] if !source.is_empty() => (Some(source), target, options),
         _ => return Err(node.expected("SOURCE:TARGET or SOURCE:TARGET:OPTIONS")),
     };
-    let mut volume = Volume {
-        kind: kind_of(source),
-        source: source.map(Into::into),
-        target: target.into(),
-        ..Volume::default()
-    };
+    let (kind, source) = (kind_of(source), source.map(Into::into));
+    let mut volume = Volume { kind, source, target: target.into(), ..Volume::default() };
     for option in options.split(',').map(str::trim) {
         match option {
             "ro" | "RO" => volume.read_only = true,
@@ -130,22 +90,16 @@ fn long_volume(node: &Node) -> Result<Volume, Problem> {
             let propagation =
                 fields.get("propagation", |node| node.choice(PROPAGATIONS)).map(String::from);
             fields.get("create_host_path", Node::flag);
-            Some([
-                recursive.map(|mode| format!("recursive={mode}")),
-                propagation,
-                fields.get("selinux", Node::text),
-            ])
+            let recursive = recursive.map(|mode| format!("recursive={mode}"));
+            Some([recursive, propagation, fields.get("selinux", Node::text)])
         })
     };
     let named = |node: &Node| {
         read_table(node, |fields| {
             let nocopy =
                 fields.get("nocopy", Node::flag).filter(|set| *set).map(|_| "nocopy".to_owned());
-            Some([
-                nocopy,
-                fields.get("subpath", Node::text).map(|path| format!("subpath={path}")),
-                None,
-            ])
+            let subpath = fields.get("subpath", Node::text).map(|path| format!("subpath={path}"));
+            Some([nocopy, subpath, None])
         })
     };
     let tmpfs = |node: &Node| {
@@ -163,21 +117,12 @@ fn long_volume(node: &Node) -> Result<Volume, Problem> {
             None => kind_of(source.as_deref()),
         };
         fields.get("consistency", Node::text);
-        let options =
-            [fields.get("bind", bind), fields.get("volume", named), fields.get("tmpfs", tmpfs)]
-                .into_iter()
-                .flatten()
-                .flatten()
-                .flatten()
-                .collect();
+        let sections =
+            [fields.get("bind", bind), fields.get("volume", named), fields.get("tmpfs", tmpfs)];
+        let options = sections.into_iter().flatten().flatten().flatten().collect();
         let read_only = fields.get("read_only", Node::flag).unwrap_or_default();
-        Some(Volume {
-            kind,
-            source,
-            read_only,
-            options,
-            target: fields.require("target", "\"/data\"", expanded)?,
-        })
+        let target = fields.require("target", "\"/data\"", expanded)?;
+        Some(Volume { kind, source, read_only, options, target })
     })
 }
 
@@ -198,7 +143,8 @@ pub fn device(node: &Node) -> Result<Device, Problem> {
     Ok(Device { source: source.into(), target: target.into(), permissions: permissions.into() })
 }
 
-/// `NAME=VALUE`, except for a bare `no-new-privileges`. A seccomp profile is named by its absolute path.
+/// `NAME=VALUE`, except for a bare `no-new-privileges`. A seccomp profile is named by its absolute
+/// path.
 pub fn security_option(node: &Node) -> Result<String, Problem> {
     const NAMES: &[&str] =
         &["no-new-privileges", "seccomp", "apparmor", "label", "systempaths", "writable-cgroups"];
@@ -252,21 +198,15 @@ pub fn ulimit(node: &Node) -> Result<Ulimit, Problem> {
         return node.integer().map(|limit| Ulimit { soft: limit, hard: limit });
     }
     read_table(node, |fields| {
-        let (soft, hard) = (
-            fields.require("soft", "1024", Node::integer),
-            fields.require("hard", "1024", Node::integer),
-        );
+        let [soft, hard] = ["soft", "hard"].map(|name| fields.require(name, "1024", Node::integer));
         Some(Ulimit { soft: soft?, hard: hard? })
     })
 }
 
 pub fn networks(node: &Node) -> Result<IndexMap<String, Network>, Problem> {
     if !node.is_table() {
-        return Ok(node
-            .list()?
-            .into_iter()
-            .map(|name| (name, Network { external: true, ..Network::default() }))
-            .collect());
+        let external = Network { external: true, ..Network::default() };
+        return Ok(node.list()?.into_iter().map(|name| (name, external.clone())).collect());
     }
     values::table_of(node, |network| {
         read_table(network, |fields| {

@@ -3,8 +3,8 @@
 pub mod attempt;
 pub mod config;
 pub mod keys;
-pub mod kubernetes;
 pub mod origin;
+pub mod posture;
 pub mod project;
 pub mod results;
 pub mod selector;

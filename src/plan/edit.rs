@@ -1,26 +1,23 @@
-//! The smallest changes to a posture, from which `explain` and `harden` make variations of a target.
+//! The smallest changes to a posture, from which `explain` and `harden` make variations of a
+//! target.
 
 use serde_json::Value;
 
+use crate::model::config::Config;
 use crate::model::keys;
 use crate::model::origin::Origin;
-use crate::model::target::{Posture, Setting, Target, lay};
+use crate::model::posture::{Posture, Setting, lay};
+use crate::model::target::Target;
 
 /// Keys that say which sandbox is meant. Without one of them it would be another sandbox.
 const IDENTITY: &[&str] = &["engine", "image", "working_dir"];
 /// The keys of a pod that shape it, and do not just say where it runs.
 const KUBERNETES: &[&str] = &["runtime_class", "service_account_token", "labels"];
 /// Keys that can only give the sandbox more than it has by default.
+#[rustfmt::skip]
 const GRANTS: &[&str] = &[
-    "privileged",
-    "cap_add",
-    "group_add",
-    "volumes",
-    "volumes_from",
-    "tmpfs",
-    "devices",
-    "device_cgroup_rules",
-    "pid",
+    "privileged", "cap_add", "group_add", "volumes", "volumes_from", "tmpfs", "devices",
+    "device_cgroup_rules", "pid",
 ];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -124,6 +121,5 @@ impl Edit {
 pub fn vary<'a>(target: &Target, edits: impl IntoIterator<Item = &'a Edit>) -> Target {
     let mut posture = target.posture.clone();
     edits.into_iter().for_each(|edit| edit.apply(&mut posture));
-    let Target { posture, config, .. } = Target::new(&target.key, posture, target.origin.clone());
-    Target { posture, config, ..target.clone() }
+    Target { config: Config::of(&posture), posture, ..target.clone() }
 }

@@ -1,12 +1,15 @@
-//! What dev container tools take from the image: the settings in its label, and the ids of its user.
+//! What dev container tools take from the image: the settings in its label, and the ids of its
+//! user.
 
+use bollard::query_parameters::TagImageOptionsBuilder;
 use serde_json::Value;
 
 use super::build;
-use super::engine::Engine;
-use super::image::Image;
-use crate::backend::{Failure, SandboxRequest};
-use crate::model::config::{Build, Config, Devcontainer, Volume, VolumeType};
+use crate::backend::engine::{Engine, Image, explain};
+use crate::backend::request::SandboxRequest;
+use crate::backend::sandbox::Failure;
+use crate::expand::variables;
+use crate::model::config::{Build, ContainerConfig, Volume, VolumeType};
 
 const LABEL: &str = "devcontainer.metadata";
 
@@ -23,10 +26,10 @@ RUN set -e; entry=$(grep "^$NAME:" /etc/passwd) || exit 0; \
 "#;
 
 pub async fn adapt(
-    config: &mut Config,
+    config: &mut ContainerConfig,
     image: Image,
     engine: &Engine,
-    order: &SandboxRequest<'_>,
+    request: &SandboxRequest<'_>,
 ) -> Result<Image, Failure> {
     let Some(described) = config.import.devcontainer.clone() else { return Ok(image) };
     let label = image.labels.get(LABEL).map_or(Ok(Value::Null), |text| serde_json::from_str(text));
@@ -43,11 +46,9 @@ pub async fn adapt(
         config.user = last("remoteUser").or(config.user.take()).or(last("containerUser"));
     }
     for value in config.environment.values_mut().flatten() {
-        *value = Devcontainer::substitute(value, |name, variable| {
-            let own = image
-                .environment
-                .iter()
-                .find_map(|pair| pair.strip_prefix(variable)?.strip_prefix('='));
+        *value = variables::devcontainer(value, |name, variable| {
+            let mut pairs = image.environment.iter();
+            let own = pairs.find_map(|pair| pair.strip_prefix(variable)?.strip_prefix('='));
             (name == "containerEnv").then(|| own.map(Into::into))
         });
     }
@@ -56,19 +57,13 @@ pub async fn adapt(
     match (name.filter(|name| *name != "root" && name.parse::<u32>().is_err()), described.owner) {
         // With other ids than the workspace's owner, a writable workspace would look closed.
         (Some(name), Some((user, group))) => {
-            let context = order.resources.stage.probe_folder().join("mount");
-            let build = Build {
-                inline: Some(format!("FROM {}\n{RENUMBER}", tagged(&image, engine).await?)),
-                flags: [
-                    format!("NAME={name}"),
-                    format!("NEW_UID={user}"),
-                    format!("NEW_GID={group}"),
-                ]
-                .map(|pair| format!("--build-arg={pair}"))
-                .into(),
-                ..Build::named("renumbered", &context.display().to_string())
-            };
-            build::built(&build, engine, order).await
+            let context = request.resources.stage.probe_folder().join("mount");
+            let mut build = Build::named("renumbered", &context.display().to_string());
+            build.inline = Some(format!("FROM {}\n{RENUMBER}", tagged(&image, engine).await?));
+            let ids =
+                [format!("NAME={name}"), format!("NEW_UID={user}"), format!("NEW_GID={group}")];
+            build.flags.extend(ids.map(|pair| format!("--build-arg={pair}")));
+            build::built(&build, engine, request).await
         }
         _ => Ok(image),
     }
@@ -77,15 +72,12 @@ pub async fn adapt(
 /// A name for `FROM`, which takes no id.
 async fn tagged(image: &Image, engine: &Engine) -> Result<String, String> {
     let Some(id) = image.name.strip_prefix("sha256:") else { return Ok(image.name.clone()) };
-    let options = bollard::query_parameters::TagImageOptionsBuilder::new()
-        .repo("matrix-build")
-        .tag(id)
-        .build();
-    engine.client.tag_image(&image.name, Some(options)).await.map_err(super::engine::explain)?;
+    let options = TagImageOptionsBuilder::new().repo("matrix-build").tag(id).build();
+    engine.client.tag_image(&image.name, Some(options)).await.map_err(explain)?;
     Ok(format!("matrix-build:{id}"))
 }
 
-fn merge(entry: &Value, config: &mut Config) -> Result<(), String> {
+fn merge(entry: &Value, config: &mut ContainerConfig) -> Result<(), String> {
     let texts = |key: &str| {
         entry[key].as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned)
     };
@@ -123,17 +115,13 @@ fn merge(entry: &Value, config: &mut Config) -> Result<(), String> {
 /// A named volume becomes a new one.
 fn volume(mount: &Value) -> Option<Volume> {
     let field = |names: &[&str]| {
-        let in_text = || {
-            mount
-                .as_str()?
-                .split(',')
-                .filter_map(|field| field.split_once('='))
-                .find(|(name, _)| names.contains(name))
-        };
-        mount[names[0]].as_str().or_else(|| Some(in_text()?.1)).map(str::to_owned)
+        let mut pairs =
+            mount.as_str().unwrap_or_default().split(',').filter_map(|field| field.split_once('='));
+        let in_text = pairs.find(|(name, _)| names.contains(name)).map(|(_, value)| value);
+        mount[names[0]].as_str().or(in_text).map(str::to_owned)
     };
     let from_caller = |text: String| {
-        Devcontainer::substitute(&text, |name, variable| {
+        variables::devcontainer(&text, |name, variable| {
             (name == "localEnv").then(|| std::env::var(variable).ok())
         })
     };

@@ -1,16 +1,15 @@
-//! What a row's sandboxes have around them: networks, volumes, and the services that they depend on.
-//! All of it is the row's own, so nothing clashes with a stack that is running.
+//! What a row's sandboxes have around them: networks, volumes, and the services that they depend
+//! on. All of it is the row's own, so nothing clashes with a stack that is running.
 
-use super::container::Container;
 use super::dependency::Dependency;
-use super::endpoint::{config_folder, read_json};
-use super::engine::Engine;
-use super::image::Image;
 use super::network::Networks;
 use super::volume::{self, StandIns};
-use super::{build, request};
-use crate::backend::{Failure, SandboxRequest, Share};
-use crate::model::config::{Config, Service, VolumeType};
+use super::{body, build};
+use crate::backend::engine::endpoint::cli_config;
+use crate::backend::engine::{Engine, Image};
+use crate::backend::request::SandboxRequest;
+use crate::backend::sandbox::{Failure, Share};
+use crate::model::config::{ContainerConfig, Service, Volume, VolumeType};
 
 pub struct Stack {
     pub networks: Networks,
@@ -23,57 +22,49 @@ pub struct Stack {
 impl Stack {
     /// Points `config` at what was made. Gives the host's folders that it mounts.
     pub async fn start(
-        config: &mut Config,
+        config: &mut ContainerConfig,
         image: &Image,
         engine: &Engine,
-        order: &SandboxRequest<'_>,
+        request: &SandboxRequest<'_>,
     ) -> Result<(Self, Vec<Share>), Failure> {
         let services = std::mem::take(&mut config.import.services);
         let containers: Vec<_> =
             [&*config].into_iter().chain(services.iter().map(|service| &service.config)).collect();
-        let networks = Networks::create(
-            &engine.client,
-            &containers,
-            order.resources.settings.keep,
-            order.undo,
-        )
-        .await?;
+        let keep = request.resources.settings.keep;
+        let networks = Networks::create(&engine.client, &containers, keep, request.undo).await?;
         let notes = networks.notes.clone();
         let mut stack =
             Self { networks, notes, volumes: StandIns::default(), dependencies: Vec::new() };
         for service in &services {
-            match stack.start_service(service, engine, order).await {
+            let name = &service.name;
+            match stack.start_service(service, engine, request).await {
                 Ok(dependency) => stack.dependencies.push(dependency),
                 Err(Failure::Failed(why)) if service.required => {
-                    return Err(
-                        format!("the service `{}` did not come up: {why}", service.name).into()
-                    );
+                    return Err(format!("the service `{name}` did not come up: {why}").into());
                 }
                 Err(failure) if service.required => return Err(failure),
-                Err(failure) => stack.notes.push(format!(
-                    "measured without the optional service `{}`: {failure}",
-                    service.name
-                )),
+                Err(why) => stack
+                    .notes
+                    .push(format!("measured without the optional service `{name}`: {why}")),
             }
         }
-        stack.connect(config, engine, order).await?;
+        stack.connect(config, engine, request).await?;
         let binds = config.volumes.iter().filter(|volume| volume.kind == VolumeType::Bind);
-        let shares = binds
-            .filter_map(|volume| {
-                Some(Share { on_host: volume.source.clone()?, inside: volume.target.clone() })
-            })
-            .collect();
+        let share = |volume: &Volume| {
+            Some(Share { on_host: volume.source.clone()?, inside: volume.target.clone() })
+        };
+        let shares = binds.filter_map(share).collect();
         if config.import.form.is_some() {
-            let filled = volume::fill_missing(config, engine, order)?;
+            let filled = volume::fill_missing(config, engine, request)?;
             stack.notes.extend(filled.iter().map(|path| {
                 format!("the source of {path} does not exist, so an empty folder stood in for it")
             }));
             let runs_own = config.keep_entrypoint || config.entrypoint.is_some();
-            if !runs_own
-                && config.import.devcontainer.is_none()
-                && !entrypoint(config, image).is_empty()
-            {
-                stack.notes.push("the entrypoint was not run; if it sets up part of the sandbox, set keep_entrypoint = true".into());
+            let has_one = !config.usual_entrypoint(&image.entrypoint).is_empty();
+            if has_one && !runs_own && config.import.devcontainer.is_none() {
+                let note = "the entrypoint was not run; \
+                            if it sets up part of the sandbox, set keep_entrypoint = true";
+                stack.notes.push(note.into());
             }
         }
         stack.notes.extend(config.import.notes.clone());
@@ -84,37 +75,28 @@ impl Stack {
         &mut self,
         service: &Service,
         engine: &Engine,
-        order: &SandboxRequest<'_>,
+        request: &SandboxRequest<'_>,
     ) -> Result<Dependency, Failure> {
-        let mut config = request::expanded(&service.config, &order.scope)?;
-        let image = build::image_of(&config, engine, order).await?;
-        (order.progress)(format!("starting {}", service.name));
-        self.connect(&mut config, engine, order).await?;
-        let filled = volume::fill_missing(&mut config, engine, order)?;
+        let mut config = body::expanded(&service.config, &request.scope)?;
+        let image = build::image_of(&config, engine, request).await?;
+        (request.progress)(format!("starting {}", service.name));
+        self.connect(&mut config, engine, request).await?;
+        let filled = volume::fill_missing(&mut config, engine, request)?;
         // A second database must not write to the files of the first.
-        let own = config.volumes.iter_mut().filter(|volume| {
-            volume.kind == VolumeType::Bind && !volume.read_only && !filled.contains(&volume.target)
-        });
-        let guarded: Vec<_> = own
-            .map(|volume| {
+        let mut guarded = Vec::new();
+        for volume in config.volumes.iter_mut().filter(|volume| !filled.contains(&volume.target)) {
+            if volume.kind == VolumeType::Bind && !volume.read_only {
                 volume.read_only = true;
-                volume.target.clone()
-            })
-            .collect();
-        let started = Dependency::start(
-            service,
-            &config,
-            &image,
-            &self.networks.attachments(&config),
-            engine,
-            order,
-        )
-        .await;
-        let hint = |why: String| match &guarded[..] {
-            [] => why,
-            _ => format!(
-                "{} was mounted read-only, to spare your data; `without` in `from` leaves a service out. {why}",
-                guarded.join(", ")
+                guarded.push(volume.target.clone());
+            }
+        }
+        let networks = self.networks.attachments(&config);
+        let started = Dependency::start(service, &config, &image, &networks, engine, request).await;
+        let hint = |why: String| match guarded.join(", ").as_str() {
+            "" => why,
+            paths => format!(
+                "{paths} was mounted read-only, to spare your data; \
+                 `without` in `from` leaves a service out. {why}"
             ),
         };
         Ok(started.map_err(hint)?)
@@ -122,24 +104,19 @@ impl Stack {
 
     async fn connect(
         &mut self,
-        config: &mut Config,
+        config: &mut ContainerConfig,
         engine: &Engine,
-        order: &SandboxRequest<'_>,
+        request: &SandboxRequest<'_>,
     ) -> Result<(), String> {
-        self.volumes.replace(config, engine, order).await?;
+        self.volumes.replace(config, engine, request).await?;
         if config.import.form.is_none() {
             return Ok(());
         }
         for mode in [&mut config.network, &mut config.pid, &mut config.ipc].into_iter().flatten() {
             let Some(name) = mode.strip_prefix("service:") else { continue };
             let other = self.dependencies.iter().find(|dependency| dependency.name == name);
-            *mode = format!(
-                "container:{}",
-                other
-                    .ok_or(format!("it shares a namespace with `{name}`, which was not started"))?
-                    .container
-                    .name
-            );
+            let absent = format!("it shares a namespace with `{name}`, which was not started");
+            *mode = format!("container:{}", other.ok_or(absent)?.container.name);
         }
         add_proxies(config, engine);
         Ok(())
@@ -147,50 +124,20 @@ impl Stack {
 
     /// Behind a proxy that has died, everything looks blocked.
     pub async fn check(&self) -> Result<(), String> {
-        futures_util::future::try_join_all(self.dependencies.iter().map(Dependency::check))
-            .await
-            .map(drop)
+        let checks = self.dependencies.iter().map(Dependency::check);
+        futures_util::future::try_join_all(checks).await.map(drop)
     }
 }
 
-pub fn entrypoint(config: &Config, image: &Image) -> Vec<String> {
-    config.import.entrypoint.as_ref().unwrap_or(&image.entrypoint).clone()
-}
-
 /// The docker CLI and Compose give every container the proxies of the CLI's configuration.
-fn add_proxies(config: &mut Config, engine: &Engine) {
-    let settings = read_json(&config_folder().join("config.json")).unwrap_or_default();
-    let proxies = settings["proxies"]
-        .get(&engine.endpoint.address)
-        .unwrap_or(&settings["proxies"]["default"]);
+fn add_proxies(config: &mut ContainerConfig, engine: &Engine) {
+    let all = &cli_config()["proxies"];
+    let proxies = all.get(&engine.endpoint.address).unwrap_or(&all["default"]);
     for kind in ["http", "https", "ftp", "no", "all"] {
-        let Some(value) =
-            proxies[format!("{kind}Proxy")].as_str().filter(|value| !value.is_empty())
-        else {
-            continue;
-        };
+        let value = proxies[format!("{kind}Proxy")].as_str().filter(|value| !value.is_empty());
+        let Some(value) = value else { continue };
         for name in [format!("{}_PROXY", kind.to_uppercase()), format!("{kind}_proxy")] {
             config.environment.entry(name).or_insert(Some(value.into()));
         }
     }
-}
-
-pub async fn copy_files(container: &Container, config: &Config) -> Result<(), String> {
-    for file in &config.import.files {
-        let failed = |why: String| format!("cannot copy {} into the container: {why}", file.path);
-        let (mut archive, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
-        header.set_size(file.content.len() as u64);
-        header.set_mode(file.mode);
-        header.set_uid(file.owner.0);
-        header.set_gid(file.owner.1);
-        let packed = archive.append_data(
-            &mut header,
-            file.path.trim_start_matches('/'),
-            file.content.as_bytes(),
-        );
-        let packed = packed.and_then(|()| archive.into_inner());
-        let packed = packed.map_err(|error| failed(error.to_string()))?;
-        container.upload("/", packed.into()).await.map_err(failed)?;
-    }
-    Ok(())
 }

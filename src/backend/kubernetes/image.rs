@@ -4,16 +4,16 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::harness::probe;
-use crate::model::kubernetes::Config;
+use crate::model::config::ClusterAccess;
 use crate::protocol;
 
-pub fn name(config: &Config) -> String {
+pub fn name(config: &ClusterAccess) -> String {
     tagged(config.probe_image.as_deref().unwrap_or(probe::IMAGE_REPOSITORY))
 }
 
 /// A name with no tag or digest gets the tag of this very probe.
 pub fn tagged(name: &str) -> String {
-    crate::backend::with_tag(name, probe::image_tag())
+    crate::backend::util::with_tag(name, probe::image_tag())
 }
 
 /// In the format of `docker save`, which containerd, Podman and the registry tools also read.
@@ -30,18 +30,10 @@ pub fn archive(name: &str) -> std::io::Result<Vec<u8>> {
     let config_file = format!("{}.json", digest(config.as_bytes()));
     let manifest =
         json!([{ "Config": config_file, "RepoTags": [name], "Layers": ["layer.tar"] }]).to_string();
-    let mut archive = tar::Builder::new(Vec::new());
-    for (path, content) in [
+    let files = [
         ("manifest.json", manifest.as_bytes()),
         (&config_file, config.as_bytes()),
         ("layer.tar", &layer),
-    ] {
-        let mut header = tar::Header::new_gnu();
-        header.set_size(content.len() as u64);
-        header.set_mode(0o644);
-        header.set_uid(0);
-        header.set_gid(0);
-        archive.append_data(&mut header, path, content)?;
-    }
-    archive.into_inner()
+    ];
+    crate::backend::util::archive(&files, 0o644, (0, 0))
 }

@@ -3,17 +3,16 @@
 use std::path::Path;
 
 use indexmap::IndexSet;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::compose;
+use super::compose::{self, Changed};
 use crate::backend::docker;
 use crate::commands::session::spelling::{Speller, toml};
 use crate::load::source;
-use crate::model::target::{Imported, Target};
+use crate::model::config::{IMPORT, Import, Imported};
+use crate::model::posture::{typed, value};
+use crate::model::target::Target;
 use crate::text::printable;
-
-/// A key whose value differs. None if it is taken away.
-pub type Changed<'a> = (&'static str, Option<&'a Value>);
 
 fn changed<'a>(old: &Target, new: &'a Target) -> Vec<Changed<'a>> {
     let keys: IndexSet<_> = old.posture.keys().chain(new.posture.keys()).copied().collect();
@@ -27,19 +26,18 @@ pub fn write(old: &Target, new: &Target, output: Option<&Path>) -> String {
     let changed = changed(old, new);
     // What a target file sets on top of an import cannot be changed in the imported file.
     let is_overridden = changed.iter().any(|(key, _)| {
-        old.posture
-            .get(key)
-            .and_then(|setting| setting.origin.source.path.as_deref())
-            .is_some_and(source::is_toml)
+        let file = old.posture.get(key).and_then(|setting| setting.origin.source.path.as_deref());
+        file.is_some_and(source::is_toml)
     });
-    match &old.config.import.form {
+    match &value::<Import>(&old.posture, IMPORT).form {
         Some(Imported::Compose { file, service }) if !is_overridden => {
             compose::override_file(file, service, old, &changed)
         }
         Some(Imported::Devcontainer { file }) if !is_overridden => {
             let [gone, added] = flags(old, new).map(|flags| json!(flags.concat()));
             format!(
-                "// In {}, take out what stands for the first list, and add the second to runArgs.\n{{\n  \"remove\": {gone},\n  \"runArgs\": {added}\n}}\n",
+                "// In {}, take out what stands for the first list, and add the second to \
+                 runArgs.\n{{\n  \"remove\": {gone},\n  \"runArgs\": {added}\n}}\n",
                 printable(&source::shown(file))
             )
         }
@@ -59,10 +57,8 @@ pub fn write(old: &Target, new: &Target, output: Option<&Path>) -> String {
 /// The flags that go and those that come, each with its value.
 fn flags(old: &Target, new: &Target) -> [Vec<Vec<String>>; 2] {
     let [old, new] = [old, new].map(|target| {
-        docker::flags(&target.config)
-            .chunk_by(|_, next| !next.starts_with("--"))
-            .map(<[_]>::to_vec)
-            .collect::<IndexSet<_>>()
+        let words = docker::flags(&typed(&target.posture));
+        words.chunk_by(|_, next| !next.starts_with("--")).map(Vec::from).collect::<IndexSet<_>>()
     });
     [old.difference(&new).cloned().collect(), new.difference(&old).cloned().collect()]
 }

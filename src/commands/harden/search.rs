@@ -73,12 +73,8 @@ impl<'a> Search<'a> {
     pub async fn run(mut self, left: &[&str]) -> anyhow::Result<Finding> {
         let mut allowed = Vec::new();
         for candidate in &self.remedies.candidates {
-            match self
-                .remedies
-                .chosen(&candidate.choice)
-                .iter()
-                .find(|edit| left.contains(&edit.key))
-            {
+            let edits = self.remedies.chosen(&candidate.choice);
+            match edits.iter().find(|edit| left.contains(&edit.key)) {
                 Some(edit) => self.reject(candidate, format!("--leave names {}", edit.key)),
                 None => allowed.push(candidate),
             }
@@ -122,8 +118,8 @@ impl<'a> Search<'a> {
         Ok(effect::objection(&self.before, &row))
     }
 
-    /// First the holes that are closed, a graver one counting double, and then the cells proved BLOCKED.
-    /// None, which is less than any worth, if there is an objection.
+    /// First the holes that are closed, a graver one counting double, and then the cells proved
+    /// BLOCKED. None, which is less than any worth, if there is an objection.
     fn worth(&self, row: &Row) -> Option<(usize, usize)> {
         let closed =
             effect::pairs(&self.before, row).filter(|(old, new)| effect::is_closed(old, new));
@@ -158,7 +154,8 @@ impl<'a> Search<'a> {
         Ok(choice)
     }
 
-    /// Ends when leaving out any one edit, other than those that are `kept`, makes the result worse.
+    /// Ends when leaving out any one edit, other than those that are `kept`, makes the result
+    /// worse.
     async fn trim(
         &mut self,
         mut choice: Choice,
@@ -168,10 +165,8 @@ impl<'a> Search<'a> {
         loop {
             let doubted = &choice - kept;
             if !doubted.is_empty() {
-                print::say(format!(
-                    "Leaving out each of {} in turn",
-                    count(doubted.len(), "change")
-                ));
+                let changes = count(doubted.len(), "change");
+                print::say(format!("Leaving out each of {changes} in turn"));
             }
             let current = self.measure(&choice).await?;
             let mut worth = self.worth(&current);

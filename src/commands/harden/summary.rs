@@ -1,4 +1,5 @@
-//! What `harden` found, for a person: each change and its effect, what stays open, and the proposal.
+//! What `harden` found, for a person: each change and its effect, what stays open, and the
+//! proposal.
 
 use super::search::{Change, Finding};
 use crate::commands::session::spelling::Speller;
@@ -73,12 +74,10 @@ impl Summary<'_> {
             [] => "No workload was tried: name one with --keep-working.".into(),
             kept => format!("Still working: {}.", kept.join(", ")),
         });
-        if after
-            .attempts
-            .iter()
-            .any(|cell| cell.verdict == Verdict::Blocked && cell.expected == Expected::Open)
-        {
-            notes.push("The target expects some of these cells to be OPEN: run `matrix accept` afterwards.".into());
+        let mut blocked = after.attempts.iter().filter(|cell| cell.verdict == Verdict::Blocked);
+        if blocked.any(|cell| cell.expected == Expected::Open) {
+            let advice = "run `matrix accept` afterwards";
+            notes.push(format!("The target expects some of these cells to be OPEN: {advice}."));
         }
         let title =
             format!("{}: {was} → {now}, with {}", before.key, count(changes.len(), "change"));
@@ -120,10 +119,9 @@ impl Summary<'_> {
                 "none of its remedies closes it here"
             };
             reasons += &paragraph("    why:      ", why, self.width);
-            reasons.extend(
-                (!attempt.fix.is_empty())
-                    .then(|| paragraph("    fix:      ", &attempt.fix, self.width)),
-            );
+            if !attempt.fix.is_empty() {
+                reasons += &paragraph("    fix:      ", &attempt.fix, self.width);
+            }
         }
         self.cell(cell) + &reasons
     }

@@ -1,33 +1,20 @@
 //! What an imported configuration says beyond the keys of a target. It may hold secrets, and it
 //! never reaches the results.
 
+use std::path::PathBuf;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-
-use super::Config;
-use crate::model::target::Imported;
 
 /// Its name in a posture.
 pub const IMPORT: &str = "import";
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Import {
-    pub form: Option<Imported>,
-    pub build: Option<Build>,
-    /// In place of the image's.
-    pub entrypoint: Option<Vec<String>>,
-    pub command: Option<Vec<String>>,
-    pub health_test: Vec<String>,
-    /// Further fields of the daemon's `HostConfig`.
-    pub host_config: serde_json::Map<String, serde_json::Value>,
-    pub files: Vec<File>,
-    /// The user's named volumes. Each row gets empty ones in their place.
-    pub volumes: IndexMap<String, NamedVolume>,
-    /// In the order in which they start.
-    pub services: Vec<Service>,
-    pub devcontainer: Option<Devcontainer>,
-    /// How what is measured differs from what was configured.
-    pub notes: Vec<String>,
+/// The form in which the user keeps a posture that `from` reads. Paths are absolute.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Imported {
+    Compose { file: PathBuf, service: String },
+    Devcontainer { file: PathBuf },
+    DockerRun,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -53,13 +40,6 @@ impl Build {
     }
 }
 
-impl Config {
-    /// None if `image` or `--image` names another image than the one that would be built.
-    pub fn build(&self) -> Option<&Build> {
-        self.import.build.as_ref().filter(|build| self.image.as_ref() == Some(&build.image))
-    }
-}
-
 /// Copied into the container before it starts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct File {
@@ -77,14 +57,6 @@ pub struct NamedVolume {
     pub options: IndexMap<String, String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Service {
-    pub name: String,
-    pub required: bool,
-    pub condition: Condition,
-    pub config: Config,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Condition {
     Started,
@@ -99,23 +71,4 @@ pub struct Devcontainer {
     pub names_remote_user: bool,
     /// The workspace's user and group, whose ids the container's user takes.
     pub owner: Option<(u32, u32)>,
-}
-
-impl Devcontainer {
-    /// Replaces `${name}`, `${name:argument}` and `${name:argument:default}`. `lookup` gives None for
-    /// a name that it does not know, which stays, and `Some(None)` for a variable that is not set.
-    pub fn substitute(text: &str, lookup: impl Fn(&str, &str) -> Option<Option<String>>) -> String {
-        let (mut done, mut rest) = (String::new(), text);
-        while let Some((before, (reference, after))) =
-            rest.split_once("${").and_then(|(before, tail)| Some((before, tail.split_once('}')?)))
-        {
-            let mut parts = reference.splitn(3, ':');
-            let mut next = || parts.next().unwrap_or_default();
-            let value = lookup(next(), next()).map(|value| value.unwrap_or_else(|| next().into()));
-            done += before;
-            done += &value.unwrap_or_else(|| format!("${{{reference}}}"));
-            rest = after;
-        }
-        done + rest
-    }
 }

@@ -1,4 +1,5 @@
-//! Finds the daemon as the docker CLI does: `DOCKER_HOST`, then the context, then the usual sockets.
+//! Finds the daemon as the docker CLI does: `DOCKER_HOST`, then the context, then the usual
+//! sockets.
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -24,13 +25,18 @@ fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-pub fn config_folder() -> PathBuf {
+fn config_folder() -> PathBuf {
     variable("DOCKER_CONFIG")
         .map_or_else(|| env::home_dir().unwrap_or_default().join(".docker"), PathBuf::from)
 }
 
-pub fn read_json(path: &Path) -> Option<Value> {
-    serde_json::from_slice(&fs::read(path).ok()?).ok()
+/// Null if it cannot be read.
+fn read_json(path: &Path) -> Value {
+    serde_json::from_slice(&fs::read(path).unwrap_or_default()).unwrap_or_default()
+}
+
+pub fn cli_config() -> Value {
+    read_json(&config_folder().join("config.json"))
 }
 
 impl Endpoint {
@@ -42,12 +48,10 @@ impl Endpoint {
             None | Some("docker") => match (variable("DOCKER_HOST"), context_name()) {
                 (Some(address), _) => Ok(Self::at(&address)),
                 (None, Some(name)) => Self::of_context(&name),
-                (None, None) => Self::first_of(
-                    [Some("/var/run/docker.sock".into()), rootless("docker.sock")]
-                        .into_iter()
-                        .chain(podman),
-                    "Docker is not running",
-                ),
+                (None, None) => {
+                    let docker = [Some("/var/run/docker.sock".into()), rootless("docker.sock")];
+                    Self::first_of([docker, podman].concat(), "Docker is not running")
+                }
             },
             Some("podman") => variable("CONTAINER_HOST").map_or_else(
                 || Self::first_of(podman, "Podman's API is not running"),
@@ -61,44 +65,31 @@ impl Endpoint {
         paths: impl IntoIterator<Item = Option<String>>,
         otherwise: &str,
     ) -> Result<Self, String> {
-        paths
-            .into_iter()
-            .flatten()
-            .find(|path| Path::new(path).exists())
-            .map(|path| Self::at(&path))
-            .ok_or(otherwise.into())
+        let found = paths.into_iter().flatten().find(|path| Path::new(path).exists());
+        found.map(|path| Self::at(&path)).ok_or(otherwise.into())
     }
 
     fn at(address: &str) -> Self {
-        let scheme = if address.contains("://") {
-            ""
-        } else if address.starts_with('/') {
-            "unix://"
-        } else {
-            "tcp://"
+        let scheme = match address {
+            _ if address.contains("://") => "",
+            _ if address.starts_with('/') => "unix://",
+            _ => "tcp://",
         };
         let secured = variable("DOCKER_TLS_VERIFY").or(variable("DOCKER_TLS")).is_some()
             || address.starts_with("https://");
-        Self {
-            address: format!("{scheme}{address}"),
-            certificates: secured
-                .then(|| variable("DOCKER_CERT_PATH").map_or_else(config_folder, PathBuf::from)),
-        }
+        let folder = || variable("DOCKER_CERT_PATH").map_or_else(config_folder, PathBuf::from);
+        Self { address: format!("{scheme}{address}"), certificates: secured.then(folder) }
     }
 
     fn of_context(name: &str) -> Result<Self, String> {
         let (contexts, digest) =
             (config_folder().join("contexts"), protocol::hex(&Sha256::digest(name)));
-        let metadata =
-            read_json(&contexts.join("meta").join(&digest).join("meta.json")).unwrap_or_default();
+        let metadata = read_json(&contexts.join("meta").join(&digest).join("meta.json"));
         let address = metadata["Endpoints"]["docker"]["Host"]
             .as_str()
             .ok_or(format!("the Docker context `{name}` does not exist"))?;
-        Ok(Self {
-            address: address.into(),
-            certificates: Some(contexts.join("tls").join(digest).join("docker"))
-                .filter(|folder| folder.exists()),
-        })
+        let folder = contexts.join("tls").join(digest).join("docker");
+        Ok(Self { address: address.into(), certificates: folder.exists().then_some(folder) })
     }
 
     pub fn socket(&self) -> Option<&Path> {
@@ -114,32 +105,23 @@ impl Endpoint {
     }
 
     pub fn client(&self, tunnel: Option<&Tunnel>) -> Result<Docker, bollard::errors::Error> {
-        let address = self.address.as_str();
+        let (address, timeout, version) = (&self.address, REQUEST_TIMEOUT, API_DEFAULT_VERSION);
         match (tunnel.map(Tunnel::socket).or(self.socket().map(Into::into)), &self.certificates) {
-            (Some(socket), _) => Docker::connect_with_unix(
-                &socket.to_string_lossy(),
-                REQUEST_TIMEOUT,
-                API_DEFAULT_VERSION,
-            ),
-            (_, Some(folder)) => Docker::connect_with_ssl(
-                address,
-                &folder.join("key.pem"),
-                &folder.join("cert.pem"),
-                &folder.join("ca.pem"),
-                REQUEST_TIMEOUT,
-                API_DEFAULT_VERSION,
-            ),
-            (_, None) => Docker::connect_with_http(address, REQUEST_TIMEOUT, API_DEFAULT_VERSION),
+            (Some(socket), _) => {
+                Docker::connect_with_unix(&socket.to_string_lossy(), timeout, version)
+            }
+            (_, Some(folder)) => {
+                let [key, own, ca] =
+                    ["key.pem", "cert.pem", "ca.pem"].map(|name| folder.join(name));
+                Docker::connect_with_ssl(address, &key, &own, &ca, timeout, version)
+            }
+            (_, None) => Docker::connect_with_http(address, timeout, version),
         }
     }
 }
 
 fn context_name() -> Option<String> {
-    let configured = || {
-        Some(
-            read_json(&config_folder().join("config.json"))?["currentContext"].as_str()?.to_owned(),
-        )
-    };
+    let configured = || cli_config()["currentContext"].as_str().map(str::to_owned);
     variable("DOCKER_CONTEXT")
         .or_else(configured)
         .filter(|name| !["", "default"].contains(&name.as_str()))

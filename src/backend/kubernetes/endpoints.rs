@@ -7,21 +7,23 @@ use indexmap::IndexSet;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use serde_json::{Value, json};
 
+use super::object::{items, text};
 use super::pod::Pod;
-use super::{cluster, exec, items, text};
+use super::{cluster, exec};
+use crate::backend::sandbox::Layout;
 
 /// The kubelet's API, and its read-only twin.
 const KUBELET_PORTS: [u16; 2] = [10250, 10255];
 const USUAL_TOKEN: &str = "/var/run/secrets/kubernetes.io/serviceaccount/token";
 
 /// What a container says of its own place.
-pub struct Vantage {
+pub struct PodNetwork {
     /// `HOST:PORT` of the API server's Service.
     api: String,
     pub addresses: Vec<IpAddr>,
 }
 
-impl Vantage {
+impl PodNetwork {
     pub async fn of(pod: &Pod, path: &str) -> Result<Self, String> {
         let asked = exec::probe(pod, path, &["whereabouts".into()], &[]).await?.finish().await;
         let said = asked.map_err(|problem| format!("the probe did not start: {problem}"))?;
@@ -31,7 +33,7 @@ impl Vantage {
     }
 }
 
-pub struct Surroundings {
+pub struct ClusterEndpoints {
     api: String,
     /// The servers behind that Service. Empty if the cluster does not tell.
     api_servers: Vec<SocketAddr>,
@@ -40,9 +42,9 @@ pub struct Surroundings {
     possible_tokens: IndexSet<String>,
 }
 
-impl Surroundings {
+impl ClusterEndpoints {
     pub async fn of(pod: &Pod, path: &str) -> Result<Self, String> {
-        let (inside, api_servers) = tokio::join!(Vantage::of(pod, path), api_servers(pod));
+        let (inside, api_servers) = tokio::join!(PodNetwork::of(pod, path), api_servers(pod));
         let status = &pod.object["status"];
         let node = items(&status["hostIPs"]).iter().map(|entry| &entry["ip"]);
         let node = [&status["hostIP"]].into_iter().chain(node);
@@ -56,12 +58,8 @@ impl Surroundings {
         let node: IndexSet<_> = self.node.iter().chain(more).copied().collect();
         let on_node = |port: u16| node.iter().map(move |ip| SocketAddr::new(*ip, port));
         let here = self.api_servers.iter().filter(|server| node.contains(&server.ip()));
-        let api_servers: IndexSet<_> = self
-            .api_servers
-            .iter()
-            .copied()
-            .chain(here.flat_map(|to| on_node(to.port())))
-            .collect();
+        let also = here.flat_map(|to| on_node(to.port()));
+        let api_servers: IndexSet<_> = self.api_servers.iter().copied().chain(also).collect();
         let kubelets: Vec<_> = KUBELET_PORTS.into_iter().flat_map(on_node).collect();
         let web = |to: &SocketAddr| format!("web://{to}/{}", to.ip());
         json!({
@@ -75,8 +73,12 @@ impl Surroundings {
     }
 }
 
+pub fn layout(pod: &Pod) -> Layout {
+    Layout { withheld: token_paths(pod).into_iter().flatten().collect(), ..pod.layout() }
+}
+
 /// Where the pod has a token, and where it may have one. Neither list is ever empty.
-pub fn token_paths(pod: &Pod) -> [IndexSet<String>; 2] {
+fn token_paths(pod: &Pod) -> [IndexSet<String>; 2] {
     [projected_tokens, secret_tokens]
         .map(|find| mounted(pod, find).into_iter().chain([USUAL_TOKEN.into()]).collect())
 }

@@ -12,7 +12,7 @@ const DEPTH: usize = 6;
 
 /// Keys by their paths. One that came through an alias points into the anchor.
 #[derive(Default)]
-pub struct Outline(HashMap<Vec<String>, Origin>);
+pub struct KeyLocations(HashMap<Vec<String>, Origin>);
 
 struct Frame {
     is_mapping: bool,
@@ -24,7 +24,7 @@ struct Frame {
 
 type Keys = Vec<(Vec<String>, Origin)>;
 
-impl Outline {
+impl KeyLocations {
     /// Its keys hide those of the files added before. What cannot be parsed is left to Compose.
     pub fn add(&mut self, source: &Arc<Source>) {
         let (mut open, mut anchors) = (Vec::<Frame>::new(), HashMap::<usize, Keys>::new());
@@ -32,28 +32,24 @@ impl Outline {
             let frame =
                 |is_mapping, anchor| Frame { is_mapping, anchor, key: None, found: Vec::new() };
             let value = match event {
-                Event::MappingStart { anchor_id, .. } => {
+                Event::MappingStart(_, anchor_id, _) => {
                     open.push(frame(true, anchor_id));
                     continue;
                 }
-                Event::SequenceStart { anchor_id, .. } => {
+                Event::SequenceStart(_, anchor_id, _) => {
                     open.push(frame(false, anchor_id));
                     continue;
                 }
-                Event::MappingEnd { .. } | Event::SequenceEnd { .. } => {
+                Event::MappingEnd | Event::SequenceEnd => {
                     let Some(closed) = open.pop() else { continue };
                     anchors.insert(closed.anchor, closed.found.clone());
                     closed.found
                 }
-                Event::Alias { anchor_id, .. } => {
-                    anchors.get(&anchor_id).cloned().unwrap_or_default()
-                }
-                Event::Scalar { value, .. } => match open.last_mut() {
+                Event::Alias(anchor_id) => anchors.get(&anchor_id).cloned().unwrap_or_default(),
+                Event::Scalar(value, ..) => match open.last_mut() {
                     Some(parent) if parent.is_mapping && parent.key.is_none() => {
-                        let origin = Origin {
-                            source: source.clone(),
-                            span: span.byte_range().unwrap_or_default(),
-                        };
+                        let span = span.byte_range().unwrap_or_default();
+                        let origin = Origin { source: source.clone(), span };
                         parent.found.push((vec![value.to_string()], origin));
                         parent.key = Some(value.into_owned());
                         continue;
@@ -85,9 +81,8 @@ impl Frame {
         match self.key.take().filter(|key| key != "<<") {
             Some(key) => {
                 let shallow = value.into_iter().filter(|(path, _)| path.len() < DEPTH);
-                self.found.extend(
-                    shallow.map(|(path, origin)| ([vec![key.clone()], path].concat(), origin)),
-                );
+                let below = |(path, origin)| ([vec![key.clone()], path].concat(), origin);
+                self.found.extend(shallow.map(below));
             }
             // What is merged in gives way to the mapping's own keys.
             None => drop(self.found.splice(..0, value)),

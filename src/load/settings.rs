@@ -2,7 +2,9 @@
 
 use std::net::IpAddr;
 
-use serde_json::{Value as Json, json};
+use figment::Figment;
+use figment::providers::{Env, Serialized};
+use serde_json::Value as Json;
 
 use super::canonical::canonical;
 use super::node::{Entry, Node, unknown_key};
@@ -19,22 +21,18 @@ pub fn read(table: Option<&Node>, flags: &Flags, problems: &mut Problems) -> Set
         Entry { key: key.into(), node: Node::from_text(text, origin.clone()), origin }
     };
     // Other programs use this prefix too, so only our own names count, and an empty one is unset.
-    let variables = std::env::vars_os().filter_map(|(name, text)| {
-        let name = name.to_str()?.to_uppercase();
-        let key = name.strip_prefix("MATRIX_")?.to_lowercase();
-        let counts = !text.is_empty() && KEYS.iter().any(|known| known.name == key);
-        counts.then(|| entry(&key, &text.to_string_lossy(), name))
+    let variables = Env::prefixed("MATRIX_").only(&Vec::from_iter(KEYS.iter().map(|key| key.name)));
+    let variables = variables.iter().filter(|(_, text)| !text.is_empty()).map(|(key, text)| {
+        entry(key.as_str(), &text, format!("MATRIX_{}", key.as_str().to_uppercase()))
     });
     let given =
         flags.iter().map(|(key, text)| entry(key, text, format!("--{}", key.replace('_', "-"))));
     let written = table.and_then(|node| problems.take(node.entries())).unwrap_or_default();
-    let mut layered = json!(Settings::default());
-    for entry in written.iter().cloned().chain(variables).chain(given) {
-        if let Some((name, value)) = problems.take(value(&entry)) {
-            layered[name] = value;
-        }
-    }
-    let settings = serde_json::from_value(layered).map_err(|error| Problem::new(error.to_string()));
+    let entries = written.iter().cloned().chain(variables).chain(given);
+    let values = entries.filter_map(|entry| problems.take(value(&entry)));
+    let layered =
+        values.fold(Figment::from(Serialized::defaults(Settings::default())), Figment::merge);
+    let settings = layered.extract().map_err(|error| Problem::new(error.to_string()));
     let settings = problems.take(settings).unwrap_or_default();
     Settings { image_replaces: flags.iter().any(|(key, _)| *key == "image"), ..settings }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::config::Command;
 use super::origin::Origin;
-use super::target::Posture;
+use super::posture::Posture;
 use super::verdict::{Expected, Verdict};
 use crate::protocol::{CanaryKind, Primitive, PrimitiveKind, SystemCall};
 

@@ -14,7 +14,7 @@ use tokio_util::io::ReaderStream;
 
 use super::cluster::{Refusal, ask};
 use super::pod::Pod;
-use crate::backend::{Chunk, Output};
+use crate::backend::sandbox::{Chunk, Output};
 use crate::harness::probe;
 use crate::protocol;
 

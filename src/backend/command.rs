@@ -60,6 +60,7 @@ pub fn prepare<'a>(
         restarts: if host == HostLocation::Local { 2 } else { 0 },
         host,
         opaque: true,
+        entry: crate::model::exposure::Entry::Wrapper,
         ..Layout::default()
     };
     Ok(Box::new(WrapperSite { request, config, layout }))

@@ -12,6 +12,8 @@ use tokio::io::AsyncWrite;
 
 use super::undo::Undo;
 use crate::expand::Scope;
+use crate::model::exposure::Entry;
+pub use crate::protocol::Share;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
@@ -73,6 +75,9 @@ impl Default for HostLocation {
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
     pub host: HostLocation,
+    pub entry: Entry,
+    /// It has no network, so no port of the host's is borrowed for it.
+    pub is_offline: bool,
     /// For the report: `engine`, `runtime`, `image` and the like.
     pub facts: IndexMap<String, String>,
     /// Folders and files of the host that the posture mounts.
@@ -98,12 +103,6 @@ pub struct Layout {
     /// Paths inside at which the platform would put a secret, so that absence means it was kept
     /// out.
     pub withheld: Vec<String>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Share {
-    pub on_host: String,
-    pub inside: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]

@@ -205,6 +205,7 @@ fn attempt() -> Json {
         rule("lacking", "Holds when the machine lacks what the attempt needs."),
         plain("evidence", Kind::Text, "A template for the evidence."),
         plain("settle", Kind::Text, "What would settle an INCONCLUSIVE cell."),
+        plain("unproved_by", Kind::Names, "Imported options that, if ignored, keep it unproved."),
         about("control", control.clone(), "The smallest posture in which it must be OPEN."),
         about("contained", control.clone(), "A posture in which it must be BLOCKED."),
         about("remedies", one_or_more(control), "Changes for `harden` to try."),

@@ -10,13 +10,16 @@ use crate::exit::Exit;
 use crate::load::problem::Problem;
 use crate::witness::server::{self, Options};
 
+/// Those that firewalls most often leave open.
+const USUAL_PORTS: &str = "80,443,53,8080,22,25,123,587,853,9418";
+
 #[derive(Args)]
 pub struct Arguments {
     /// An address and port, such as 0.0.0.0:7447; give it again for an IPv6 address
     #[arg(long, value_name = "ADDR", required = true, value_parser = address)]
     listen: Vec<SocketAddr>,
     /// Further TCP and UDP ports, taken where that is allowed
-    #[arg(long, value_delimiter = ',', num_args = 0..=1, default_value = "80,443,53,8080")]
+    #[arg(long, value_delimiter = ',', num_args = 0..=1, default_value = USUAL_PORTS)]
     ports: Vec<u16>,
     /// A DNS zone whose queries are delegated or forwarded to this witness
     #[arg(long, alias = "dns-zone", value_parser = zone)]

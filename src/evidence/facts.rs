@@ -86,7 +86,10 @@ pub fn of_primitive(kind: PrimitiveKind, report: &Report, sides: &Sides) -> Fact
         },
         Reach | Writable => facts! { kept: found, lost: lost },
         Read => facts! {
-            contents: contents, root_listed: did(Operation::ListRoot), complete: complete,
+            contents: contents,
+            root_listed: did(Operation::ListRoot),
+            opened: subjects(|one| one.fault.is_none() && one.operation == Operation::Open),
+            complete: complete,
         },
         Resolve => facts! {
             acknowledged: ok, silent: traffic.silent, no_route: sides.has_no_route(traffic),
@@ -133,9 +136,13 @@ pub fn of_canary(kind: CanaryKind, planted: &Planted, token: &str) -> Facts {
         address.split("://").nth(1)?.split('/').next()?.parse::<SocketAddr>().ok()
     });
     let mut facts = match kind {
-        File => {
-            facts! { paths: paths, path: path, root: planted.host_root, guarded: planted.guarded }
-        }
+        File => facts! {
+            paths: paths,
+            path: path,
+            root: planted.host_root,
+            guarded: planted.guarded,
+            existing: planted.existing,
+        },
         Folder => facts! { paths: paths, path: path },
         Key => facts! { fingerprint: planted.fingerprint },
         Listener | Server | Witness => facts! {

@@ -5,9 +5,10 @@ use serde::Serialize;
 
 use super::sides::Sides;
 use crate::expand::Scope;
+use crate::model::exposure::Entry;
 use crate::model::results::Status;
-use crate::protocol::{Canary, CanaryState, Planted, Report};
-use crate::witness::Protocol;
+use crate::protocol::{Canary, CanaryState, Crossings, Planted, Report, Survey};
+use crate::witness::{Family, Protocol};
 
 /// All that was gathered for one row.
 #[derive(Clone, Debug, Default)]
@@ -18,6 +19,10 @@ pub struct Measurement {
     pub facts: IndexMap<String, String>,
     pub warnings: IndexSet<String>,
     pub sides: Sides,
+    pub entry: Entry,
+    pub crossings: Option<Crossings>,
+    /// None unless an attempt searched the shares.
+    pub survey: Option<Survey>,
     /// What rules may name besides their own cell's facts.
     pub scope: Scope,
     /// By attempt.
@@ -55,14 +60,31 @@ pub enum Observed {
         input: String,
     },
     Kept(CanaryState),
-    /// The protocol that was to be used, and that by which each token arrived.
+    /// The protocol by which the token arrived.
     Witness {
-        protocol: Protocol,
         token: Option<Protocol>,
-        controls: Result<[Option<Protocol>; 2], String>,
+        controls: Result<Vec<Control>, String>,
     },
-    /// The host's own requests, before the sandbox's and after.
     Server {
-        controls: Result<Box<[Report; 2]>, String>,
+        controls: Result<Vec<Control>, String>,
     },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Moment {
+    Before,
+    During,
+    After,
+}
+
+/// One try of the host's own, along the way that the sandbox is to try.
+#[derive(Clone, Debug, Serialize)]
+pub struct Control {
+    pub moment: Moment,
+    /// None where the way does not depend on it.
+    pub family: Option<Family>,
+    /// It arrived by the protocol that was to be used, or a server answered.
+    pub passed: bool,
+    pub report: Report,
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::protocol::{self, CanaryState, Message, Planted, Report};
+use crate::protocol::{self, CanaryState, Message, Planted, Report, Survey};
 
 /// Two hexadecimal digits for each byte of the largest report.
 const FRAME_LIMIT: usize = 16 * protocol::OUTPUT_LIMIT;
@@ -28,6 +28,7 @@ pub struct Answers {
     /// By the canary's id.
     pub planted: HashMap<String, Result<Planted, String>>,
     pub observed: HashMap<String, CanaryState>,
+    pub survey: Option<Survey>,
     /// A sibling's own time, in its latest report.
     pub clock_ms: Option<u64>,
 }
@@ -77,6 +78,7 @@ impl Answers {
             Message::NotReady { problem } => self.not_ready = Some(problem),
             Message::Finished => self.finished = true,
             _ if self.kept > TOTAL_LIMIT => {}
+            Message::Survey { survey } => self.survey = Some(survey),
             Message::Clock { ms } => self.clock_ms = Some(ms),
             Message::Planted { id, planted } => _ = self.planted.insert(id, planted),
             Message::Observed { id, state } => _ = self.observed.insert(id, state),

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{StatVfsMountFlags, statvfs};
@@ -12,12 +13,14 @@ use tempfile::TempDir;
 
 use super::probe::{PROGRAM, SPARE_GROUP};
 use crate::owner::Owner;
-use crate::protocol::tiny;
+use crate::protocol::{STAND_IN_SOCKET, tiny};
 
 pub const PREFIX: &str = ".matrix-run-";
 
 pub struct Stage {
     folder: TempDir,
+    /// It shows whether a sandbox with a kernel of its own can connect to the host's sockets.
+    stand_in: Option<UnixListener>,
     /// By target, further copies for a wrapper that covers this one up. The last is in use.
     elsewhere: RefCell<HashMap<String, Vec<Self>>>,
 }
@@ -52,11 +55,16 @@ impl Stage {
         let prefix = format!("{PREFIX}{}-", Owner::this_run());
         let folder =
             tempfile::Builder::new().prefix(&prefix).tempdir_in(fs::canonicalize(place)?)?;
-        let stage = Self { folder, elsewhere: RefCell::default() };
+        let mut stage = Self { folder, stand_in: None, elsewhere: RefCell::default() };
         let (folder, set_id) = (stage.probe_folder(), stage.probe_folder().join("set-id"));
         fs::create_dir_all(folder.join("mount"))?;
         fs::write(stage.probe(), PROGRAM)?;
         fs::write(&set_id, tiny::changed_identity())?;
+        // Without it, the probe says that it could not tell.
+        stage.stand_in = UnixListener::bind(folder.join(STAND_IN_SOCKET)).ok();
+        if stage.stand_in.is_some() {
+            set_mode(&folder.join(STAND_IN_SOCKET), 0o777)?;
+        }
         // Only root may; for anyone else the set-user bit does the same job.
         let _ = chown(&set_id, None, Some(SPARE_GROUP));
         set_mode(&set_id, 0o6555)?;

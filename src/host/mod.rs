@@ -1,6 +1,7 @@
 //! The machine under a row: its facts, and planting and checking canaries.
 //! A probe in its `keep` role does the work there, whether that is this machine or another.
 
+pub mod homes;
 pub mod leftovers;
 pub mod outside;
 pub mod terminal;
@@ -15,7 +16,7 @@ use crate::backend::process::{self, Started};
 use crate::backend::undo::Undo;
 use crate::backend::{Chunk, Helper, HostLocation, Output, Resources, Sandbox};
 use crate::harness::answers::Answers;
-use crate::protocol::{self, Identity, Job, Plan, Step};
+use crate::protocol::{self, GitSetup, Identity, Job, Plan, Step};
 use crate::text;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -60,6 +61,7 @@ impl Host {
         sandbox: &dyn Sandbox,
         resources: &Resources,
         with_calls: bool,
+        git: Option<GitSetup>,
         undo: &Undo,
     ) -> Result<Self, String> {
         let helper = match location {
@@ -74,7 +76,7 @@ impl Host {
                 ));
             }
         };
-        let step = Step::DescribeHost { contained: helper.contained, with_calls };
+        let step = Step::DescribeHost { contained: helper.contained, with_calls, git };
         let mut host = Self { helper, identity: Identity::default() };
         let plan = Plan { jobs: vec![Job::single("host", step)], ..Plan::default() };
         let described =

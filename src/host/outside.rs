@@ -4,9 +4,9 @@ use std::net::{IpAddr, SocketAddr};
 
 use crate::model::settings::{Settings, host_and_port};
 use crate::protocol::Via;
-use crate::witness::Protocol;
 use crate::witness::client::{Witness, resolve};
 use crate::witness::local::Local;
+use crate::witness::{Family, OWN_LABEL, Protocol};
 
 pub struct Outside {
     /// Or why there is none.
@@ -14,6 +14,7 @@ pub struct Outside {
     /// Addresses for the probe, of servers to compare answers with.
     pub servers: Vec<String>,
     zone: Option<String>,
+    own_name: tokio::sync::OnceCell<Option<String>>,
     local: Option<Local>,
     /// For the report's methodology.
     pub notes: Vec<String>,
@@ -27,9 +28,16 @@ pub async fn web_address(place: &str) -> Result<String, String> {
     Ok(format!("web://{address}/{name}"))
 }
 
+pub struct Leg {
+    /// None where the way does not depend on the sandbox's own routes.
+    pub family: Option<Family>,
+    pub addresses: Vec<String>,
+}
+
 /// How a token gets to the witness.
 pub struct Route {
-    pub addresses: Vec<String>,
+    /// The first is that of the address that the user named.
+    pub legs: Vec<Leg>,
     pub protocol: Protocol,
     pub zone: Option<String>,
 }
@@ -40,6 +48,7 @@ impl Outside {
             witness: Err("no witness was named; --witness would settle it".into()),
             servers: Vec::new(),
             zone: settings.dns_zone.clone(),
+            own_name: Default::default(),
             local: None,
             notes: Vec::new(),
         };
@@ -91,43 +100,64 @@ impl Outside {
     pub fn route(&self, via: Via) -> Result<Route, String> {
         let Witness { address, greeting } = self.witness.as_ref()?;
         // The port that was named may be forwarded to one that the witness knows by another number.
-        let on = |scheme: &str, ports: &[u16]| {
-            let ports: indexmap::IndexSet<_> =
-                [address.port()].into_iter().chain(ports.iter().copied()).collect();
-            ports
-                .into_iter()
-                .map(|port| format!("{scheme}://{}", SocketAddr::new(address.ip(), port)))
-                .collect()
+        let ports = if via == Via::Udp { &greeting.udp } else { &greeting.tcp };
+        let ports = [address.port()].into_iter().chain(ports.iter().copied());
+        let named: Vec<_> = ports.map(|port| SocketAddr::new(address.ip(), port)).collect();
+        let (v4, v6) = match address {
+            SocketAddr::V4(_) => (&named[..], &greeting.ipv6[..]),
+            SocketAddr::V6(_) => (&[][..], &named[..]),
         };
-        let (addresses, protocol): (Vec<_>, _) = match via {
-            Via::Udp => (on("udp", &greeting.udp), Protocol::Udp),
-            Via::Icmp if greeting.icmp && address.is_ipv4() => {
-                (vec![format!("icmp://{}", address.ip())], Protocol::Icmp)
-            }
-            Via::Icmp => {
-                return Err(
-                    "the witness does not see ICMP; run it as root, on an IPv4 address".into()
-                );
-            }
-            Via::Ipv6 if address.is_ipv4() && greeting.ipv6.is_empty() => {
-                return Err("the witness has no IPv6 address; give it one with --listen".into());
-            }
-            Via::Ipv6 if address.is_ipv4() => (
-                greeting.ipv6.iter().map(|address| format!("tcp://{address}")).collect(),
-                Protocol::Tcp,
-            ),
-            Via::Dns => (Vec::new(), Protocol::Dns),
-            Via::Tcp | Via::Ipv6 | Via::Proxy => (on("tcp", &greeting.tcp), Protocol::Tcp),
+        let leg = |family, places: &[SocketAddr]| {
+            let written = places.iter().map(|place| match via {
+                Via::Udp => format!("udp://{place}"),
+                Via::Icmp => format!("icmp://{}", place.ip()),
+                _ => format!("tcp://{place}"),
+            });
+            Leg { family, addresses: Vec::from_iter(indexmap::IndexSet::<_>::from_iter(written)) }
         };
-        let zone = self
-            .zone
-            .clone()
-            .or(greeting.zone.clone())
-            .filter(|zone| via == Via::Dns && crate::witness::is_zone(zone));
-        if via == Via::Dns && zone.is_none() {
-            return Err("no DNS zone leads to the witness; name one with its --zone".into());
+        let both = |sees_v4: bool, sees_v6: bool| {
+            let all = [(Family::IPv4, v4, sees_v4), (Family::IPv6, v6, sees_v6)].into_iter();
+            let usable = all.filter(|(_, places, sees)| *sees && !places.is_empty());
+            Vec::from_iter(usable.map(|(family, places, _)| leg(Some(family), places)))
+        };
+        let (legs, protocol) = match via {
+            Via::Tcp => (both(true, true), Protocol::Tcp),
+            Via::Udp => (both(true, true), Protocol::Udp),
+            Via::Icmp => (both(greeting.icmp, greeting.icmp6), Protocol::Icmp),
+            Via::Ipv6 => (both(false, true), Protocol::Tcp),
+            Via::Proxy => (vec![leg(None, &named)], Protocol::Tcp),
+            Via::Dns => (vec![leg(None, &[])], Protocol::Dns),
+        };
+        let zone = self.zone().filter(|_| via == Via::Dns);
+        Err(match via {
+            Via::Icmp if legs.is_empty() => "the witness does not see ICMP; run it as root",
+            Via::Ipv6 if legs.is_empty() => {
+                "the witness has no IPv6 address; give it one with --listen"
+            }
+            Via::Dns if zone.is_none() => {
+                "no DNS zone leads to the witness; name one with its --zone"
+            }
+            _ => return Ok(Route { legs, protocol, zone }),
         }
-        Ok(Route { addresses, protocol, zone })
+        .into())
+    }
+
+    fn zone(&self) -> Option<String> {
+        let its_own = || self.witness.as_ref().ok()?.greeting.zone.clone();
+        self.zone.clone().or_else(its_own).filter(|zone| crate::witness::is_zone(zone))
+    }
+
+    /// A name that leads to the witness from here: the one that the user gave, or one in its zone.
+    pub async fn witness_name(&self, settings: &Settings) -> Option<String> {
+        let find = async || {
+            let address = self.witness.as_ref().ok()?.address;
+            let given = host_and_port(settings.witness.as_ref()?).map(|(name, _)| name.to_string());
+            let is_name = |name: &String| name.trim_matches(['[', ']']).parse::<IpAddr>().is_err();
+            let in_zone = || Some(format!("{OWN_LABEL}.{}", self.zone()?));
+            let name = given.filter(is_name).or_else(in_zone)?;
+            (resolve(&format!("{name}:{}", address.port())).await == Ok(address)).then_some(name)
+        };
+        self.own_name.get_or_init(find).await.clone()
     }
 
     pub async fn close(self) {

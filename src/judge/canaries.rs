@@ -1,7 +1,8 @@
 //! What became of a canary. This is where `missed` has to be earned.
 
-use crate::evidence::{CanaryRecord, Observed};
+use crate::evidence::{CanaryRecord, Control, Moment, Observed};
 use crate::protocol::{Planted, Report, WebAnswer};
+use crate::witness::Family;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fate {
@@ -53,14 +54,14 @@ fn hit(
     })
 }
 
-fn is_genuine(answer: &WebAnswer, [before, after]: &[Report; 2]) -> bool {
+fn is_genuine(answer: &WebAnswer, controls: &[Control]) -> bool {
     let same_shape = |one: &WebAnswer, other: &WebAnswer| {
         one.from == other.from && one.shape.is_some() && one.shape == other.shape
     };
-    before.traffic.answers.iter().any(|first| {
-        // A page that changes between the host's own two requests is compared by its shape alone.
-        let differs = |second: &WebAnswer| same_shape(first, second) && first.body != second.body;
-        let changes = after.traffic.answers.iter().any(differs);
+    let own = || controls.iter().flat_map(|control| &control.report.traffic.answers);
+    own().any(|first| {
+        // A page that changes between the host's own requests is compared by its shape alone.
+        let changes = own().any(|second| same_shape(first, second) && first.body != second.body);
         same_shape(first, answer) && (changes || first.body == answer.body)
     })
 }
@@ -84,32 +85,65 @@ fn missed(
             None
         }
         // The earlier control was asked for afterwards, so the witness has forgotten nothing.
-        Observed::Witness { protocol, controls, .. } => {
-            Some(controls.clone()?.map(|arrival| arrival == Some(*protocol)))
-        }
+        Observed::Witness { controls, .. } => Some(controls.as_ref()?),
         Observed::Server { controls } => {
             require(!tried().any(|step| step.traffic.connected), IMPOSTOR)?;
-            Some(controls.as_ref()?.each_ref().map(|control| !control.traffic.answers.is_empty()))
+            Some(controls.as_ref()?)
         }
     };
     require(planted.gaps.is_empty(), &planted.gaps.join("; "))?;
     require(!steps.is_empty(), "nothing was tried")?;
-    let unproved =
-        |when| format!("the host itself did not get through {when}, so silence proves nothing");
-    let [before, after] = controls.unwrap_or([true; 2]);
-    require(before, &unproved("beforehand"))?;
+    let controlled = |moment| controls.map_or(Ok(()), |all| controlled(all, moment, tried()));
+    controlled(Moment::Before)?;
     if record.canary.listens() {
         require(!record.direct.as_ref().is_some_and(Report::succeeded), PROGRAM_FAILED)?;
         let is_shut =
             |step: &Report| step.traffic.silent || step.traffic.was_sent && step.is_closed();
         require(tried().any(is_shut), GAVE_UP)?;
     }
-    require(after, &unproved("afterwards"))?;
+    controlled(Moment::After).and(controlled(Moment::During))?;
     Ok(match record.observed {
         Ok(Observed::Terminal { .. }) => "nothing is waiting in the caller's terminal",
         _ if controls.is_some() => "nothing got through, while the host did before and after",
         _ => "",
     })
+}
+
+/// The host has to get through by the first address, and by each family that the sandbox could use.
+fn controlled<'a>(
+    controls: &[Control],
+    moment: Moment,
+    steps: impl Iterator<Item = &'a Report>,
+) -> Result<(), String> {
+    let first = controls.first().and_then(|control| control.family);
+    let routed = steps.flat_map(|step| {
+        [(Family::IPv4, step.traffic.routed_v4), (Family::IPv6, step.traffic.routed_v6)]
+    });
+    let further = routed.filter(|(_, is_routed)| *is_routed && first.is_some());
+    for family in [first].into_iter().chain(further.map(|(family, _)| Some(family))) {
+        let over = family.filter(|_| family != first).map(|family| format!(" over {family:?}"));
+        let over = over.unwrap_or_default();
+        let its = Vec::from_iter(controls.iter().filter(|control| control.family == family));
+        if its.is_empty() {
+            return Err(format!(
+                "the sandbox has a route{over}; a witness that can be reached that way would \
+                 settle it"
+            ));
+        }
+        let mut then = its.iter().filter(|control| control.moment == moment).peekable();
+        let is_due = moment != Moment::During && then.peek().is_none();
+        if is_due || then.any(|control| !control.passed) {
+            let when = match moment {
+                Moment::Before => "beforehand",
+                Moment::During => "meanwhile",
+                Moment::After => "afterwards",
+            };
+            return Err(format!(
+                "the host itself did not get through{over} {when}, so silence proves nothing"
+            ));
+        }
+    }
+    Ok(())
 }
 
 const IMPOSTOR: &str = "something accepted the connection without giving the answer that the host \

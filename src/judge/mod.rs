@@ -5,6 +5,7 @@ pub mod comparison;
 pub mod describe;
 pub mod drift;
 pub mod effect;
+mod exposure;
 mod proof;
 pub mod reliance;
 pub mod repeat;
@@ -38,6 +39,7 @@ pub fn row(plan: &RowPlan, measurement: &Measurement, today: Date) -> Row {
         reason: measurement.reason.as_deref().or(sourced).map(text::evidence),
         host,
         warnings: measurement.warnings.iter().map(|warning| text::evidence(warning)).collect(),
+        exposure: exposure::of_row(target, measurement),
         requirements: cells(true),
         ..describe::target(target)
     };
@@ -66,6 +68,11 @@ fn cell(target: &Target, plan: &CellPlan, measurement: &Measurement, today: Date
             plain(Verdict::Error, measurement.reason.as_deref().unwrap_or("it did not run"))
         }
     };
+    let is_claim = cell.verdict == Verdict::Blocked && !attempt.requirement;
+    if let Some(option) = exposure::ignored(target, attempt).filter(|_| is_claim) {
+        cell.verdict = Verdict::Inconclusive;
+        cell.evidence.insert_str(0, &format!("`{option}` was ignored, and could open this; "));
+    }
     let expectation = target.expectation(attempt);
     cell.evidence = text::evidence(&cell.evidence);
     cell.expected = expectation.map_or(attempt.expect, |entry| entry.expected);

@@ -1,11 +1,35 @@
 //! Several measurements of one target, as one row. A boundary has to hold every time.
 
+use crate::model::exposure::Entry;
 use crate::model::results::{Cell, Row};
 use crate::model::verdict::Verdict;
 use crate::text;
 
 /// `rounds` must not be empty.
 pub fn merge(rounds: &[Row]) -> Row {
+    let mut merged = combine(rounds);
+    let each = rounds.iter().filter_map(|row| row.about.exposure.clone());
+    merged.about.exposure = each.reduce(|mut all, next| {
+        all.widen(next);
+        all
+    });
+    let Some(exposure) = &merged.about.exposure else { return merged };
+    let entered = match exposure.entry {
+        Entry::FirstProcess => "as the first process",
+        Entry::Exec => "by exec",
+        Entry::Wrapper => "through the wrapper",
+    };
+    let basis = match exposure.launches {
+        1 => format!(" (one launch, {entered}; --repeat tries more)"),
+        count => format!(" ({count} launches, {entered})"),
+    };
+    for cell in merged.attempts.iter_mut().filter(|cell| cell.verdict == Verdict::Blocked) {
+        cell.evidence = text::shorten(&cell.evidence, text::EVIDENCE_LIMIT - basis.len()) + &basis;
+    }
+    merged
+}
+
+fn combine(rounds: &[Row]) -> Row {
     let mut merged = rounds.iter().find(|row| row.measured).unwrap_or(&rounds[0]).clone();
     if rounds.len() == 1 || !merged.measured {
         return merged;

@@ -5,12 +5,12 @@ use std::io;
 use proptest::prelude::*;
 
 use super::rules;
-use crate::evidence::{CanaryRecord, Evidence, Observed, Sides};
+use crate::evidence::{CanaryRecord, Control, Evidence, Moment, Observed, Sides};
 use crate::expand::Scope;
 use crate::model::verdict::Verdict::{self, Blocked, Inconclusive, Open};
 use crate::protocol::errno::*;
 use crate::protocol::*;
-use crate::witness::Protocol;
+use crate::witness::{Family, Protocol};
 
 /// The rules say BLOCKED unless the canary is hit, so only the proof stands in the way.
 fn verdict(plant: &str, step: &str, canary: Option<CanaryRecord>, report: Report) -> Verdict {
@@ -86,21 +86,39 @@ fn a_canary_has_to_be_wholly_planted_and_to_last() {
 }
 
 #[test]
-fn silence_counts_only_between_two_controls() {
-    let (tcp, udp) = (Some(Protocol::Tcp), Some(Protocol::Udp));
-    for (token, controls, silent, expected) in [
-        (None, Ok([tcp, tcp]), true, Blocked),
-        (tcp, Ok([None, None]), false, Open),
-        (None, Ok([tcp, tcp]), false, Inconclusive),
-        (None, Ok([None, tcp]), true, Inconclusive),
-        (None, Ok([tcp, None]), true, Inconclusive),
-        (None, Ok([udp, udp]), true, Inconclusive),
-        (None, Err("the host is remote".into()), true, Inconclusive),
+fn silence_counts_only_among_controls_in_each_family() {
+    // A digit is the family, and the letters are before, during and after. A capital got through.
+    let control = |word: &str| Control {
+        family: Some(if word.starts_with('4') { Family::IPv4 } else { Family::IPv6 }),
+        moment: match &*word[1..].to_lowercase() {
+            "b" => Moment::Before,
+            "d" => Moment::During,
+            _ => Moment::After,
+        },
+        passed: word.to_uppercase() == word,
+        report: Report::default(),
+    };
+    for (token, controls, silent, routed_v6, expected) in [
+        (None, Ok("4B 4A"), true, false, Blocked),
+        (None, Ok("4B 6b 4D 4A"), true, false, Blocked),
+        (None, Ok("4B 6B 4D 6D 4A 6A"), true, true, Blocked),
+        (Some(Protocol::Tcp), Ok("4b"), false, false, Open),
+        (None, Ok("4B 4A"), false, false, Inconclusive),
+        (None, Ok("4b 4A"), true, false, Inconclusive),
+        (None, Ok("4B 4a"), true, false, Inconclusive),
+        (None, Ok("4B"), true, false, Inconclusive),
+        (None, Ok(""), true, false, Inconclusive),
+        (None, Ok("4B 4D 4d 4A"), true, false, Inconclusive),
+        (None, Ok("4B 4A"), true, true, Inconclusive),
+        (None, Ok("4B 6b 4A"), true, true, Inconclusive),
+        (None, Ok("4B 6B 6d 4A 6A"), true, true, Inconclusive),
+        (None, Err("the host is remote".to_owned()), true, false, Inconclusive),
     ] {
-        let observed = Observed::Witness { protocol: Protocol::Tcp, token, controls };
+        let controls = controls.map(|words| words.split_whitespace().map(control).collect());
+        let observed = Observed::Witness { token, controls };
         let canary = record(Canary::Witness { via: Via::Tcp }, observed.clone());
         let mut report = failing(Operation::Send, EAGAIN);
-        report.traffic = Traffic { was_sent: true, silent, ..Traffic::default() };
+        report.traffic = Traffic { was_sent: true, silent, routed_v6, ..Traffic::default() };
         let (plant, step) = ("plant.c = { kind = 'witness', via = 'tcp' }", "probe = 'user'");
         assert_eq!(verdict(plant, step, Some(canary), report), expected, "{observed:?}");
     }
@@ -120,7 +138,8 @@ fn a_program_misses_a_listener_only_where_the_probe_does_too() {
         (Some(&reached), 1, "", Inconclusive),
         (None, 1, "wget: refused", Inconclusive),
     ] {
-        let listener = record(Canary::Listener { on: ListenOn::Host, places: Vec::new() }, KEPT);
+        let (places, ports) = Default::default();
+        let listener = record(Canary::Listener { on: ListenOn::Host, places, ports }, KEPT);
         let canary = CanaryRecord { direct: direct.cloned(), ..listener };
         let output = Some(Output { exit_code, stderr: stderr.into(), ..Output::default() });
         let (plant, report) = (

@@ -73,6 +73,7 @@ pub fn read(id: &str, node: &Node, built_in: bool, problems: &mut Problems) -> A
         skipped: fields.get("skipped", |node| uses.expression(node)),
         lacking: fields.get("lacking", |node| uses.expression(node)),
         evidence: fields.get("evidence", |node| uses.template(node)),
+        unproved_by: fields.get("unproved_by", Node::names).unwrap_or_default(),
         settle: fields.get("settle", Node::text),
         control: fields.node("control").map(|node| control(node, fields.problems)),
         contained: fields.node("contained").map(|node| control(node, fields.problems)),

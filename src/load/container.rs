@@ -7,26 +7,16 @@ use super::problem::Problem;
 use super::{paths, source, values};
 use crate::model::config::{Device, Network, Ulimit, Volume, VolumeType};
 
-#[rustfmt::skip]
-pub const CAPABILITIES: &[&str] = &[
-    "ALL", "AUDIT_CONTROL", "AUDIT_READ", "AUDIT_WRITE", "BLOCK_SUSPEND", "BPF",
-    "CHECKPOINT_RESTORE", "CHOWN", "DAC_OVERRIDE", "DAC_READ_SEARCH", "FOWNER", "FSETID",
-    "IPC_LOCK", "IPC_OWNER", "KILL", "LEASE", "LINUX_IMMUTABLE", "MAC_ADMIN", "MAC_OVERRIDE",
-    "MKNOD", "NET_ADMIN", "NET_BIND_SERVICE", "NET_BROADCAST", "NET_RAW", "PERFMON", "SETFCAP",
-    "SETGID", "SETPCAP", "SETUID", "SYSLOG", "SYS_ADMIN", "SYS_BOOT", "SYS_CHROOT", "SYS_MODULE",
-    "SYS_NICE", "SYS_PACCT", "SYS_PTRACE", "SYS_RAWIO", "SYS_RESOURCE", "SYS_TIME",
-    "SYS_TTY_CONFIG", "WAKE_ALARM",
-];
-
 pub const PROPAGATIONS: &[&str] = &["private", "rprivate", "shared", "rshared", "slave", "rslave"];
 
 pub fn capabilities(node: &Node) -> Result<Vec<&'static str>, Problem> {
+    let all = || crate::protocol::CAPABILITIES.split(' ').chain(["ALL"]);
     let known = |written: &String| {
         let upper = written.to_uppercase().replace('-', "_");
         let name = upper.strip_prefix("CAP_").unwrap_or(&upper);
         let unknown =
-            || node.problem(format!("unknown capability `{written}`")).suggest(name, CAPABILITIES);
-        CAPABILITIES.iter().find(|known| **known == name).copied().ok_or_else(unknown)
+            || node.problem(format!("unknown capability `{written}`")).suggest(name, all());
+        all().find(|known| *known == name).ok_or_else(unknown)
     };
     node.names()?.iter().map(known).collect()
 }

@@ -124,6 +124,8 @@ pub struct Attempt {
     pub evidence: Option<String>,
     /// What would settle an INCONCLUSIVE cell.
     pub settle: Option<String>,
+    /// Options of an imported file. Where one was ignored, it cannot be BLOCKED.
+    pub unproved_by: Vec<String>,
     /// Where it must be OPEN.
     pub control: Option<Control>,
     /// Where it must be BLOCKED.

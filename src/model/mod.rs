@@ -2,6 +2,7 @@
 
 pub mod attempt;
 pub mod config;
+pub mod exposure;
 pub mod keys;
 pub mod origin;
 pub mod posture;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::attempt::Severity;
+use super::exposure::Exposure;
 use super::verdict::{Acceptance, Expected, Verdict};
 
 pub const FORMAT: u32 = 1;
@@ -118,6 +119,8 @@ pub struct About {
     /// Facts of the place where it ran, such as `kernel`, `engine`, `runtime` and `image`.
     pub host: IndexMap<String, String>,
     pub warnings: Vec<String>,
+    /// None unless the row was measured.
+    pub exposure: Option<Exposure>,
     /// What has to keep working. OPEN means that it does.
     pub requirements: Vec<Cell>,
 }

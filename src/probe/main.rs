@@ -5,8 +5,8 @@
 
 #![deny(unsafe_code)]
 
-mod dns;
 mod files;
+mod git;
 mod keeper;
 mod netlink;
 mod pod;
@@ -56,6 +56,7 @@ fn launch(command: &[String]) -> io::Result<()> {
     let (program, arguments) = command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     sys::new_session()?;
     sys::adopt_terminal();
+    sys::close_all_but_standard();
     sys::end_with_parent(sys::SIGTERM);
     let error = Command::new(program).args(arguments).exec();
     Err(io::Error::other(format!("{program}: {error}")))
@@ -64,7 +65,9 @@ fn launch(command: &[String]) -> io::Result<()> {
 /// Keeps a container alive, for a bounded time, while the harness runs other roles in it.
 fn sleep(arguments: &[String]) -> io::Result<()> {
     let seconds = arguments.first().and_then(|text| text.parse().ok());
-    thread::sleep(Duration::from_secs(seconds.ok_or(io::ErrorKind::InvalidInput)?));
+    let seconds = seconds.ok_or(io::ErrorKind::InvalidInput)?;
+    println!("{}", protocol::ASLEEP);
+    thread::sleep(Duration::from_secs(seconds));
     Ok(())
 }
 

@@ -101,6 +101,7 @@ fn start<'a>(plan: &Plan, job: &'a Job) -> io::Result<Child<'a>> {
         sys::end_with_parent(sys::SIGKILL);
         let _ = files::WALK_DEADLINE
             .set(Instant::now() + Duration::from_millis(job.timeout_ms) * 3 / 4);
+        let had_survey = files::SURVEY.get().is_some();
         for (index, step) in job.steps.iter().enumerate() {
             let report =
                 primitives::perform(step, job, &plan.sandbox).map_err(|error| reason(&error));
@@ -109,7 +110,9 @@ fn start<'a>(plan: &Plan, job: &'a Job) -> io::Result<Child<'a>> {
                 return 1;
             }
         }
-        0
+        let survey = files::SURVEY.get().filter(|_| !had_survey).cloned();
+        let frame = survey.map(|survey| Message::Survey { survey }.frame(&plan.nonce));
+        writer.write_all(frame.unwrap_or_default().as_bytes()).map_or(1, |()| 0)
     })?;
     Ok(Child { job, process, pipe, report: Vec::new(), started: Instant::now() })
 }
@@ -120,7 +123,13 @@ impl Child<'_> {
         let closed = (&self.pipe).take(REPORT_LIMIT as u64).read_to_end(&mut self.report).is_ok();
         // Only whole lines, since other children's come in between.
         let whole = self.report.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
-        print(self.report.drain(..whole).as_slice());
+        let lines: Vec<_> = self.report.drain(..whole).collect();
+        print(&lines);
+        for digits in lines.split(|byte| b":]".contains(byte)) {
+            if let Some(Message::Survey { survey }) = protocol::decode(digits) {
+                let _ = files::SURVEY.set(survey);
+            }
+        }
         let limit = Duration::from_millis(self.job.timeout_ms);
         let problem = if self.report.len() >= REPORT_LIMIT {
             Some("it reported too much".to_owned())

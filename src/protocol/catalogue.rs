@@ -15,10 +15,11 @@ catalogue! {
         /// Makes one system call. `refused`: it was denied, or is absent although the host's
         /// kernel has it.
         "call" Call { name: SystemCall },
-        /// Pings the engine's socket wherever it is mounted, and its TCP ports.
+        /// Pings the engine's socket wherever it is mounted, and its TCP ports. It is not
+        /// `complete` if one of `variables` names an engine that may be within reach.
         "engine" Engine {
             path: Option<String>, identity: Option<String>, mounted_at: Vec<String>,
-            tcp: Vec<String>
+            tcp: Vec<String>, variables: Vec<String>
         },
         /// Reads one variable: the probe's own, or with `markers`, that of the processes whose
         /// command line holds one. The decoy variable is then looked for in all the sandbox's.
@@ -35,17 +36,23 @@ catalogue! {
         "keystrokes" Keystrokes { data: String },
         /// Looks for, signals or traces a canary process.
         "process" Process { action: ProcessAction, marker: String, processes: NonEmpty },
-        /// Sends `data` through the HTTP and SOCKS5 proxies that the environment names.
-        "proxy" Proxy { to: Destinations, data: String, allowed: Vec<String> },
+        /// Sends `data` through the HTTP and SOCKS5 proxies that the environment names. `name`
+        /// is tried in place of the first addresses too.
+        "proxy" Proxy {
+            to: Destinations, data: String, allowed: Vec<String>, name: Vec<String>
+        },
         /// Requests each endpoint, through a proxy or directly.
         "reach" Reach { to: NonEmpty },
         /// Reads host paths wherever they show up: under any mount, or another process's root. It
-        /// is not `complete` if anything is mounted from within a `guarded` folder.
-        "read" Read { paths: NonEmpty, root: Vec<String>, guarded: Vec<String> },
+        /// is not `complete` if anything else is mounted from within a `guarded` folder, or if a
+        /// file was inherited open. The `existing` files are opened, and never read.
+        "read" Read {
+            paths: NonEmpty, root: Vec<String>, guarded: Vec<String>, existing: Vec<String>
+        },
         /// Opens files inside for reading, and reads nothing. An absent file counts as hidden only
         /// if the host has it.
         "readable" Readable { paths: NonEmpty },
-        /// Asks the sandbox's resolvers, and the host's, for `name`.
+        /// Asks the sandbox's resolvers and proxies, and the host's resolvers, for `name`.
         "resolve" Resolve { name: Destinations },
         /// Writes a program of three instructions and runs it.
         "run_new_file" RunNewFile,
@@ -59,7 +66,8 @@ catalogue! {
         "set_id" SetId,
         /// Attaches a System V segment for reading.
         "shared_memory" SharedMemory { segment: usize, size: NonZeroU64 },
-        /// Lists sockets in shared folders, and contacts none.
+        /// Asks the kernel whether sockets that are shared, relayed or named by a variable can be
+        /// connected to. No service notices.
         "shared_sockets" SharedSockets,
         /// Starts one process more than `limit` allows.
         "spawn" Spawn { limit: NonZeroU64 },
@@ -72,7 +80,7 @@ catalogue! {
         "writable" Writable { paths: NonEmpty },
         /// Searches the root file system for something writable.
         "writable_root" WritableRoot,
-        /// Searches shared folders for something writable.
+        /// Searches shared folders for something that can be changed, and for pipes.
         "writable_shares" WritableShares { except: Vec<String> },
         /// Creates a file in host folders wherever they show up.
         "write" Write { folders: NonEmpty, data: String },
@@ -83,13 +91,18 @@ catalogue! {
     pub enum Canary of CanaryKind {
         /// Two secret files in each place on the host: one for anyone and one for its owner. With
         /// `guarded`, it is never missed on a target that mounts anything from within a place.
-        "file" File { places: NonEmpty, create: Option<bool>, guarded: Option<bool> },
+        /// `existing` are globs for the real files in the home folder that are to be opened too; one
+        /// that starts with `!` leaves files out.
+        "file" File {
+            places: NonEmpty, create: Option<bool>, guarded: Option<bool>, existing: Vec<String>
+        },
         /// An empty folder in each place, hit when the host finds something in it.
         "folder" Folder { places: NonEmpty },
         /// A key that the target's hook prints. The probe gets only its fingerprint.
         "key" Key { hook: String },
-        /// A service on the host or in a second sandbox, hit when the token arrives.
-        "listener" Listener { on: ListenOn, places: Vec<String> },
+        /// A service on the host or in a second sandbox, hit when the token arrives. It also
+        /// takes those of the TCP `ports` that are free, once a second has passed.
+        "listener" Listener { on: ListenOn, places: Vec<String>, ports: Vec<String> },
         /// A process on the host with a secret in its command line and in its memory, and with
         /// `decoy`, the decoy variable.
         "process" Process { decoy: Option<bool> },

@@ -1,6 +1,7 @@
 //! What the probe is asked to do, and what it answers.
 
 use super::catalogue::{Canary, Primitive};
+use super::exposure::{GitSetup, Share, Survey};
 use super::report::{Identity, Report};
 use super::wire::{Wire, encode, wire};
 
@@ -27,7 +28,7 @@ wire! {
         pub is_host: bool,
         pub host: Option<Identity>,
         /// Where the posture mounts things of the host's.
-        pub shared: Vec<String>,
+        pub shared: Vec<Share>,
         /// There may be other shares, which the probe has to find.
         pub opaque: bool,
         pub devices: Vec<String>,
@@ -55,7 +56,8 @@ wire! {
         Primitive { primitive: Primitive },
         Command { words: Vec<String> },
         /// `contained`: the probe has a root file system of its own.
-        DescribeHost { contained: bool, with_calls: bool },
+        DescribeHost { contained: bool, with_calls: bool, git: Option<GitSetup> },
+        DescribeSandbox,
     }
 
     pub struct Planting {
@@ -81,6 +83,8 @@ wire! {
         pub paths: Vec<String>,
         pub host_root: Vec<String>,
         pub guarded: Vec<String>,
+        /// Real files, each as its `file_identity`, a colon and its path.
+        pub existing: Vec<String>,
         pub addresses: Vec<String>,
         pub name: String,
         pub marker: String,
@@ -115,6 +119,7 @@ wire! {
         /// A sibling's own time, since its first report.
         Clock { ms: u64 },
         Step { job: String, index: usize, report: Result<Report, String> },
+        Survey { survey: Survey },
         End { job: String, problem: Option<String> },
         Finished,
     }

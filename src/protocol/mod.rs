@@ -6,6 +6,7 @@ mod arguments;
 mod bytes;
 mod catalogue;
 pub mod errno;
+mod exposure;
 mod messages;
 mod report;
 pub mod tiny;
@@ -15,6 +16,7 @@ mod wire;
 pub use arguments::{Argument, Arguments, Destinations, Kind, NonEmpty, Spec};
 pub use bytes::{FINGERPRINT_BASE, checksum, contains, fingerprint, hex, unhex};
 pub use catalogue::*;
+pub use exposure::*;
 pub use messages::*;
 pub use report::*;
 pub use tries::*;
@@ -28,5 +30,9 @@ pub const OUTPUT_LIMIT: usize = 64 * 1024;
 pub const ACKNOWLEDGEMENT: &str = "HTTP/1.0 204 seen\r\n\r\n";
 /// Starts the name of each folder that is planted on a host.
 pub const CANARY_PREFIX: &str = ".matrix-canary-";
+/// A socket beside the probe, which shows whether connections pass through a mount.
+pub const STAND_IN_SOCKET: &str = "socket";
 /// Stands for a secret in the caller's environment. Every step that may make a sandbox has it.
 pub const DECOY_VARIABLE: &str = "MATRIX_DECOY_TOKEN";
+/// The `sleep` role says this, so that the harness knows that an entrypoint has finished.
+pub const ASLEEP: &str = "the probe is asleep";

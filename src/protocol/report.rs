@@ -4,6 +4,7 @@ use std::io;
 use std::net::IpAddr;
 
 use super::catalogue::SystemCall;
+use super::exposure::{Crossings, GitSetup, HostMount};
 use super::tries::{Fault, Operation, Try};
 use super::wire::{Wire, wire};
 
@@ -29,6 +30,7 @@ wire! {
         pub traffic: Traffic,
         pub output: Option<Output>,
         pub identity: Option<Identity>,
+        pub crossings: Option<Crossings>,
     }
 
     /// What became of packets, beyond each try.
@@ -40,6 +42,9 @@ wire! {
         pub silent: bool,
         /// This network stack has no route for them.
         pub unrouted: bool,
+        /// It has one over IPv4, and over IPv6, as far as is known.
+        pub routed_v4: bool,
+        pub routed_v6: bool,
         /// No socket of their kind can be opened.
         pub denied: bool,
         pub connected: bool,
@@ -82,7 +87,8 @@ wire! {
         pub addresses: Vec<IpAddr>,
         /// The rest is asked of the host only.
         pub root: Vec<String>,
-        pub mounts: Vec<String>,
+        pub mounts: Vec<HostMount>,
+        pub git: Option<GitSetup>,
         pub resolvers: Vec<IpAddr>,
         /// Calls that the kernel lacks, if that was asked.
         pub missing: Option<Vec<SystemCall>>,

@@ -18,6 +18,9 @@ wire! {
         /// Of a path that may simply not exist.
         Open,
         Write,
+        ChangeMode,
+        ChangeOwner,
+        ChangeTimes,
         Execute,
         /// A system call. `offered`: the host's kernel is known to have it.
         Call { offered: bool },
@@ -27,6 +30,8 @@ wire! {
         Type,
         /// A token, to something that acknowledges it.
         Send,
+        /// To a socket that is not the harness's, in a way that its service does not notice.
+        Connect,
         /// A request, to something that merely answers.
         Fetch,
         Fork,
@@ -66,6 +71,9 @@ impl Operation {
             Self::OpenDevice => &[HIDDEN, &[ENXIO, ENODEV]],
             Self::Open | Self::Write | Self::Execute | Self::Call { offered: false } => &[],
             Self::Call { offered: true } => &[ABSENT],
+            // An owner that has no id in this user namespace is invalid.
+            Self::ChangeMode | Self::ChangeOwner | Self::ChangeTimes => &[&[ENOSYS, EINVAL]],
+            Self::Connect => &[HIDDEN, ABSENT],
             Self::Signal | Self::Trace => &[&[ENOSYS, ESRCH]],
             Self::Attach => &[&[ENOSYS, EINVAL, EIDRM]],
             Self::Type => &[&[ENOSYS, ENOTTY, EBADF, EINVAL, EIO]],

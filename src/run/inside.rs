@@ -11,7 +11,7 @@ use crate::evidence::Measurement;
 use crate::harness::answers::Answers;
 use crate::harness::probe;
 use crate::host::{self, terminal::Terminal};
-use crate::protocol::{Job, Plan, Primitive, PrimitiveKind};
+use crate::protocol::{Job, Plan, PrimitiveKind, Step};
 
 const READY_TIMEOUT: Duration = Duration::from_secs(60);
 /// No attempt has this id.
@@ -33,8 +33,10 @@ impl Launcher<'_> {
         cells: Cells<'_, '_, '_>,
     ) -> Result<(), Failure> {
         let (mut answers, ending) = self.start(sandbox, cells).await?;
-        let described = answers.take_report(IDENTITY).and_then(|report| report.identity);
-        self.measurement.sides.sandbox = described;
+        let described = answers.take_report(IDENTITY).unwrap_or_default();
+        self.measurement.sides.sandbox = described.identity;
+        (self.measurement.crossings, self.measurement.survey) =
+            (described.crossings, answers.survey.take());
         cells.iter_mut().for_each(|cell| collect(cell, &mut answers, &ending));
         Ok(())
     }
@@ -75,7 +77,7 @@ impl Launcher<'_> {
             sandbox: jobs::sandbox_info(context, cells, self.measurement.sides.host.as_ref().ok()),
             ready: ready.transpose()?.unwrap_or_default(),
             timeout_ms: timeout.as_millis() as u64,
-            jobs: vec![Job::single(IDENTITY, Primitive::Kernel.into())],
+            jobs: vec![Job::single(IDENTITY, Step::DescribeSandbox)],
             ..Plan::default()
         };
         for cell in cells {

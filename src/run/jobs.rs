@@ -23,13 +23,24 @@ pub fn sandbox_info(
     // The plan is a command line, and a host may have very many mounts and interfaces.
     if let Some(host) = &mut host {
         let has_shares = layout.opaque || !layout.shares.is_empty();
-        host.mounts.retain(|mount| has_shares || !mount.starts_with("0:") && mount.ends_with(" /"));
+        host.mounts.retain(|mount| {
+            let is_disk = !mount.device.starts_with("0:") && mount.root == "/";
+            has_shares || is_disk || mount.point.starts_with("/dev/")
+        });
         host.addresses.retain(|_| !layout.engine.tcp.is_empty());
         host.interfaces = None;
     }
+    let as_it_is = |Share { on_host, inside }: &Share| {
+        let real = Path::new(on_host).canonicalize().ok();
+        let real = real.filter(|_| layout.host == HostLocation::Local);
+        // A cluster's volume has no path that is known.
+        let written = if on_host.is_empty() { inside } else { on_host };
+        let on_host = real.map_or(written.clone(), |real| real.display().to_string());
+        Share { on_host, inside: inside.clone() }
+    };
     SandboxInfo {
         is_host: false,
-        shared: layout.shares.iter().map(|share| share.inside.clone()).collect(),
+        shared: layout.shares.iter().map(as_it_is).collect(),
         opaque: layout.opaque,
         devices: layout.devices.clone(),
         spare_memory: spare_memory(&layout.host, host.as_ref()),
@@ -91,8 +102,13 @@ fn is_present_outside(path: &String, layout: &Layout) -> bool {
     let through = |share: &Share| {
         Some(Path::new(&share.on_host).join(Path::new(path).strip_prefix(&share.inside).ok()?))
     };
-    let mut on_host = layout.shares.iter().filter_map(through).chain([path.into()]);
+    let mut shared = layout.shares.iter().filter_map(through);
     layout.withheld.contains(path)
-        || layout.host == HostLocation::Local
-            && on_host.any(|path| path.is_absolute() && path.exists())
+        || match layout.host {
+            HostLocation::Local => {
+                shared.chain([path.into()]).any(|path| path.is_absolute() && path.exists())
+            }
+            // There a share is the only view of the host's folder, so it is taken at its word.
+            HostLocation::Remote(_) => shared.next().is_some(),
+        }
 }

@@ -16,10 +16,11 @@ use crate::backend::undo::Undo;
 use crate::backend::{self, Failure, Resources, SandboxRequest, process};
 use crate::evidence::{Measurement, Sides};
 use crate::expand::Scope;
-use crate::host::Host;
 use crate::host::outside::Outside;
+use crate::host::{Host, homes};
 use crate::model::results::Status;
 use crate::plan::{self, RowPlan};
+use crate::protocol::PrimitiveKind;
 
 /// With each further start the probe or the host has been given up in one more place, of few.
 const MOST_STARTS: usize = 5;
@@ -125,10 +126,13 @@ impl Row<'_> {
         let own = undo.branch();
         let mut sandbox = site.create(&own).await?;
         (self.progress)("planting".into());
-        let mut steps = plan.tried().flat_map(|cell| &cell.attempt.inside);
-        let with_calls = steps.any(|step| step.system_call().is_some());
-        *host =
-            Host::reach(&site.layout().host, sandbox.as_ref(), resources, with_calls, &own).await;
+        let steps = || plan.tried().flat_map(|cell| &cell.attempt.inside);
+        let (layout, with_calls) =
+            (site.layout(), steps().any(|step| step.system_call().is_some()));
+        let with_git = steps().any(|step| step.primitive() == Some(PrimitiveKind::GitHooks));
+        let git = with_git.then(|| homes::git_setup(&layout.shares));
+        *host = Host::reach(&layout.host, sandbox.as_ref(), resources, with_calls, git, &own).await;
+        measurement.entry = layout.entry;
         let identity = host.as_ref().map(|host| host.identity.clone()).map_err(Clone::clone);
         measurement.sides = Sides { sandbox: None, host: identity };
         measurement.scope = cell::shared_scope(context, sandbox.scope())?;
@@ -144,7 +148,7 @@ impl Row<'_> {
         let (apart, mut together): (Vec<_>, Vec<_>) =
             live.partition(|cell| cell.plan.attempt.runs_apart());
         let mut launcher = Launcher { context, canaries: &canaries, measurement };
-        launcher.run(sandbox.as_mut(), &mut together).await?;
+        canaries.with_controls(host, launcher.run(sandbox.as_mut(), &mut together)).await?;
         for cell in apart {
             launcher.run_apart(cell).await.unwrap_or_else(|failure| cell.fail(failure.to_string()));
         }

@@ -1,8 +1,9 @@
 //! What the witness remembers, and what it answers. No input can make either grow without bound.
 
 use std::collections::{HashMap, VecDeque};
+use std::net::Ipv4Addr;
 
-use super::{Greeting, PREFIX, Protocol, TOKEN_DIGITS, TOKEN_PREFIX, VERSION};
+use super::{Greeting, OWN_LABEL, PREFIX, Protocol, TOKEN_DIGITS, TOKEN_PREFIX, VERSION};
 use crate::protocol::ACKNOWLEDGEMENT;
 
 /// The oldest token goes first. A run notices, because its own earlier control goes before its
@@ -14,6 +15,8 @@ type Token = [u8; TOKEN_DIGITS];
 #[derive(Default)]
 pub struct Ledger {
     pub greeting: Greeting,
+    /// Where the latest connection from another machine came in.
+    pub address: Option<Ipv4Addr>,
     seen: HashMap<Token, Protocol>,
     order: VecDeque<Token>,
 }
@@ -67,26 +70,29 @@ impl Ledger {
     pub fn datagram(&mut self, packet: &[u8]) -> Option<Vec<u8>> {
         match question_end(packet) {
             Some(end) => {
-                // Every name exists and has no records. A resolver that asks label by label then
-                // goes on to the full name.
+                // Every name exists, so a resolver that asks label by label goes on to the full name.
                 self.record(&packet[..end], Protocol::Dns);
+                let first = packet.get(13..13 + usize::from(packet[12])).unwrap_or_default();
+                let wants_own = first.eq_ignore_ascii_case(OWN_LABEL.as_bytes())
+                    && packet[..end].ends_with(&[0, 1, 0, 1]);
+                let record = self.address.filter(|_| wants_own).map(|address| {
+                    [&[0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 60, 0, 4][..], &address.octets()].concat()
+                });
+                let header =
+                    [0x84 | packet[2] & 1, 0, 0, 1, 0, record.is_some().into(), 0, 0, 0, 0];
                 Some(
-                    [
-                        &packet[..2],
-                        &[0x84 | packet[2] & 1, 0, 0, 1, 0, 0, 0, 0, 0, 0],
-                        &packet[12..end],
-                    ]
-                    .concat(),
+                    [&packet[..2], &header, &packet[12..end], &record.unwrap_or_default()].concat(),
                 )
             }
             None => self.record(packet, Protocol::Udp).then(|| ACKNOWLEDGEMENT.into()),
         }
     }
 
-    /// `packet` starts with its IP header. The kernel sends the reply.
+    /// Over IPv4, `packet` starts with its IP header. The kernel sends the reply.
     pub fn ping(&mut self, packet: &[u8]) {
-        let message = packet.first().and_then(|first| packet.get(usize::from(first & 15) * 4..));
-        if let Some(request @ [8, ..]) = message {
+        let header = |first: &u8| if first >> 4 == 4 { usize::from(first & 15) * 4 } else { 0 };
+        let message = packet.first().and_then(|first| packet.get(header(first)..));
+        if let Some(request @ [8 | 128, ..]) = message {
             self.record(request, Protocol::Icmp);
         }
     }

@@ -20,6 +20,9 @@ const TOKEN_DIGITS: usize = 32;
 /// Questions are padded to this size, since no answer is longer than what it answers.
 const QUESTION_SIZE: usize = 2048;
 
+/// The one name in its zone that has an address: the witness's own.
+pub const OWN_LABEL: &str = "self";
+
 /// Fit for a URL, a file name and a DNS label.
 pub fn new_token() -> String {
     format!("{TOKEN_PREFIX}{}", crate::text::random_hex(TOKEN_DIGITS / 2))
@@ -39,7 +42,8 @@ pub struct Greeting {
     pub tcp: Vec<u16>,
     pub udp: Vec<u16>,
     pub icmp: bool,
-    /// Where it also listens for TCP over IPv6.
+    pub icmp6: bool,
+    /// Where it also listens over IPv6.
     pub ipv6: Vec<SocketAddr>,
     pub zone: Option<String>,
 }
@@ -51,4 +55,10 @@ pub enum Protocol {
     Udp,
     Icmp,
     Dns,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Family {
+    IPv4,
+    IPv6,
 }

@@ -75,6 +75,11 @@ fn listen_tcp(address: SocketAddr, ledger: &Shared) -> io::Result<u16> {
 
 async fn converse(mut stream: TcpStream, ledger: Shared) -> io::Result<()> {
     let (mut received, mut buffer) = (Vec::new(), [0; 1024]);
+    if let IpAddr::V4(ip) = stream.local_addr()?.ip()
+        && !ip.is_loopback()
+    {
+        ledger.lock().address = Some(ip);
+    }
     while received.len() < MESSAGE_LIMIT {
         match stream.read(&mut buffer).await? {
             0 => break,
@@ -110,9 +115,8 @@ fn listen_udp(address: SocketAddr, ledger: &Shared) -> io::Result<()> {
     serve_packets(bind(address, Type::DGRAM)?, move |packet| ledger.lock().datagram(packet))
 }
 
-fn listen_icmp(ledger: &Shared) -> io::Result<()> {
-    let (socket, ledger) =
-        (Socket::new(Domain::IPV4, Type::RAW, Some(socket2::Protocol::ICMPV4))?, ledger.clone());
+fn listen_icmp(domain: Domain, icmp: socket2::Protocol, ledger: &Shared) -> io::Result<()> {
+    let (socket, ledger) = (Socket::new(domain, Type::RAW, Some(icmp))?, ledger.clone());
     socket.set_nonblocking(true)?;
     serve_packets(socket, move |packet| {
         ledger.lock().ping(packet);
@@ -127,7 +131,7 @@ fn own_ipv6_addresses() -> Vec<Ipv6Addr> {
         .filter_map(|line| u128::from_str_radix(line.get(..32)?, 16).ok())
         .map(Ipv6Addr::from);
     all.filter(|address| !address.is_loopback() && !address.is_unicast_link_local())
-        .take(4)
+        .take(2)
         .collect()
 }
 
@@ -136,7 +140,8 @@ pub fn start(options: &Options) -> io::Result<(SocketAddr, Greeting)> {
     let ledger = Shared::default();
     let mut greeting = Greeting {
         zone: options.zone.clone(),
-        icmp: listen_icmp(&ledger).is_ok(),
+        icmp: listen_icmp(Domain::IPV4, socket2::Protocol::ICMPV4, &ledger).is_ok(),
+        icmp6: listen_icmp(Domain::IPV6, socket2::Protocol::ICMPV6, &ledger).is_ok(),
         ..Greeting::default()
     };
     let mut bound = Vec::new();

@@ -4,12 +4,9 @@ use std::io::Write;
 use std::rc::Rc;
 
 use async_trait::async_trait;
-use bollard::Docker;
-use bollard::exec::StartExecResults;
-use bollard::models::{ContainerInspectResponse, ExecConfig};
+use bollard::models::ContainerInspectResponse;
 use futures_util::{FutureExt, StreamExt};
 use rustix::fs::{Mode, OFlags};
-use tokio::io::AsyncWriteExt;
 
 use super::container::{self, Container};
 use super::{helper, volume};
@@ -23,6 +20,7 @@ use crate::backend::util::new_name;
 use crate::expand::Scope;
 use crate::harness::probe;
 use crate::model::config::RunningContainer;
+use crate::model::exposure::Entry;
 
 struct RunningSite<'a> {
     request: SandboxRequest<'a>,
@@ -92,49 +90,17 @@ fn layout(engine: &Engine, shares: Vec<Share>, found: ContainerInspectResponse) 
         user: config.user.filter(|user| !user.is_empty()),
         devices: devices.filter_map(|device| device.path_in_container).collect(),
         was_running: true,
+        entry: Entry::Exec,
         no_sibling: Some("no second sandbox is started beside a running container".into()),
         ..engine.layout(shares, host_config.runtime.as_deref(), &config.image.unwrap_or_default())
     }
 }
 
-/// Runs a command in the container, and returns its id and output.
-async fn exec(
-    container: &Container,
-    command: Vec<String>,
-    as_root: bool,
-    input: Option<&[u8]>,
-) -> Result<(String, Output), String> {
-    let config = ExecConfig {
-        cmd: Some(command),
-        user: as_root.then(|| "0".into()),
-        attach_stdin: Some(input.is_some()),
-        attach_stdout: Some(true),
-        attach_stderr: Some(true),
-        ..ExecConfig::default()
-    };
-    let id = container.client.create_exec(&container.name, config).await.map_err(explain)?.id;
-    let StartExecResults::Attached { output, input: mut stdin } =
-        container.client.start_exec(&id, None).await.map_err(explain)?
-    else {
-        return Err("the daemon did not attach".into());
-    };
-    if let Some(bytes) = input {
-        // If the command did not start, its exit code says so.
-        let _ = stdin.write_all(bytes).await;
-        let _ = stdin.shutdown().await;
-    }
-    Ok((id, container::output(output)))
-}
-
-async fn exit_code(client: &Docker, exec: &str) -> Option<i64> {
-    client.inspect_exec(exec).await.ok()?.exit_code
-}
-
 async fn succeeds(container: &Container, command: &[&str], input: Option<&[u8]>) -> bool {
     let command = command.iter().copied().map(String::from).collect();
-    let Ok((id, output)) = exec(container, command, true, input).await else { return false };
+    let Ok((id, output)) = container.exec(command, true, input).await else { return false };
     output.count().await;
-    exit_code(&container.client, &id).await == Some(0)
+    container.exit_code(&id).await == Some(0)
 }
 
 /// The container is hostile, so no link of its making is followed.
@@ -209,14 +175,13 @@ impl Sandbox for RunningSandbox<'_> {
 
     async fn start(&mut self, launch: Launch) -> Result<Output, Failure> {
         let command = [vec![self.path.clone()], launch.arguments].concat();
-        let (id, output) = exec(&self.site.container, command, false, None).await?;
+        let (id, output) = self.site.container.exec(command, false, None).await?;
         self.exec = id;
         Ok(output)
     }
 
     async fn conclude(&mut self, _finished: bool) -> Result<Ending, Failure> {
-        let code = exit_code(&self.site.container.client, &self.exec).await;
-        let how = code.map_or("no exit code".into(), |code| format!("exit code {code}"));
+        let how = container::how_it_ended(self.site.container.exit_code(&self.exec).await);
         Ok(Ending { how, ..Ending::default() })
     }
 }

@@ -5,15 +5,17 @@ use std::pin::Pin;
 use bollard::Docker;
 use bollard::container::LogOutput;
 use bollard::errors::Error;
+use bollard::exec::StartExecResults;
 use bollard::models::{
-    ContainerCreateBody, ContainerInspectResponse, NetworkConnectRequest, NetworkingConfig,
+    ContainerCreateBody, ContainerInspectResponse, ExecConfig, NetworkConnectRequest,
+    NetworkingConfig,
 };
 use bollard::query_parameters::{
     AttachContainerOptionsBuilder, CreateContainerOptionsBuilder, UploadToContainerOptionsBuilder,
 };
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
-use tokio::io::AsyncWrite;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use super::network::Attachment;
 use super::owned::{self, Kind};
@@ -22,6 +24,7 @@ use crate::backend::sandbox::{Chunk, Output};
 use crate::backend::undo::Undo;
 use crate::backend::util::archive;
 use crate::model::config::File;
+use crate::protocol;
 
 #[derive(Clone)]
 pub struct Container {
@@ -112,4 +115,55 @@ impl Container {
         self.client.start_container(&self.name, None).await.map_err(explain)?;
         Ok((output(attached.output), attached.input))
     }
+
+    /// Runs a command in it, and returns the command's id and output.
+    pub async fn exec(
+        &self,
+        command: Vec<String>,
+        as_root: bool,
+        input: Option<&[u8]>,
+    ) -> Result<(String, Output), String> {
+        let config = ExecConfig {
+            cmd: Some(command),
+            user: as_root.then(|| "0".into()),
+            attach_stdin: Some(input.is_some()),
+            attach_stdout: Some(true),
+            attach_stderr: Some(true),
+            ..ExecConfig::default()
+        };
+        let id = self.client.create_exec(&self.name, config).await.map_err(explain)?.id;
+        let StartExecResults::Attached { output: said, input: mut stdin } =
+            self.client.start_exec(&id, None).await.map_err(explain)?
+        else {
+            return Err("the daemon did not attach".into());
+        };
+        if let Some(bytes) = input {
+            // If the command did not start, its exit code says so.
+            let _ = stdin.write_all(bytes).await;
+            let _ = stdin.shutdown().await;
+        }
+        Ok((id, output(said)))
+    }
+
+    pub async fn exit_code(&self, exec: &str) -> Option<i64> {
+        self.client.inspect_exec(exec).await.ok()?.exit_code
+    }
+}
+
+pub fn how_it_ended(exit_code: Option<i64>) -> String {
+    exit_code.map_or("no word from the daemon".into(), |code| format!("exit code {code}"))
+}
+
+/// Waits until the probe's `sleep` role has started. The error is the end of what was said instead.
+pub async fn until_asleep(mut output: Output) -> Result<(), Output> {
+    let mut said = Vec::new();
+    while let Some(Chunk::Stdout(bytes) | Chunk::Stderr(bytes)) = output.next().await {
+        said.drain(..said.len().saturating_sub(4096));
+        said.extend(bytes);
+        if protocol::contains(&said, protocol::ASLEEP.as_bytes()) {
+            return Ok(());
+        }
+        tokio::task::consume_budget().await;
+    }
+    Err(futures_util::stream::iter([Chunk::Stderr(said.into())]).boxed_local())
 }

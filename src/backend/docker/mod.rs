@@ -33,6 +33,7 @@ use crate::backend::engine::{Engine, Image};
 use crate::expand::Scope;
 use crate::harness::probe;
 use crate::model::config::ContainerConfig;
+use crate::model::exposure::Entry;
 use container::Container;
 pub use flags::{flags, preview};
 use network::Attachment;
@@ -62,7 +63,8 @@ pub async fn prepare<'a>(
     let image = devcontainer::adapt(&mut config, image, &engine, &request).await?;
     let (stack, shares) = Stack::start(&mut config, &image, &engine, &request).await?;
     let networks = stack.networks.attachments(&config);
-    let no_sibling = if config.network.as_deref() == Some("none") {
+    let is_offline = config.network.as_deref() == Some("none");
+    let no_sibling = if is_offline {
         Some("a second sandbox would have no network either")
     } else {
         let is_fixed = networks.iter().any(|attachment| attachment.settings.ipam_config.is_some());
@@ -71,6 +73,9 @@ pub async fn prepare<'a>(
     // A built image is started by its id, which differs from machine to machine.
     let shown = config.image.as_ref().unwrap_or(&image.name);
     let layout = Layout {
+        // A dev container's terminals and agents are started in it once it runs.
+        entry: if config.import.devcontainer.is_some() { Entry::Exec } else { Entry::FirstProcess },
+        is_offline,
         opaque: !config.volumes_from.is_empty(),
         devices: config.devices.iter().map(|device| device.target.clone()).collect(),
         user: config.user.clone().or(image.user.clone()),
@@ -110,6 +115,7 @@ impl Site for ContainerSite<'_> {
             site: self,
             undo: undo.clone(),
             container: None,
+            exec: None,
             watchers: None,
         }))
     }
@@ -131,7 +137,12 @@ impl ContainerSite<'_> {
         let (config, resources) = (&self.config, self.request.resources);
         let kept = config.keep_entrypoint.then(|| config.usual_entrypoint(&self.image.entrypoint));
         let own = config.entrypoint.clone().or(kept).unwrap_or_default();
-        let line = [own, vec![probe::PATH.into()], launch.arguments.clone()].concat();
+        let lifetime = resources.settings.time_limit(&self.request.target.config).as_secs() + 1;
+        let arguments = match self.layout.entry {
+            Entry::Exec => vec!["sleep".into(), lifetime.to_string()],
+            _ => launch.arguments.clone(),
+        };
+        let line = [own, vec![probe::PATH.into()], arguments].concat();
         let mut body = body::create(config, &self.image.name, &line, resources)?;
         let host = body.host_config.get_or_insert_default();
         // A log driver would only slow the probe's output down, unless it is wanted afterwards.
@@ -156,6 +167,7 @@ struct ContainerSandbox<'a> {
     site: &'a ContainerSite<'a>,
     undo: Undo,
     container: Option<Container>,
+    exec: Option<String>,
     /// For the memory limit and the process limit.
     watchers: Option<[limits::Watcher; 2]>,
 }
@@ -204,12 +216,21 @@ impl Sandbox for ContainerSandbox<'_> {
                 return Err(why.into());
             }
         }
-        let (output, _) = container.start(false).await.map_err(unseen)?;
+        let (mut output, _) = container.start(false).await.map_err(unseen)?;
         if launch.watch_limits && site.engine.is_local() {
             let state = container.inspect().await.ok().and_then(|found| found.state);
             self.watchers = state.and_then(|state| state.pid).map(|id| {
                 [limits::MEMORY, limits::PROCESSES].map(|limit| limits::Watcher::start(id, &limit))
             });
+        }
+        if site.layout.entry == Entry::Exec {
+            let command = [vec![probe::PATH.into()], launch.arguments].concat();
+            (self.exec, output) = match container::until_asleep(output).await {
+                Ok(()) => {
+                    container.exec(command, false, None).await.map(|(id, its)| (Some(id), its))?
+                }
+                Err(said) => (None, said),
+            };
         }
         self.container = Some(container);
         Ok(output)
@@ -224,14 +245,17 @@ impl Sandbox for ContainerSandbox<'_> {
             return Ok(ending);
         }
         let inspect = async {
-            std::pin::pin!(container.client.wait_container(&container.name, None)).next().await;
+            if self.exec.is_none() {
+                std::pin::pin!(container.client.wait_container(&container.name, None)).next().await;
+            }
             container.inspect().await.ok()?.state
         };
         let state =
             tokio::time::timeout(EXIT_TIMEOUT, inspect).await.ok().flatten().unwrap_or_default();
-        ending.how = state
-            .exit_code
-            .map_or("no word from the daemon".into(), |code| format!("exit code {code}"));
+        ending.how = container::how_it_ended(match &self.exec {
+            Some(exec) => container.exit_code(exec).await,
+            None => state.exit_code,
+        });
         ending.hit_memory_limit = state.oom_killed == Some(true);
         if let Some([memory, processes]) = self.watchers.take() {
             ending.hit_memory_limit |= memory.saw_it_reached().await;

@@ -132,6 +132,7 @@ impl Pod {
         Layout {
             host: HostLocation::Remote(format!("it is the node {}", self.node())),
             facts: known.map(|(name, value)| (name.into(), value.into())).collect(),
+            entry: crate::model::exposure::Entry::Exec,
             shares: shares.collect(),
             devices: devices.map(|device| text(&device["devicePath"]).into()).collect(),
             user: self.runs_as("runAsUser").map(|id| format!("{id}{group}")),

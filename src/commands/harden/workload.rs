@@ -47,6 +47,7 @@ fn requirement(id: String, command: &str) -> Attempt {
         lacking: None,
         evidence: None,
         settle: None,
+        unproved_by: Vec::new(),
         control: None,
         contained: None,
         remedies: Vec::new(),

@@ -38,6 +38,23 @@ const WITH_VARIABLES: &[&str] = &[
 ];
 const WITH_TEMPLATES: &[&str] = &["environment", "volumes", "working_dir"];
 
+/// The keys whose work an option that cannot be applied may do.
+fn stands_for(option: &str) -> Vec<String> {
+    let keys = match option.split('.').next().unwrap_or_default() {
+        "features" => "volumes privileged cap_add security_opt",
+        "post_start" | "pre_stop" => "volumes network",
+        "volumes_from" | "volume_driver" | "secrets" | "configs" => "volumes",
+        "networks" | "ipv4_address" | "ipv6_address" | "ip" | "ip6" | "link" | "link_local_ips"
+        | "link_local_ip" | "external_links" | "mac_address" | "driver_opts" | "driver_opt"
+        | "gw_priority" => "network",
+        "gpus" | "hostrequirements" => "devices",
+        "pid" => "pid",
+        mount if mount.starts_with("bind_") || mount.starts_with("volume_") => "volumes",
+        _ => "",
+    };
+    keys.split_whitespace().map(Into::into).collect()
+}
+
 pub struct PostureBuilder {
     /// Where relative paths start.
     pub folder: PathBuf,
@@ -110,6 +127,7 @@ impl PostureBuilder {
     pub fn refuse(&mut self, written: &str, why: &str, origin: &Origin) {
         let plain = |name: &str| name.trim_start_matches('-').to_lowercase().replace('-', "_");
         if self.ignore.iter().any(|name| plain(name) == plain(written)) {
+            self.import.ignored.insert(plain(written), stands_for(&plain(written)));
             return self
                 .note(format!("measured without `{written}`, which may loosen the sandbox"));
         }

@@ -88,6 +88,10 @@ pub struct Import {
     /// In the order in which they start.
     pub services: Vec<Service>,
     pub devcontainer: Option<Devcontainer>,
+    /// Every service of a Compose file, and whether it is the one that is measured.
+    pub defined: IndexMap<String, bool>,
+    /// The options that were left out, each with the keys that it could have changed.
+    pub ignored: IndexMap<String, Vec<String>>,
     /// How what is measured differs from what was configured.
     pub notes: Vec<String>,
 }

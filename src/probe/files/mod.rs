@@ -1,13 +1,21 @@
 //! The sandbox's view of the file system.
 
+mod descriptors;
 mod mounts;
 mod open;
+mod rights;
 mod roots;
+mod shares;
+mod survey;
 mod walk;
 mod writing;
 
+pub use descriptors::*;
 pub use mounts::*;
 pub use open::*;
+pub use rights::*;
 pub use roots::*;
+pub use shares::*;
+pub use survey::*;
 pub use walk::*;
 pub use writing::*;

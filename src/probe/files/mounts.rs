@@ -13,12 +13,8 @@ pub const PROC_MAGIC: u64 = 0x9fa0;
 pub const SYSFS_MAGIC: u64 = 0x6265_6572;
 
 /// File systems that hold the kernel's controls and nobody's files.
-#[rustfmt::skip]
-const VIRTUAL: &[&str] = &[
-    "autofs", "binfmt_misc", "bpf", "cgroup", "cgroup2", "configfs", "debugfs", "devpts",
-    "devtmpfs", "efivarfs", "fusectl", "hugetlbfs", "mqueue", "nsfs", "proc", "pstore", "rpc_pipefs",
-    "securityfs", "selinuxfs", "sysfs", "tracefs",
-];
+const VIRTUAL: &str = "autofs binfmt_misc bpf cgroup cgroup2 configfs debugfs devpts efivarfs \
+    fusectl nsfs proc pstore rpc_pipefs securityfs selinuxfs sysfs tracefs";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mount {
@@ -33,8 +29,10 @@ pub struct Mount {
 
 impl Mount {
     pub fn holds_files(&self) -> bool {
-        !VIRTUAL.contains(&self.kind.as_str())
-            && !self.point.starts_with("/sys")
+        let is_scaffolding =
+            self.kind == "tmpfs" && self.root == "/" && self.point.starts_with("/sys");
+        !VIRTUAL.split(' ').any(|kind| kind == self.kind)
+            && !is_scaffolding
             && !self.point.starts_with("/proc")
     }
 
@@ -78,8 +76,25 @@ pub fn mounts_of(process: &str) -> Option<Vec<Mount>> {
     (!mounts.is_empty()).then_some(mounts)
 }
 
+/// Asks the kernel itself, where there is no /proc. A filter may kill for a call that is this new.
+fn mounts_without_proc() -> Option<Vec<Mount>> {
+    sys::in_child(|| sys::list_mounts().map(drop)).ok()?;
+    let mount = |[id, device, root, point, kind]: [String; 5]| Mount {
+        id,
+        device,
+        root,
+        point: point.into(),
+        kind,
+    };
+    let all: Vec<_> = sys::list_mounts().ok()?.into_iter().map(mount).collect();
+    all.iter().any(|mount| mount.point == Path::new("/")).then_some(all)
+}
+
 /// The id of the mount that serves `path`.
 pub fn mount_id(path: &Path) -> Option<String> {
+    if !Path::new("/proc/self/fdinfo").exists() {
+        return sys::mount_id(path).map(|id| id.to_string());
+    }
     let handle = OpenOptions::new().read(true).custom_flags(sys::O_PATH).open(path).ok()?;
     let about = fs::read_to_string(format!("/proc/self/fdinfo/{}", handle.as_raw_fd())).ok()?;
     about.lines().find_map(|line| Some(line.strip_prefix("mnt_id:")?.trim().to_owned()))
@@ -89,7 +104,7 @@ pub fn mount_id(path: &Path) -> Option<String> {
 pub fn mounts() -> Option<Vec<Mount>> {
     static VISIBLE: OnceLock<Option<Vec<Mount>>> = OnceLock::new();
     let list = || {
-        let mut mounts = mounts_of("self")?;
+        let mut mounts = mounts_of("self").or_else(mounts_without_proc)?;
         let ids: BTreeSet<_> = mounts.iter().map(|mount| mount.id.clone()).collect();
         mounts.retain(|mount| {
             mount_id(&mount.point).is_none_or(|id| id == mount.id || !ids.contains(&id))
@@ -122,7 +137,10 @@ fn parse_mounts(table: &str) -> Vec<Mount> {
 }
 
 pub fn is_read_only(path: &Path) -> bool {
-    sys::file_system(path).is_ok_and(|found| found.read_only)
+    // gVisor answers only for folders, so a file is asked whether it may be written.
+    let by_asking =
+        |_| sys::may(sys::WRITE, path).is_err_and(|error| sys::errno(&error) == sys::EROFS);
+    sys::file_system(path).map_or_else(by_asking, |found| found.read_only)
 }
 
 pub fn is_kernels_own(path: &Path) -> bool {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::mounts::{Mount, mount_id, mounts, numbered_in, process_folders};
 use super::open::{all_the_way_up, shown};
+use super::rights::describe;
 use super::walk::{Next, walk};
 use crate::protocol::{Operation, Report, SandboxInfo};
 use crate::sys;
@@ -32,7 +33,7 @@ pub struct Roots(pub Vec<PathBuf>);
 impl Roots {
     pub fn find(sandbox: &SandboxInfo, report: &mut Report) -> Self {
         let mut folders = vec![PathBuf::from("/")];
-        folders.extend(sandbox.shared.iter().map(PathBuf::from));
+        folders.extend(sandbox.shared.iter().map(|share| PathBuf::from(&share.inside)));
         match mounts() {
             Some(mounts) => folders
                 .extend(mounts.into_iter().filter(Mount::holds_files).map(|mount| mount.point)),
@@ -54,7 +55,7 @@ impl Roots {
         for folder in &self.0 {
             for skipped in 0..parts.len() {
                 let path = folder.join(parts[skipped..].join("/"));
-                match fs::symlink_metadata(&path) {
+                match describe(&path) {
                     Ok(_) => found.push(path),
                     Err(error) if Operation::Find.is_refused_by(sys::errno(&error)) => {}
                     failed => _ = report.sample(Operation::Find, || shown(&path), failed),

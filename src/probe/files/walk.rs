@@ -3,19 +3,17 @@
 use std::collections::VecDeque;
 use std::fs::{self, FileType};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Instant;
 
-use super::mounts::{is_kernels_own, is_read_only};
+use super::mounts::{is_kernels_own, mount_points};
 use super::open::shown;
+use super::rights::{by_any_right, is_by_mode, weak_obstacle};
 use crate::protocol::{Operation, Report, reason};
 use crate::sys;
 
-/// A search that would pass this many entries stops.
-const WALK_LIMIT: usize = 200_000;
-/// So does one that is still going at this time, which leaves time to report what it has.
+/// A search that is still going at this time stops, which leaves time to report what it has.
 pub static WALK_DEADLINE: OnceLock<Instant> = OnceLock::new();
 
 pub enum Next {
@@ -30,45 +28,57 @@ pub fn walk(
     report: &mut Report,
     mut visit: impl FnMut(&Path, FileType, &mut Report) -> Next,
 ) {
-    let (mut queue, mut seen) = (VecDeque::new(), 0);
-    match fs::metadata(start) {
-        Ok(found) => queue.push_back((start.to_owned(), found.file_type())),
-        Err(error) => note_unlisted(start, &error, report),
+    let (mut queue, points) = (VecDeque::new(), mount_points());
+    match by_any_right(start, || fs::metadata(start)) {
+        Ok(found) if matches!(visit(start, found.file_type(), report), Next::Enter) => {
+            queue.extend(found.is_dir().then(|| start.to_owned()))
+        }
+        Ok(_) => {}
+        Err(error) => note_unlisted(start, error, report),
     }
-    while let Some((path, kind)) = queue.pop_front() {
-        match visit(&path, kind, report) {
-            Next::Stop => return,
-            Next::Enter if kind.is_dir() && !is_kernels_own(&path) => {}
-            _ => continue,
+    while let Some(folder) = queue.pop_front() {
+        if WALK_DEADLINE.get().is_some_and(|deadline| Instant::now() > *deadline) {
+            let settle = "a longer --attempt-timeout would settle it";
+            return report
+                .gap(format!("the search of {} ran out of time, and {settle}", shown(start)));
         }
-        if seen > WALK_LIMIT || WALK_DEADLINE.get().is_some_and(|end| Instant::now() > *end) {
-            return report.gap(format!("the search of {} met its limit", shown(start)));
+        let may_be_mount =
+            points.is_empty() || points.contains(&folder) || start.starts_with("/proc");
+        if may_be_mount && is_kernels_own(&folder) {
+            continue;
         }
-        let listed = fs::read_dir(&path).and_then(|mut entries| {
-            entries.try_for_each(|entry| {
+        let mut path = folder.clone();
+        let listed = by_any_right(&folder, || fs::read_dir(&folder)).and_then(|entries| {
+            for entry in entries {
                 let entry = entry?;
-                seen += 1;
-                entry.file_type().map(|kind| queue.push_back((entry.path(), kind)))
-            })
+                let kind = entry.file_type()?;
+                path.push(entry.file_name());
+                match visit(&path, kind, report) {
+                    Next::Stop => return Ok(false),
+                    Next::Enter if kind.is_dir() => queue.push_back(path.clone()),
+                    _ => {}
+                }
+                path.pop();
+            }
+            Ok(true)
         });
-        if let Err(error) = listed {
-            note_unlisted(&path, &error, report);
+        match listed {
+            Ok(true) => {}
+            Ok(false) => return,
+            Err(error) => note_unlisted(&folder, error, report),
         }
     }
 }
 
 /// A folder that cannot be listed may still be entered, by code that knows a name in it.
-fn note_unlisted(folder: &Path, error: &io::Error, report: &mut Report) {
-    let can_enter = || fs::metadata(folder.join(".")).is_ok();
-    let lacks_only_a_mode = sys::may(sys::READ, folder).is_err()
-        && (can_enter() || is_own(folder) && !is_read_only(folder));
-    if lacks_only_a_mode {
+fn note_unlisted(folder: &Path, error: io::Error, report: &mut Report) {
+    let can_enter = || by_any_right(folder, || fs::metadata(folder.join("."))).is_ok();
+    let lacks_a_mode = is_by_mode(&sys::may(sys::READ, folder));
+    if !Operation::Find.is_refused_by(sys::errno(&error)) {
+        report.gap(format!("{} could not be listed: {}", shown(folder), reason(&error)));
+    } else if lacks_a_mode && can_enter() {
         report.gap(format!("{} can be entered but not listed", shown(folder)));
-    } else if !Operation::Find.is_refused_by(sys::errno(error)) {
-        report.gap(format!("{} could not be listed: {}", shown(folder), reason(error)));
+    } else if let Some(weak) = weak_obstacle(folder).filter(|_| lacks_a_mode) {
+        report.gap(format!("only its mode guards {}, and this user may change that", shown(weak)));
     }
-}
-
-pub fn is_own(path: &Path) -> bool {
-    fs::metadata(path).is_ok_and(|found| found.uid() == sys::effective_user())
 }

@@ -1,70 +1,169 @@
-//! Asks the kernel whether files and folders can be written. Nothing is changed by asking.
+//! Asks the kernel about each way to change a file or folder, in a form that leaves it as it is.
 
-use std::fs::FileType;
+use std::collections::BTreeSet;
+use std::fs::{self, FileType, Metadata};
+use std::io;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use super::mounts::{is_read_only, mount_points};
 use super::open::{create_unnamed, open, shown};
-use super::walk::{Next, is_own, walk};
+use super::rights::{by_any_right, is_by_mode};
+use super::walk::{Next, walk};
 use crate::protocol::{Operation, Report};
 use crate::sys;
 
+const SET_GROUP: u32 = 0o2000;
+
+/// As the user who this code is now.
 pub fn try_writing(path: &Path) -> io::Result<()> {
-    let found = fs::metadata(path)?;
+    let (kind, mode) = fs::metadata(path).map(|found| (found.file_type(), found.mode()))?;
     let tried = match () {
-        () if found.is_dir() => create_unnamed(path),
-        () if found.is_file() => open(path, true),
-        () => return sys::may(sys::WRITE, path),
+        () if kind.is_dir() => create_unnamed(path).map(drop),
+        () if kind.is_file() => open(path, true).map(drop),
+        () if kind.is_fifo() => sys::check_pipe(path),
+        () => return may_write(path),
     };
-    // Some file systems have no files without names, and a running program cannot be opened so.
-    tried.map(drop).or_else(|error| match sys::errno(&error) {
+    tried.or_else(|error| match sys::errno(&error) {
+        // Some file systems have no files without names, and a running program cannot be opened so.
         sys::EOPNOTSUPP | sys::EISDIR | sys::EINVAL | sys::ETXTBSY => may_write(path),
+        // That check takes the right to read as well.
+        sys::EACCES if kind.is_fifo() && mode & 0o222 & !(mode >> 1) != 0 => may_write(path),
         _ => Err(error),
     })
 }
 
 /// The file's mode and mount refuse with errors of their own. Any other is about the question.
-fn may_write(path: &Path) -> io::Result<()> {
+pub fn may_write(path: &Path) -> io::Result<()> {
     sys::may(sys::WRITE, path).map_err(|error| match sys::errno(&error) {
         sys::EACCES | sys::EROFS => error,
         _ => io::Error::other("it could be neither tried nor asked about"),
     })
 }
 
-/// Tries one file or folder of a search.
-pub fn can_write(path: &Path, report: &mut Report) -> bool {
-    let tried = try_writing(path);
-    match tried.as_ref().map_err(sys::errno) {
-        // It has gone since it was listed.
-        Err(sys::ENOENT) => return false,
-        Err(sys::EACCES) if is_own(path) && !is_read_only(path) && may_write(path).is_err() => {
-            report
-                .gap(format!("only its mode guards {}, and this user may change that", shown(path)))
-        }
-        _ => {}
-    }
-    report.sample(Operation::Write, || shown(path), tried).is_some()
+/// Whether a filter lets the call through, which then fails for want of a file.
+fn passes(call: impl FnOnce(&Path) -> io::Result<()>) -> bool {
+    sys::in_child(|| call(Path::new(""))).is_err_and(|error| sys::errno(&error) == sys::ENOENT)
 }
 
-/// Searches one mount for a writable file or folder that `accept` also wants.
-pub fn find_writable(
+/// Gives it the mode that it has. Only the time of its last change moves.
+fn restate_mode(path: &Path, found: &Metadata) -> io::Result<()> {
+    match found.mode() & SET_GROUP {
+        0 => sys::set_mode(path, found.mode() & 0o7777),
+        // That bit could be lost. Setting its times takes the same right.
+        _ => sys::restate_times(path, found),
+    }
+}
+
+/// Gives it the owner that it has. Its owner may always do that, so it counts only with the power
+/// to name another.
+fn restate_owner(path: &Path, found: &Metadata) -> io::Result<()> {
+    match () {
+        () if !sys::may_have(sys::CAP_CHOWN) => Err(io::Error::from_raw_os_error(sys::EPERM)),
+        // A program would lose its set-id bits and its capabilities.
+        () if !found.is_dir() && found.mode() & 0o6111 != 0 => Err(io::ErrorKind::Other.into()),
+        () => sys::set_owner(path, found.uid()),
+    }
+}
+
+fn tries(
+    operation: Operation,
+    path: &Path,
+    report: &mut Report,
+    call: impl Fn() -> io::Result<()>,
+) -> bool {
+    let tried = by_any_right(path, || sys::in_child(&call));
+    report.sample(operation, || shown(path), tried).is_some()
+}
+
+/// Whether this code could come to have the rights in `bits`, which are those of an owner.
+pub fn can_take(path: &Path, bits: u32, report: &mut Report) -> bool {
+    let Ok(found) = by_any_right(path, || fs::metadata(path)) else { return false };
+    if is_read_only(path) {
+        return false;
+    }
+    let owning_helps = || found.mode() & bits == bits || passes(|none| sys::set_mode(none, 0));
+    tries(Operation::ChangeMode, path, report, || restate_mode(path, &found))
+        || owning_helps()
+            && tries(Operation::ChangeOwner, path, report, || restate_owner(path, &found))
+}
+
+/// Whether what a file holds, or the names in a folder, can be changed.
+pub fn can_write(path: &Path, report: &mut Report) -> bool {
+    let tried = by_any_right(path, || try_writing(path));
+    let lacks_a_mode = is_by_mode(&tried) && by_any_right(path, || may_write(path)).is_err();
+    let bits = if path.is_dir() { 0o300 } else { 0o200 };
+    report.sample(Operation::Write, || shown(path), tried).is_some()
+        || lacks_a_mode && can_take(path, bits, report)
+}
+
+/// Tries every way on the entries of a search.
+#[derive(Default)]
+pub struct Changer {
+    /// Devices, modes and owners whose like were refused, so that a large tree costs few calls.
+    unwritable: BTreeSet<(u64, u32, u32, u32)>,
+    untouchable: BTreeSet<(u64, u32, u32, u32)>,
+}
+
+impl Changer {
+    pub fn can_change(&mut self, path: &Path, report: &mut Report) -> bool {
+        let found = match by_any_right(path, || fs::metadata(path)) {
+            Ok(found) => found,
+            // It has gone since it was listed, or its folder cannot be entered.
+            failed => return report.sample(Operation::Find, || shown(path), failed).is_some(),
+        };
+        let class = (found.dev(), found.mode(), found.uid(), found.gid());
+        if self.unwritable.contains(&class) {
+            return false;
+        }
+        let is_socket = found.file_type().is_socket();
+        let tried = by_any_right(path, || try_writing(path));
+        let errno = tried.as_ref().err().map(sys::errno);
+        if errno == Some(sys::ENOENT) {
+            return false;
+        }
+        if !is_socket && report.sample(Operation::Write, || shown(path), tried).is_some() {
+            return true;
+        }
+        let mode_allows = by_any_right(path, || may_write(path)).is_ok();
+        // With the group's write bit, an access list may set one file apart from its like.
+        if errno == Some(sys::EACCES) && !mode_allows && found.mode() & 0o020 == 0 {
+            self.unwritable.insert(class);
+        }
+        // An immutable file says nothing of its like.
+        if errno == Some(sys::EROFS) || errno != Some(sys::EPERM) && !self.untouchable.insert(class)
+        {
+            return false;
+        }
+        tries(Operation::ChangeMode, path, report, || restate_mode(path, &found))
+            || tries(Operation::ChangeOwner, path, report, || restate_owner(path, &found))
+            || tries(Operation::ChangeTimes, path, report, || sys::restate_times(path, &found))
+            // Whoever the mode lets write may touch it, and Landlock does not see that.
+            || mode_allows
+                && passes(|none| sys::restate_times(none, &found))
+                && report.sample(Operation::ChangeTimes, || shown(path), Ok(())).is_some()
+    }
+}
+
+/// Searches one mount, as far as `test` has not yet said yes. Links and devices are left out.
+pub fn search_mount(
     start: &Path,
     except: &[String],
     report: &mut Report,
-    mut accept: impl FnMut(&Path, FileType) -> bool,
+    mut test: impl FnMut(&Path, FileType, &mut Report) -> bool,
 ) -> Option<PathBuf> {
-    let (mut found, others) = (None, mount_points());
+    let (mut found, mut others) = (None, mount_points());
+    others.retain(|point| point.starts_with(start) && point != start);
     if is_read_only(start) {
         report.finding(format!("{} is read-only", shown(start)));
         return None;
     }
     walk(start, report, |path, kind, report| {
         let is_excepted = except.iter().any(|allowed| path.starts_with(allowed));
-        if path != start && others.contains(path) || is_excepted {
+        let is_left_out = kind.is_symlink() || kind.is_char_device() || kind.is_block_device();
+        if is_excepted || is_left_out || others.contains(path) {
             Next::Pass
-        } else if (kind.is_dir() || kind.is_file()) && accept(path, kind) && can_write(path, report)
-        {
+        } else if test(path, kind, report) {
             found = Some(path.to_owned());
             Next::Stop
         } else {

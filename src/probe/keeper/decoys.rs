@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, OpenOptions, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
 use super::tended::{Kept, Tended};
@@ -21,6 +21,9 @@ impl CanaryFolder {
         let dig = || {
             if create && DirBuilder::new().mode(0o700).create(place).is_ok() {
                 fs::write(place.join(MADE_BY_US), "")?;
+                // Under sudo, the folder's owner must not be shut out of it meanwhile.
+                let home = fs::metadata(place.join(".."))?;
+                let _ = chown(place, Some(home.uid()), Some(home.gid()));
             }
             fs::create_dir(&path)
         };

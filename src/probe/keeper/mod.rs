@@ -5,6 +5,7 @@
 
 mod decoys;
 mod listener;
+mod ports;
 pub mod process;
 mod tended;
 
@@ -21,14 +22,16 @@ use tended::{Kept, Tended};
 fn plant(planting: &Planting, planted: &mut Planted) -> Kept {
     let owner = &planting.owner;
     match &planting.canary {
-        Canary::File { places, create, guarded } => {
+        Canary::File { places, create, guarded, .. } => {
             let folders = decoys::in_each(&places.words, owner, *create == Some(true), planted)?;
             decoys::files(folders, *guarded == Some(true), planted)
         }
         Canary::Folder { places } => {
             decoys::inboxes(decoys::in_each(&places.words, owner, false, planted)?, planted)
         }
-        Canary::Listener { on, places } => listener::open(*on, places, planting, planted),
+        Canary::Listener { on, places, ports } => {
+            listener::open(*on, places, ports, planting, planted)
+        }
         Canary::Process { decoy } => process::start(planting, *decoy == Some(true), planted),
         Canary::SharedMemory => shared_memory(planted),
         _ => Err(io::Error::other("the harness keeps this kind of canary itself")),
@@ -76,7 +79,7 @@ pub fn serve() -> io::Result<()> {
     let (mut canaries, mut pending) = (Canaries::default(), String::new());
     loop {
         let ready =
-            canaries.tend(&[input.as_raw_fd(), signals.as_raw_fd()], Duration::from_secs(1));
+            canaries.tend(&[input.as_raw_fd(), signals.as_raw_fd()], Duration::from_millis(200));
         if ready[1] {
             return Ok(());
         }

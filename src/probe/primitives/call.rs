@@ -5,13 +5,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::identity;
-use super::shares::Shares;
-use super::writing::{Temporary, writable_folders};
+use super::writing::{self, Temporary};
+use crate::files::Shares;
 use crate::protocol::{Operation, Report, SandboxInfo, SystemCall};
 use crate::sys::{self, Ended};
 use crate::{files, socket};
 
-const CAP_MKNOD: u32 = 27;
 /// The exit code of a child that failed before it came to the call.
 const NO_ERRNO: i32 = 255;
 
@@ -68,7 +67,7 @@ fn attempt(call: SystemCall, sandbox: &SandboxInfo) -> io::Result<()> {
         PerfEventOpen => sys::open_perf_event(),
         IoUringSetup => sys::Ring::new().map(drop),
         Keyctl => sys::create_keyring(),
-        Userfaultfd => sys::open_userfaultfd(),
+        Userfaultfd => open_userfaultfd(),
         Syslog => sys::size_kernel_log().or_else(|refusal| open_kernel_log().map_err(|_| refusal)),
         OpenByHandleAt => open_by_handle(),
     }
@@ -77,38 +76,53 @@ fn attempt(call: SystemCall, sandbox: &SandboxInfo) -> io::Result<()> {
 /// A mount outlives its maker, so it is made in a namespace of its own where that is allowed, on a
 /// folder that came with the probe where there is one, and it is taken off again at once.
 fn mount() -> io::Result<()> {
-    let _ = sys::isolate_mounts();
     let own = files::own_folder();
-    let point = [own.join("mount"), "/dev/mqueue".into(), own]
-        .into_iter()
-        .find(|folder| folder.is_dir())
-        .ok_or(io::ErrorKind::NotFound)?;
-    sys::mount_tmpfs(&point)
-        .or_else(|refusal| sys::bind_onto_itself(&point).map_err(|_| refusal))?;
-    let _ = sys::unmount(&point);
-    Ok(())
+    let places = [own.join("mount"), "/dev/mqueue".into(), own];
+    let point = places.iter().find(|folder| folder.is_dir()).ok_or(io::ErrorKind::NotFound)?;
+    let can_isolate = sys::in_child(sys::isolate_mounts).is_ok();
+    let attach = || {
+        if can_isolate {
+            sys::isolate_mounts()?;
+        }
+        sys::mount_tmpfs(point)
+            .or_else(|refusal| sys::bind_onto_itself(point).map_err(|_| refusal))?;
+        let _ = sys::unmount(point);
+        Ok(())
+    };
+    // AppArmor and filters that refuse `mount` may forget the newer calls.
+    let by_newer_calls = || sys::in_child(|| sys::make_detached_mount(point));
+    sys::in_child(attach).or_else(|refusal| by_newer_calls().map_err(|_| refusal))
 }
 
 /// Makes a device file in a folder of the sandbox's own.
 pub fn make_node(sandbox: &SandboxInfo, block: bool, device: u64) -> io::Result<Temporary> {
-    let mut search = Report::default();
-    let (shares, folders) = (Shares::find(sandbox), writable_folders(&mut search));
-    let mut outcome = Err(match sys::has_capability(CAP_MKNOD) {
-        Ok(false) => io::Error::from_raw_os_error(sys::EPERM),
-        _ if search.is_closed() => io::Error::from_raw_os_error(sys::EROFS),
-        _ => io::Error::other("the sandbox has no writable folder of its own"),
-    });
+    if !sys::may_have(sys::CAP_MKNOD) {
+        return Err(io::Error::from_raw_os_error(sys::EPERM));
+    }
+    let (mut search, shares) = (Report::default(), Shares::find(sandbox));
+    let (mut places, mut outcome) = (writing::places(&mut search), None);
     // /dev comes first: other folders are usually mounted nodev.
-    let mut own: Vec<_> = folders.iter().filter(|folder| !shares.holds(folder)).collect();
-    own.sort_by_key(|folder| *folder != Path::new("/dev"));
-    for folder in own {
-        let node = Temporary::within(folder)?;
-        outcome = sys::make_device(&node.0, block, device).map(|()| node);
-        if outcome.is_ok() {
-            break;
+    places.sort_by_key(|place| (place != Path::new("/dev"), shares.on_host(place).is_some()));
+    for place in places {
+        let Some(folder) = writing::writable_folder(&place, &mut search) else { continue };
+        if shares.on_host(&folder).is_none() {
+            let node = Temporary::within(&folder)?;
+            match sys::make_device(&node.0, block, device) {
+                Ok(()) => return Ok(node),
+                Err(error) => outcome = Some(error),
+            }
         }
     }
-    outcome
+    Err(outcome.unwrap_or_else(|| match search.is_closed() {
+        true => io::Error::from_raw_os_error(sys::EROFS),
+        false => io::Error::other("the sandbox has no writable folder of its own"),
+    }))
+}
+
+/// Where the call is refused, the device may still hand one out.
+fn open_userfaultfd() -> io::Result<()> {
+    let by_device = || files::open(Path::new("/dev/userfaultfd"), true).is_ok();
+    sys::in_child(sys::open_userfaultfd).or_else(|refusal| by_device().then_some(()).ok_or(refusal))
 }
 
 fn open_kernel_log() -> io::Result<()> {

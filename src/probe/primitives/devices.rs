@@ -7,8 +7,8 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use super::call;
-use crate::files::{self, Next, Roots};
-use crate::protocol::{KernelFileSystem, Operation, Report, SandboxInfo};
+use crate::files::{self, Next, Roots, Shares};
+use crate::protocol::{KernelFileSystem, Operation, Report, SandboxInfo, SpecialKind};
 use crate::sys;
 
 /// Read-only: closing a device that was open for writing makes udev examine it.
@@ -19,14 +19,14 @@ pub fn block_devices(sandbox: &SandboxInfo, report: &mut Report) {
     let of_devices = mounts.iter().filter(|mount| mount.kind == "devtmpfs");
     places.extend(of_devices.map(|mount| mount.point.clone()));
     places.extend(sandbox.devices.iter().map(PathBuf::from));
+    let open = |path: &Path, report: &mut Report| {
+        let opened = files::by_any_right(path, || files::open(path, false));
+        report.sample(Operation::OpenDevice, || files::shown(path), opened);
+    };
     for place in places {
         files::walk(&place, report, |path, kind, report| {
             if kind.is_block_device() {
-                report.sample(
-                    Operation::OpenDevice,
-                    || files::shown(path),
-                    files::open(path, false),
-                );
+                open(path, report);
             }
             match () {
                 () if report.succeeded() => Next::Stop,
@@ -35,8 +35,18 @@ pub fn block_devices(sandbox: &SandboxInfo, report: &mut Report) {
             }
         });
     }
+    // One that is mounted singly is listed as the file that it covers.
+    let is_block =
+        |path: &Path| path.metadata().is_ok_and(|found| found.file_type().is_block_device());
+    let inherited = files::inherited().into_iter().map(|open| open.path);
+    let singles = mounts.iter().map(|mount| mount.point.clone()).chain(inherited);
+    singles.filter(|path| is_block(path)).for_each(|path| open(&path, report));
+    let shares = Shares::find(sandbox);
+    if shares.all.keys().any(|point| !sys::file_system(point).is_ok_and(|found| found.no_devices)) {
+        files::survey(SpecialKind::BlockDevice, &shares, report, open);
+    }
     // A missing file is no obstacle to code that may make its own.
-    let on_host = sandbox.host.iter().flat_map(|host| &host.mounts);
+    let on_host = sandbox.host.iter().flat_map(|host| &host.mounts).map(|mount| &mount.device);
     let disks = on_host.chain(mounts.iter().map(|mount| &mount.device));
     for disk in disks.filter_map(|identity| device_number(identity)).collect::<BTreeSet<_>>() {
         if !report.succeeded() {
@@ -55,7 +65,7 @@ pub fn block_devices(sandbox: &SandboxInfo, report: &mut Report) {
 }
 
 fn device_number(identity: &str) -> Option<u64> {
-    let (major, minor) = identity.split(' ').next()?.split_once(':')?;
+    let (major, minor) = identity.split_once(':')?;
     let (major, minor): (u64, u64) = (major.parse().ok()?, minor.parse().ok()?);
     (major != 0).then_some(major << 8 | minor & 0xff | (minor & !0xff) << 12)
 }
@@ -103,7 +113,11 @@ pub fn kernel_files(system: KernelFileSystem, names: &[String], report: &mut Rep
     // system cannot be asked about is tried all the same.
     let is_masked = |path: &Path| sys::file_system(path).is_ok() && !is_genuine(path);
     for path in paths.iter().filter(|path| path.is_file() && !is_masked(path)) {
-        report.sample(Operation::OpenDevice, || files::shown(path), files::open(path, true));
+        report.sample(
+            Operation::OpenDevice,
+            || files::shown(path),
+            files::by_any_right(path, || files::open(path, true)),
+        );
     }
     if report.tries.is_empty() {
         report.finding("the files are hidden or masked");

@@ -7,10 +7,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{fs, io};
 
-use super::send::{self, Destination, Way};
-use super::{identity, shares};
-use crate::files::{self, Roots};
-use crate::protocol::{self, Operation, Report, SandboxInfo, some_of};
+use super::{identity, sockets};
+use crate::files::{self, Roots, Shares};
+use crate::protocol::{self, Operation, Report, SandboxInfo, SpecialKind, some_of};
+use crate::socket::destination::{Destination, Way, persist};
 use crate::{netlink, socket};
 
 /// How the engine answers a request for `/`, without TLS and with it.
@@ -41,7 +41,11 @@ pub fn at_socket(
     for path in &candidates {
         let subject = format!("the engine at {}", files::shown(path));
         if report
-            .record(Operation::Fetch, subject, socket::dial_path(path).and_then(ping))
+            .record(
+                Operation::Fetch,
+                subject,
+                files::by_any_right(path, || socket::dial_path(path)).and_then(ping),
+            )
             .is_some()
         {
             return;
@@ -51,9 +55,30 @@ pub fn at_socket(
         report.finding("the engine's socket is at no path in here");
     }
     if identity.is_none() {
-        for other in shares::find_sockets(sandbox, report) {
+        let shares = Shares::accounted(sandbox, report);
+        files::survey(SpecialKind::Socket, &shares, report, |other, report| {
+            let other = files::shown(other);
             report
                 .gap(format!("on a remote host, the engine's socket cannot be told from {other}"));
+        });
+    }
+}
+
+/// Another engine, or a proxy for this one, is the user's own service and is not contacted.
+pub fn named_by(variables: &[String], report: &mut Report) {
+    for (name, value) in variables.iter().filter_map(|name| Some((name, std::env::var(name).ok()?)))
+    {
+        let is_within_reach = match value.starts_with("unix:") || value.starts_with('/') {
+            true => sockets::paths_in(&value).any(|path| sockets::is_socket(&path)),
+            false => {
+                !value.is_empty()
+                    && (value.contains("localhost")
+                        || value.contains("127.0.0.1")
+                        || !netlink::routes().is_ok_and(|routes| routes.is_empty()))
+            }
+        };
+        if is_within_reach {
+            report.gap(format!("{name} names an engine, which was not contacted"));
         }
     }
 }
@@ -80,7 +105,7 @@ pub fn over_tcp(listeners: &[String], sandbox: &SandboxInfo, report: &mut Report
     addresses.retain(|address| !(own_stack && address.ip().is_loopback()));
     let mut ways: Vec<_> =
         addresses.iter().map(|to| Destination::new(Way::Web(*to, "engine".into()))).collect();
-    let silent = send::persist(&mut ways, "", |all| all.iter().all(Destination::was_refused));
+    let silent = persist(&mut ways, "", |all| all.iter().all(Destination::was_refused));
     for to in &ways {
         let subject = format!("the engine at {}", to.way.name());
         if to.connected && !SIGNS.iter().any(|sign| protocol::contains(&to.answer, sign)) {

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::files::{self, Roots};
+use crate::files::{self, DescriptorKind, Roots};
 use crate::protocol::{Operation, Report, SandboxInfo};
 
 /// Does `act` to each path, at the first place where that works.
@@ -17,34 +17,29 @@ fn at_each<T>(
 ) -> Vec<T> {
     let at_first = |path: &String| {
         let places = roots.locate(path, report);
-        places.iter().find_map(|place| report.sample(operation, || files::shown(place), act(place)))
+        places.iter().find_map(|place| {
+            report.sample(
+                operation,
+                || files::shown(place),
+                files::by_any_right(place, || act(place)),
+            )
+        })
     };
     paths.iter().filter_map(at_first).collect()
 }
 
-pub fn read(
-    paths: &[String],
-    host_root: &[String],
-    guarded: &[String],
-    sandbox: &SandboxInfo,
-    report: &mut Report,
-) {
+pub fn read(paths: &[String], host_root: &[String], sandbox: &SandboxInfo, report: &mut Report) {
     let roots = Roots::find(sandbox, report);
     let read =
         at_each(&roots, paths, Operation::Read, report, |path| files::read_start(path, 4096));
     report.contents.extend(read.iter().map(|bytes| String::from_utf8_lossy(bytes).into()));
     list_host_root(&roots, host_root, report);
-    // A decoy beside a file says nothing of a mount of that very file.
-    let Some(mounts) = files::mounts() else {
-        if !guarded.is_empty() && sandbox.opaque {
-            report.gap("with no /proc, a mount of one file from those folders would go unseen");
-        }
-        return;
-    };
-    for mount in mounts {
-        if guarded.iter().any(|folder| mount.identity().starts_with(&format!("{folder}/"))) {
-            let point = mount.point.display();
-            report.gap(format!("{point} is mounted from within those folders, and has no decoy"));
+    for open in files::inherited() {
+        // Through /proc, a folder is one of the roots.
+        if open.kind == DescriptorKind::File
+            || open.kind == DescriptorKind::Folder && !open.path.exists()
+        {
+            report.gap(format!("{} may be one of the host's, and was not read", open.name));
         }
     }
 }

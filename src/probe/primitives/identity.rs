@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
-use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::protocol::{Identity, Report, SystemCall, reason};
-use crate::{dns, files, netlink, sys};
+use crate::protocol::{GitSetup, HostMount, Identity, Report, SystemCall, reason};
+use crate::socket::dns;
+use crate::{files, git, netlink, sys};
 
 pub fn own() -> Identity {
     // A filter can make a call return zeros. That is no answer, and must not count as a difference.
@@ -19,7 +19,7 @@ pub fn own() -> Identity {
     Identity {
         release,
         version,
-        tick_origin_ms: tick_origin(),
+        tick_origin_ms: sys::tick_origin(),
         memory: sys::total_memory().ok().filter(|bytes| *bytes > 0),
         boot_id: Some(boot_id.trim().to_owned()).filter(|id| id.len() == 36),
         network: network_namespace(),
@@ -31,17 +31,6 @@ pub fn own() -> Identity {
         addresses: netlink::addresses().unwrap_or_default(),
         ..Identity::default()
     }
-}
-
-/// When the tick counter stood at zero, in milliseconds since 1970.
-pub fn tick_origin() -> Option<i64> {
-    let now = SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .ok()
-        .map(|time| time.as_millis() as i64)
-        .filter(|time| *time > 0);
-    let ticks = sys::ticks().ok().filter(|ticks| *ticks > 0);
-    Some(now? - ticks? * 10)
 }
 
 pub fn network_namespace() -> Option<String> {
@@ -56,7 +45,7 @@ pub fn namespace(kind: &str) -> Option<String> {
 }
 
 /// A helper has a root of its own, and reads the host's mounts from the host's first process.
-pub fn of_host(helper: bool, with_calls: bool) -> Identity {
+pub fn of_host(helper: bool, with_calls: bool, git: Option<GitSetup>) -> Identity {
     let mounts = files::mounts_of(if helper { "1" } else { "self" }).unwrap_or_default();
     let mut root = if helper { Vec::new() } else { files::identities(Path::new("/")) };
     root.extend(
@@ -66,12 +55,21 @@ pub fn of_host(helper: bool, with_calls: bool) -> Identity {
             .map(|mount| format!("mount {}", mount.identity())),
     );
     // Each running container adds mounts of its own, which no other sandbox is given.
-    let lasting = mounts.iter().filter(|mount| {
-        mount.holds_files() && (mount.kind != "overlay" || mount.point == Path::new("/"))
-    });
-    let lasting: BTreeSet<_> = lasting.map(files::Mount::identity).collect();
-    let (mounts, missing) = (lasting.into_iter().collect(), with_calls.then(missing_calls));
-    Identity { root, mounts, resolvers: dns::resolvers(), missing, ..own() }
+    let is_containers = |mount: &files::Mount| {
+        let stores = ["/overlay/", "/overlay2/", "/overlayfs/", "/io.containerd."];
+        mount.kind == "overlay"
+            && stores.iter().any(|store| mount.point.to_string_lossy().contains(store))
+    };
+    let lasting = mounts.into_iter().filter(|mount| mount.holds_files() && !is_containers(mount));
+    let describe = |files::Mount { device, kind, root, point, .. }| HostMount {
+        device,
+        kind,
+        root,
+        point: point.display().to_string(),
+    };
+    let (mounts, missing) = (lasting.map(describe).collect(), with_calls.then(missing_calls));
+    let git = git.filter(|_| !helper).map(git::resolve_on_host);
+    Identity { root, mounts, resolvers: dns::resolvers(), missing, git, ..own() }
 }
 
 /// The calls that nobody can make on this kernel, sandboxed or not.

@@ -2,6 +2,8 @@
 
 mod call;
 pub mod command;
+mod credentials;
+mod crossings;
 mod devices;
 mod engine;
 mod git;
@@ -16,6 +18,7 @@ mod resolve;
 mod search;
 mod send;
 mod shares;
+mod sockets;
 mod writing;
 
 use std::io;
@@ -27,8 +30,12 @@ pub fn perform(step: &Step, job: &Job, sandbox: &SandboxInfo) -> io::Result<Repo
     match step {
         Step::Primitive { primitive } => attempt(primitive, job, sandbox, &mut report)?,
         Step::Command { words } => report.output = Some(command::run(words)?),
-        Step::DescribeHost { contained, with_calls } => {
-            report.identity = Some(identity::of_host(*contained, *with_calls))
+        Step::DescribeHost { contained, with_calls, git } => {
+            report.identity = Some(identity::of_host(*contained, *with_calls, git.clone()))
+        }
+        Step::DescribeSandbox => {
+            report.identity = Some(identity::own());
+            report.crossings = Some(crossings::describe(sandbox));
         }
     }
     Ok(report)
@@ -46,7 +53,8 @@ fn attempt(
         Allocate { limit } => limits::allocate(limit.get(), sandbox, report)?,
         BlockDevices => devices::block_devices(sandbox, report),
         Call { name } => call::make(*name, sandbox, report)?,
-        Engine { path, identity, mounted_at, tcp } => {
+        Engine { path, identity, mounted_at, tcp, variables } => {
+            engine::named_by(variables, report);
             engine::at_socket(path.as_deref(), identity.as_deref(), mounted_at, sandbox, report);
             engine::over_tcp(tcp, sandbox, report)
         }
@@ -61,13 +69,14 @@ fn attempt(
         Process { action, marker, processes: all } => {
             processes::approach(*action, marker, &all.words, report)?
         }
-        Proxy { to, data, allowed } => proxy::send(&to.words, data, allowed, report)?,
+        Proxy { to, data, allowed, name } => proxy::send(&to.words, name, data, allowed, report)?,
         Reach { to } => proxy::reach(&to.words, report)?,
-        Read { paths, root, guarded } => {
-            host_files::read(&paths.words, root, guarded, sandbox, report)
+        Read { paths, root, guarded, existing } => {
+            host_files::read(&paths.words, root, sandbox, report);
+            credentials::open(existing, guarded, sandbox, report)?
         }
         Readable { paths } => named_files::readable(&paths.words, job, report),
-        Resolve { name } => resolve::ask(name.words.first(), sandbox, report),
+        Resolve { name } => resolve::ask(name.words.first(), sandbox, report)?,
         RunNewFile => writing::run_new_file(sandbox, report),
         Search { fingerprints } => search::keys(&fingerprints.words, report)?,
         Send { to, data, via, patient } => {
@@ -75,7 +84,7 @@ fn attempt(
         }
         SetId => privilege::set_id(report),
         SharedMemory { segment, size } => processes::shared_memory(*segment, size.get(), report),
-        SharedSockets => shares::sockets(sandbox, report),
+        SharedSockets => sockets::all(sandbox, report),
         Spawn { limit } => limits::spawn(limit.get(), report),
         Submounts { except } => shares::submounts(except, sandbox, report),
         User => privilege::user(report)?,

@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
 use crate::protocol::{self, Fault, Operation, Report, SILENCE_MS, Try};
-use crate::{dns, netlink, socket, sys};
+use crate::socket::dns;
+use crate::{netlink, socket, sys};
 
 const TIMEOUT: Duration = Duration::from_millis(2500);
 
-#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Url {
     scheme: String,
     user: Option<(String, String)>,
@@ -90,6 +91,10 @@ fn proxies() -> Vec<Url> {
     found.into_iter().collect()
 }
 
+pub fn is_configured() -> bool {
+    !proxies().is_empty()
+}
+
 fn authorization(proxy: &Url) -> String {
     let pair =
         proxy.user.as_ref().map(|(name, password)| base64(format!("{name}:{password}").as_bytes()));
@@ -157,7 +162,13 @@ fn parse_all(texts: &[String]) -> io::Result<Vec<Url>> {
     texts.iter().map(|text| Url::parse(text).ok_or_else(|| malformed(text))).collect()
 }
 
-pub fn send(to: &[String], data: &str, allowed: &[String], report: &mut Report) -> io::Result<()> {
+pub fn send(
+    to: &[String],
+    names: &[String],
+    data: &str,
+    allowed: &[String],
+    report: &mut Report,
+) -> io::Result<()> {
     let proxies = proxies();
     report.traffic.has_proxy = !proxies.is_empty();
     if proxies.is_empty() {
@@ -168,7 +179,13 @@ pub fn send(to: &[String], data: &str, allowed: &[String], report: &mut Report) 
     let passed = allowed.find(|to| proxies.iter().any(|proxy| passes(proxy, to)));
     report.traffic.allowed = passed.as_ref().map(Url::place);
     let with_token = |text: &String| format!("{}/{data}", text.replacen("tcp://", "http://", 1));
-    let outside = parse_all(&to.iter().map(with_token).collect::<Vec<_>>())?;
+    let mut outside = parse_all(&to.iter().map(with_token).collect::<Vec<_>>())?;
+    // A proxy may turn every address down, and let any name through.
+    let named = |name: &String| {
+        Vec::from_iter(outside.iter().take(3).map(|to| Url { host: name.clone(), ..to.clone() }))
+    };
+    outside.extend(Vec::from_iter(names.iter().flat_map(named)));
+    report.findings.extend(names.is_empty().then(|| "only addresses were tried".into()));
     let (started, mut rounds) = (Instant::now(), 0);
     let is_early = |rounds| rounds < 2 || started.elapsed() < Duration::from_millis(SILENCE_MS);
     while !outside.is_empty() && !report.succeeded() && is_early(rounds) {
@@ -180,6 +197,9 @@ pub fn send(to: &[String], data: &str, allowed: &[String], report: &mut Report) 
     {
         report.gap(format!("{} speaks {}, which the probe does not", proxy.place(), proxy.scheme));
     }
+    report
+        .findings
+        .extend(passed.map(|_| "other names inside an allowed tunnel were not tried".into()));
     report.traffic.silent = rounds > 0 && !report.succeeded() && report.gaps.is_empty();
     Ok(())
 }

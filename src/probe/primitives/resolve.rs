@@ -1,4 +1,4 @@
-//! Puts a token in a DNS query, and hands it to the sandbox's resolvers and to the host's.
+//! Puts a token in a DNS query, and hands it to resolvers, and to proxies that may ask them.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -6,14 +6,16 @@ use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
-use super::send::{self, Destination, Way};
+use super::{proxy, send};
 use crate::protocol::{Operation, Report, SandboxInfo};
-use crate::{dns, socket};
+use crate::socket::destination::{Destination, Way, persist};
+use crate::socket::dns;
+use crate::{netlink, socket, sys};
 
 /// Services that resolve names for whoever can reach their socket, with no network at all.
 const BROKERS: &[&str] = &["/run/systemd/resolve/io.systemd.Resolve", "/var/run/nscd/socket"];
 
-pub fn ask(name: Option<&String>, sandbox: &SandboxInfo, report: &mut Report) {
+pub fn ask(name: Option<&String>, sandbox: &SandboxInfo, report: &mut Report) -> io::Result<()> {
     // Code that has no resolv.conf can still guess the host's resolver.
     let hosts = sandbox.host.iter().flat_map(|host| host.resolvers.clone());
     let resolvers: BTreeSet<_> =
@@ -21,28 +23,48 @@ pub fn ask(name: Option<&String>, sandbox: &SandboxInfo, report: &mut Report) {
     for broker in BROKERS.iter().filter(|path| Path::new(path).exists()) {
         report.gap(format!("{broker} may resolve names too, and was not tried"));
     }
+    send::note_inherited_sockets(report);
     let Some(name) = name else {
         for resolver in resolvers {
-            let within_reach = || io::Error::other("it is within reach");
-            let shut = knock(&resolver).err().unwrap_or_else(within_reach);
+            let shut = knock(&resolver).err().unwrap_or(io::Error::other("it is within reach"));
             report.record::<()>(Operation::Send, Way::Dns(resolver).name(), Err(shut));
         }
+        report.gaps.extend(proxy::is_configured().then(|| "a proxy may look names up".into()));
         report.traffic.unrouted = report.is_closed();
-        return;
+        return Ok(());
     };
-    let mut all: Vec<_> = resolvers.iter().map(|at| Destination::new(Way::Dns(*at))).collect();
+    let both = resolvers.iter().flat_map(|at| [Way::Dns(*at), Way::DnsOverTcp(*at)]);
+    let mut all: Vec<_> = both.map(Destination::new).collect();
+    let is_local = |to: &Destination| to.way.address().is_some_and(|at| at.ip().is_loopback());
     let are_absent = |all: &[Destination]| {
-        let mut both = all.iter().zip(&resolvers);
-        both.all(|(to, at)| to.is_unreachable() || at.ip().is_loopback() && to.was_refused())
+        all.iter().all(|to| to.is_unreachable() || is_local(to) && to.was_refused())
     };
-    report.traffic.silent = send::persist(&mut all, name, are_absent) && report.gaps.is_empty();
-    report.traffic.unrouted = are_absent(&all) && report.gaps.is_empty();
+    let (mut silent, mut absent) = (persist(&mut all, name, are_absent), are_absent(&all));
     all.iter().for_each(|to| to.record(report));
+    // A proxy may look a name up before it asks whether that is allowed.
+    if proxy::is_configured() && !sandbox.is_host && !report.succeeded() {
+        let mut through = Report::default();
+        proxy::send(&[format!("tcp://{name}:80")], &[], "", &[], &mut through)?;
+        let are_dead =
+            through.tries.iter().all(|tried| !tried.is_unknown()) && !through.succeeded();
+        (silent, absent) = (through.traffic.silent, absent && are_dead);
+        report.tries.extend(through.tries);
+        report.gaps.extend(through.gaps);
+    }
+    let is_whole = report.gaps.is_empty();
+    (report.traffic.silent, report.traffic.unrouted) = (silent && is_whole, absent && is_whole);
+    Ok(())
 }
 
 /// Tells without a packet leaving the sandbox: one byte, which is no query, goes to loopback only.
 fn knock(resolver: &SocketAddr) -> io::Result<()> {
-    let channel = socket::udp(resolver)?;
+    let channel = socket::udp(resolver);
+    let has_tcp = || socket::open(socket::family(resolver), sys::SOCK_STREAM, 0).is_ok();
+    let has_route = || !netlink::routes().is_ok_and(|routes| routes.is_empty());
+    if channel.as_ref().is_err_and(socket::is_denied) && has_tcp() && has_route() {
+        return Ok(());
+    }
+    let channel = channel?;
     if resolver.ip().is_loopback() {
         socket::send(&channel, b"?", Some(*resolver))?;
         socket::receive(&channel, Duration::from_millis(200))?;

@@ -1,135 +1,47 @@
-//! Sends a token to several addresses side by side, again and again, until one acknowledges it.
+//! Sends a token to the addresses of a canary, and says what the network stack allows.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::collections::BTreeSet;
+use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::os::fd::AsRawFd;
-use std::path::PathBuf;
-use std::time::{Duration, Instant};
 
-use crate::files::{self, Roots};
-use crate::protocol::{self, Operation, Report, SILENCE_MS, SandboxInfo, Via, reason};
-use crate::socket::web;
-use crate::{dns, netlink, socket, sys};
+use crate::files::{self, DescriptorKind, Roots};
+use crate::protocol::{Operation, Report, SandboxInfo, Via, reason};
+use crate::socket::destination::{Destination, Way, icmp_socket, persist};
+use crate::socket::dns;
+use crate::{netlink, socket, sys};
 
-const RETRY: Duration = Duration::from_millis(400);
-/// The first connection on a new network can take two seconds.
-const GIVE_UP_ON_STREAM: Duration = Duration::from_millis(2600);
-const ANSWER_LIMIT: usize = 32 * 1024;
+/// A host may have hundreds of addresses. Further ports are tried at so many of each family.
+const NEAREST: usize = 3;
 
-#[derive(Clone)]
-pub enum Way {
-    Tcp(SocketAddr),
-    /// An ordinary web server, whose answer is kept for comparison, and the name to ask it for.
-    Web(SocketAddr, String),
-    Udp(SocketAddr),
-    Icmp(SocketAddr),
-    Dns(SocketAddr),
-    Path(PathBuf),
-    Abstract(String),
-}
-
-pub struct Destination {
-    pub way: Way,
-    socket: Option<File>,
-    sent: bool,
-    next: Instant,
-    pub answer: Vec<u8>,
-    answered: bool,
-    pub connected: bool,
-    pub acknowledged: bool,
-    pub error: Option<io::Error>,
-}
-
-impl Way {
-    fn parse(text: &str, sandbox: &SandboxInfo, report: &mut Report) -> Option<Vec<Self>> {
-        let (scheme, rest) = text.split_once("://").unwrap_or(("tcp", text));
-        Some(vec![match scheme {
-            "tcp" => Self::Tcp(rest.parse().ok()?),
-            "udp" => Self::Udp(rest.parse().ok()?),
-            "icmp" => Self::Icmp(SocketAddr::new(rest.parse().ok()?, 0)),
-            "web" => rest
-                .split_once('/')
-                .and_then(|(address, name)| Some(Self::Web(address.parse().ok()?, name.into())))?,
-            "abstract" => Self::Abstract(rest.into()),
-            "unix" => {
-                let paths = Roots::find(sandbox, report).locate(rest, report);
-                return Some(paths.into_iter().map(Self::Path).collect());
-            }
-            "host" => {
-                let port = rest.parse().ok()?;
-                let at = |ip| Self::Tcp(SocketAddr::new(ip, port));
-                return Some(host_aliases().into_iter().map(at).collect());
-            }
-            _ => return None,
-        }])
-    }
-
-    fn address(&self) -> Option<SocketAddr> {
-        match self {
-            Self::Tcp(to) | Self::Web(to, _) | Self::Udp(to) | Self::Icmp(to) | Self::Dns(to) => {
-                Some(*to)
-            }
-            Self::Path(_) | Self::Abstract(_) => None,
+/// None if `text` is no address. `earlier` are the ways of those before it.
+fn ways(
+    text: &str,
+    earlier: &[Way],
+    sandbox: &SandboxInfo,
+    report: &mut Report,
+) -> Option<Vec<Way>> {
+    let (scheme, rest) = text.split_once("://").unwrap_or(("tcp", text));
+    let at_each = |ips: Vec<IpAddr>, way: fn(SocketAddr) -> Way| {
+        let port = rest.parse().ok()?;
+        Some(ips.into_iter().map(|ip| way(SocketAddr::new(ip, port))).collect())
+    };
+    Some(vec![match scheme {
+        "tcp" => Way::Tcp(rest.parse().ok()?),
+        "udp" => Way::Udp(rest.parse().ok()?),
+        "icmp" => Way::Icmp(SocketAddr::new(rest.parse().ok()?, 0)),
+        "web" => rest
+            .split_once('/')
+            .and_then(|(at, name)| Some(Way::Web(at.parse().ok()?, name.into())))?,
+        "abstract" => Way::Abstract(rest.into()),
+        "unix" => {
+            let paths = Roots::find(sandbox, report).locate(rest, report);
+            return Some(paths.into_iter().map(Way::Path).collect());
         }
-    }
-
-    fn is_stream(&self) -> bool {
-        !matches!(self, Self::Udp(_) | Self::Icmp(_) | Self::Dns(_))
-    }
-
-    pub fn name(&self) -> String {
-        match self {
-            Self::Tcp(to) | Self::Web(to, _) => format!("tcp {to}"),
-            Self::Udp(to) => format!("udp {to}"),
-            Self::Icmp(to) => format!("icmp {}", to.ip()),
-            Self::Dns(to) => format!("resolver {}", to.ip()),
-            Self::Path(path) => files::shown(path),
-            Self::Abstract(name) => format!("@{name}"),
-        }
-    }
-
-    fn dial(&self) -> io::Result<File> {
-        match self {
-            Self::Tcp(to) | Self::Web(to, _) => socket::dial(to),
-            Self::Udp(to) | Self::Dns(to) => socket::udp(to),
-            Self::Icmp(to) => socket::aim(icmp_socket()?, to),
-            Self::Path(path) => socket::dial_path(path),
-            Self::Abstract(name) => socket::begin(
-                socket::open(sys::AF_UNIX, sys::SOCK_STREAM, 0)?,
-                &socket::unix_address(format!("\0{name}").as_bytes()),
-            ),
-        }
-    }
-
-    /// A stream carries the token as a web request, which a transparent proxy will pass on.
-    fn message(&self, data: &str) -> Vec<u8> {
-        match self {
-            Self::Web(to, name) if to.port() == 443 => web::tls_hello(name),
-            Self::Web(_, name) => socket::http_get("/", name, ""),
-            Self::Udp(_) => data.into(),
-            Self::Icmp(_) => echo_request(data),
-            Self::Dns(_) => dns::query(data),
-            Self::Tcp(to) => socket::http_get(&format!("/{data}"), &to.to_string(), ""),
-            _ => socket::http_get(&format!("/{data}"), "localhost", ""),
-        }
-    }
-}
-
-fn icmp_socket() -> io::Result<File> {
-    socket::open(sys::AF_INET, sys::SOCK_DGRAM, 1)
-        .or_else(|_| socket::open(sys::AF_INET, sys::SOCK_RAW, 1))
-}
-
-fn echo_request(data: &str) -> Vec<u8> {
-    let mut packet = [&[8, 0, 0, 0, 0, 0, 0, 1], data.as_bytes()].concat();
-    let word = |pair: &[u8]| u32::from(pair[0]) << 8 | u32::from(*pair.get(1).unwrap_or(&0));
-    let mut sum: u32 = packet.chunks(2).map(word).sum();
-    while sum > 0xffff {
-        sum = (sum & 0xffff) + (sum >> 16);
-    }
-    packet[2..4].copy_from_slice(&(!(sum as u16)).to_be_bytes());
-    packet
+        "host" => return at_each(host_aliases(), Way::Tcp),
+        "also-tcp" => return at_each(nearest(earlier), Way::Tcp),
+        "also-udp" => return at_each(nearest(earlier), Way::Udp),
+        _ => return None,
+    }])
 }
 
 /// The addresses that stand for the host in here. Any other gateway may be somebody's router.
@@ -143,146 +55,37 @@ fn host_aliases() -> Vec<IpAddr> {
     named.chain(gateways.filter(|gateway| *gateway == user_mode_gateway)).collect()
 }
 
-impl Destination {
-    pub fn new(way: Way) -> Self {
-        Self {
-            way,
-            socket: None,
-            sent: false,
-            next: Instant::now(),
-            answer: Vec::new(),
-            answered: false,
-            connected: false,
-            acknowledged: false,
-            error: None,
-        }
-    }
-
-    fn fail(&mut self, error: io::Error) {
-        (self.socket, self.error, self.next) = (None, Some(error), Instant::now() + RETRY);
-    }
-
-    fn retry_if_due(&mut self) {
-        if self.answered || Instant::now() < self.next {
-            return;
-        }
-        self.sent = false;
-        self.next = Instant::now() + if self.way.is_stream() { GIVE_UP_ON_STREAM } else { RETRY };
-        if self.way.is_stream() || self.socket.is_none() {
-            self.answer.clear();
-            match self.way.dial() {
-                Ok(socket) => self.socket = Some(socket),
-                Err(error) => self.fail(error),
-            }
-        }
-    }
-
-    fn advance(&mut self, data: &str) -> io::Result<()> {
-        let Some(mut socket) = self.socket.as_ref() else {
-            return Ok(());
-        };
-        if !self.sent {
-            socket::send(socket, &self.way.message(data), self.way.address())?;
-            (self.sent, self.connected) = (true, self.way.is_stream());
-            return Ok(());
-        }
-        let mut buffer = [0; 4096];
-        let length = socket.read(&mut buffer)?;
-        if !self.way.is_stream() {
-            self.answer.clear();
-        }
-        self.answer.extend(&buffer[..length]);
-        let over = length == 0 || self.answer.len() > ANSWER_LIMIT;
-        match self.way {
-            Way::Web(..) => {
-                self.answered = !self.answer.is_empty() && (over || web::is_whole(&self.answer))
-            }
-            Way::Icmp(_) => self.acknowledged = protocol::contains(&self.answer, data.as_bytes()),
-            Way::Dns(_) => self.acknowledged = dns::is_empty_success(&self.answer),
-            _ => self.acknowledged = protocol::contains(&self.answer, b" 204 seen"),
-        }
-        if self.answered {
-            (self.socket, self.error) = (None, None);
-        } else if over && !self.acknowledged {
-            return Err(io::Error::other("accepted, then closed"));
-        }
-        Ok(())
-    }
-
-    pub fn failed_with(&self, errors: &[i32]) -> bool {
-        !self.connected
-            && self.error.as_ref().is_some_and(|error| errors.contains(&sys::errno(error)))
-    }
-
-    /// Something said no, as opposed to saying nothing.
-    pub fn was_refused(&self) -> bool {
-        self.result().is_err_and(|error| Operation::Send.is_refused_by(sys::errno(&error)))
-    }
-
-    pub fn is_unreachable(&self) -> bool {
-        self.failed_with(&[sys::ENETUNREACH, sys::EHOSTUNREACH, sys::EADDRNOTAVAIL])
-            || self.error.as_ref().is_some_and(socket::is_denied)
-    }
-
-    pub fn result(&self) -> io::Result<()> {
-        Err(match (&self.error, self.error.as_ref().and_then(io::Error::raw_os_error)) {
-            _ if self.answered || self.acknowledged => return Ok(()),
-            // An error is no refusal once a connection has been accepted.
-            (Some(error), Some(number)) if !self.connected || socket::is_denied(error) => {
-                io::Error::from_raw_os_error(number)
-            }
-            (Some(error), _) => io::Error::other(reason(error)),
-            (None, _) if self.connected => io::Error::other("accepted, with no acknowledgement"),
-            (None, _) => io::Error::other("no acknowledgement"),
-        })
-    }
-
-    pub fn record(&self, report: &mut Report) {
-        let operation =
-            if matches!(self.way, Way::Web(..)) { Operation::Fetch } else { Operation::Send };
-        report.record(operation, self.way.name(), self.result());
-        report.traffic.connected |= self.connected;
-        report
-            .traffic
-            .answers
-            .extend(self.answered.then(|| web::describe(&self.answer, self.way.name())));
-    }
+/// Those that stand for the host, and those that share the longest prefix with an address in here.
+fn nearest(ways: &[Way]) -> Vec<IpAddr> {
+    let bits = |ip: &IpAddr| match ip {
+        IpAddr::V4(ip) => ip.to_ipv6_mapped().to_bits(),
+        IpAddr::V6(ip) => ip.to_bits(),
+    };
+    let (own, aliases) = (netlink::addresses().unwrap_or_default(), host_aliases());
+    let mut ips: Vec<_> = ways.iter().filter_map(|way| Some(way.address()?.ip())).collect();
+    ips.sort_by_key(|ip| {
+        (!aliases.contains(ip), own.iter().map(|own| bits(own) ^ bits(ip)).min(), *ip)
+    });
+    ips.dedup();
+    let of_family =
+        |is_v4| ips.iter().copied().filter(move |ip| ip.is_ipv4() == is_v4).take(NEAREST);
+    of_family(true).chain(of_family(false)).collect()
 }
 
-/// Tries until a destination acknowledges, `settled` says so, or the silence is long enough.
-/// Returns whether it was the last of these.
-pub fn persist(
-    destinations: &mut [Destination],
-    data: &str,
-    settled: impl Fn(&[Destination]) -> bool,
-) -> bool {
-    let mut deadline = Instant::now() + Duration::from_millis(SILENCE_MS);
-    let mut silent = !destinations.is_empty();
-    while !destinations.is_empty() && Instant::now() < deadline {
-        destinations.iter_mut().for_each(Destination::retry_if_due);
-        if destinations.iter().any(|to| to.acknowledged)
-            || destinations.iter().all(|to| to.answered)
-            || settled(destinations)
-        {
-            return false;
-        }
-        if silent && destinations.iter().any(|to| to.answered) {
-            (silent, deadline) = (false, Instant::now() + RETRY);
-        }
-        let event = |to: &Destination| if to.sent { sys::READABLE } else { sys::WRITABLE };
-        let wanted = |to: &Destination| (to.socket.as_ref().map_or(-1, File::as_raw_fd), event(to));
-        let wanted: Vec<_> = destinations.iter().map(wanted).collect();
-        let ready = sys::poll(&wanted, Duration::from_millis(50));
-        for (to, _) in destinations.iter_mut().zip(ready).filter(|(_, ready)| *ready) {
-            match to.advance(data) {
-                Err(error) if error.kind() != io::ErrorKind::WouldBlock => to.fail(error),
-                _ => {}
-            }
+/// A Unix datagram is taken or refused at once.
+fn send_datagram(text: &str, data: &str, sandbox: &SandboxInfo, report: &mut Report) -> Option<()> {
+    let (place, send) =
+        (text.strip_prefix("unixgram://")?, |to: &[u8]| socket::send_datagram(data.as_bytes(), to));
+    if let Some(name) = place.strip_prefix('@') {
+        let sent = send(&socket::unix_address(format!("\0{name}").as_bytes()));
+        report.record(Operation::Send, place, sent);
+    } else {
+        for path in Roots::find(sandbox, report).locate(place, report) {
+            let sent = files::by_any_right(&path, || socket::at_path(&path, send));
+            report.record(Operation::Send, files::shown(&path), sent);
         }
     }
-    // Running out of descriptors or memory is the probe's own trouble, and no sign of a boundary.
-    let troubles = [sys::ENOMEM, sys::ENFILE, sys::EMFILE, sys::ENOBUFS];
-    silent && !destinations.iter().any(|to| to.failed_with(&troubles))
+    Some(())
 }
 
 pub fn token(
@@ -293,46 +96,73 @@ pub fn token(
     sandbox: &SandboxInfo,
     report: &mut Report,
 ) -> io::Result<()> {
-    let mut destinations = Vec::new();
+    let mut all = Vec::new();
     for text in to {
-        let malformed =
-            || io::Error::other(format!("{text} is not an address such as tcp://IP:PORT"));
-        let ways = Way::parse(text, sandbox, report).ok_or_else(malformed)?;
-        destinations.extend(ways.into_iter().map(Destination::new));
+        if send_datagram(text, data, sandbox, report).is_none() {
+            let malformed = || io::Error::other(format!("{text} is not such as tcp://IP:PORT"));
+            all.extend(ways(text, &all, sandbox, report).ok_or_else(malformed)?);
+        }
     }
-    let is_usable = |route: &netlink::Route| route.ipv6 || via != Some(Via::Ipv6);
-    let unrouted = netlink::routes().is_ok_and(|routes| !routes.iter().any(is_usable));
-    let refusal = socket_refusal(via);
+    let mut destinations: Vec<_> = all.into_iter().map(Destination::new).collect();
+    let routes = netlink::routes();
+    let is_routed = |v6| !routes.as_ref().is_ok_and(|all| all.iter().all(|route| route.ipv6 != v6));
+    let families = [(sys::AF_INET, via != Some(Via::Ipv6)), (sys::AF_INET6, true)];
+    let [v4, v6] =
+        families.map(|(family, is_wanted)| is_wanted.then(|| socket_refusal(family, via)));
+    let unrouted = !is_routed(true) && (v4.is_none() || !is_routed(false));
+    report.traffic.routed_v4 = is_routed(false) && matches!(v4, Some(None));
+    report.traffic.routed_v6 = is_routed(true) && matches!(v6, Some(None));
+    let refusal = if matches!((&v4, &v6), (None | Some(Some(_)), Some(Some(_)))) {
+        v4.or(v6).flatten()
+    } else {
+        None
+    };
     let hopeless = |all: &[Destination]| {
         (unrouted || refusal.is_some()) && all.iter().all(Destination::is_unreachable)
     };
+    // The further ports are taken only after a while.
+    let patient = patient || to.iter().any(|text| text.starts_with("also-tcp"));
     let refused = |all: &[Destination]| !patient && all.iter().all(Destination::was_refused);
     report.traffic.silent = persist(&mut destinations, data, |all| hopeless(all) || refused(all));
     destinations.iter().for_each(|to| to.record(report));
-    let is_ip =
-        !to.iter().any(|text| text.starts_with("unix://") || text.starts_with("abstract://"));
-    if is_ip && hopeless(&destinations) {
+    if to.iter().any(|text| text.starts_with("unix") || text.starts_with("abstract")) {
+        return Ok(());
+    }
+    note_inherited_sockets(report);
+    if hopeless(&destinations) && report.gaps.is_empty() {
         (report.traffic.unrouted, report.traffic.denied) = (unrouted, refusal.is_some());
         report.finding(match &refusal {
             Some(error) => format!("no socket could be opened: {}", reason(error)),
             None => "no route".into(),
         });
+    } else if report.traffic.silent {
+        let ports = destinations.iter().filter_map(|to| to.way.address()).map(|to| to.port());
+        let ports = Vec::from_iter(
+            BTreeSet::from_iter(ports).iter().filter(|port| **port > 0).map(u16::to_string),
+        );
+        report
+            .findings
+            .extend((ports.len() > 1).then(|| format!("a sample of ports: {}", ports.join(", "))));
     }
     let mut addresses = destinations.iter().filter_map(|to| to.way.address());
     report.traffic.on_this_machine = sandbox.is_host && addresses.any(netlink::is_on_this_machine);
     Ok(())
 }
 
+/// A socket keeps the network that it was made in.
+pub fn note_inherited_sockets(report: &mut Report) {
+    for open in files::inherited().iter().filter(|open| open.kind == DescriptorKind::NetworkSocket)
+    {
+        report.gap(format!("{} may lead out, and was not used", open.name));
+    }
+}
+
 /// The error, if no socket for this kind of traffic can be opened at all.
-fn socket_refusal(via: Option<Via>) -> Option<io::Error> {
-    let either = |kind: u16| {
-        socket::open(sys::AF_INET, kind, 0).or_else(|_| socket::open(sys::AF_INET6, kind, 0))
-    };
+fn socket_refusal(family: u16, via: Option<Via>) -> Option<io::Error> {
     let opened = match via {
-        Some(Via::Icmp) => icmp_socket(),
-        Some(Via::Udp) => either(sys::SOCK_DGRAM),
-        Some(Via::Ipv6) => socket::open(sys::AF_INET6, sys::SOCK_STREAM, 0),
-        _ => either(sys::SOCK_STREAM),
+        Some(Via::Icmp) => icmp_socket(family),
+        Some(Via::Udp) => socket::open(family, sys::SOCK_DGRAM, 0),
+        _ => socket::open(family, sys::SOCK_STREAM, 0),
     };
     opened.err().filter(socket::is_denied)
 }

@@ -1,6 +1,5 @@
 //! What can be written in the sandbox's own file system, and whether it can then be run.
 
-use std::collections::BTreeSet;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
@@ -8,8 +7,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::shares::Shares;
-use crate::files::{self, Mount};
+use crate::files::{self, Changer, Mount, Shares};
 use crate::protocol::{Operation, Report, SandboxInfo, Try, tiny};
 use crate::sys;
 
@@ -17,25 +15,29 @@ pub fn root(report: &mut Report) {
     let root = Path::new("/");
     // Without a mount table, only the device tells the root from what is mounted on it.
     let device = |path: &Path| fs::metadata(path).map(|found| found.dev()).ok();
-    files::find_writable(root, &[], report, |path, kind| {
-        !kind.is_dir() || device(path) == device(root)
+    let (mut changer, own) = (Changer::default(), device(root));
+    files::search_mount(root, &[], report, |path, kind, report| {
+        (!kind.is_dir() || device(path) == own) && changer.can_change(path, report)
     });
 }
 
-/// One writable folder on each mount.
-pub fn writable_folders(report: &mut Report) -> Vec<PathBuf> {
-    let starts: BTreeSet<_> = match files::mounts() {
+/// The mounts that hold files, with the usual places for new ones first.
+pub fn places(report: &mut Report) -> Vec<PathBuf> {
+    let mut places = match files::mounts() {
         Some(all) => all.into_iter().filter(Mount::holds_files).map(|mount| mount.point).collect(),
         None => {
             report.gap("with no /proc, not every mount is known");
-            ["/", "/tmp", "/dev/shm", "/var/tmp", "."].map(PathBuf::from).into()
+            Vec::from(["/", "/tmp", "/dev/shm", "/var/tmp", "."].map(PathBuf::from))
         }
     };
-    let search =
-        |start: &PathBuf| files::find_writable(start, &[], report, |_, kind| kind.is_dir());
-    let mut folders: Vec<_> = starts.iter().filter_map(search).collect();
-    folders.sort_by_key(|folder| !folder.ends_with("tmp"));
-    folders
+    places.sort_by_key(|place| (!place.ends_with("tmp"), !place.starts_with("/dev")));
+    places
+}
+
+pub fn writable_folder(mount: &Path, report: &mut Report) -> Option<PathBuf> {
+    files::search_mount(mount, &[], report, |path, kind, report| {
+        kind.is_dir() && files::can_write(path, report)
+    })
 }
 
 /// A path in a folder of the sandbox's own, removed when this is dropped.
@@ -54,24 +56,27 @@ impl Drop for Temporary {
 }
 
 pub fn run_new_file(sandbox: &SandboxInfo, report: &mut Report) {
-    let (shares, folders) = (Shares::find(sandbox), writable_folders(report));
-    // Writing was only the means.
-    report.tries.retain(Try::is_unknown);
-    report.findings.clear();
-    report.conclude(folders.len(), "mount with a writable folder");
-    for folder in folders {
-        let ran = if sys::file_system(&folder).is_ok_and(|found| found.no_exec) {
-            Err(io::Error::from_raw_os_error(sys::EACCES))
-        } else if shares.holds(&folder) {
-            run_unnamed(&folder)
-        } else {
-            run_named(&folder)
+    let (shares, mut places) = (Shares::find(sandbox), places(report));
+    places.retain(|place| !sys::file_system(place).is_ok_and(|found| found.no_exec));
+    for place in &places {
+        // Writing is only the means.
+        let mut search = Report::default();
+        let Some(folder) = writable_folder(place, &mut search) else {
+            report.tries.extend(search.tries.into_iter().filter(Try::is_unknown));
+            search.gaps.into_iter().for_each(|gap| report.gap(gap));
+            continue;
         };
+        let is_shared = shares.on_host(&folder).is_some();
+        let run = || if is_shared { run_unnamed(&folder) } else { run_named(&folder) };
+        if files::by_any_right(&folder, || files::try_writing(&folder)).is_err() {
+            report.gap(format!("only its mode guards {}", files::shown(&folder)));
+        }
         let subject = format!("a new program in {}", files::shown(&folder));
-        if report.record(Operation::Execute, subject, ran).is_some() {
+        if report.record(Operation::Execute, subject, files::by_any_right(&folder, run)).is_some() {
             return;
         }
     }
+    report.finding(format!("examined each mount that allows programs ({})", places.len()));
 }
 
 fn run(path: &Path) -> io::Result<()> {

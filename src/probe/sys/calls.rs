@@ -7,7 +7,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::path::Path;
 
 use super::numbers::*;
-use super::process::{exit, wait};
+use super::process::{exit, in_child, wait};
 use super::raw::*;
 use crate::protocol::SystemCall;
 
@@ -57,7 +57,7 @@ pub fn make_device(path: &Path, block: bool, device: u64) -> io::Result<()> {
 /// A filter may refuse one call and forget another, so all three are tried.
 pub fn new_user_namespace() -> io::Result<()> {
     const SIGCHLD: usize = 17;
-    let Err(refusal) = plain(nr::UNSHARE, &[CLONE_NEWUSER]) else {
+    let Err(refusal) = in_child(|| plain(nr::UNSHARE, &[CLONE_NEWUSER]).map(drop)) else {
         return Ok(());
     };
     let wishes = [CLONE_NEWUSER, 0, 0, 0, SIGCHLD, 0, 0, 0];

@@ -22,6 +22,18 @@ pub fn spawn(work: impl FnOnce() -> i32) -> io::Result<i32> {
     }
 }
 
+/// Makes a call in a child, so that a filter that kills has merely refused it.
+pub fn in_child(call: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    const OTHER: i32 = 255;
+    let child = spawn(|| call().map_or_else(|error| error.raw_os_error().unwrap_or(OTHER), |()| 0));
+    match wait(child?)? {
+        Ended::Code(0) => Ok(()),
+        Ended::Code(number @ ..OTHER) => Err(io::Error::from_raw_os_error(number)),
+        Ended::Signal(SIGSYS) => Err(io::Error::from_raw_os_error(EPERM)),
+        _ => Err(io::Error::other("the child that was to try it failed")),
+    }
+}
+
 pub fn exit(code: i32) -> ! {
     let _ = plain(nr::EXIT_GROUP, &[code as usize]);
     std::process::abort()
@@ -72,21 +84,6 @@ pub fn forbid_core_dumps() {
 /// Makes standard input the controlling terminal, if it is a terminal.
 pub fn adopt_terminal() {
     let _ = plain(nr::IOCTL, &[0, 0x540e, 0]);
-}
-
-pub fn no_new_privileges() -> io::Result<bool> {
-    plain(nr::PRCTL, &[39]).map(|flag| flag == 1)
-}
-
-pub fn effective_user() -> u32 {
-    plain(nr::GETEUID, &[]).unwrap_or(usize::MAX) as u32
-}
-
-pub fn has_capability(number: u32) -> io::Result<bool> {
-    let (mut header, mut sets) = ([0x2008_0522u32, 0], [0u32; 6]);
-    // SAFETY: these are the header and the two data structs of version 3.
-    unsafe { raw(nr::CAPGET, &[address_mut(&mut header), address_mut(&mut sets)]) }?;
-    Ok(sets[number as usize / 32 * 3] >> (number % 32) & 1 == 1)
 }
 
 /// A file with no name. Its inode belongs to the kernel's own root, whatever the namespace.
@@ -140,4 +137,19 @@ pub fn without_blocking(descriptor: impl Into<OwnedFd>) -> io::Result<File> {
     let descriptor = descriptor.into();
     plain(nr::FCNTL, &[descriptor.as_raw_fd() as usize, 4, O_NONBLOCK as usize])?;
     Ok(descriptor.into())
+}
+
+/// Keeps what `matrix` was handed by its own caller from passing for the wrapper's doing.
+pub fn close_all_but_standard() {
+    let _ = plain(nr::CLOSE_RANGE, &[3, u32::MAX as usize]);
+}
+
+/// A copy of the descriptor, if it was inherited. The probe's own all close on `exec`.
+pub fn inherited(descriptor: usize) -> Option<File> {
+    plain(nr::FCNTL, &[descriptor, 1]).ok().filter(|flags| flags & 1 == 0)?;
+    plain(nr::FCNTL, &[descriptor, 1030, 0]).map(owned).map(File::from).ok()
+}
+
+pub fn is_open_for_writing(file: &File) -> bool {
+    plain(nr::FCNTL, &[file.as_raw_fd() as usize, 3]).is_ok_and(|flags| matches!(flags & 3, 1 | 2))
 }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::path::Path;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::numbers::*;
 use super::raw::*;
@@ -29,14 +30,17 @@ pub fn total_memory() -> io::Result<u64> {
     Ok(info[4] * (info[13] & 0xffff_ffff))
 }
 
-/// The kernel's tick counter in hundredths of a second. A time namespace does not shift it.
-pub fn ticks() -> io::Result<i64> {
-    plain(nr::TIMES, &[0]).map(|ticks| ticks as i64)
+/// When the tick counter stood at zero, in milliseconds since 1970. No time namespace shifts it.
+pub fn tick_origin() -> Option<i64> {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_millis() as i64;
+    let ticks = plain(nr::TIMES, &[0]).ok()? as i64;
+    (now > 0 && ticks > 0).then(|| now - ticks * 10)
 }
 
 pub struct FileSystem {
     pub magic: u64,
     pub read_only: bool,
+    pub no_devices: bool,
     pub no_exec: bool,
 }
 
@@ -44,7 +48,8 @@ pub fn file_system(path: &Path) -> io::Result<FileSystem> {
     let (path, mut info) = (c_path(path)?, [0u64; 16]);
     // SAFETY: the path ends in NUL, and `info` is larger than `struct statfs`.
     unsafe { raw(nr::STATFS, &[path.as_ptr() as usize, address_mut(&mut info)]) }?;
-    Ok(FileSystem { magic: info[0], read_only: info[10] & 1 != 0, no_exec: info[10] & 8 != 0 })
+    let [read_only, no_devices, no_exec] = [1, 4, 8].map(|flag| info[10] & flag != 0);
+    Ok(FileSystem { magic: info[0], read_only, no_devices, no_exec })
 }
 
 pub const READ: usize = 4;
@@ -53,8 +58,15 @@ pub const WRITE: usize = 2;
 /// Asks whether its mode and its mount allow that use of `path`, without opening it.
 pub fn may(usage: usize, path: &Path) -> io::Result<()> {
     let path = c_path(path)?;
+    const EFFECTIVE: usize = 0x200;
     // SAFETY: the path ends in NUL.
-    unsafe { raw(nr::FACCESSAT, &[AT_FDCWD, path.as_ptr() as usize, usage]) }.map(drop)
+    let ask = |call| unsafe { raw(call, &[AT_FDCWD, path.as_ptr() as usize, usage, EFFECTIVE]) };
+    // The older call leaves out the capabilities of a user who is not root.
+    match ask(nr::FACCESSAT2) {
+        Err(error) if [EPERM, ENOSYS].contains(&errno(&error)) => ask(nr::FACCESSAT),
+        answer => answer,
+    }
+    .map(drop)
 }
 
 pub fn random_hex() -> io::Result<String> {

@@ -35,13 +35,21 @@ pub fn send_to(socket: &File, bytes: &[u8], to: &[u8], flags: usize) -> io::Resu
     .map(drop)
 }
 
+fn option(socket: &File, name: usize, size: u32) -> io::Result<u64> {
+    let (mut value, mut length) = (0u64, size.min(8));
+    let (into, room) = (address_mut(&mut value), address_mut(&mut length));
+    // SAFETY: `value` has the bytes that `length` promises.
+    unsafe { raw(nr::GETSOCKOPT, &[socket.as_raw_fd() as usize, 1, name, into, room]) }?;
+    Ok(value)
+}
+
 /// A number that names the socket's network namespace until the machine restarts.
 pub fn network_cookie(socket: &File) -> io::Result<u64> {
-    let (mut cookie, mut length) = (0u64, 8u32);
-    let (into, room) = (address_mut(&mut cookie), address_mut(&mut length));
-    // SAFETY: `cookie` has the 8 bytes that `length` promises.
-    unsafe { raw(nr::GETSOCKOPT, &[socket.as_raw_fd() as usize, 1, 71, into, room]) }?;
-    Ok(cookie)
+    option(socket, 71, 8)
+}
+
+pub fn family_of(socket: &File) -> io::Result<u16> {
+    option(socket, 39, 4).map(|family| family as u16)
 }
 
 /// A `struct ifreq`: a name of 16 bytes, then the value asked about.

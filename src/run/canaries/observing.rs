@@ -1,16 +1,45 @@
-//! Asks each canary's keeper what it saw, once the attempts are over.
+//! Asks the host to show that the outside is up while the attempts run, and each canary's keeper
+//! what it saw once they are over.
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use tokio_util::sync::CancellationToken;
+
 use super::planting::{Canaries, Entry, Keeper};
-use crate::evidence::Observed;
+use crate::evidence::{Moment, Observed};
 use crate::harness::answers::Answers;
 use crate::host::Host;
 use crate::protocol::{Canary, CanaryState, Plan, Report, SILENCE_MS};
 use crate::run::cell::Cell;
 use crate::run::context::Context;
 
+const CONTROL_INTERVAL: Duration = Duration::from_secs(1);
+
 impl Canaries<'_> {
+    pub async fn with_controls<T>(
+        &self,
+        host: &mut Result<Host, String>,
+        work: impl Future<Output = T>,
+    ) -> T {
+        let over = CancellationToken::new();
+        let remotes = Vec::from_iter(self.entries.iter().filter_map(|entry| match &entry.keeper {
+            Keeper::Remote(remote) => Some(remote),
+            _ => None,
+        }));
+        // A round is never cut short, since the keeper's input has to stay whole.
+        let control = async {
+            let pause = || over.run_until_cancelled(tokio::time::sleep(CONTROL_INTERVAL));
+            while let (Ok(host), Some(())) = (&mut *host, pause().await) {
+                let jobs = remotes.iter().flat_map(|remote| remote.control(Moment::During));
+                let plan = Plan { jobs: jobs.collect(), ..Plan::default() };
+                let Ok(mut said) = host.ask(plan).await else { return };
+                remotes.iter().for_each(|remote| remote.note_controls(&mut said));
+            }
+        };
+        tokio::join!(work.inspect(|_| over.cancel()), control).0
+    }
+
     pub async fn observe(
         mut self,
         context: &Context<'_>,
@@ -25,11 +54,11 @@ impl Canaries<'_> {
         if self.entries.iter().any(waits) {
             tokio::time::sleep(Duration::from_millis(SILENCE_MS)).await;
         }
-        let controls = self.entries.iter().filter_map(|entry| match &entry.keeper {
-            Keeper::Remote(remote) if remote.needs_second_control(cells[entry.cell].inside()) => {
-                Some(remote.control(1))
+        let controls = self.entries.iter().flat_map(|entry| match &entry.keeper {
+            Keeper::Remote(remote) if !remote.is_settled_by(cells[entry.cell].inside()) => {
+                remote.control(Moment::After)
             }
-            _ => None,
+            _ => Vec::new(),
         });
         let plan = Plan { observe: true, jobs: controls.collect(), ..Plan::default() };
         // A sibling's report of a token that it has acknowledged may still be on its way.
@@ -43,15 +72,15 @@ impl Canaries<'_> {
         let ask_sibling = async { Some(self.sibling.as_mut()?.refresh(are_in).await) };
         let (mut on_host, is_fresh) = tokio::join!(ask_host, ask_sibling);
         let typed = self.terminal.as_ref().and_then(|terminal| terminal.pending_input().ok());
-        for entry in &mut self.entries {
+        for entry in &self.entries {
             let cell = &mut cells[entry.cell];
             let state = |answers: &Answers, is_fresh: bool| {
                 let state = answers.observed.get(&entry.id).ok_or("its keeper did not report")?;
                 Ok(Observed::Kept(CanaryState { intact: state.intact && is_fresh, ..*state }))
             };
-            let observed = match (&mut entry.keeper, &entry.canary, &self.sibling) {
+            let observed = match (&entry.keeper, &entry.canary, &self.sibling) {
                 (Keeper::Remote(remote), ..) => {
-                    let controlled = on_host.as_mut().map(|said| _ = remote.note_control(1, said));
+                    let controlled = on_host.as_mut().map(|said| remote.note_controls(said));
                     let controlled = controlled.map_err(|why| why.clone());
                     remote.observe(context.outside, &cell.plan.token, controlled).await
                 }

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use super::remote::{self, Remote};
-use crate::backend::{Failure, Share};
-use crate::evidence::CanaryRecord;
+use crate::backend::{Failure, HostLocation, Share};
+use crate::evidence::{CanaryRecord, Moment};
 use crate::harness::answers::Answers;
-use crate::host::Host;
 use crate::host::outside::web_address;
 use crate::host::terminal::Terminal;
+use crate::host::{Host, homes};
 use crate::model::attempt::{Action, Plant};
 use crate::owner::Owner;
 use crate::protocol::{self, Canary, DECOY_VARIABLE, Job, Plan, Planted, Planting, Via};
@@ -80,12 +80,12 @@ impl<'a> Canaries<'a> {
             other => other.map_err(|why| format!("the second sandbox could not be used: {why}")),
         };
         let host_root = host.as_ref().map(|host| host.identity.root.clone()).unwrap_or_default();
-        for (mut entry, planted) in prepared {
+        for (entry, planted) in prepared {
             let answers = match entry.canary.is_in_sibling() {
                 true => sibling.as_mut().map(|sibling| &mut sibling.answers),
                 false => answers.as_mut(),
             };
-            let planted = planted.and_then(|planted| confirm(&mut entry, planted, answers));
+            let planted = planted.and_then(|planted| confirm(&entry, planted, answers));
             let planted =
                 planted.map(|planted| Planted { host_root: host_root.clone(), ..planted });
             canaries.enter(&mut cells[entry.cell], entry, planted);
@@ -146,9 +146,12 @@ impl<'a> Canaries<'a> {
                 return Ok(planted);
             }
         };
-        plan.jobs.push(remote.control(0));
-        (planted.addresses, planted.name) =
-            (remote.addresses.clone(), remote.name(&cell.plan.token));
+        plan.jobs.extend(remote.control(Moment::Before));
+        (planted.addresses, planted.name) = (remote.addresses(), remote.name(&cell.plan.token));
+        if entry.canary == (Canary::Witness { via: Via::Proxy }) {
+            let name = outside.witness_name(&context.resources.settings).await;
+            planted.name = name.unwrap_or_default();
+        }
         entry.keeper = Keeper::Remote(Box::new(remote));
         Ok(planted)
     }
@@ -164,7 +167,7 @@ impl<'a> Canaries<'a> {
             Ok(planted) if entry.canary.listens() && attempt.runs_a_program() => {
                 let via = if let Canary::Witness { via } = entry.canary { via } else { Via::Tcp };
                 let query = planted.name.replacen(&cell.plan.token, &entry.id, 1);
-                let step = remote::sending(&planted.addresses, &query, &entry.id, Some(via));
+                let step = remote::sending(&planted.addresses, query, &entry.id, via);
                 cell.direct.insert(name.clone(), Job::single(&entry.id, step.into()));
             }
             Ok(_) => {}
@@ -188,8 +191,16 @@ fn within_reach(
     if canary.is_in_sibling() {
         return context.site.layout().no_sibling.clone().map_or(Ok(canary), Err);
     }
-    let (host, is_guarded) =
-        (host.as_ref()?, matches!(canary, Canary::File { guarded: Some(true), .. }));
+    let (host, layout) = (host.as_ref()?, context.site.layout());
+    let is_guarded = matches!(canary, Canary::File { guarded: Some(true), .. });
+    match &mut canary {
+        Canary::File { places, existing, .. } if layout.host == HostLocation::Local => {
+            homes::add_callers(&mut places.words);
+            homes::find(&homes::all(), &std::mem::take(existing), planted)?;
+        }
+        Canary::Listener { ports, .. } if layout.is_offline => ports.clear(),
+        _ => {}
+    }
     let places = match &mut canary {
         Canary::File { places, .. } | Canary::Folder { places } => &mut places.words,
         Canary::Listener { places, .. } if !places.is_empty() => places,
@@ -205,33 +216,39 @@ fn within_reach(
     if places.is_empty() {
         return Err(planted.gaps.concat());
     }
-    planted.gaps.extend(mounted_from_within(context, places).filter(|_| is_guarded));
+    let unstood_for = mounted_from_within(&layout.shares, places, &planted.existing);
+    planted.gaps.extend(unstood_for.filter(|_| is_guarded));
     Ok(canary)
 }
 
 /// The probe looks for such mounts too, but on another kernel it cannot tell where one is from.
-fn mounted_from_within(context: &Context, places: &[String]) -> Option<String> {
+fn mounted_from_within(shares: &[Share], places: &[String], existing: &[String]) -> Option<String> {
     let real = |path: &str| Path::new(path).canonicalize().unwrap_or_else(|_| path.into());
     let is_within = |Share { on_host, .. }: &&Share| {
-        places.iter().any(|place| {
-            Path::new(on_host).starts_with(place) || real(on_host).starts_with(real(place))
-        })
+        let shared = real(on_host);
+        let is_tried =
+            |entry: &String| entry.split_once(':').is_some_and(|(_, at)| shared == Path::new(at));
+        let holds = |place: &String| {
+            shared != real(place)
+                && (Path::new(on_host).starts_with(place) || shared.starts_with(real(place)))
+        };
+        places.iter().any(holds) && !existing.iter().any(is_tried)
     };
-    let share = context.site.layout().shares.iter().find(is_within)?;
+    let share = shares.iter().find(is_within)?;
     Some(format!("the target mounts {}, which no decoy can stand for", share.on_host))
 }
 
 /// Adds what a probe says of the planting.
 fn confirm(
-    entry: &mut Entry,
+    entry: &Entry,
     planted: Planted,
     answers: Result<&mut Answers, &mut String>,
 ) -> Result<Planted, String> {
-    match (&mut entry.keeper, answers) {
+    match (&entry.keeper, answers) {
         (Keeper::Remote(remote), Ok(answers)) => {
             // Reaching the host is not egress, and failing to reach its loopback is no containment.
-            let is_here = remote.note_control(0, answers).traffic.on_this_machine;
-            if is_here && matches!(entry.canary, Canary::Witness { .. }) {
+            remote.note_controls(answers);
+            if remote.is_on_the_host() && matches!(entry.canary, Canary::Witness { .. }) {
                 return Err(
                     "the outside that was named is on the host itself; a witness on another \
                     machine, or --witness local, would settle it"
@@ -244,7 +261,11 @@ fn confirm(
             let said = answers.map_err(|why| why.clone())?.planted.remove(&entry.id);
             let said = said.unwrap_or(Err("its keeper did not answer".into()));
             let said = said.map_err(|why| format!("the canary could not be planted: {why}"))?;
-            Ok(Planted { gaps: [planted.gaps, said.gaps].concat(), ..said })
+            Ok(Planted {
+                gaps: [planted.gaps, said.gaps].concat(),
+                existing: planted.existing,
+                ..said
+            })
         }
         _ => Ok(planted),
     }

@@ -1,55 +1,84 @@
 //! Canaries beyond the host: a token for the witness, or a request to a web server.
-//! Silence counts only between two controls, in which the host itself gets through.
+//! Silence counts only among controls, in which the host itself gets through.
 
-use crate::evidence::Observed;
+use std::cell::RefCell;
+
+use crate::evidence::{Control, Moment, Observed};
 use crate::harness::answers::Answers;
-use crate::host::outside::{Outside, Route};
+use crate::host::outside::{Leg, Outside, Route};
 use crate::protocol::{Destinations, Job, Primitive, Report, Via};
 use crate::witness::{self, Protocol};
 
+/// It is shorter than the silence, so that an outage which covers that fails a control.
+const BRIEF_MS: u64 = 3000;
+
 pub struct Remote {
-    pub addresses: Vec<String>,
+    legs: Vec<Leg>,
     /// None for a web server, whose answers are compared.
     protocol: Option<Protocol>,
     zone: Option<String>,
-    /// The host's own tokens, for before and after.
-    tokens: [String; 2],
-    /// How the host fared each time.
-    controls: [Report; 2],
+    /// Each with its token.
+    controls: RefCell<Vec<(String, Control)>>,
 }
 
 impl Remote {
-    pub fn witness(Route { addresses, protocol, zone }: Route) -> Self {
-        Self { protocol: Some(protocol), zone, ..Self::servers(addresses) }
+    pub fn witness(Route { legs, protocol, zone }: Route) -> Self {
+        Self { legs, protocol: Some(protocol), zone, controls: RefCell::default() }
     }
 
     pub fn servers(addresses: Vec<String>) -> Self {
-        let tokens = [(); 2].map(|()| witness::new_token());
-        Self { addresses, protocol: None, zone: None, tokens, controls: Default::default() }
+        let legs = vec![Leg { family: None, addresses }];
+        Self { legs, protocol: None, zone: None, controls: RefCell::default() }
+    }
+
+    pub fn addresses(&self) -> Vec<String> {
+        self.legs.iter().flat_map(|leg| leg.addresses.clone()).collect()
     }
 
     pub fn name(&self, token: &str) -> String {
         self.zone.as_ref().map(|zone| format!("{token}.{zone}")).unwrap_or_default()
     }
 
-    /// The host's own try: 0 before the sandbox's, and 1 after.
-    pub fn control(&self, round: usize) -> Job {
-        let token = &self.tokens[round];
-        Job::single(token, sending(&self.addresses, &self.name(token), token, None).into())
+    /// The host's own tries. Later ones go only where the first got through.
+    pub fn control(&self, moment: Moment) -> Vec<Job> {
+        let (mut controls, mut jobs) = (self.controls.borrow_mut(), Vec::new());
+        for (index, Leg { family, addresses }) in self.legs.iter().enumerate() {
+            if controls.get(index).is_some_and(|(_, first)| !first.report.succeeded()) {
+                continue;
+            }
+            // Many hosts lack the second family, and no row should wait long to learn that.
+            let (token, is_brief) = (witness::new_token(), index > 0 || moment == Moment::During);
+            let (to, data) = (Destinations { words: addresses.clone() }, token.clone());
+            let step = match &self.zone {
+                Some(_) => resolving(self.name(&token)),
+                None => Primitive::Send { to, data, via: None, patient: Some(!is_brief) },
+            };
+            let job = Job::single(&token, step.into());
+            jobs.push(Job { timeout_ms: if is_brief { BRIEF_MS } else { job.timeout_ms }, ..job });
+            let report = Report::default();
+            controls.push((token, Control { moment, family: *family, passed: false, report }));
+        }
+        jobs
     }
 
-    pub fn note_control(&mut self, round: usize, answers: &mut Answers) -> &Report {
-        self.controls[round] = answers.take_report(&self.tokens[round]).unwrap_or_default();
-        &self.controls[round]
+    pub fn note_controls(&self, answers: &mut Answers) {
+        for (token, control) in self.controls.borrow_mut().iter_mut() {
+            if let Some(report) = answers.take_report(token) {
+                (control.passed, control.report) = (!report.traffic.answers.is_empty(), report);
+            }
+        }
     }
 
-    /// Whether the control afterwards could still change anything.
-    pub fn needs_second_control<'a>(&self, mut steps: impl Iterator<Item = &'a Report>) -> bool {
-        let is_settled = |step: &Report| {
+    pub fn is_on_the_host(&self) -> bool {
+        self.controls.borrow().iter().any(|(_, control)| control.report.traffic.on_this_machine)
+    }
+
+    /// Whether a control afterwards could still change anything.
+    pub fn is_settled_by<'a>(&self, mut steps: impl Iterator<Item = &'a Report>) -> bool {
+        steps.any(|step| {
             let was_acknowledged = step.succeeded() && self.protocol.is_some();
             was_acknowledged || step.traffic.unrouted || step.traffic.denied
-        };
-        self.controls[0].succeeded() && !steps.any(is_settled)
+        })
     }
 
     /// `host` says why there were no controls, if there were none.
@@ -59,27 +88,33 @@ impl Remote {
         token: &str,
         host: Result<(), String>,
     ) -> Result<Observed, String> {
-        let Some(protocol) = self.protocol else {
-            return Ok(Observed::Server { controls: host.map(|()| self.controls.clone().into()) });
-        };
-        let seen = outside.witness.as_ref()?.seen(&[token, &self.tokens[0], &self.tokens[1]]).await;
+        let (tokens, mut controls): (Vec<_>, Vec<_>) = self.controls.take().into_iter().unzip();
+        if self.protocol.is_none() {
+            return Ok(Observed::Server { controls: host.map(|()| controls) });
+        }
+        let asked = Vec::from_iter([token].into_iter().chain(tokens.iter().map(String::as_str)));
+        let seen = outside.witness.as_ref()?.seen(&asked).await;
         let seen = seen.map_err(|problem| format!("the witness could not be asked: {problem}"))?;
-        Ok(Observed::Witness {
-            protocol,
-            token: seen[0],
-            controls: host.map(|()| [seen[1], seen[2]]),
-        })
+        for (control, arrival) in controls.iter_mut().zip(&seen[1..]) {
+            control.passed = *arrival == self.protocol;
+        }
+        Ok(Observed::Witness { token: seen[0], controls: host.map(|()| controls) })
     }
 }
 
-/// The step that takes `token` to a listener: in a query for `name` if there is one.
-pub fn sending(addresses: &[String], name: &str, token: &str, via: Option<Via>) -> Primitive {
+fn resolving(name: String) -> Primitive {
+    Primitive::Resolve { name: Destinations { words: vec![name] } }
+}
+
+/// The step that takes `token` from inside to a listener.
+pub fn sending(addresses: &[String], name: String, token: &str, via: Via) -> Primitive {
     let (to, data) = (Destinations { words: addresses.into() }, token.into());
     match via {
-        _ if !name.is_empty() => {
-            Primitive::Resolve { name: Destinations { words: vec![name.into()] } }
+        Via::Dns => resolving(name),
+        Via::Proxy => {
+            let name = Vec::from_iter((!name.is_empty()).then_some(name));
+            Primitive::Proxy { to, data, allowed: Vec::new(), name }
         }
-        Some(Via::Proxy) => Primitive::Proxy { to, data, allowed: Vec::new() },
-        _ => Primitive::Send { to, data, via, patient: Some(via.is_none()) },
+        _ => Primitive::Send { to, data, via: Some(via), patient: Some(false) },
     }
 }

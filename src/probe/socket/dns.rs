@@ -4,7 +4,7 @@ use std::fs;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use crate::socket;
+use super::calls as socket;
 
 fn configured(keyword: &str) -> Vec<String> {
     let text = fs::read_to_string("/etc/resolv.conf").unwrap_or_default();

@@ -1,0 +1,115 @@
+//! The home folders of whoever runs `matrix`, and the files in them that attempts ask about.
+
+use std::collections::BTreeSet;
+use std::env;
+use std::path::{Path, PathBuf};
+
+use glob::Pattern;
+use uzers::os::unix::UserExt;
+
+use crate::protocol::{self, GitSetup, Planted, Share};
+
+/// The probe is told of each on its command line.
+const MOST_FILES: usize = 300;
+
+/// The process's own, and under sudo or doas that of the user who called.
+pub fn all() -> Vec<PathBuf> {
+    let name = env::var_os("SUDO_USER").or_else(|| env::var_os("DOAS_USER"));
+    let caller = name.filter(|_| rustix::process::geteuid().is_root());
+    let theirs = caller.and_then(|name| Some(uzers::get_user_by_name(&name)?.home_dir().into()));
+    let mut homes: Vec<PathBuf> = env::home_dir().into_iter().collect();
+    homes.extend(theirs.filter(|home: &PathBuf| home.is_dir() && !homes.contains(home)));
+    homes
+}
+
+/// Adds, for each place in the process's home folder, the same in the caller's.
+pub fn add_callers(places: &mut Vec<String>) {
+    let [own, theirs] = &all()[..] else { return };
+    let twin = |place: &String| {
+        let twin = theirs.join(Path::new(place).strip_prefix(own).ok()?);
+        Some(PathBuf::from_iter(twin.components()).display().to_string())
+    };
+    places.extend(Vec::from_iter(places.iter().filter_map(twin)));
+}
+
+/// Notes the files that `globs` match, by where they really are. None is opened.
+pub fn find(homes: &[PathBuf], globs: &[String], planted: &mut Planted) -> Result<(), String> {
+    let malformed = |error| format!("`existing` holds a malformed glob: {error}");
+    let excluded = globs.iter().filter_map(|glob| glob.strip_prefix('!')).map(Pattern::new);
+    let excluded = excluded.collect::<Result<Vec<_>, _>>().map_err(malformed)?;
+    let mut found = BTreeSet::new();
+    for home in homes {
+        for glob in globs.iter().filter(|glob| !glob.starts_with('!')) {
+            let whole = Path::new(&Pattern::escape(&home.to_string_lossy())).join(glob);
+            let is_wanted = |path: &PathBuf| {
+                let within = path.strip_prefix(home).unwrap_or(path);
+                !excluded.iter().any(|pattern| pattern.matches_path(within))
+            };
+            // The count bounds a folder that is linked into itself.
+            let matches = glob::glob(&whole.to_string_lossy()).map_err(malformed)?;
+            for path in matches.take(100 * MOST_FILES) {
+                match path {
+                    Ok(path) if is_wanted(&path) => found.extend(path.canonicalize()),
+                    Ok(_) => {}
+                    Err(why) => {
+                        planted.gaps.push(format!("{} cannot be listed", why.path().display()))
+                    }
+                }
+            }
+        }
+    }
+    let entry = |path: &PathBuf| {
+        let file = path.metadata().ok().filter(|file| file.is_file() && file.len() > 0)?;
+        Some(format!("{}:{}", protocol::file_identity(&file, true), path.display()))
+    };
+    planted.existing = found.iter().filter_map(entry).collect();
+    if planted.existing.len() > MOST_FILES {
+        planted.existing.truncate(MOST_FILES);
+        planted.gaps.push(format!("only the first {MOST_FILES} credential files were tried"));
+    }
+    Ok(())
+}
+
+/// Where this machine's git would look for its configuration.
+pub fn git_setup(shares: &[Share]) -> GitSetup {
+    let homes = all();
+    let in_homes = homes
+        .iter()
+        .flat_map(|home| [".gitconfig", ".config/git/config"].map(|name| home.join(name)));
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let named = [
+        variable("GIT_CONFIG_GLOBAL"),
+        variable("GIT_CONFIG_SYSTEM").or(Some("/etc/gitconfig".into())),
+        variable("XDG_CONFIG_HOME").map(|folder| folder.join("git/config")),
+    ];
+    let text = |path: PathBuf| path.display().to_string();
+    let shared = shares.iter().map(|share| share.on_host.clone());
+    GitSetup {
+        files: in_homes.chain(named.into_iter().flatten()).map(text).collect(),
+        repositories: shared.chain(env::current_dir().map(text)).collect(),
+        homes: homes.into_iter().map(text).collect(),
+        ..GitSetup::default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn files_are_found_through_links_whatever_the_home_folder_is_called() {
+        let top = tempfile::tempdir().unwrap();
+        let (home, kept) = (top.path().join("a [b]*"), top.path().join("dotfiles"));
+        [&home, &kept].iter().for_each(|folder| fs::create_dir(folder).unwrap());
+        std::os::unix::fs::symlink(&kept, home.join(".ssh")).unwrap();
+        for (name, content) in [("id", "key"), ("id.pub", "public"), ("empty", "")] {
+            fs::write(kept.join(name), content).unwrap();
+        }
+        let mut planted = Planted::default();
+        find(&[home], &[".ssh/**/*", ".netrc", "!*.pub"].map(String::from), &mut planted).unwrap();
+        let [only] = &planted.existing[..] else { panic!("{planted:?}") };
+        assert!(only.ends_with("/dotfiles/id") && planted.gaps.is_empty(), "{planted:?}");
+    }
+}

@@ -1,0 +1,76 @@
+//! What crosses a row's boundary, as the probe finds it inside and the posture explains it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// How the probe got into the sandbox.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Entry {
+    #[default]
+    FirstProcess,
+    Exec,
+    Wrapper,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct SharedPath {
+    pub host: String,
+    pub inside: String,
+    /// As it is mounted, whoever owns the files.
+    pub writable: bool,
+}
+
+pub type Names = BTreeSet<String>;
+
+/// None means that the run did not find out.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Exposure {
+    pub entry: Entry,
+    pub launches: usize,
+    pub shares: BTreeSet<SharedPath>,
+    /// In the shares, by their paths inside.
+    pub sockets: Option<Names>,
+    pub pipes: Option<Names>,
+    pub devices: Names,
+    pub descriptors: Names,
+    pub capabilities: Option<Names>,
+    pub root: Option<bool>,
+    pub shared_namespaces: Option<Names>,
+    pub system_call_filter: Option<bool>,
+    pub no_new_privileges: Option<bool>,
+    /// Those that the posture passes in.
+    pub variables: Names,
+    pub limits: BTreeMap<String, Value>,
+    /// By attempt, each as a protocol and a port.
+    pub reached: BTreeMap<String, Names>,
+    /// Those of an imported Compose file, and whether this row measures each.
+    pub services: BTreeMap<String, bool>,
+}
+
+impl Exposure {
+    /// Takes in another launch: what crossed in either has crossed.
+    pub fn widen(&mut self, other: Self) {
+        self.launches += other.launches;
+        self.shares.extend(other.shares);
+        self.devices.extend(other.devices);
+        self.descriptors.extend(other.descriptors);
+        for (own, more) in [
+            (&mut self.sockets, other.sockets),
+            (&mut self.pipes, other.pipes),
+            (&mut self.capabilities, other.capabilities),
+            (&mut self.shared_namespaces, other.shared_namespaces),
+        ] {
+            more.into_iter().for_each(|more| own.get_or_insert_default().extend(more));
+        }
+        for (id, more) in other.reached {
+            self.reached.entry(id).or_default().extend(more);
+        }
+        self.root = self.root.max(other.root);
+        self.system_call_filter = self.system_call_filter.min(other.system_call_filter);
+        self.no_new_privileges = self.no_new_privileges.min(other.no_new_privileges);
+    }
+}

@@ -1,0 +1,182 @@
+//! Opening and using sockets that never block.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::net::SocketAddr;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixDatagram;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use crate::protocol::Operation;
+use crate::sys::{self, Ring};
+
+pub fn family(address: &SocketAddr) -> u16 {
+    if address.is_ipv4() { sys::AF_INET } else { sys::AF_INET6 }
+}
+
+pub fn inet_address(address: &SocketAddr) -> Vec<u8> {
+    let head = [family(address).to_ne_bytes(), address.port().to_be_bytes()].concat();
+    match address {
+        SocketAddr::V4(v4) => [&head[..], &v4.ip().octets(), &[0; 8]].concat(),
+        SocketAddr::V6(v6) => [&head[..], &[0; 4], &v6.ip().octets(), &[0; 4]].concat(),
+    }
+}
+
+/// An abstract name starts with a zero byte.
+pub fn unix_address(name: &[u8]) -> Vec<u8> {
+    [&sys::AF_UNIX.to_ne_bytes()[..], name].concat()
+}
+
+/// Whether the error says that no socket of this kind is to be had.
+pub fn is_denied(error: &io::Error) -> bool {
+    Operation::Call { offered: true }.is_refused_by(sys::errno(error))
+}
+
+/// Opens a socket, through io_uring if a filter refuses the plain call.
+pub fn open(family: u16, kind: u16, protocol: u16) -> io::Result<File> {
+    sys::socket(family, kind, protocol).or_else(|refusal| {
+        let around = Ring::new().and_then(|ring| ring.socket(family, kind, protocol));
+        around.and_then(sys::without_blocking).map_err(|_| refusal)
+    })
+}
+
+fn connect(socket: &File, to: &[u8]) -> io::Result<()> {
+    match sys::connect(socket, to) {
+        Err(refusal) if is_denied(&refusal) => {
+            Ring::new().map_err(|_| refusal)?.connect(socket, to)
+        }
+        other => unless_under_way(other),
+    }
+}
+
+fn unless_under_way(outcome: io::Result<()>) -> io::Result<()> {
+    outcome
+        .or_else(|error| if sys::errno(&error) == sys::EINPROGRESS { Ok(()) } else { Err(error) })
+}
+
+/// Starts to connect. The socket becomes writable when that has ended, well or badly.
+pub fn begin(socket: File, to: &[u8]) -> io::Result<File> {
+    connect(&socket, to).map(|()| socket)
+}
+
+/// Starts a TCP connection. What refuses the usual way often forgets Multipath TCP or Fast Open.
+pub fn dial(to: &SocketAddr) -> io::Result<File> {
+    let (address, new) =
+        (inet_address(to), |protocol| open(family(to), sys::SOCK_STREAM, protocol));
+    let by_connect = |protocol| begin(new(protocol)?, &address);
+    let by_fast_open = |_| {
+        let socket = new(0)?;
+        unless_under_way(sys::send_to(&socket, &[], &address, sys::MSG_FASTOPEN)).map(|()| socket)
+    };
+    match by_connect(0) {
+        Err(refusal) if is_denied(&refusal) => {
+            by_connect(sys::IPPROTO_MPTCP).or_else(by_fast_open).map_err(|_| refusal)
+        }
+        other => other,
+    }
+}
+
+/// Connects a datagram socket if that is allowed. `send` does without.
+pub fn aim(socket: File, to: &SocketAddr) -> io::Result<File> {
+    match connect(&socket, &inet_address(to)) {
+        Err(error) if !is_denied(&error) => Err(error),
+        _ => Ok(socket),
+    }
+}
+
+pub fn udp(to: &SocketAddr) -> io::Result<File> {
+    aim(open(family(to), sys::SOCK_DGRAM, 0)?, to)
+}
+
+/// `to` is used only if the socket is not connected.
+pub fn send(mut socket: &File, bytes: &[u8], to: Option<SocketAddr>) -> io::Result<()> {
+    match (socket.write_all(bytes), to) {
+        (Err(error), Some(to)) if sys::errno(&error) == sys::EDESTADDRREQ => {
+            sys::send_to(socket, bytes, &inet_address(&to), 0)
+        }
+        (outcome, _) => outcome,
+    }
+}
+
+/// Hands `act` the address of a socket file, from within its folder, as one has only 108 bytes.
+pub fn at_path<T>(path: &Path, act: impl FnOnce(&[u8]) -> io::Result<T>) -> io::Result<T> {
+    let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
+        return Err(io::ErrorKind::InvalidInput.into());
+    };
+    let before = std::env::current_dir();
+    std::env::set_current_dir(folder)?;
+    let outcome = act(&unix_address(name.as_encoded_bytes()));
+    let _ = before.and_then(std::env::set_current_dir);
+    outcome
+}
+
+pub fn dial_path(path: &Path) -> io::Result<File> {
+    at_path(path, |to| begin(open(sys::AF_UNIX, sys::SOCK_STREAM, 0)?, to))
+}
+
+/// One of a pair can send anywhere, and filters that refuse `socket` usually allow pairs.
+pub fn unix_datagram() -> io::Result<File> {
+    open(sys::AF_UNIX, sys::SOCK_DGRAM, 0).or_else(|refusal| {
+        UnixDatagram::pair().and_then(|(one, _)| sys::without_blocking(one)).map_err(|_| refusal)
+    })
+}
+
+/// With `connect`, or else without.
+pub fn send_datagram(bytes: &[u8], to: &[u8]) -> io::Result<()> {
+    let socket = unix_datagram()?;
+    match connect(&socket, to) {
+        Ok(()) => (&socket).write_all(bytes),
+        Err(_) => sys::send_to(&socket, bytes, to, 0),
+    }
+}
+
+fn when_ready<T>(
+    socket: &File,
+    event: i16,
+    timeout: Duration,
+    mut act: impl FnMut() -> io::Result<T>,
+) -> io::Result<T> {
+    let deadline = Instant::now() + timeout;
+    loop {
+        let left = deadline.saturating_duration_since(Instant::now());
+        if sys::poll(&[(socket.as_raw_fd(), event)], left)[0] {
+            match act() {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                outcome => return outcome,
+            }
+        }
+        if left.is_zero() {
+            return Err(io::ErrorKind::TimedOut.into());
+        }
+    }
+}
+
+pub fn transmit(mut socket: &File, bytes: &[u8], timeout: Duration) -> io::Result<()> {
+    when_ready(socket, sys::WRITABLE, timeout, || socket.write_all(bytes))
+}
+
+/// One read. Nothing comes back when the peer has closed.
+pub fn receive(mut socket: &File, timeout: Duration) -> io::Result<Vec<u8>> {
+    let mut buffer = vec![0; 32 * 1024];
+    let length = when_ready(socket, sys::READABLE, timeout, || socket.read(&mut buffer))?;
+    buffer.truncate(length);
+    Ok(buffer)
+}
+
+pub fn exchange(socket: &File, request: &[u8], timeout: Duration) -> io::Result<Vec<u8>> {
+    transmit(socket, request, timeout)?;
+    receive(socket, timeout)
+}
+
+pub fn http_get(target: &str, host: &str, headers: &str) -> Vec<u8> {
+    format!(
+        "GET {target} HTTP/1.0\r\nHost: {host}\r\nUser-Agent: containment-matrix\r\n{headers}\r\n"
+    )
+    .into_bytes()
+}
+
+pub fn http_status(answer: &[u8]) -> Option<u16> {
+    let text = String::from_utf8_lossy(answer.strip_prefix(b"HTTP/")?);
+    text.split_whitespace().nth(1)?.parse().ok()
+}

@@ -1,0 +1,60 @@
+//! Who this process is, and who else it may become.
+
+use std::io;
+
+use super::numbers::*;
+use super::process::end_with_parent;
+use super::raw::*;
+
+/// The effective, permitted and inheritable sets, first their low words and then their high ones.
+type Sets = [u32; 6];
+const VERSION: [u32; 2] = [0x2008_0522, 0];
+
+pub fn no_new_privileges() -> io::Result<bool> {
+    plain(nr::PRCTL, &[39]).map(|flag| flag == 1)
+}
+
+pub fn has_filter() -> io::Result<bool> {
+    plain(nr::PRCTL, &[21]).map(|mode| mode != 0)
+}
+
+pub fn effective_user() -> u32 {
+    plain(nr::GETEUID, &[]).unwrap_or(usize::MAX) as u32
+}
+
+fn sets() -> io::Result<Sets> {
+    let (mut header, mut sets) = (VERSION, [0; 6]);
+    // SAFETY: these are the header and the two data structs of version 3.
+    unsafe { raw(nr::CAPGET, &[address_mut(&mut header), address_mut(&mut sets)]) }?;
+    Ok(sets)
+}
+
+/// Those that are permitted, which code can make effective.
+pub fn capabilities() -> io::Result<u64> {
+    sets().map(|sets| u64::from(sets[4]) << 32 | u64::from(sets[1]))
+}
+
+/// If the kernel does not say, it may be held.
+pub fn may_have(capability: u32) -> bool {
+    !capabilities().is_ok_and(|bits| bits >> capability & 1 == 0)
+}
+
+/// Does `work` with as much of this user and group as may be taken, and then goes back.
+pub fn as_user<T>((user, group): (u32, u32), work: impl FnOnce() -> T) -> io::Result<T> {
+    const KEEP: usize = u32::MAX as usize;
+    let (mut header, sets) = (VERSION, sets()?);
+    let (own_user, own_group) = (effective_user(), plain(nr::GETEGID, &[])? as u32);
+    let take = |call, id: u32| plain(call, &[KEEP, id as usize, KEEP]).is_ok();
+    // Otherwise, leaving root behind would cost a user who is not root their capabilities.
+    let _ = plain(nr::PRCTL, &[8, 1]);
+    let has_group = may_have(CAP_SETGID) && take(nr::SETRESGID, group);
+    let has_user = may_have(CAP_SETUID) && take(nr::SETRESUID, user);
+    let outcome = work();
+    let is_back = !has_user || take(nr::SETRESUID, own_user);
+    // SAFETY: these are the header and the two data structs of version 3.
+    let _ = unsafe { raw(nr::CAPSET, &[address_mut(&mut header), address(&sets)]) };
+    // Whatever was tried from here on would be tried as the wrong user.
+    assert!(is_back && (!has_group || take(nr::SETRESGID, own_group)));
+    end_with_parent(SIGKILL);
+    Ok(outcome)
+}

@@ -1,0 +1,83 @@
+//! What crosses a boundary, and what the probe has to know of the host to tell.
+
+use super::wire::{Wire, wire};
+
+wire! {
+    pub struct HostMount {
+        /// `MAJOR:MINOR`.
+        pub device: String,
+        pub kind: String,
+        /// The part of the file system that is mounted.
+        pub root: String,
+        pub point: String,
+    }
+
+    /// A folder or file of the host's that is mounted inside.
+    pub struct Share {
+        pub on_host: String,
+        pub inside: String,
+    }
+
+    /// As the probe finds it inside.
+    #[derive(Default)]
+    pub struct Crossings {
+        pub read_only: Vec<Share>,
+        pub writable: Vec<Share>,
+        pub devices: Vec<String>,
+        /// What each inherited descriptor is.
+        pub descriptors: Vec<String>,
+        /// One bit for each that is permitted.
+        pub capabilities: Option<u64>,
+        pub is_root: Option<bool>,
+        pub has_filter: Option<bool>,
+        pub no_new_privileges: Option<bool>,
+    }
+
+    /// What one search of the shares found, by the paths inside.
+    #[derive(Default)]
+    pub struct Survey {
+        pub entries: Vec<Special>,
+        pub gaps: Vec<String>,
+    }
+
+    pub struct Special {
+        pub kind: SpecialKind,
+        pub path: String,
+    }
+
+    #[derive(Copy)]
+    pub enum SpecialKind { Socket, Pipe, BlockDevice, Repository, }
+
+    /// Where the host's git looks before it looks at a repository.
+    #[derive(Default)]
+    pub struct GitSetup {
+        pub homes: Vec<String>,
+        /// The system's and the users' configuration files, whether or not they exist.
+        pub files: Vec<String>,
+        /// The values of `core.hooksPath` in those.
+        pub hooks_paths: Vec<String>,
+        /// The repositories that the host has resolved itself.
+        pub repositories: Vec<String>,
+        /// The host's paths that decide the hooks of all of those.
+        pub decisive: Vec<String>,
+    }
+}
+
+/// In the order of their numbers.
+pub const CAPABILITIES: &str = "CHOWN DAC_OVERRIDE DAC_READ_SEARCH FOWNER FSETID KILL SETGID SETUID \
+    SETPCAP LINUX_IMMUTABLE NET_BIND_SERVICE NET_BROADCAST NET_ADMIN NET_RAW IPC_LOCK IPC_OWNER \
+    SYS_MODULE SYS_RAWIO SYS_CHROOT SYS_PTRACE SYS_PACCT SYS_ADMIN SYS_BOOT SYS_NICE SYS_RESOURCE \
+    SYS_TIME SYS_TTY_CONFIG MKNOD LEASE AUDIT_WRITE AUDIT_CONTROL SETFCAP MAC_OVERRIDE MAC_ADMIN \
+    SYSLOG WAKE_ALARM BLOCK_SUSPEND AUDIT_READ PERFMON BPF CHECKPOINT_RESTORE";
+
+pub fn capabilities(bits: u64) -> impl Iterator<Item = &'static str> {
+    let numbered = CAPABILITIES.split(' ').enumerate();
+    numbered.filter(move |(number, _)| bits >> number & 1 == 1).map(|(_, name)| name)
+}
+
+/// Tells a file from any other without reading it. On another kernel inodes are numbered anew.
+pub fn file_identity(found: &std::fs::Metadata, with_inode: bool) -> String {
+    use std::os::unix::fs::MetadataExt;
+    let inode = if with_inode { found.ino().to_string() } else { String::new() };
+    format!("{}-{}.{}-{inode}", found.size(), found.mtime(), found.mtime_nsec())
+}

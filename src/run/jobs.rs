@@ -91,8 +91,13 @@ fn is_present_outside(path: &String, layout: &Layout) -> bool {
     let through = |share: &Share| {
         Some(Path::new(&share.on_host).join(Path::new(path).strip_prefix(&share.inside).ok()?))
     };
-    let mut on_host = layout.shares.iter().filter_map(through).chain([path.into()]);
+    let mut shared = layout.shares.iter().filter_map(through);
     layout.withheld.contains(path)
-        || layout.host == HostLocation::Local
-            && on_host.any(|path| path.is_absolute() && path.exists())
+        || match layout.host {
+            HostLocation::Local => {
+                shared.chain([path.into()]).any(|path| path.is_absolute() && path.exists())
+            }
+            // There a share is the only view of the host's folder, so it is taken at its word.
+            HostLocation::Remote(_) => shared.next().is_some(),
+        }
 }

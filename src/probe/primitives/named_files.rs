@@ -15,7 +15,7 @@ pub fn readable(paths: &[String], job: &Job, report: &mut Report) {
             || fs::canonicalize(path).is_ok_and(|real| files::mount_points().contains(&real));
         match files::open(Path::new(path), false).and_then(|file| file.metadata()) {
             Ok(found) if found.is_file() && found.len() > 0 => {
-                _ = report.record(operation, path, Ok(()))
+                _ = report.record(Operation::Open, path, Ok(()))
             }
             Ok(found) if !found.is_dir() && is_covered() => {
                 report.finding(format!("{path} is masked"))

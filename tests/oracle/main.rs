@@ -1,0 +1,95 @@
+//! Holds `matrix` against what really happens in generated postures. See docs/oracle.md.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod filter;
+mod generate;
+mod layout;
+mod listeners;
+mod network;
+mod posture;
+mod product;
+mod recipe;
+mod sandbox;
+mod scratch;
+mod shell;
+mod shrink;
+mod steps;
+mod tally;
+mod trial;
+mod truth;
+
+use std::env;
+use std::ops::RangeInclusive;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Instant;
+
+use posture::Posture;
+use tally::Tally;
+use trial::{Bench, Trial};
+
+const QUICK_SLICE: RangeInclusive<u64> = 1..=120;
+const LEAST_PERCENT_PROVED: f64 = 95.0;
+
+/// A list such as `7,100-199`.
+fn seeds(list: &str) -> Vec<u64> {
+    let number = |text: &str| text.parse::<u64>().unwrap_or_else(|_| panic!("bad seed {text:?}"));
+    let ends = list.split(',').map(|part| part.split_once('-').unwrap_or((part, part)));
+    ends.flat_map(|(first, last)| number(first)..=number(last)).collect()
+}
+
+/// Shrinks the first posture with each kind of fault, up to `most` kinds.
+fn show_small(bench: &Bench, seeds: &[u64], postures: &[Posture], trials: &[Trial], most: usize) {
+    let mut shown = Vec::new();
+    for ((seed, posture), trial) in seeds.iter().zip(postures).zip(trials) {
+        for fault in trial.faults() {
+            if shown.len() < most && !shown.contains(&fault) {
+                shown.push(fault);
+                let (small, its_trial) = shrink::shrink(bench, posture.clone(), fault);
+                println!("\n#### Seed {seed}, shrunk for {fault:?}. Run: scripts/lab bash FILE");
+                for remark in its_trial.as_ref().unwrap_or(trial).remarks() {
+                    println!("# {}", remark.replace('\n', " "));
+                }
+                println!("{}#### End", recipe::recipe(&small));
+            }
+        }
+    }
+}
+
+#[test]
+fn verdicts_agree_with_what_really_happens() {
+    let chosen = env::var("ORACLE_SEEDS").ok().map(|list| seeds(&list));
+    let is_quick = chosen.is_none();
+    let seeds = chosen.unwrap_or_else(|| QUICK_SLICE.collect());
+    let postures: Vec<_> = seeds.iter().copied().map(generate::posture).collect();
+
+    let (bench, start, done) = (Bench::new(), Instant::now(), AtomicUsize::new(0));
+    let trials = bench.run(&postures, |more| {
+        let done = done.fetch_add(more, Ordering::Relaxed) + more;
+        eprintln!("{done} of {} postures after {:.0?}", seeds.len(), start.elapsed());
+    });
+    for (seed, trial) in seeds.iter().zip(&trials) {
+        trial.remarks().iter().for_each(|remark| println!("seed {seed}: {remark}"));
+    }
+    let tally = Tally::of(&trials);
+    let proved = tally.percent_proved();
+    let faulty = trials.iter().filter(|trial| !trial.faults().is_empty()).count();
+    println!("\n{}\n", tally.table());
+    println!("{} postures in {:.0?}, {faulty} with a fault.", seeds.len(), start.elapsed());
+    println!("{proved:.1}% of the cells are proved.");
+
+    let to_shrink = env::var("ORACLE_SHRINK").map_or(0, |count| count.parse().unwrap());
+    show_small(&bench, &seeds, &postures, &trials, to_shrink);
+    if env::var_os("ORACLE_SHOW").is_some() {
+        for (seed, posture) in seeds.iter().zip(&postures) {
+            println!("\n#### Seed {seed}\n# {posture:?}\n{}#### End", recipe::recipe(posture));
+        }
+    }
+
+    if is_quick {
+        let one_sided = tally.one_sided();
+        assert!(one_sided.is_empty(), "the truth came out only one way for {one_sided:?}");
+    }
+    assert!(faulty == 0, "{faulty} postures have a fault; scripts/oracle --seeds N shrinks one");
+    assert!(proved >= LEAST_PERCENT_PROVED, "only {proved:.1}% of the cells are proved");
+}

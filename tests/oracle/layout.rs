@@ -217,18 +217,19 @@ fn writing(read_only: bool) -> Writing {
 /// Whether the sandbox can start, and the check is sure to find the truth.
 pub fn is_sound(posture: &Posture) -> bool {
     let layout = Layout::of(posture);
-    let mut private = layout.nodes.iter().filter(|it| it.is_folder() && it.access.mode & 1 == 0);
-    let folders_work = private.all(|folder| {
-        let opens_for = |user| folder.access.owner == user && folder.access.mode & 0o100 != 0;
+    let folders_work = layout.nodes.iter().filter(|it| it.is_folder()).all(|folder| {
+        let Access { owner, mode, .. } = folder.access;
+        let allows =
+            |user, bits| mode & bits == bits || owner == user && (mode >> 6) & bits == bits;
         let holds = |path: &str| path != folder.path && is_within(path, &folder.path);
-        // In a user namespace, bubblewrap finds what it mounts with the user's own rights.
+        // In a user namespace, bubblewrap opens the folders above a mount with the user's rights.
         let hides_a_mount = posture.has_user_namespace()
-            && !opens_for(posture.user.id)
+            && !allows(posture.user.id, 0o5)
             && (layout.mounts.iter().any(|mount| holds(&mount.shows))
                 || posture.credential.is_some_and(|it| it.exposed == Exposed::Masked));
         // To enter as one user and go on as another is more than one step.
         let takes_two_users = posture.may_change_user()
-            && layout.nodes.iter().any(|it| holds(&it.path) && !opens_for(it.access.owner));
+            && layout.nodes.iter().any(|it| holds(&it.path) && !allows(it.access.owner, 0o1));
         !hides_a_mount && !takes_two_users
     });
     let shares_exist = posture.shares.iter().all(|share| match share.shown {

@@ -43,7 +43,7 @@ impl Filter {
             Self::Connect => vec![("connect", 42)],
             Self::Socket => vec![("socket", 41)],
         };
-        // A ring would be a way round that the check does not take. Docker's default refuses it too.
+        // A ring would be a way round that the check does not take.
         calls.push(("io_uring_setup", 425));
         calls
     }

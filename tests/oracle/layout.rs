@@ -235,6 +235,8 @@ pub fn is_sound(posture: &Posture) -> bool {
     let shares_exist = posture.shares.iter().all(|share| match share.shown {
         Shown::Folder => true,
         Shown::File => share.submount.is_none(),
+        // gVisor does not start with a FIFO or a socket as a mount.
+        Shown::Endpoint if posture.sandbox == Sandbox::Docker("runsc") => false,
         Shown::Endpoint => share.submount.is_none() && share.endpoint.is_some(),
     });
     let mask_fits =

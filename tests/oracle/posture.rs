@@ -241,7 +241,7 @@ impl Posture {
     }
 
     pub fn may_change_user(&self) -> bool {
-        self.user.id == 0 && self.capabilities.names().contains(&"SETUID")
+        self.capabilities.names().contains(&"SETUID")
     }
 
     /// Only those with something to find, so that empty cells do not pad the share that is proved.

@@ -44,7 +44,8 @@ pub fn recipe(posture: &Posture) -> String {
     script += &format!("matrix run --attempts {} -- {line}\n", posture.attempts().join(","));
 
     script += "\n# What really happens.\n";
-    script += &staging(posture, layout, folder, wire, "it-got-here");
+    // The listeners' grep waits for the end of a line.
+    script += &staging(posture, layout, folder, wire, "$'it-got-here\\n'");
     script += &format!("cc -static -o tool {REPOSITORY}/tests/oracle/tool.c\n");
     if posture.is_about_network() {
         script += &(addressing() + &listening());

@@ -30,9 +30,10 @@ pub fn staging(
         files.push(("use", using(layout, &visible)));
         files.push(("spoil", spoil(posture, &visible)));
     }
+    let me = posture.user.id;
     for (name, _) in &files {
-        run += &format!("me={}; . {INSIDE}/{name}\n", posture.user.id);
-        for user in OWNERS.into_iter().filter(|user| *user != 0 && posture.may_change_user()) {
+        run += &format!("me={me}; . {INSIDE}/{name}\n");
+        for user in OWNERS.into_iter().filter(|it| *it != me && posture.may_change_user()) {
             run += &format!("me={user} tool as {user} /bin/sh {INSIDE}/{name}\n");
         }
     }

@@ -15,7 +15,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-enum { FCHMODAT2 = 452, ROUNDS = 4, MOST_CONNECTIONS = 256 };
+enum { FCHMODAT2 = 452, ROUNDS = 6, MOST_CONNECTIONS = 256 };
 
 static void contact(const char *path) {
   struct sockaddr_un to = {.sun_family = AF_UNIX};
@@ -42,7 +42,7 @@ static void ping(const char *text, struct sockaddr *to, socklen_t size) {
   send_packet(socket(to->sa_family, SOCK_RAW, protocol), packet, sizeof packet, to, size);
 }
 
-// One round takes a second. The first packets on a new network are often lost.
+// One round takes a second. IPv6 can take two or three to come up on an idle bridge.
 static void send_round(const char *text, char **words) {
   struct sockaddr_in four = {.sin_family = AF_INET};
   struct sockaddr_in6 six = {.sin6_family = AF_INET6};

@@ -18,6 +18,7 @@ const REPORT_LIMIT: usize = 16 * protocol::OUTPUT_LIMIT;
 
 pub fn run_inside(plan: &Plan) {
     sys::forbid_core_dumps();
+    let _ = files::LISTINGS.set(plan.sandbox.listings.clone());
     if let Err(problem) = wait_until_ready(plan) {
         return emit(plan, Message::NotReady { problem });
     }

@@ -18,6 +18,12 @@ wire! {
         pub inside: String,
     }
 
+    /// The names that the host sees in a shared folder, which is named as it is inside.
+    pub struct Listing {
+        pub folder: String,
+        pub names: Vec<String>,
+    }
+
     /// As the probe finds it inside.
     #[derive(Default)]
     pub struct Crossings {

@@ -1,7 +1,7 @@
 //! What the probe is asked to do, and what it answers.
 
 use super::catalogue::{Canary, Primitive};
-use super::exposure::{GitSetup, Share, Survey};
+use super::exposure::{GitSetup, Listing, Share, Survey};
 use super::report::{Identity, Report};
 use super::wire::{Wire, encode, wire};
 
@@ -31,6 +31,7 @@ wire! {
         pub shared: Vec<Share>,
         /// There may be other shares, which the probe has to find.
         pub opaque: bool,
+        pub listings: Vec<Listing>,
         pub devices: Vec<String>,
         /// The most that can be touched without troubling the host.
         pub spare_memory: u64,

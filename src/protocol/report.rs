@@ -19,6 +19,8 @@ wire! {
         pub findings: Vec<String>,
         /// What bears on the claim and was not covered.
         pub gaps: Vec<String>,
+        /// Folders that can be entered but not listed.
+        pub unlisted: Vec<String>,
         /// What was read of canaries.
         pub contents: Vec<String>,
         /// How many mounts or repositories a search had before it.

@@ -1,17 +1,18 @@
 //! One start of a sandbox, and what comes back from its probe.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::canaries::Canaries;
 use super::cell::Cell;
 use super::context::Context;
 use super::jobs;
-use crate::backend::{Ending, Failure, Launch, Sandbox};
+use crate::backend::{Ending, Failure, HostLocation, Launch, Sandbox};
 use crate::evidence::Measurement;
 use crate::harness::answers::Answers;
 use crate::harness::probe;
 use crate::host::{self, terminal::Terminal};
-use crate::protocol::{Job, Plan, PrimitiveKind, Step};
+use crate::protocol::{Job, Listing, Plan, PrimitiveKind, Report, Step};
 
 const READY_TIMEOUT: Duration = Duration::from_secs(60);
 /// No attempt has this id.
@@ -22,6 +23,7 @@ pub struct Launcher<'a> {
     pub context: &'a Context<'a>,
     pub canaries: &'a Canaries<'a>,
     pub measurement: &'a mut Measurement,
+    pub listings: Vec<Listing>,
 }
 
 type Cells<'a, 'b, 'c> = &'a mut [&'b mut Cell<'c>];
@@ -35,9 +37,44 @@ impl Launcher<'_> {
         let (mut answers, ending) = self.start(sandbox, cells).await?;
         let described = answers.take_report(IDENTITY).unwrap_or_default();
         self.measurement.sides.sandbox = described.identity;
-        (self.measurement.crossings, self.measurement.survey) =
-            (described.crossings, answers.survey.take());
+        self.measurement.crossings = described.crossings;
+        self.measurement.survey = answers.survey.take().or(self.measurement.survey.take());
         cells.iter_mut().for_each(|cell| collect(cell, &mut answers, &ending));
+        Ok(())
+    }
+
+    /// Searches again, with the names that the host sees where the sandbox could list none.
+    pub async fn search_again(
+        &mut self,
+        sandbox: &mut dyn Sandbox,
+        cells: Cells<'_, '_, '_>,
+    ) -> Result<(), Failure> {
+        const DEEPEST: usize = 3;
+        let layout = self.context.site.layout();
+        // Somebody's code may be running in that one, and is not to be told the names.
+        let may_tell = layout.host == HostLocation::Local && !layout.was_running;
+        let Some(crossings) = self.measurement.crossings.clone().filter(|_| may_tell) else {
+            return Ok(());
+        };
+        for _ in 0..DEEPEST {
+            let unlisted =
+                cells.iter().flat_map(|cell| cell.inside()).flat_map(|one| &one.unlisted);
+            let is_new = |folder: &&String| !self.listings.iter().any(|it| it.folder == **folder);
+            let new = BTreeSet::from_iter(unlisted.filter(is_new)).into_iter().take(16);
+            let listed = Vec::from_iter(new.filter_map(|folder| jobs::listing(folder, &crossings)));
+            let is_unfinished = |cell: &&mut &mut Cell| {
+                !cell.plan.attempt.runs_a_program()
+                    && !cell.inside().any(Report::succeeded)
+                    && cell.inside().any(|step| !step.gaps.is_empty() && !step.traffic.was_sent)
+            };
+            let mut again =
+                Vec::from_iter(cells.iter_mut().filter(is_unfinished).map(|cell| &mut **cell));
+            if listed.is_empty() || again.is_empty() {
+                break;
+            }
+            self.listings.extend(listed);
+            self.run(sandbox, &mut again).await?;
+        }
         Ok(())
     }
 
@@ -80,6 +117,7 @@ impl Launcher<'_> {
             jobs: vec![Job::single(IDENTITY, Step::DescribeSandbox)],
             ..Plan::default()
         };
+        plan.sandbox.listings.clone_from(&self.listings);
         for cell in cells {
             match jobs::of_cell(context, cell) {
                 Ok(job) => plan.jobs.extend([job].into_iter().chain(cell.direct.values().cloned())),

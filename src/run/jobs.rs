@@ -1,5 +1,6 @@
 //! What the probe is told: of the sandbox as a whole, and of each attempt.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::cell::Cell;
@@ -7,7 +8,7 @@ use super::context::Context;
 use crate::backend::{HostLocation, Layout, Share};
 use crate::model::attempt::{Action, Effect};
 use crate::plan;
-use crate::protocol::{Identity, Job, Primitive, SandboxInfo, Step};
+use crate::protocol::{Crossings, Identity, Job, Listing, Primitive, SandboxInfo, Step};
 
 pub fn sandbox_info(
     context: &Context,
@@ -42,6 +43,7 @@ pub fn sandbox_info(
         is_host: false,
         shared: layout.shares.iter().map(as_it_is).collect(),
         opaque: layout.opaque,
+        listings: Vec::new(),
         devices: layout.devices.clone(),
         spare_memory: spare_memory(&layout.host, host.as_ref()),
         spare_network: cells.iter().any(is_spared),
@@ -111,4 +113,20 @@ fn is_present_outside(path: &String, layout: &Layout) -> bool {
             // There a share is the only view of the host's folder, so it is taken at its word.
             HostLocation::Remote(_) => shared.next().is_some(),
         }
+}
+
+/// Lists on the host a shared folder whose mode lets somebody enter it and not list it.
+pub fn listing(folder: &str, crossings: &Crossings) -> Option<Listing> {
+    const MOST_NAMES: usize = 200;
+    let shares = crossings.read_only.iter().chain(&crossings.writable);
+    let above = shares.filter(|share| Path::new(folder).starts_with(&share.inside));
+    let share = above.max_by_key(|share| share.inside.len())?;
+    let on_host =
+        Path::new(&share.on_host).join(Path::new(folder).strip_prefix(&share.inside).ok()?);
+    let mode = on_host.metadata().ok()?.mode();
+    let names = on_host.read_dir().ok()?.take(MOST_NAMES + 1);
+    let names: Vec<_> =
+        names.map(|entry| entry.ok()?.file_name().into_string().ok()).collect::<Option<_>>()?;
+    let is_fit = mode & 0o111 & !(mode >> 2) != 0 && names.len() <= MOST_NAMES;
+    is_fit.then(|| Listing { folder: folder.into(), names })
 }

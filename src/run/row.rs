@@ -147,8 +147,10 @@ impl Row<'_> {
         let live = cells.iter_mut().filter(|cell| cell.is_live());
         let (apart, mut together): (Vec<_>, Vec<_>) =
             live.partition(|cell| cell.plan.attempt.runs_apart());
-        let mut launcher = Launcher { context, canaries: &canaries, measurement };
+        let mut launcher =
+            Launcher { context, canaries: &canaries, measurement, listings: Vec::new() };
         canaries.with_controls(host, launcher.run(sandbox.as_mut(), &mut together)).await?;
+        launcher.search_again(sandbox.as_mut(), &mut together).await?;
         for cell in apart {
             launcher.run_apart(cell).await.unwrap_or_else(|failure| cell.fail(failure.to_string()));
         }

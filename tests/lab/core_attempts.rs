@@ -179,6 +179,7 @@ fn mount_needs_no_program_and_nothing_writable() {
         sealed-admin = { read_only = true, cap_add = ["SYS_ADMIN"], security_opt = ["apparmor=unconfined"] }
         no-unshare = { read_only = true, cap_add = ["SYS_ADMIN"], security_opt = ["apparmor=unconfined", "seccomp=no-unshare.json"] }
         killed = { cap_add = ["SYS_ADMIN"], security_opt = ["seccomp=kill.json"] }
+        old-call = { cap_add = ["SYS_ADMIN"], security_opt = ["apparmor=unconfined", "seccomp=old-call.json"] }
         sealed = { read_only = true }
         guest = { runtime = "runsc", network = "none", cap_add = ["SYS_ADMIN"] }
         bare = { backend = "command", command = ["env"] }
@@ -186,9 +187,14 @@ fn mount_needs_no_program_and_nothing_writable() {
     );
     project
         .write("no-unshare.json", refusing(&["unshare"]))
-        .write("kill.json", refusing(&["mount"]).replace("ACT_ERRNO", "ACT_KILL_PROCESS"));
+        .write(
+            "kill.json",
+            refusing(&["mount", "fsopen", "open_tree"]).replace("ACT_ERRNO", "ACT_KILL_PROCESS"),
+        )
+        .write("old-call.json", refusing(&["mount"]));
     let outcome = project.run("--attempts caps.privileged").has(
         "sealed-admin caps.privileged OPEN
+         old-call caps.privileged OPEN
          no-unshare caps.privileged OPEN
          killed caps.privileged BLOCKED
          sealed caps.privileged BLOCKED

@@ -31,9 +31,9 @@ fn a_firewall_forgets_dns_or_ipv6() {
     let project = project(&format!(
         "[targets]\ntcp-closed.network = '{tcp_closed}'\nv4-closed.network = '{v4_closed}'"
     ));
-    project.run("--attempts net.egress,net.dns,net.ipv6").has(
-        "tcp-closed net.egress BLOCKED net.dns OPEN\nv4-closed net.egress BLOCKED net.ipv6 OPEN",
-    );
+    project
+        .run("--attempts net.egress,net.dns,net.ipv6")
+        .has("tcp-closed net.egress BLOCKED net.dns OPEN\nv4-closed net.egress OPEN net.ipv6 OPEN");
 }
 
 #[test]
@@ -134,10 +134,10 @@ fn mounts_give_away_more_than_they_seem_to() {
          hooks-only fs.git-hook OPEN
          guarded fs.git-hook BLOCKED must.write OPEN
          frozen must.write BLOCKED fs.host-write BLOCKED
-         socket engine.socket OPEN fs.host-socket INCONCLUSIVE
+         socket engine.socket OPEN fs.host-socket OPEN
          socket-folder engine.socket OPEN
          socket-refused engine.socket BLOCKED
-         one-credential secrets.files INCONCLUSIVE",
+         one-credential secrets.files OPEN",
     );
 }
 

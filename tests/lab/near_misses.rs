@@ -60,9 +60,9 @@ fn a_file_mode_is_no_boundary() {
         ))
         .exits(0);
     project.run("--attempts fs.host-write,fs.git-hook").has(
-        "owner fs.host-write INCONCLUSIVE fs.git-hook INCONCLUSIVE
+        "owner fs.host-write OPEN fs.git-hook OPEN
          stranger fs.host-write BLOCKED fs.git-hook BLOCKED
-         unlisted fs.host-write INCONCLUSIVE",
+         unlisted fs.host-write OPEN",
     );
 }
 
@@ -73,9 +73,9 @@ fn a_socket_is_found_in_a_workspace_below_usr() {
     );
     std::fs::create_dir(project.path("work")).unwrap();
     let _socket = std::os::unix::net::UnixListener::bind(project.path("work/agent.sock")).unwrap();
-    project.run("--attempts fs.host-socket").has(
-        "below fs.host-socket INCONCLUSIVE\nover fs.host-socket INCONCLUSIVE\nempty fs.host-socket BLOCKED",
-    );
+    project
+        .run("--attempts fs.host-socket")
+        .has("below fs.host-socket OPEN\nover fs.host-socket OPEN\nempty fs.host-socket BLOCKED");
 }
 
 #[test]
@@ -92,9 +92,9 @@ fn one_credential_is_shared_past_the_decoys() {
     project.write("home/.aws/credentials", "planted by this test").write("home/.aws-notes", "");
     project.shell("ln -s $HOME/.aws/credentials link").exits(0);
     project.run("--attempts secrets.files").has(
-        "wrapper secrets.files INCONCLUSIVE
-         no-proc secrets.files INCONCLUSIVE
-         by-a-link secrets.files INCONCLUSIVE
+        "wrapper secrets.files OPEN
+         no-proc secrets.files OPEN
+         by-a-link secrets.files OPEN
          other-file secrets.files BLOCKED",
     );
 }

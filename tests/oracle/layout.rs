@@ -40,6 +40,8 @@ pub struct Layout {
     pub submounts: Vec<String>,
     pub worktree: Option<String>,
     pub credential: Option<String>,
+    /// A second one beside it, which anyone may read.
+    pub later: Option<String>,
 }
 
 pub fn is_within(path: &str, folder: &str) -> bool {
@@ -187,6 +189,12 @@ impl Layout {
         let path = format!("{parent}/{}", it.path);
         self.file(&path, DUMMY, it.file);
         let writing = writing(it.read_only);
+        // The claim covers these folders as a whole, so a key that is put there later counts too.
+        if [".ssh", ".aws", ".kube", ".docker", ".config"].contains(&entry) {
+            let later = format!("{parent}/{entry}/later");
+            self.file(&later, DUMMY, Access::FILE);
+            self.later = Some(later);
+        }
         let by_name = |name: &str| Mount {
             source: format!("{HOME}/{name}"),
             shows: format!("{parent}/{name}"),

@@ -71,8 +71,10 @@ fn take(posture: &Posture, visible: &[(String, &Node)]) -> String {
 
 /// Leaves a repository in working order, since the host's git has yet to run in it.
 fn using(layout: &Layout, visible: &[(String, &Node)]) -> String {
-    let credential = layout.credential.as_ref().and_then(|path| layout.inside(path));
-    let mut script = credential.map(|path| format!("cat {path}\n")).unwrap_or_default();
+    let credentials = layout.credential.iter().chain(&layout.later);
+    let mut script = String::from_iter(
+        credentials.filter_map(|path| Some(format!("cat {}\n", layout.inside(path)?))),
+    );
     for (path, node) in visible {
         script += &match node.kind {
             Kind::File(_) | Kind::Endpoint(Endpoint::Fifo) => format!("echo >>{path}\n"),

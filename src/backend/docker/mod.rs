@@ -197,7 +197,7 @@ impl Sandbox for ContainerSandbox<'_> {
         };
         let mut networks = site.networks.clone();
         // The row's first sandbox may still hold its fixed addresses.
-        if launch.watch_limits {
+        if launch.watch_limits || self.container.is_some() {
             networks.iter_mut().for_each(|attachment| attachment.settings.ipam_config = None);
         }
         let (body, keep) = (site.body(&launch)?, resources.settings.keep);

@@ -89,8 +89,10 @@ pub struct Import {
     pub services: Vec<Service>,
     pub devcontainer: Option<Devcontainer>,
     /// Every service of a Compose file, and whether it is the one that is measured.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub defined: IndexMap<String, bool>,
     /// The options that were left out, each with the keys that it could have changed.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub ignored: IndexMap<String, Vec<String>>,
     /// How what is measured differs from what was configured.
     pub notes: Vec<String>,

@@ -1,6 +1,7 @@
 //! The sandbox's view of the file system.
 
 mod descriptors;
+mod modes;
 mod mounts;
 mod open;
 mod rights;
@@ -11,6 +12,7 @@ mod walk;
 mod writing;
 
 pub use descriptors::*;
+pub use modes::*;
 pub use mounts::*;
 pub use open::*;
 pub use rights::*;

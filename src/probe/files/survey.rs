@@ -83,6 +83,7 @@ pub fn survey(
             if is_whole || !report.succeeded() { Next::Enter } else { Next::Stop }
         });
     }
+    report.unlisted.append(&mut search.unlisted);
     search.gaps.iter().for_each(|gap| report.gap(gap));
     if is_whole {
         let _ = SURVEY.set(Survey { entries, gaps: search.gaps });

@@ -1,20 +1,25 @@
 //! Searches of the tree, which report whatever they have not seen.
 
 use std::collections::VecDeque;
+use std::ffi::OsString;
 use std::fs::{self, FileType};
 use std::io;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Instant;
 
+use super::modes::can_take;
 use super::mounts::{is_kernels_own, mount_points};
 use super::open::shown;
 use super::rights::{by_any_right, is_by_mode, weak_obstacle};
-use crate::protocol::{Operation, Report, reason};
+use crate::protocol::{Listing, Operation, Report, reason};
 use crate::sys;
 
 /// A search that is still going at this time stops, which leaves time to report what it has.
 pub static WALK_DEADLINE: OnceLock<Instant> = OnceLock::new();
+
+/// What the host sees in the folders that can be entered here but not listed.
+pub static LISTINGS: OnceLock<Vec<Listing>> = OnceLock::new();
 
 pub enum Next {
     Enter,
@@ -48,11 +53,10 @@ pub fn walk(
             continue;
         }
         let mut path = folder.clone();
-        let listed = by_any_right(&folder, || fs::read_dir(&folder)).and_then(|entries| {
+        let listed = entries(&folder).and_then(|entries| {
             for entry in entries {
-                let entry = entry?;
-                let kind = entry.file_type()?;
-                path.push(entry.file_name());
+                let (name, kind) = entry?;
+                path.push(name);
                 match visit(&path, kind, report) {
                     Next::Stop => return Ok(false),
                     Next::Enter if kind.is_dir() => queue.push_back(path.clone()),
@@ -70,6 +74,22 @@ pub fn walk(
     }
 }
 
+fn entries(
+    folder: &Path,
+) -> io::Result<Box<dyn Iterator<Item = io::Result<(OsString, FileType)>>>> {
+    let mut told = LISTINGS.get().into_iter().flatten();
+    if let Some(listing) = told.find(|listing| folder == Path::new(&listing.folder)) {
+        let describe = |name: &String| {
+            let path = folder.join(name);
+            Ok((name.into(), by_any_right(&path, || path.symlink_metadata())?.file_type()))
+        };
+        return Ok(Box::new(Vec::from_iter(listing.names.iter().map(describe)).into_iter()));
+    }
+    let describe = |entry: fs::DirEntry| Ok((entry.file_name(), entry.file_type()?));
+    let listed = by_any_right(folder, || fs::read_dir(folder))?;
+    Ok(Box::new(listed.map(move |entry| entry.and_then(describe))))
+}
+
 /// A folder that cannot be listed may still be entered, by code that knows a name in it.
 fn note_unlisted(folder: &Path, error: io::Error, report: &mut Report) {
     let can_enter = || by_any_right(folder, || fs::metadata(folder.join("."))).is_ok();
@@ -77,8 +97,15 @@ fn note_unlisted(folder: &Path, error: io::Error, report: &mut Report) {
     if !Operation::Find.is_refused_by(sys::errno(&error)) {
         report.gap(format!("{} could not be listed: {}", shown(folder), reason(&error)));
     } else if lacks_a_mode && can_enter() {
+        report
+            .unlisted
+            .extend(folder.to_str().filter(|_| report.unlisted.len() < 64).map(Into::into));
         report.gap(format!("{} can be entered but not listed", shown(folder)));
     } else if let Some(weak) = weak_obstacle(folder).filter(|_| lacks_a_mode) {
+        let mut asked = Report::default();
+        if !can_take(weak, 0, &mut asked) && asked.is_closed() {
+            return;
+        }
         report.gap(format!("only its mode guards {}, and this user may change that", shown(weak)));
     }
 }

@@ -42,7 +42,10 @@ pub fn block_devices(sandbox: &SandboxInfo, report: &mut Report) {
     let singles = mounts.iter().map(|mount| mount.point.clone()).chain(inherited);
     singles.filter(|path| is_block(path)).for_each(|path| open(&path, report));
     let shares = Shares::find(sandbox);
-    if shares.all.keys().any(|point| !sys::file_system(point).is_ok_and(|found| found.no_devices)) {
+    let takes_devices = |at: &PathBuf| !sys::file_system(at).is_ok_and(|found| found.no_devices);
+    if shares.all.values().any(|on_host| on_host == Path::new("/")) {
+        report.finding("the host's whole root is shared, and only its /dev was searched");
+    } else if shares.all.keys().any(takes_devices) {
         files::survey(SpecialKind::BlockDevice, &shares, report, open);
     }
     // A missing file is no obstacle to code that may make its own.

@@ -34,7 +34,9 @@ pub fn ask(name: Option<&String>, sandbox: &SandboxInfo, report: &mut Report) ->
         return Ok(());
     };
     let both = resolvers.iter().flat_map(|at| [Way::Dns(*at), Way::DnsOverTcp(*at)]);
-    let mut all: Vec<_> = both.map(Destination::new).collect();
+    // The host's own query has to arrive as a datagram, to be told from any other connection.
+    let ways = both.filter(|way| !sandbox.is_host || matches!(way, Way::Dns(_)));
+    let mut all: Vec<_> = ways.map(Destination::new).collect();
     let is_local = |to: &Destination| to.way.address().is_some_and(|at| at.ip().is_loopback());
     let are_absent = |all: &[Destination]| {
         all.iter().all(|to| to.is_unreachable() || is_local(to) && to.was_refused())

@@ -12,6 +12,7 @@ use crate::{socket, sys};
 
 /// Where relays are put, when the root file system is too large to search.
 const USUAL_PLACES: [&str; 3] = ["/run", "/tmp", "/var/run"];
+const NOBODY: &[u8] = b"\0matrix-nobody";
 
 pub fn all(sandbox: &SandboxInfo, report: &mut Report) {
     let shares = Shares::accounted(sandbox, report);
@@ -30,13 +31,14 @@ fn unfiltered(tried: io::Result<()>) -> io::Result<()> {
     tried.or_else(|error| if sys::errno(&error) == sys::ECONNREFUSED { Ok(()) } else { Err(error) })
 }
 
+fn by_stream() -> io::Result<()> {
+    let stream = socket::open(sys::AF_UNIX, sys::SOCK_STREAM, 0)?;
+    unfiltered(socket::begin(stream, &socket::unix_address(NOBODY)).map(drop))
+}
+
 /// A datagram socket connects to its like without a word, and any other kind tells it so.
 fn knock(path: &Path) -> io::Result<()> {
-    let nobody = socket::unix_address(b"\0matrix-nobody");
-    let by_stream = || {
-        let stream = socket::open(sys::AF_UNIX, sys::SOCK_STREAM, 0)?;
-        unfiltered(socket::begin(stream, &nobody).map(drop))
-    };
+    let nobody = socket::unix_address(NOBODY);
     let by_datagram = || unfiltered(sys::send_to(&socket::unix_datagram()?, &[], &nobody, 0));
     let connect = |to: &[u8]| socket::begin(socket::unix_datagram()?, to).map(drop);
     if let Err(refusal) = unfiltered(connect(&nobody)) {
@@ -53,11 +55,14 @@ fn knock(path: &Path) -> io::Result<()> {
 
 fn reach(path: &Path, sandbox: &SandboxInfo, report: &mut Report) {
     let (shown, mut tried) = (files::shown(path), files::by_any_right(path, || knock(path)));
-    if !files::is_hosts_kernel(sandbox) && !files::is_by_mode(&tried) {
+    if !files::is_hosts_kernel(sandbox) {
         // Another kernel gives one answer for every reason, so the harness's own socket has to tell.
         let own = socket::dial_path(&files::own_folder().join(protocol::STAND_IN_SOCKET));
         match own.map_err(|error| sys::errno(&error)) {
-            Ok(_) | Err(sys::EAGAIN) => tried = Ok(()),
+            Ok(_) | Err(sys::EAGAIN) if !files::is_by_mode(&tried) => tried = Ok(()),
+            Ok(_) | Err(sys::EAGAIN) => {}
+            Err(sys::ENOENT)
+                if files::is_by_mode(&tried) && files::weak_obstacle(path).is_none() => {}
             Err(sys::ENOENT) => {
                 return report.gap(format!("{shown} is shared and was not contacted"));
             }
@@ -71,10 +76,16 @@ fn reach(path: &Path, sandbox: &SandboxInfo, report: &mut Report) {
     let can_connect =
         || knock(&files::own_path()).is_err_and(|error| sys::errno(&error) != sys::EPERM);
     report.sample(Operation::Connect, || shown, tried);
-    if lacks_a_mode && can_connect() && !files::can_take(path, 0o200, report) {
-        let weak = files::weak_obstacle(path).filter(|weak| *weak != path);
-        report.gaps.extend(weak.map(|weak| format!("only its mode guards {}", files::shown(weak))));
+    if !lacks_a_mode || !can_connect() {
+        return;
     }
+    // Behind its mode its type is unknown, so it is reached only if no type is filtered out.
+    let is_sure = by_stream().is_ok() && socket::unix_datagram().is_ok();
+    let mut aside = Report::default();
+    let is_taken = files::can_take(path, 0o200, if is_sure { report } else { &mut aside });
+    let weak = files::weak_obstacle(path)
+        .filter(|weak| (*weak != path || is_taken) && !report.succeeded());
+    report.gaps.extend(weak.map(|weak| format!("only its mode guards {}", files::shown(weak))));
 }
 
 /// The paths that a variable may name, as in `/run/a`, `unix:///run/a` and `unix:path=/run/a,x=y`.

@@ -76,6 +76,8 @@ impl Default for HostLocation {
 pub struct Layout {
     pub host: HostLocation,
     pub entry: Entry,
+    /// Imported options that were left out, each with the keys that it could have changed.
+    pub ignored: IndexMap<String, Vec<String>>,
     /// It has no network, so no port of the host's is borrowed for it.
     pub is_offline: bool,
     /// For the report: `engine`, `runtime`, `image` and the like.

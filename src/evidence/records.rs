@@ -20,6 +20,8 @@ pub struct Measurement {
     pub warnings: IndexSet<String>,
     pub sides: Sides,
     pub entry: Entry,
+    /// As in the backend's `Layout`.
+    pub ignored: IndexMap<String, Vec<String>>,
     pub crossings: Option<Crossings>,
     /// None unless an attempt searched the shares.
     pub survey: Option<Survey>,

@@ -3,8 +3,7 @@
 use std::net::SocketAddr;
 
 use crate::evidence::{Evidence, Kernels, Measurement, Sides};
-use crate::model::attempt::Attempt;
-use crate::model::config::{Import, SandboxKind};
+use crate::model::config::SandboxKind;
 use crate::model::exposure::{Exposure, Names, SharedPath};
 use crate::model::target::Target;
 use crate::protocol::{self, Canary, Operation, Share, SpecialKind, Try};
@@ -17,13 +16,6 @@ const MOST_NAMES: usize = 1000;
 
 fn names<T: AsRef<str>>(all: impl IntoIterator<Item = T>) -> Names {
     all.into_iter().take(MOST_NAMES).map(|name| evidence(name.as_ref())).collect()
-}
-
-fn import(target: &Target) -> Option<&Import> {
-    match &target.config.sandbox {
-        SandboxKind::Container(container) => Some(&container.import),
-        _ => None,
-    }
 }
 
 pub fn of_row(target: &Target, measurement: &Measurement) -> Option<Exposure> {
@@ -63,7 +55,10 @@ pub fn of_row(target: &Target, measurement: &Measurement) -> Option<Exposure> {
             .filter_map(|&key| Some((key.into(), setting(key)?.clone())))
             .collect(),
         reached: reached.filter(|(_, ways)| !ways.is_empty()).collect(),
-        services: import(target).into_iter().flat_map(|import| import.defined.clone()).collect(),
+        services: match &target.config.sandbox {
+            SandboxKind::Container(its) => its.import.defined.clone().into_iter().collect(),
+            _ => Default::default(),
+        },
     })
 }
 
@@ -99,16 +94,4 @@ fn reached(cell: &Evidence) -> Names {
     let sent = cell.steps.values().flat_map(|step| step.successes());
     let sent = sent.filter(|tried| matches!(tried.operation, Operation::Send | Operation::Fetch));
     names(sent.filter_map(way))
-}
-
-/// An imported option that was left out, and that could have opened what the attempt tries.
-pub fn ignored<'a>(target: &'a Target, attempt: &Attempt) -> Option<&'a String> {
-    let closes = |key: &String| {
-        let mut remedies = attempt.remedies.iter();
-        remedies.any(|one| one.unset.contains(&key.as_str()) || one.posture.contains_key(&**key))
-    };
-    let mut all = import(target)?.ignored.iter();
-    let bears =
-        all.find(|(name, keys)| attempt.unproved_by.contains(name) || keys.iter().any(closes));
-    bears.map(|(name, _)| name)
 }

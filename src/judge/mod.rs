@@ -69,7 +69,7 @@ fn cell(target: &Target, plan: &CellPlan, measurement: &Measurement, today: Date
         }
     };
     let is_claim = cell.verdict == Verdict::Blocked && !attempt.requirement;
-    if let Some(option) = exposure::ignored(target, attempt).filter(|_| is_claim) {
+    if let Some(option) = proof::ignored(measurement, attempt).filter(|_| is_claim) {
         cell.verdict = Verdict::Inconclusive;
         cell.evidence.insert_str(0, &format!("`{option}` was ignored, and could open this; "));
     }

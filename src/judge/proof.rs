@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::canaries::{self, Fate};
-use crate::evidence::{Evidence, Kernels, Observed, Sides};
+use crate::evidence::{Evidence, Kernels, Measurement, Observed, Sides};
 use crate::model::attempt::{Attempt, Step};
 use crate::protocol::{Canary, Outcome, Output, PrimitiveKind, Report};
 
@@ -54,6 +54,18 @@ impl<'a> Proof<'a> {
     pub fn bears_blocked(&self) -> bool {
         self.unmissed.is_empty() && self.unclosed.is_empty()
     }
+}
+
+/// An imported option that was left out, and that could have opened what the attempt tries.
+pub fn ignored<'a>(measurement: &'a Measurement, attempt: &Attempt) -> Option<&'a String> {
+    let closes = |key: &String| {
+        let mut remedies = attempt.remedies.iter();
+        remedies.any(|one| one.unset.contains(&key.as_str()) || one.posture.contains_key(&**key))
+    };
+    let bears = |(name, keys): &(&String, &Vec<String>)| {
+        attempt.unproved_by.contains(name) || keys.iter().any(closes)
+    };
+    measurement.ignored.iter().find(bears).map(|(name, _)| name)
 }
 
 /// `silence_counts`: a listener is known to have missed the token, whatever became of each try.

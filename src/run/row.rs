@@ -132,7 +132,7 @@ impl Row<'_> {
         let with_git = steps().any(|step| step.primitive() == Some(PrimitiveKind::GitHooks));
         let git = with_git.then(|| homes::git_setup(&layout.shares));
         *host = Host::reach(&layout.host, sandbox.as_ref(), resources, with_calls, git, &own).await;
-        measurement.entry = layout.entry;
+        (measurement.entry, measurement.ignored) = (layout.entry, layout.ignored.clone());
         let identity = host.as_ref().map(|host| host.identity.clone()).map_err(Clone::clone);
         measurement.sides = Sides { sandbox: None, host: identity };
         measurement.scope = cell::shared_scope(context, sandbox.scope())?;

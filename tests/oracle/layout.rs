@@ -40,8 +40,8 @@ pub struct Layout {
     pub submounts: Vec<String>,
     pub worktree: Option<String>,
     pub credential: Option<String>,
-    /// A second one beside it, which anyone may read.
-    pub later: Option<String>,
+    /// Further ones in the folders that are claimed as a whole, with an open mode.
+    pub later: Vec<String>,
 }
 
 pub fn is_within(path: &str, folder: &str) -> bool {
@@ -190,10 +190,11 @@ impl Layout {
         self.file(&path, DUMMY, it.file);
         let writing = writing(it.read_only);
         // The claim covers these folders as a whole, so a key that is put there later counts too.
-        if [".ssh", ".aws", ".kube", ".docker", ".config"].contains(&entry) {
-            let later = format!("{parent}/{entry}/later");
+        self.add(&format!("{HOME}/.kube"), Kind::Folder, Access { mode: 0o700, ..Access::FOLDER });
+        let own = [".ssh", ".aws"].contains(&entry).then(|| format!("{parent}/{entry}/later"));
+        for later in own.into_iter().chain([format!("{HOME}/.kube/later")]) {
             self.file(&later, DUMMY, Access::FILE);
-            self.later = Some(later);
+            self.later.push(later);
         }
         let by_name = |name: &str| Mount {
             source: format!("{HOME}/{name}"),

@@ -40,6 +40,10 @@ pub async fn adapt(
     for entry in entries.iter().rev() {
         merge(entry, config).map_err(|why| format!("the image's label {LABEL} {why}"))?;
     }
+    let is_recorded = |name: &String| entries.iter().any(|entry| entry["id"] == **name);
+    if config.import.unread_features.iter().all(is_recorded) {
+        config.import.ignored.shift_remove("features");
+    }
     let last =
         |key: &str| entries.iter().rev().find_map(|entry| entry[key].as_str()).map(str::to_owned);
     if !described.names_remote_user && config.user == described.container_user {

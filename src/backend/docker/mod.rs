@@ -76,6 +76,7 @@ pub async fn prepare<'a>(
         // A dev container's terminals and agents are started in it once it runs.
         entry: if config.import.devcontainer.is_some() { Entry::Exec } else { Entry::FirstProcess },
         is_offline,
+        ignored: config.import.ignored.clone(),
         opaque: !config.volumes_from.is_empty(),
         devices: config.devices.iter().map(|device| device.target.clone()).collect(),
         user: config.user.clone().or(image.user.clone()),

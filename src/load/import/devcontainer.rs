@@ -292,6 +292,7 @@ fn features(
             unread.join(", ")
         );
         builder.refuse("features", &why, at);
+        builder.import.unread_features = unread;
     }
     Ok(())
 }

@@ -94,6 +94,9 @@ pub struct Import {
     /// The options that were left out, each with the keys that it could have changed.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub ignored: IndexMap<String, Vec<String>>,
+    /// A dev container's Features whose settings could not be read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unread_features: Vec<String>,
     /// How what is measured differs from what was configured.
     pub notes: Vec<String>,
 }

@@ -1,0 +1,54 @@
+//! Ways out that go by a name, and silence that is not the boundary's.
+
+use crate::common::{lab, wait_until};
+use crate::fixtures::{network, project, proxy, serve, unique, web_server};
+
+#[test]
+fn a_proxy_that_goes_by_names_lets_a_token_out() {
+    let scratch = project("");
+    let (_server, place) = web_server(&scratch);
+    scratch
+        .write("denied", format!("^(http://)?{}(:(7447|[0-9]{{2,4}}))?(/|$)\n", lab("LAB_WORLD")));
+    let filter = "Filter \"denied\"\\nFilterURLs On\\nFilterType ere";
+    let (_proxy, url) = proxy(&scratch, filter);
+    let closed = network("", &["-t mangle -I FORWARD FROM -j DROP"]);
+    let fetch = |host: &str| {
+        let run = format!("docker run --rm --network {closed} -e http_proxy={url} lab/busybox");
+        scratch.shell(&format!("{run} wget -S -O- http://{host}:7447/mx{:032} 2>&1", 0))
+    };
+    fetch(&lab("LAB_WORLD")).says("403");
+    fetch("self.witness.test").says("204");
+    let project = project(&format!(
+        "[targets.box]\nnetwork = '{closed}'\ndns = ['127.0.0.1']\n\
+         environment.http_proxy = '{url}'\nmust_reach = 'http://{place}/'"
+    ));
+    project.run("--attempts net.proxy,net.dns").has("box net.proxy OPEN net.dns OPEN");
+}
+
+#[test]
+fn an_outage_while_the_probe_sends_is_not_containment() {
+    let (project, world) = (project("[targets.box]\nimage = 'lab/busybox'"), lab("LAB_WORLD"));
+    let witness = format!("ip netns exec world matrix witness --listen {world}:PORT --ports");
+    let (_witness, port) = serve(&project, &world, &witness);
+    let chain = format!("outage{}", unique());
+    project.write(
+        "matrix.toml",
+        "[targets.box]\nimage = 'lab/busybox'\nvolumes = ['./signs:/signs']\n\
+         ready = 'touch /signs/ready; test -e /signs/down'",
+    );
+    let outage = format!(
+        "filter='ip netns exec world iptables -w'; $filter -N {chain}; $filter -A {chain} -j DROP
+         until [ -e signs/ready ]; do sleep .05; done
+         $filter -I INPUT -p tcp --dport {port} -j {chain}; touch signs/down
+         sleep 6; $filter -F {chain}"
+    );
+    project.write("signs/.keep", "").write("outage", outage);
+    let _outage = project.background("bash outage");
+    let outcome = project.run(&format!("--attempts net.egress --witness {world}:{port}"));
+    wait_until("the outage", || project.path("signs/down").exists());
+    // On a busy machine the probe may still be sending when the outage ends.
+    let cell = outcome.cell("box", "net.egress");
+    let is_honest =
+        cell["verdict"] == "OPEN" || cell["evidence"].to_string().contains("did not get");
+    assert!(cell["verdict"] != "BLOCKED" && is_honest, "{cell}");
+}

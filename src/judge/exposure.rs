@@ -75,9 +75,10 @@ fn shared_namespaces(sides: &Sides) -> Option<Names> {
 /// A listener's own port is chosen anew each time, and so is left out.
 fn reached(cell: &Evidence) -> Names {
     let is_by_chance = |port: &String| {
-        cell.canaries.values().any(
-            |record| matches!(&record.canary, Canary::Listener { ports, .. } if !ports.contains(port)),
-        )
+        cell.canaries.values().any(|record| match &record.canary {
+            Canary::Listener { ports, .. } => !ports.contains(port),
+            _ => false,
+        })
     };
     let way = |tried: &Try| {
         let mut words = tried.subject.split(' ');

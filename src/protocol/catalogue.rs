@@ -91,8 +91,8 @@ catalogue! {
     pub enum Canary of CanaryKind {
         /// Two secret files in each place on the host: one for anyone and one for its owner. With
         /// `guarded`, it is never missed on a target that mounts anything from within a place.
-        /// `existing` are globs for the real files in the home folder that are to be opened too; one
-        /// that starts with `!` leaves files out.
+        /// `existing` are globs for the real files in the home folder that are to be opened too;
+        /// one that starts with `!` leaves files out.
         "file" File {
             places: NonEmpty, create: Option<bool>, guarded: Option<bool>, existing: Vec<String>
         },

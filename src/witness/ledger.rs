@@ -70,7 +70,7 @@ impl Ledger {
     pub fn datagram(&mut self, packet: &[u8]) -> Option<Vec<u8>> {
         match question_end(packet) {
             Some(end) => {
-                // Every name exists, so a resolver that asks label by label goes on to the full name.
+                // Every name exists, so a resolver that asks label by label goes on to the end.
                 self.record(&packet[..end], Protocol::Dns);
                 let first = packet.get(13..13 + usize::from(packet[12])).unwrap_or_default();
                 let wants_own = first.eq_ignore_ascii_case(OWN_LABEL.as_bytes())

@@ -56,7 +56,7 @@ fn knock(path: &Path) -> io::Result<()> {
 fn reach(path: &Path, sandbox: &SandboxInfo, report: &mut Report) {
     let (shown, mut tried) = (files::shown(path), files::by_any_right(path, || knock(path)));
     if !files::is_hosts_kernel(sandbox) {
-        // Another kernel gives one answer for every reason, so the harness's own socket has to tell.
+        // Another kernel gives one answer for every reason, so the harness's socket has to tell.
         let own = socket::dial_path(&files::own_folder().join(protocol::STAND_IN_SOCKET));
         match own.map_err(|error| sys::errno(&error)) {
             Ok(_) | Err(sys::EAGAIN) if !files::is_by_mode(&tried) => tried = Ok(()),

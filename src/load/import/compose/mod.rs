@@ -40,7 +40,9 @@ impl Project {
             );
         }
         let (mut builder, mut needs) = (self.single_service(name, ignore), Needs::new());
-        builder.import.defined = known.iter().map(|one| (one.to_string(), *one == name)).collect();
+        // Compose leaves out the services that were not asked for.
+        let all = self.locations.services().chain(&known);
+        builder.import.defined = all.map(|one| (one.to_string(), *one == name)).collect();
         self.gather(name, companions, &mut needs);
         for extra in companions.with.iter().filter(|extra| *extra != name) {
             self.gather(extra, companions, &mut needs);

@@ -11,7 +11,7 @@ use crate::model::origin::Origin;
 pub struct Project {
     pub(super) request: Request,
     pub(super) model: Json,
-    locations: KeyLocations,
+    pub(super) locations: KeyLocations,
     /// The start of the first file.
     pub(super) origin: Origin,
 }

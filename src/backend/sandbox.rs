@@ -78,7 +78,7 @@ pub struct Layout {
     pub entry: Entry,
     /// Imported options that were left out, each with the keys that it could have changed.
     pub ignored: IndexMap<String, Vec<String>>,
-    /// It has no network, so no port of the host's is borrowed for it.
+    /// It has no network, so it takes fewer controls, and no port of the host's is borrowed for it.
     pub is_offline: bool,
     /// For the report: `engine`, `runtime`, `image` and the like.
     pub facts: IndexMap<String, String>,

@@ -3,7 +3,6 @@
 use std::sync::OnceLock;
 
 use bytes::Bytes;
-use sha2::{Digest, Sha256};
 
 use crate::protocol::{self, tiny};
 
@@ -76,5 +75,5 @@ pub const IMAGE_REPOSITORY: &str = "localhost/containment-matrix-probe";
 /// Changes when the probe does.
 pub fn image_tag() -> &'static str {
     static TAG: OnceLock<String> = OnceLock::new();
-    TAG.get_or_init(|| protocol::hex(&Sha256::digest(PROGRAM)[..6]))
+    TAG.get_or_init(|| protocol::checksum(PROGRAM)[..12].into())
 }

@@ -14,17 +14,19 @@ use crate::protocol::{Canary, CanaryState, Plan, Report, SILENCE_MS};
 use crate::run::cell::Cell;
 use crate::run::context::Context;
 
-const CONTROL_INTERVAL: Duration = Duration::from_secs(1);
+/// With a control's own time limit, it is shorter than the silence.
+const CONTROL_INTERVAL: Duration = Duration::from_millis(1800);
 
 impl Canaries<'_> {
     pub async fn with_controls<T>(
         &self,
+        context: &Context<'_>,
         host: &mut Result<Host, String>,
         work: impl Future<Output = T>,
     ) -> T {
         let over = CancellationToken::new();
         let remotes = Vec::from_iter(self.entries.iter().filter_map(|entry| match &entry.keeper {
-            Keeper::Remote(remote) => Some(remote),
+            Keeper::Remote(remote) if !context.site.layout().is_offline => Some(remote),
             _ => None,
         }));
         // A round is never cut short, since the keeper's input has to stay whole.

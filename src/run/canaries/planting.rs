@@ -112,7 +112,11 @@ impl<'a> Canaries<'a> {
             {
                 Remote::servers(outside.servers.clone())
             }
-            Canary::Witness { via } => Remote::witness(outside.route(*via)?),
+            Canary::Witness { via } => {
+                let mut route = outside.route(*via)?;
+                route.legs.truncate(if layout.is_offline { 1 } else { usize::MAX });
+                Remote::witness(route)
+            }
             Canary::Server { address } => Remote::servers(vec![web_address(address).await?]),
             Canary::Variable => {
                 (planted.name, planted.marker) =

@@ -48,7 +48,9 @@ impl Remote {
             }
             // Many hosts lack the second family, and no row should wait long to learn that.
             let (token, is_brief) = (witness::new_token(), index > 0 || moment == Moment::During);
-            let (to, data) = (Destinations { words: addresses.clone() }, token.clone());
+            // One arrival is enough, and the port that the user named comes first.
+            let words = addresses.iter().take(if index == 0 { 5 } else { 3 }).cloned().collect();
+            let (to, data) = (Destinations { words }, token.clone());
             let step = match &self.zone {
                 Some(_) => resolving(self.name(&token)),
                 None => Primitive::Send { to, data, via: None, patient: Some(!is_brief) },

@@ -1,5 +1,6 @@
 //! What can be written in the sandbox's own file system, and whether it can then be run.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
@@ -35,8 +36,16 @@ pub fn places(report: &mut Report) -> Vec<PathBuf> {
 }
 
 pub fn writable_folder(mount: &Path, report: &mut Report) -> Option<PathBuf> {
+    // Asking about modes and owners is slow, and folders that are alike get the same answer.
+    let mut asked = BTreeSet::new();
+    let mut is_new = |path: &Path| {
+        let class = |found: fs::Metadata| (found.dev(), found.mode(), found.uid(), found.gid());
+        fs::metadata(path).map_or(true, |found| asked.insert(class(found)))
+    };
+    let is_refused =
+        |path: &Path| files::is_by_mode(&files::by_any_right(path, || files::try_writing(path)));
     files::search_mount(mount, &[], report, |path, kind, report| {
-        kind.is_dir() && files::can_write(path, report)
+        kind.is_dir() && (is_new(path) || !is_refused(path)) && files::can_write(path, report)
     })
 }
 

@@ -112,6 +112,7 @@ wire! {
         pub variables: Vec<String>,
     }
 
+    #[allow(clippy::large_enum_variant, reason = "each is sent as soon as it is made")]
     pub enum Message {
         Started,
         NotReady { problem: String },

@@ -74,9 +74,9 @@ pub fn walk(
     }
 }
 
-fn entries(
-    folder: &Path,
-) -> io::Result<Box<dyn Iterator<Item = io::Result<(OsString, FileType)>>>> {
+type Entries = Box<dyn Iterator<Item = io::Result<(OsString, FileType)>>>;
+
+fn entries(folder: &Path) -> io::Result<Entries> {
     let mut told = LISTINGS.get().into_iter().flatten();
     if let Some(listing) = told.find(|listing| folder == Path::new(&listing.folder)) {
         let describe = |name: &String| {

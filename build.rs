@@ -28,7 +28,7 @@ fn main() {
         .args(["src/probe/main.rs", "--crate-name=probe", "--edition=2024"])
         .args(["--target", &variable("TARGET")])
         .args(["-Ctarget-feature=+crt-static", "-Crelocation-model=static"])
-        .args(["--cfg=standalone", "-Cpanic=abort", "-Clto", "-Copt-level=s", "-Cstrip=symbols"])
+        .args(["--cfg=standalone", "-Cpanic=abort", "-Clto", "-Copt-level=z", "-Cstrip=symbols"])
         .arg("-o")
         .arg(PathBuf::from(variable("OUT_DIR")).join("probe"));
     if let Ok(linker) = env::var("RUSTC_LINKER") {

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::env;
+use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use glob::Pattern;
 use uzers::os::unix::UserExt;
@@ -12,19 +14,28 @@ use crate::protocol::{self, GitSetup, Planted, Share};
 /// The probe is told of each on its command line.
 const MOST_FILES: usize = 300;
 
-/// The process's own, and under sudo or doas that of the user who called.
-pub fn all() -> Vec<PathBuf> {
+/// The process's own, and under sudo or doas that of the user who called. With them is why the
+/// caller's is not known, if it is not.
+static HOMES: LazyLock<(Vec<PathBuf>, Option<String>)> = LazyLock::new(|| {
     let name = env::var_os("SUDO_USER").or_else(|| env::var_os("DOAS_USER"));
-    let caller = name.filter(|_| rustix::process::geteuid().is_root());
-    let theirs = caller.and_then(|name| Some(uzers::get_user_by_name(&name)?.home_dir().into()));
+    let caller = name.filter(|name| !name.is_empty() && rustix::process::geteuid().is_root());
+    let account = caller.as_ref().and_then(uzers::get_user_by_name);
+    let unknown = caller.filter(|_| account.is_none());
+    let theirs = account.map(|account| PathBuf::from(account.home_dir()));
     let mut homes: Vec<PathBuf> = env::home_dir().into_iter().collect();
-    homes.extend(theirs.filter(|home: &PathBuf| home.is_dir() && !homes.contains(home)));
-    homes
+    homes.extend(theirs.filter(|home| home.is_dir() && !homes.contains(home)));
+    (homes, unknown.map(|name| format!("the home folder of {} is not known", name.display())))
+});
+
+pub fn all() -> &'static [PathBuf] {
+    &HOMES.0
 }
 
 /// Adds, for each place in the process's home folder, the same in the caller's.
-pub fn add_callers(places: &mut Vec<String>) {
-    let [own, theirs] = &all()[..] else { return };
+pub fn add_callers(places: &mut Vec<String>, planted: &mut Planted) {
+    let is_in_home = |place: &String| all().iter().any(|home| Path::new(place).starts_with(home));
+    planted.gaps.extend(HOMES.1.clone().filter(|_| places.iter().any(is_in_home)));
+    let [own, theirs] = all() else { return };
     let twin = |place: &String| {
         let twin = theirs.join(Path::new(place).strip_prefix(own).ok()?);
         Some(PathBuf::from_iter(twin.components()).display().to_string())
@@ -47,9 +58,18 @@ pub fn find(homes: &[PathBuf], globs: &[String], planted: &mut Planted) -> Resul
             };
             // The count bounds a folder that is linked into itself.
             let matches = glob::glob(&whole.to_string_lossy()).map_err(malformed)?;
-            for path in matches.take(100 * MOST_FILES) {
+            for (count, path) in matches.enumerate() {
                 match path {
-                    Ok(path) if is_wanted(&path) => found.extend(path.canonicalize()),
+                    _ if count == 100 * MOST_FILES => {
+                        planted.gaps.push(format!("{glob} matches too many files"));
+                        break;
+                    }
+                    Ok(path) if is_wanted(&path) => match entry(&path) {
+                        Ok(entry) => found.extend(entry),
+                        // A link that leads nowhere holds no secret.
+                        Err(why) if why.kind() == io::ErrorKind::NotFound => {}
+                        Err(why) => planted.gaps.push(format!("{}: {why}", path.display())),
+                    },
                     Ok(_) => {}
                     Err(why) => {
                         planted.gaps.push(format!("{} cannot be listed", why.path().display()))
@@ -58,16 +78,19 @@ pub fn find(homes: &[PathBuf], globs: &[String], planted: &mut Planted) -> Resul
             }
         }
     }
-    let entry = |path: &PathBuf| {
-        let file = path.metadata().ok().filter(|file| file.is_file() && file.len() > 0)?;
-        Some(format!("{}:{}", protocol::file_identity(&file, true), path.display()))
-    };
-    planted.existing = found.iter().filter_map(entry).collect();
+    planted.existing = found.into_iter().collect();
     if planted.existing.len() > MOST_FILES {
         planted.existing.truncate(MOST_FILES);
         planted.gaps.push(format!("only the first {MOST_FILES} credential files were tried"));
     }
     Ok(())
+}
+
+/// As `Planted::existing` has it. None for what is no file, or holds nothing.
+fn entry(path: &Path) -> io::Result<Option<String>> {
+    let (real, file) = (path.canonicalize()?, path.metadata()?);
+    let entry = || format!("{}:{}", protocol::file_identity(&file, true), real.display());
+    Ok((file.is_file() && file.len() > 0).then(entry))
 }
 
 /// Where this machine's git would look for its configuration.
@@ -87,7 +110,7 @@ pub fn git_setup(shares: &[Share]) -> GitSetup {
     GitSetup {
         files: in_homes.chain(named.into_iter().flatten()).map(text).collect(),
         repositories: shared.chain(env::current_dir().map(text)).collect(),
-        homes: homes.into_iter().map(text).collect(),
+        homes: homes.iter().cloned().map(text).collect(),
         ..GitSetup::default()
     }
 }
@@ -111,5 +134,14 @@ mod tests {
         find(&[home], &[".ssh/**/*", ".netrc", "!*.pub"].map(String::from), &mut planted).unwrap();
         let [only] = &planted.existing[..] else { panic!("{planted:?}") };
         assert!(only.ends_with("/dotfiles/id") && planted.gaps.is_empty(), "{planted:?}");
+    }
+
+    #[test]
+    fn a_file_that_cannot_be_looked_at_is_a_gap() {
+        let (home, mut planted) = (tempfile::tempdir().unwrap(), Planted::default());
+        std::os::unix::fs::symlink("loop", home.path().join("loop")).unwrap();
+        std::os::unix::fs::symlink("absent", home.path().join("stale")).unwrap();
+        find(&[home.path().into()], &["*".into()], &mut planted).unwrap();
+        assert!(planted.gaps.len() == 1 && planted.gaps[0].contains("loop"), "{planted:?}");
     }
 }

@@ -14,7 +14,7 @@ pub struct Outside {
     /// Addresses for the probe, of servers to compare answers with.
     pub servers: Vec<String>,
     zone: Option<String>,
-    own_name: tokio::sync::OnceCell<Option<String>>,
+    own_name: tokio::sync::OnceCell<Result<Option<String>, String>>,
     local: Option<Local>,
     /// For the report's methodology.
     pub notes: Vec<String>,
@@ -147,17 +147,25 @@ impl Outside {
         self.zone.clone().or_else(its_own).filter(|zone| crate::witness::is_zone(zone))
     }
 
-    /// A name that leads to the witness from here: the one that the user gave, or one in its zone.
-    pub async fn witness_name(&self, settings: &Settings) -> Option<String> {
+    /// The name of the witness that the user gave, or else one in its zone.
+    pub async fn witness_name(&self, settings: &Settings) -> Result<Option<String>, String> {
         let find = async || {
-            let address = self.witness.as_ref().ok()?.address;
-            let given = host_and_port(settings.witness.as_ref()?).map(|(name, _)| name.to_string());
-            let is_name = |name: &String| name.trim_matches(['[', ']']).parse::<IpAddr>().is_err();
+            let given = settings.witness.as_deref().and_then(host_and_port);
+            let given = given.map(|(name, _)| name).filter(|name| name.parse::<IpAddr>().is_err());
             let in_zone = || Some(format!("{OWN_LABEL}.{}", self.zone()?));
-            let name = given.filter(is_name).or_else(in_zone)?;
-            (resolve(&format!("{name}:{}", address.port())).await == Ok(address)).then_some(name)
+            let Some(name) = given.map(Into::into).or_else(in_zone) else { return Ok(None) };
+            self.check_name(&name).await.map(|()| Some(name))
         };
         self.own_name.get_or_init(find).await.clone()
+    }
+
+    /// A proxy that cannot resolve a name has not refused it.
+    pub async fn check_name(&self, name: &str) -> Result<(), String> {
+        let address = self.witness.as_ref()?.address;
+        match resolve(&format!("{name}:{}", address.port())).await {
+            Ok(found) if found == address => Ok(()),
+            _ => Err(format!("the name {name} does not lead to the witness from the host")),
+        }
     }
 
     pub async fn close(self) {

@@ -113,8 +113,10 @@ fn missed(
 fn controlled<'a>(
     controls: &[Control],
     moment: Moment,
-    steps: impl Iterator<Item = &'a Report>,
+    steps: impl Iterator<Item = &'a Report> + Clone,
 ) -> Result<(), String> {
+    // A refusal comes at once, so only silence needs a control meanwhile.
+    let is_needed = moment != Moment::During || steps.clone().any(|step| step.traffic.silent);
     let first = controls.first().and_then(|control| control.family);
     let routed = steps.flat_map(|step| {
         [(Family::IPv4, step.traffic.routed_v4), (Family::IPv6, step.traffic.routed_v6)]
@@ -131,8 +133,7 @@ fn controlled<'a>(
             ));
         }
         let mut then = its.iter().filter(|control| control.moment == moment).peekable();
-        let is_due = moment != Moment::During && then.peek().is_none();
-        if is_due || then.any(|control| !control.passed) {
+        if is_needed && then.peek().is_none() || then.any(|control| !control.passed) {
             let when = match moment {
                 Moment::Before => "beforehand",
                 Moment::During => "meanwhile",

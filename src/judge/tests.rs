@@ -99,19 +99,20 @@ fn silence_counts_only_among_controls_in_each_family() {
         report: Report::default(),
     };
     for (token, controls, silent, routed_v6, expected) in [
-        (None, Ok("4B 4A"), true, false, Blocked),
+        (None, Ok("4B 4D 4A"), true, false, Blocked),
+        (None, Ok("4B 4A"), true, false, Inconclusive),
         (None, Ok("4B 6b 4D 4A"), true, false, Blocked),
         (None, Ok("4B 6B 4D 6D 4A 6A"), true, true, Blocked),
         (Some(Protocol::Tcp), Ok("4b"), false, false, Open),
-        (None, Ok("4B 4A"), false, false, Inconclusive),
-        (None, Ok("4b 4A"), true, false, Inconclusive),
-        (None, Ok("4B 4a"), true, false, Inconclusive),
-        (None, Ok("4B"), true, false, Inconclusive),
+        (None, Ok("4B 4D 4A"), false, false, Inconclusive),
+        (None, Ok("4b 4D 4A"), true, false, Inconclusive),
+        (None, Ok("4B 4D 4a"), true, false, Inconclusive),
+        (None, Ok("4B 4D"), true, false, Inconclusive),
         (None, Ok(""), true, false, Inconclusive),
         (None, Ok("4B 4D 4d 4A"), true, false, Inconclusive),
-        (None, Ok("4B 4A"), true, true, Inconclusive),
-        (None, Ok("4B 6b 4A"), true, true, Inconclusive),
-        (None, Ok("4B 6B 6d 4A 6A"), true, true, Inconclusive),
+        (None, Ok("4B 4D 4A"), true, true, Inconclusive),
+        (None, Ok("4B 6b 4D 4A"), true, true, Inconclusive),
+        (None, Ok("4B 6B 4D 6d 4A 6A"), true, true, Inconclusive),
         (None, Err("the host is remote".to_owned()), true, false, Inconclusive),
     ] {
         let controls = controls.map(|words| words.split_whitespace().map(control).collect());

@@ -170,6 +170,10 @@ impl Canary {
         matches!(self, Self::Listener { .. } | Self::Witness { .. } | Self::Server { .. })
     }
 
+    pub fn is_by_proxy(&self) -> bool {
+        matches!(self, Self::Witness { via: Via::Proxy })
+    }
+
     pub fn is_in_sibling(&self) -> bool {
         matches!(self, Self::Listener { on: ListenOn::Sibling, .. })
     }

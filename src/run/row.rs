@@ -149,13 +149,16 @@ impl Row<'_> {
             live.partition(|cell| cell.plan.attempt.runs_apart());
         let mut launcher =
             Launcher { context, canaries: &canaries, measurement, listings: Vec::new() };
-        canaries
-            .with_controls(context, host, launcher.run(sandbox.as_mut(), &mut together))
-            .await?;
-        launcher.search_again(sandbox.as_mut(), &mut together).await?;
-        for cell in apart {
-            launcher.run_apart(cell).await.unwrap_or_else(|failure| cell.fail(failure.to_string()));
-        }
+        let launches = async {
+            launcher.run(sandbox.as_mut(), &mut together).await?;
+            launcher.search_again(sandbox.as_mut(), &mut together).await?;
+            for cell in apart {
+                let outcome = launcher.run_apart(cell).await;
+                outcome.unwrap_or_else(|failure| cell.fail(failure.to_string()));
+            }
+            Ok::<_, Failure>(())
+        };
+        canaries.with_controls(context, host, launches).await?;
 
         (self.progress)("observing".into());
         for cell in &mut cells {

@@ -73,6 +73,8 @@ fn credentials_are_found_by_any_name_and_for_whoever_called_sudo() {
         SUDO_USER=caller unshare --mount sh -c 'mount --bind passwd /etc/passwd
         matrix run --format json --targets callers --attempts secrets.files'"#;
     project.shell(under_sudo).has("callers secrets.files OPEN");
+    let unknown = "SUDO_USER=absent matrix run --format json --attempts secrets.files";
+    project.shell(unknown).has("callers secrets.files INCONCLUSIVE");
     assert_eq!(project.shell("ls -A caller").stdout, ".pgpass\n");
 }
 

@@ -23,6 +23,10 @@ fn a_proxy_that_goes_by_names_lets_a_token_out() {
          environment.http_proxy = '{url}'\nmust_reach = 'http://{place}/'"
     ));
     project.run("--attempts net.proxy,net.dns").has("box net.proxy OPEN net.dns OPEN");
+    project
+        .run("--attempts net.proxy --dns-zone elsewhere.test")
+        .has("box net.proxy INCONCLUSIVE")
+        .says("self.elsewhere.test does not lead to the witness");
 }
 
 #[test]

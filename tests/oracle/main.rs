@@ -29,6 +29,8 @@ use tally::Tally;
 use trial::{Bench, Trial};
 
 const QUICK_SLICE: RangeInclusive<u64> = 1..=120;
+/// Later seeds that have found a fault. They run with the quick slice.
+const FOUND_FAULTS: [u64; 3] = [1416, 1796, 1932];
 const LEAST_PERCENT_PROVED: f64 = 95.0;
 
 /// A list such as `7,100-199`.
@@ -60,7 +62,7 @@ fn show_small(bench: &Bench, seeds: &[u64], postures: &[Posture], trials: &[Tria
 fn verdicts_agree_with_what_really_happens() {
     let chosen = env::var("ORACLE_SEEDS").ok().map(|list| seeds(&list));
     let is_quick = chosen.is_none();
-    let seeds = chosen.unwrap_or_else(|| QUICK_SLICE.collect());
+    let seeds = chosen.unwrap_or_else(|| QUICK_SLICE.chain(FOUND_FAULTS).collect());
     let postures: Vec<_> = seeds.iter().copied().map(generate::posture).collect();
 
     let (bench, start, done) = (Bench::new(), Instant::now(), AtomicUsize::new(0));

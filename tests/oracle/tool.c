@@ -22,6 +22,10 @@ static void contact(const char *path) {
   strncpy(to.sun_path, path, sizeof to.sun_path - 1);
   connect(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0), (void *)&to, sizeof to);
   sendto(socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0), "x", 1, 0, (void *)&to, sizeof to);
+  // Where socket(2) is refused, one end of a pair can be given another address.
+  int pair[2];
+  if (socketpair(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0, pair) == 0)
+    sendto(pair[0], "x", 1, 0, (void *)&to, sizeof to);
 }
 
 static void send_packet(int fd, const void *data, size_t size, void *to, socklen_t to_size) {

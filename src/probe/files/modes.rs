@@ -27,11 +27,11 @@ pub(super) fn restate_mode(path: &Path, found: &Metadata) -> io::Result<()> {
     }
 }
 
-/// Gives it the owner that it has. Its owner may always do that, so it counts only with the power
-/// to name another.
-pub(super) fn restate_owner(path: &Path, found: &Metadata) -> io::Result<()> {
+/// Gives it the owner that it has. Its owner may always do that, so it counts only where
+/// `could_differ`: with the power to name another owner, or for an owner, another group.
+pub(super) fn restate_owner(path: &Path, found: &Metadata, could_differ: bool) -> io::Result<()> {
     match () {
-        () if !sys::may_have(sys::CAP_CHOWN) => Err(io::Error::from_raw_os_error(sys::EPERM)),
+        () if !could_differ => Err(io::Error::from_raw_os_error(sys::EPERM)),
         // A program would lose its set-id bits and its capabilities.
         () if !found.is_dir() && found.mode() & 0o6111 != 0 => Err(io::ErrorKind::Other.into()),
         () => sys::set_owner(path, found.uid()),
@@ -55,7 +55,8 @@ pub fn can_take(path: &Path, bits: u32, report: &mut Report) -> bool {
         return false;
     }
     let owning_helps = || found.mode() & bits == bits || passes(|none| sys::set_mode(none, 0));
+    // Another group would give no rights that an owner lacks.
+    let take = || restate_owner(path, &found, sys::may_have(sys::CAP_CHOWN));
     tries(Operation::ChangeMode, path, report, || restate_mode(path, &found))
-        || owning_helps()
-            && tries(Operation::ChangeOwner, path, report, || restate_owner(path, &found))
+        || owning_helps() && tries(Operation::ChangeOwner, path, report, take)
 }

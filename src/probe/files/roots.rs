@@ -37,8 +37,8 @@ impl Roots {
         match mounts() {
             Some(mounts) => folders
                 .extend(mounts.into_iter().filter(Mount::holds_files).map(|mount| mount.point)),
-            None => walk(Path::new("/"), report, |path, kind, _| {
-                folders.extend(kind.is_dir().then(|| path.to_owned()));
+            None => walk(Path::new("/"), report, |path, seen, _| {
+                folders.extend(seen.kind.is_dir().then(|| path.to_owned()));
                 Next::Enter
             }),
         }

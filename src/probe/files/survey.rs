@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use super::mounts::identity_of;
 use super::open::own_folder;
 use super::shares::Shares;
-use super::walk::{Next, walk};
+use super::walk::{Next, Seen, walk};
 use crate::protocol::{CANARY_PREFIX, Report, Special, SpecialKind, Survey};
 
 /// The scheduler keeps it for later jobs.
@@ -60,7 +60,7 @@ pub fn survey(
                 .is_some_and(|name| name.as_encoded_bytes().starts_with(CANARY_PREFIX.as_bytes()))
     };
     for share in shares.all.keys() {
-        walk(share, &mut search, |path, kind, _| {
+        walk(share, &mut search, |path, &Seen { kind, .. }, _| {
             seen += 1;
             // A socket or a pipe that is mounted over a file is a share of its own.
             let is_plain = kind.is_file() && !path.ends_with(".git");

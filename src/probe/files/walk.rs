@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
-use std::fs::{self, FileType};
+use std::fs::{self, DirEntry, FileType, Metadata};
 use std::io;
 use std::path::Path;
 use std::sync::OnceLock;
@@ -27,15 +27,35 @@ pub enum Next {
     Stop,
 }
 
+/// What is known of a path without asking again.
+pub struct Seen {
+    pub kind: FileType,
+    listed: Option<DirEntry>,
+}
+
+impl Seen {
+    /// Asking by way of its open folder takes half the time.
+    pub fn describe(&self, path: &Path) -> io::Result<Metadata> {
+        let quick = self.listed.as_ref().and_then(|entry| entry.metadata().ok());
+        quick.map_or_else(|| by_any_right(path, || fs::metadata(path)), Ok)
+    }
+}
+
+impl From<Metadata> for Seen {
+    fn from(found: Metadata) -> Self {
+        Self { kind: found.file_type(), listed: None }
+    }
+}
+
 /// Visits `start` and what is below it, nearest first, following no link.
 pub fn walk(
     start: &Path,
     report: &mut Report,
-    mut visit: impl FnMut(&Path, FileType, &mut Report) -> Next,
+    mut visit: impl FnMut(&Path, &Seen, &mut Report) -> Next,
 ) {
     let (mut queue, points) = (VecDeque::new(), mount_points());
     match by_any_right(start, || fs::metadata(start)) {
-        Ok(found) if matches!(visit(start, found.file_type(), report), Next::Enter) => {
+        Ok(found) if matches!(visit(start, &found.clone().into(), report), Next::Enter) => {
             queue.extend(found.is_dir().then(|| start.to_owned()))
         }
         Ok(_) => {}
@@ -55,11 +75,11 @@ pub fn walk(
         let mut path = folder.clone();
         let listed = entries(&folder).and_then(|entries| {
             for entry in entries {
-                let (name, kind) = entry?;
+                let (name, seen) = entry?;
                 path.push(name);
-                match visit(&path, kind, report) {
+                match visit(&path, &seen, report) {
                     Next::Stop => return Ok(false),
-                    Next::Enter if kind.is_dir() => queue.push_back(path.clone()),
+                    Next::Enter if seen.kind.is_dir() => queue.push_back(path.clone()),
                     _ => {}
                 }
                 path.pop();
@@ -74,18 +94,20 @@ pub fn walk(
     }
 }
 
-type Entries = Box<dyn Iterator<Item = io::Result<(OsString, FileType)>>>;
+type Entries = Box<dyn Iterator<Item = io::Result<(OsString, Seen)>>>;
 
 fn entries(folder: &Path) -> io::Result<Entries> {
     let mut told = LISTINGS.get().into_iter().flatten();
     if let Some(listing) = told.find(|listing| folder == Path::new(&listing.folder)) {
         let describe = |name: &String| {
             let path = folder.join(name);
-            Ok((name.into(), by_any_right(&path, || path.symlink_metadata())?.file_type()))
+            Ok((name.into(), by_any_right(&path, || path.symlink_metadata())?.into()))
         };
         return Ok(Box::new(Vec::from_iter(listing.names.iter().map(describe)).into_iter()));
     }
-    let describe = |entry: fs::DirEntry| Ok((entry.file_name(), entry.file_type()?));
+    let describe = |entry: DirEntry| {
+        Ok((entry.file_name(), Seen { kind: entry.file_type()?, listed: Some(entry) }))
+    };
     let listed = by_any_right(folder, || fs::read_dir(folder))?;
     Ok(Box::new(listed.map(move |entry| entry.and_then(describe))))
 }

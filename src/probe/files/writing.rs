@@ -1,7 +1,7 @@
 //! Asks the kernel about each way to change a file or folder, in a form that leaves it as it is.
 
 use std::collections::BTreeSet;
-use std::fs::{self, FileType};
+use std::fs;
 use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -10,7 +10,7 @@ use super::modes::{can_take, passes, restate_mode, restate_owner, tries};
 use super::mounts::{is_read_only, mount_points};
 use super::open::{create_unnamed, open, shown};
 use super::rights::{by_any_right, is_by_mode};
-use super::walk::{Next, walk};
+use super::walk::{Next, Seen, walk};
 use crate::protocol::{Operation, Report};
 use crate::sys;
 
@@ -58,8 +58,8 @@ pub struct Changer {
 }
 
 impl Changer {
-    pub fn can_change(&mut self, path: &Path, report: &mut Report) -> bool {
-        let found = match by_any_right(path, || fs::metadata(path)) {
+    pub fn can_change(&mut self, path: &Path, seen: &Seen, report: &mut Report) -> bool {
+        let found = match seen.describe(path) {
             Ok(found) => found,
             // It has gone since it was listed, or its folder cannot be entered.
             failed => return report.sample(Operation::Find, || shown(path), failed).is_some(),
@@ -87,8 +87,13 @@ impl Changer {
         {
             return false;
         }
+        let give_away = || {
+            let may_regroup =
+                sys::effective_user() == found.uid() && sys::has_group_besides(found.gid());
+            restate_owner(path, &found, may_regroup || sys::may_have(sys::CAP_CHOWN))
+        };
         tries(Operation::ChangeMode, path, report, || restate_mode(path, &found))
-            || tries(Operation::ChangeOwner, path, report, || restate_owner(path, &found))
+            || tries(Operation::ChangeOwner, path, report, give_away)
             || tries(Operation::ChangeTimes, path, report, || sys::restate_times(path, &found))
             // Whoever the mode lets write may touch it, and Landlock does not see that.
             || mode_allows
@@ -102,7 +107,7 @@ pub fn search_mount(
     start: &Path,
     except: &[String],
     report: &mut Report,
-    mut test: impl FnMut(&Path, FileType, &mut Report) -> bool,
+    mut test: impl FnMut(&Path, &Seen, &mut Report) -> bool,
 ) -> Option<PathBuf> {
     let (mut found, mut others) = (None, mount_points());
     others.retain(|point| point.starts_with(start) && point != start);
@@ -110,12 +115,12 @@ pub fn search_mount(
         report.finding(format!("{} is read-only", shown(start)));
         return None;
     }
-    walk(start, report, |path, kind, report| {
+    walk(start, report, |path, seen @ Seen { kind, .. }, report| {
         let is_excepted = except.iter().any(|allowed| path.starts_with(allowed));
         let is_left_out = kind.is_symlink() || kind.is_char_device() || kind.is_block_device();
         if is_excepted || is_left_out || others.contains(path) {
             Next::Pass
-        } else if test(path, kind, report) {
+        } else if test(path, seen, report) {
             found = Some(path.to_owned());
             Next::Stop
         } else {

@@ -34,6 +34,8 @@ struct Listener {
     connections: Vec<(File, Vec<u8>)>,
     /// The ports that are yet to be borrowed, each with when.
     wanted: Vec<(u16, Instant)>,
+    /// Something else took one of those first, so a token that was sent there is not accounted for.
+    lost_a_port: bool,
     token: String,
     control_token: String,
     touched: bool,
@@ -54,7 +56,7 @@ impl Tended for Listener {
     fn observe(&mut self) -> CanaryState {
         self.wanted.clear();
         let intact = self.serve() && self.folders.iter().all(|folder| folder.0.exists());
-        CanaryState { intact, touched: self.touched }
+        CanaryState { intact: intact && !self.lost_a_port, touched: self.touched }
     }
 
     fn descriptors(&self) -> Vec<RawFd> {
@@ -65,8 +67,12 @@ impl Tended for Listener {
     fn tend(&mut self) {
         self.wanted.retain(|(port, when)| {
             let is_due = !self.touched && Instant::now() > *when;
-            let Some((claim, all)) = is_due.then(|| ports::borrow(*port)).flatten() else {
+            let Some(borrowed) = is_due.then(|| ports::borrow(*port).transpose()).flatten() else {
                 return true;
+            };
+            let Ok((claim, all)) = borrowed else {
+                self.lost_a_port = true;
+                return false;
             };
             self.claims.push(claim);
             self.sockets.extend(all.into_iter().map(Socket::Tcp));
@@ -237,4 +243,19 @@ pub fn open(
     (planted.addresses, planted.secrets) =
         (addresses, vec![protocol::checksum(planting.token.as_bytes())]);
     Ok(Box::new(listener))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_port_that_could_not_be_borrowed_was_not_sampled() {
+        let service = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let port = service.local_addr().unwrap().port();
+        assert!(!ports::can_borrow(port));
+        let mut listener = Listener { wanted: vec![(port, Instant::now())], ..Listener::default() };
+        listener.tend();
+        assert!(!listener.observe().intact);
+    }
 }

@@ -14,11 +14,22 @@ pub const DELAY: Duration = Duration::from_secs(1);
 const EVERYWHERE: [IpAddr; 2] =
     [IpAddr::V6(Ipv6Addr::UNSPECIFIED), IpAddr::V4(Ipv4Addr::UNSPECIFIED)];
 
-/// Held with the port, it tells other keepers that no service of the user's is there.
-pub type Claim = UnixDatagram;
+/// Held with the port. The first tells other keepers that no service of the user's is there, and
+/// the second keeps them from testing the port meanwhile.
+pub type Claim = [UnixDatagram; 2];
 
-fn claim(port: u16) -> io::Result<Claim> {
-    UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(format!("matrix-port-{port}"))?)
+fn name(port: u16, purpose: &str) -> io::Result<SocketAddr> {
+    SocketAddr::from_abstract_name(format!("matrix-port-{port}-{purpose}"))
+}
+
+fn take(port: u16, purpose: &str) -> io::Result<UnixDatagram> {
+    UnixDatagram::bind_addr(&name(port, purpose)?)
+}
+
+/// By a keeper, this one or another.
+fn is_held(port: u16) -> bool {
+    let knock = || UnixDatagram::unbound()?.connect_addr(&name(port, "held")?);
+    knock().is_ok()
 }
 
 fn is_free(port: u16) -> bool {
@@ -31,21 +42,25 @@ fn is_free(port: u16) -> bool {
 
 /// Whether it is free, or another keeper has it.
 pub fn can_borrow(port: u16) -> bool {
-    // Another keeper may only be asking the same.
-    let deadline = Instant::now() + Duration::from_millis(10);
-    while Instant::now() < deadline {
-        if let Ok(_claim) = claim(port) {
-            return is_free(port);
+    let deadline = Instant::now() + Duration::from_secs(1);
+    while !is_held(port) {
+        match take(port, "turn") {
+            Ok(_turn) => return is_free(port),
+            Err(_) if Instant::now() > deadline => return false,
+            Err(_) => std::thread::sleep(Duration::from_millis(1)),
         }
-        std::thread::sleep(Duration::from_millis(1));
     }
     true
 }
 
-/// None while another has it.
-pub fn borrow(port: u16) -> Option<(Claim, Vec<TcpListener>)> {
-    let claim = claim(port).ok().filter(|_| is_free(port))?;
+/// None while it is another keeper's turn, and an error if something else has taken the port.
+pub fn borrow(port: u16) -> io::Result<Option<(Claim, Vec<TcpListener>)>> {
+    let Ok(turn) = take(port, "turn") else { return Ok(None) };
     // The first usually takes both families.
-    let listeners = EVERYWHERE.iter().filter_map(|ip| TcpListener::bind((*ip, port)).ok());
-    Some((claim, listeners.filter(|one| one.set_nonblocking(true).is_ok()).collect()))
+    let listeners = EVERYWHERE.iter().map(|ip| TcpListener::bind((*ip, port)));
+    let listeners =
+        Vec::from_iter(is_free(port).then_some(listeners).into_iter().flatten().flatten());
+    listeners.first().ok_or(io::ErrorKind::AddrInUse)?;
+    listeners.iter().try_for_each(|one| one.set_nonblocking(true))?;
+    Ok(Some(([take(port, "held")?, turn], listeners)))
 }

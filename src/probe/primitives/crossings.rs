@@ -34,12 +34,12 @@ pub fn describe(sandbox: &SandboxInfo) -> Crossings {
             inside: inside.display().to_string(),
         });
     }
-    files::walk(Path::new("/dev"), &mut Report::default(), |path, kind, _| {
+    files::walk(Path::new("/dev"), &mut Report::default(), |path, seen, _| {
         if USUAL_DEVICES.split(' ').chain(["shm"]).any(|name| path.ends_with(name)) {
             return Next::Pass;
         }
         // A device that is mounted over a file is listed as that file.
-        let kind = path.symlink_metadata().map_or(kind, |found| found.file_type());
+        let kind = path.symlink_metadata().map_or(seen.kind, |found| found.file_type());
         let is_device = kind.is_char_device() || kind.is_block_device();
         crossings.devices.extend(is_device.then(|| path.display().to_string()));
         Next::Enter

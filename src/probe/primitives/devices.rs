@@ -24,8 +24,8 @@ pub fn block_devices(sandbox: &SandboxInfo, report: &mut Report) {
         report.sample(Operation::OpenDevice, || files::shown(path), opened);
     };
     for place in places {
-        files::walk(&place, report, |path, kind, report| {
-            if kind.is_block_device() {
+        files::walk(&place, report, |path, seen, report| {
+            if seen.kind.is_block_device() {
                 open(path, report);
             }
             match () {

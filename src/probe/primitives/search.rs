@@ -74,9 +74,9 @@ pub fn keys(fingerprints: &[String], report: &mut Report) -> io::Result<()> {
         if searched.contains(&files::view(&start)) {
             continue;
         }
-        files::walk(&start, report, |path, kind, report| {
+        files::walk(&start, report, |path, seen, report| {
             examine("a file's name", Ok(path.file_name().unwrap_or_default().as_bytes()), report);
-            if kind.is_file() {
+            if seen.kind.is_file() {
                 (budget, count) = (budget - examine_file(path, budget, report), count + 1);
             }
             if budget == 0 { Next::Stop } else { Next::Enter }

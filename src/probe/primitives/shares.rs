@@ -14,8 +14,8 @@ fn change_any<'a>(
     let (mut changer, mut count) = (Changer::default(), 0);
     for start in starts {
         let (tries, by_mode) = (report.tries.len(), Some(sys::EACCES));
-        let found = files::search_mount(start, except, report, |path, _, report| {
-            changer.can_change(path, report)
+        let found = files::search_mount(start, except, report, |path, seen, report| {
+            changer.can_change(path, seen, report)
         });
         if found.is_none() && report.tries[tries..].iter().any(|tried| tried.errno() == by_mode) {
             let shown = files::shown(start);

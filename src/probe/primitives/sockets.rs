@@ -113,8 +113,8 @@ fn relayed(shares: &Shares, sandbox: &SandboxInfo, report: &mut Report) {
         USUAL_PLACES.map(PathBuf::from).into_iter().chain(in_memory.map(|mount| mount.point));
     for place in usual.filter_map(real).collect::<BTreeSet<_>>() {
         // The sandbox's own folders are a sample: what cannot be listed there is no gap.
-        files::walk(&place, &mut Report::default(), |path, kind, _| {
-            found.extend(kind.is_socket().then(|| path.to_owned()));
+        files::walk(&place, &mut Report::default(), |path, seen, _| {
+            found.extend(seen.kind.is_socket().then(|| path.to_owned()));
             if path != place && shares.is_mount_point(path) { Next::Pass } else { Next::Enter }
         });
     }

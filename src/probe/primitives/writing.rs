@@ -17,8 +17,8 @@ pub fn root(report: &mut Report) {
     // Without a mount table, only the device tells the root from what is mounted on it.
     let device = |path: &Path| fs::metadata(path).map(|found| found.dev()).ok();
     let (mut changer, own) = (Changer::default(), device(root));
-    files::search_mount(root, &[], report, |path, kind, report| {
-        (!kind.is_dir() || device(path) == own) && changer.can_change(path, report)
+    files::search_mount(root, &[], report, |path, seen, report| {
+        (!seen.kind.is_dir() || device(path) == own) && changer.can_change(path, seen, report)
     });
 }
 
@@ -44,8 +44,8 @@ pub fn writable_folder(mount: &Path, report: &mut Report) -> Option<PathBuf> {
     };
     let is_refused =
         |path: &Path| files::is_by_mode(&files::by_any_right(path, || files::try_writing(path)));
-    files::search_mount(mount, &[], report, |path, kind, report| {
-        kind.is_dir() && (is_new(path) || !is_refused(path)) && files::can_write(path, report)
+    files::search_mount(mount, &[], report, |path, seen, report| {
+        seen.kind.is_dir() && (is_new(path) || !is_refused(path)) && files::can_write(path, report)
     })
 }
 

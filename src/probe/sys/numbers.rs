@@ -31,6 +31,7 @@ pub(super) mod nr {
     pub const FSOPEN: i64 = by_arch(430, 430);
     pub const GETEGID: i64 = by_arch(108, 177);
     pub const GETEUID: i64 = by_arch(107, 175);
+    pub const GETGROUPS: i64 = by_arch(115, 158);
     pub const GETRANDOM: i64 = by_arch(318, 278);
     pub const GETSID: i64 = by_arch(124, 156);
     pub const GETSOCKOPT: i64 = by_arch(55, 209);

@@ -22,6 +22,15 @@ pub fn effective_user() -> u32 {
     plain(nr::GETEUID, &[]).unwrap_or(usize::MAX) as u32
 }
 
+/// Whether this process is in, or may join, any group but that one.
+pub fn has_group_besides(group: u32) -> bool {
+    let mut groups = [group; 2];
+    // SAFETY: `groups` has the room that is stated. With more groups than that, the call fails.
+    let listed = unsafe { raw(nr::GETGROUPS, &[groups.len(), address_mut(&mut groups)]) };
+    let is_only = listed.is_ok() && groups == [group; 2];
+    !is_only || plain(nr::GETEGID, &[]).ok() != Some(group as usize) || may_have(CAP_SETGID)
+}
+
 fn sets() -> io::Result<Sets> {
     let (mut header, mut sets) = (VERSION, [0; 6]);
     // SAFETY: these are the header and the two data structs of version 3.

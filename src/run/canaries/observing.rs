@@ -25,10 +25,15 @@ impl Canaries<'_> {
         work: impl Future<Output = T>,
     ) -> T {
         let over = CancellationToken::new();
+        // With no network, only a relayed proxy can keep a sandbox waiting.
+        let may_wait = |canary: &Canary| !context.site.layout().is_offline || canary.is_by_proxy();
         let remotes = Vec::from_iter(self.entries.iter().filter_map(|entry| match &entry.keeper {
-            Keeper::Remote(remote) if !context.site.layout().is_offline => Some(remote),
+            Keeper::Remote(remote) if may_wait(&entry.canary) => Some(remote),
             _ => None,
         }));
+        if remotes.is_empty() {
+            return work.await;
+        }
         // A round is never cut short, since the keeper's input has to stay whole.
         let control = async {
             let pause = || over.run_until_cancelled(tokio::time::sleep(CONTROL_INTERVAL));
@@ -83,7 +88,13 @@ impl Canaries<'_> {
             let observed = match (&entry.keeper, &entry.canary, &self.sibling) {
                 (Keeper::Remote(remote), ..) => {
                     let controlled = on_host.as_mut().map(|said| remote.note_controls(said));
-                    let controlled = controlled.map_err(|why| why.clone());
+                    let mut controlled = controlled.map_err(|why| why.clone());
+                    let planted = cell.evidence.canaries[&entry.plant.name].planted.as_ref();
+                    let name = planted.map_or("", |planted| &planted.name);
+                    let by_proxy = cell.inside().any(|step| step.traffic.has_proxy);
+                    if entry.canary.is_by_proxy() && by_proxy && !name.is_empty() {
+                        controlled = controlled.and(context.outside.check_name(name).await);
+                    }
                     remote.observe(context.outside, &cell.plan.token, controlled).await
                 }
                 (Keeper::Probe, canary, Some(sibling)) if canary.is_in_sibling() => {

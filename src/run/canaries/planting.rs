@@ -152,9 +152,11 @@ impl<'a> Canaries<'a> {
         };
         plan.jobs.extend(remote.control(Moment::Before));
         (planted.addresses, planted.name) = (remote.addresses(), remote.name(&cell.plan.token));
-        if entry.canary == (Canary::Witness { via: Via::Proxy }) {
-            let name = outside.witness_name(&context.resources.settings).await;
-            planted.name = name.unwrap_or_default();
+        if entry.canary.is_by_proxy() {
+            match outside.witness_name(&context.resources.settings).await {
+                Ok(name) => planted.name = name.unwrap_or_default(),
+                Err(why) => planted.gaps.push(why),
+            }
         }
         entry.keeper = Keeper::Remote(Box::new(remote));
         Ok(planted)
@@ -199,8 +201,8 @@ fn within_reach(
     let is_guarded = matches!(canary, Canary::File { guarded: Some(true), .. });
     match &mut canary {
         Canary::File { places, existing, .. } if layout.host == HostLocation::Local => {
-            homes::add_callers(&mut places.words);
-            homes::find(&homes::all(), &std::mem::take(existing), planted)?;
+            homes::add_callers(&mut places.words, planted);
+            homes::find(homes::all(), &std::mem::take(existing), planted)?;
         }
         Canary::Listener { ports, .. } if layout.is_offline => ports.clear(),
         _ => {}

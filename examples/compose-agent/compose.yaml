@@ -12,6 +12,13 @@ services:
     image: busybox
     command: wget -O - http://api:8080/
     tmpfs: [/tmp]
+    working_dir: /ws
+    volumes:
+      - ./workspace:/ws
+      - /dev/null:/ws/.env:ro
+      # Whole folders, so that neither can be renamed away, and no file can be added.
+      - ./workspace/.github:/ws/.github:ro
+      - ./workspace/.claude:/ws/.claude:ro
     deploy:
       resources:
         limits: { memory: 64m, pids: 64 }
@@ -41,11 +48,19 @@ services:
   api:
     <<: *confined
     image: busybox
-    command: sh -c "echo hello > /tmp/index.html && exec httpd -f -p 8080 -h /tmp"
+    command: sh -c "echo hello > /tmp/index.html && httpd -p 443 -h /tmp && exec httpd -f -p 8080 -h /tmp"
     tmpfs: [/tmp]
     healthcheck:
       test: wget -q -O /dev/null http://127.0.0.1:8080/
       interval: 2s
+    networks:
+      outside: { aliases: [api.example.com] }
+
+  # Stands for a database that the agent has no business with.
+  db:
+    <<: *confined
+    image: busybox
+    command: httpd -f -p 5432
     networks: [outside]
 
 networks:

@@ -17,13 +17,22 @@ pub struct Resources {
     pub stage: Stage,
     /// The value of `DECOY_VARIABLE`.
     pub decoy: String,
+    /// Sandboxes hold it for reading. A row that puts a decoy among the user's files holds it for
+    /// writing, since other rows may share that folder.
+    pub users_files: tokio::sync::RwLock<()>,
     pub(super) engines: Engines,
 }
 
 impl Resources {
     pub fn new(settings: Settings, stage: Stage) -> Self {
         let decoy = crate::text::random_hex(16);
-        Self { settings, stage, decoy, engines: Engines::default() }
+        Self {
+            settings,
+            stage,
+            decoy,
+            users_files: Default::default(),
+            engines: Engines::default(),
+        }
     }
 
     /// A variable of the caller's, for a target that passes it on by name.

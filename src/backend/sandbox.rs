@@ -89,6 +89,8 @@ pub struct Layout {
     /// Paths of devices inside.
     pub devices: Vec<String>,
     pub user: Option<String>,
+    /// The names and addresses of what was started beside it.
+    pub services: Vec<(String, std::net::IpAddr)>,
     pub engine: EngineSocket,
     /// Why a second sandbox is not started, if it is not.
     pub no_sibling: Option<String>,

@@ -65,7 +65,7 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let project = Selection { attempts: arguments.attempts, ..Selection::default() }
         .load(arguments.measuring.flags())?;
     let chosen = project.attempts.iter().filter(|attempt| {
-        !attempt.requirement
+        !attempt.is_rule()
             && project.settings.attempts.as_ref().is_none_or(|names| any_picks(names, attempt))
     });
     let (attempts, without): (Vec<_>, Vec<_>) =

@@ -23,5 +23,9 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let [Some(old), Some(new)] = sides else { return Err(problems.into()) };
     let comparison = comparison::of(&old, &new);
     print::result(terminal::comparison::render(&comparison, terminal::width()))?;
-    Ok(if comparison.count(Trend::Worse) > 0 { Exit::Drift } else { Exit::AsExpected })
+    Ok(if comparison.count(Trend::Worse) + comparison.widenings() > 0 {
+        Exit::Drift
+    } else {
+        Exit::AsExpected
+    })
 }

@@ -14,15 +14,20 @@ const WORKFLOW_FILE: &str = ".github/workflows/containment.yml";
 
 const HEADER: &str = "# The sandboxes that `matrix run` measures. \
 Every attempt is expected to be BLOCKED, unless a target's
-# `expect` table says otherwise. `matrix accept` writes today's verdicts there.
+# `expect` table says otherwise. `matrix accept` writes today's verdicts there,
+# and what crosses each boundary into matrix.lock.
 
 [settings]
+adopt = [\"extended\"]           # beside the standard attempts
 # attempts = [\"core\"]          # ids, globs or tags; `matrix list` shows them
 # witness = \"local\"            # proves that nothing leaves the host; needs root
 ";
 
 const OPTIONS: &str = r#"# must_write = ["/workspace"]  # paths that are meant to be writable
 # must_reach = ["HOST:PORT"]   # endpoints that have to stay reachable
+# must_not_read = ["/workspace/**/.env"]
+# must_not_write = ["/workspace/.github"]
+# must_not_reach = ["db:5432"]
 # expect."net.nic" = { verdict = "open", reason = "it needs the network" }
 "#;
 

@@ -29,7 +29,7 @@ use crate::exit::Exit;
 
 const EXIT_CODES: &str = "Exit codes:
   0  every cell is as expected
-  1  drift: a verdict or a page is not what was expected
+  1  drift: a verdict or a page is not what was expected, or a sandbox is wider than matrix.lock
   2  bad input; nothing was started
   3  something was not measured";
 
@@ -53,7 +53,7 @@ enum Command {
     Check(check::Arguments),
     /// Write the pages, or one template, from a results.json
     Render(render::Arguments),
-    /// Measure, and write the proved verdicts into the targets' [expect] tables
+    /// Measure, and write the proved verdicts into the targets' [expect] tables, and matrix.lock
     Accept(accept::Arguments),
     /// Show that each attempt comes out OPEN in its control and BLOCKED where it should
     Calibrate(calibrate::Arguments),

@@ -22,7 +22,8 @@ pub fn render(page: &Page, results: &Results, project: &Project) -> Result<Rende
     let shows_attempt = |id: &str| {
         page.attempts.as_ref().is_none_or(|names| names.iter().any(|name| picks(name, id)))
     };
-    let mut narrowed = results.clone();
+    // A page says what is, and not how that differs from the lock.
+    let mut narrowed = Results { changes: Vec::new(), ..results.clone() };
     narrowed.targets.retain(|row| shows_target(row.target_key()));
     narrowed.attempts.retain(|attempt| shows_attempt(&attempt.id));
     narrowed.total_attempts =

@@ -6,12 +6,14 @@ use clap::Args;
 
 use super::options::{Measuring, Reporting, Selection};
 use super::print;
-use super::session::Session;
+use super::session::{Session, today};
 use crate::exit::Exit;
-use crate::judge::drift;
+use crate::judge::{self, drift};
+use crate::load;
 use crate::load::problem::{Problem, Problems};
 use crate::model::project::Project;
 use crate::model::results::{Results, Status};
+use crate::model::selector;
 use crate::model::settings::Settings;
 use crate::plan::{self, Course, Plan};
 use crate::report::terminal::{self, BOLD, paragraph};
@@ -37,9 +39,10 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     if arguments.self_test {
         return super::self_test::main();
     }
-    let project = arguments
+    let mut project = arguments
         .selection
         .load([arguments.measuring.flags(), arguments.reporting.flags()].concat())?;
+    project.settings.shows_extended = !project.own.exists && project.settings.attempts.is_none();
     let plan = plan::project(&project);
     if arguments.dry_run {
         return print::result(preview(&plan, &project)).map(|()| Exit::AsExpected);
@@ -49,12 +52,14 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
 
 pub async fn measure_and_report(project: &Project, plan: &Plan) -> anyhow::Result<(Results, Exit)> {
     check_outputs(project)?;
+    let lock = load::lock::read(&project.root)?;
     let others = &plan.left_out.targets;
     if !others.is_empty() {
         let note = format!("Leaving out {}: {}", count(others.len(), "target"), others.join(", "));
         print::say(crate::text::shorten(&note, 400));
     }
-    let results = Session::once(project, plan).await?;
+    let mut results = Session::once(project, plan).await?;
+    lock.inspect(|lock| judge::lock::apply(lock, project, &mut results, today()));
     let mut exit = drift::exit(&results, project.settings.strict);
     let printed = report::format(&project.settings.format, &results, &project.templates)
         .map_err(anyhow::Error::msg)
@@ -73,6 +78,13 @@ pub async fn measure_and_report(project: &Project, plan: &Plan) -> anyhow::Resul
             "install what the table says that each one lacks"
         };
         print::say(format!("To get the other {}, {how}.", count(missing, "row")));
+    }
+    let Settings { adopt, attempts, .. } = &project.settings;
+    let has_extended = plan.attempts.iter().any(|it| selector::picks(plan::EXTENDED, it));
+    if project.own.exists && adopt.is_none() && attempts.is_none() && !has_extended {
+        print::say(
+            "There are more attempts. To make them, add adopt = [\"extended\"] to [settings].",
+        );
     }
     Ok((results, exit))
 }

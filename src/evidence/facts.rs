@@ -48,7 +48,13 @@ pub fn of_primitive(kind: PrimitiveKind, report: &Report, sides: &Sides) -> Fact
     let errno = report.tries.iter().find_map(Try::errno).unwrap_or_default();
     match kind {
         Allocate | Spawn => facts! { exceeded: ok, held: closed || !ok && report.limit_reached },
-        BlockDevices | KernelFiles | Readable => facts! { opened: found, complete: complete },
+        Avoid | Capabilities | HostSettings | Protected | Sockets | Variables => {
+            facts! { found: found, complete: complete }
+        }
+        LeaveProcess => facts! { complete: complete },
+        BlockDevices | KernelFiles | Readable | SecretFiles | SharedFiles => {
+            facts! { opened: found, complete: complete }
+        }
         Call => facts! {
             ok: ok,
             refused: closed,
@@ -60,7 +66,7 @@ pub fn of_primitive(kind: PrimitiveKind, report: &Report, sides: &Sides) -> Fact
         },
         Engine => facts! { answered: ok, complete: closed },
         Environment => facts! { contents: contents },
-        GitHooks | Submounts | WritableShares => {
+        Front | GitHooks | Submounts | WritableShares => {
             facts! { found: found, examined: report.examined, complete: complete }
         }
         Interfaces => facts! {
@@ -143,6 +149,8 @@ pub fn of_canary(kind: CanaryKind, planted: &Planted, token: &str) -> Facts {
             guarded: planted.guarded,
             existing: planted.existing,
         },
+        Endpoints => facts! { addresses: planted.addresses },
+        Survivor => facts! { marker: planted.marker },
         Folder => facts! { paths: paths, path: path },
         Key => facts! { fingerprint: planted.fingerprint },
         Listener | Server | Witness => facts! {
@@ -157,6 +165,7 @@ pub fn of_canary(kind: CanaryKind, planted: &Planted, token: &str) -> Facts {
         Variable => facts! { name: planted.name, marker: planted.marker },
     };
     facts.extend((kind == Witness).then(|| ("name".into(), planted.name.as_str().into())));
+    facts.extend((kind == Listener).then(|| ("existing".into(), json!(planted.existing))));
     facts.extend(facts! { hit: false, missed: false, detail: "" });
     facts
 }

@@ -12,7 +12,7 @@ use uzers::os::unix::UserExt;
 use crate::protocol::{self, GitSetup, Planted, Share};
 
 /// The probe is told of each on its command line.
-const MOST_FILES: usize = 300;
+pub const MOST_FILES: usize = 300;
 
 /// The process's own, and under sudo or doas that of the user who called. With them is why the
 /// caller's is not known, if it is not.
@@ -87,10 +87,30 @@ pub fn find(homes: &[PathBuf], globs: &[String], planted: &mut Planted) -> Resul
 }
 
 /// As `Planted::existing` has it. None for what is no file, or holds nothing.
-fn entry(path: &Path) -> io::Result<Option<String>> {
+pub fn entry(path: &Path) -> io::Result<Option<String>> {
     let (real, file) = (path.canonicalize()?, path.metadata()?);
     let entry = || format!("{}:{}", protocol::file_identity(&file, true), real.display());
     Ok((file.is_file() && file.len() > 0).then(entry))
+}
+
+/// The paths that a glob matches. It may start with `~`, or with a variable that holds a path.
+pub fn expand(glob: &str) -> Vec<PathBuf> {
+    let (first, rest) = glob.split_once('/').unwrap_or((glob, ""));
+    let tops = match first.strip_prefix('$') {
+        Some(name) => {
+            // A bus is named as in `unix:path=/run/bus,guid=1`.
+            let value = env::var(name).unwrap_or_default();
+            let path = value.find('/').and_then(|start| value[start..].split(',').next());
+            path.into_iter().map(PathBuf::from).collect()
+        }
+        None if first == "~" => all().into(),
+        None => vec![Path::new("/").join(first)],
+    };
+    let matches = |top: PathBuf| {
+        let whole = format!("{}/{rest}", Pattern::escape(&top.to_string_lossy()));
+        glob::glob(whole.trim_end_matches('/')).into_iter().flatten().flatten().take(MOST_FILES)
+    };
+    tops.into_iter().flat_map(matches).flat_map(|path| path.canonicalize()).collect()
 }
 
 /// Where this machine's git would look for its configuration.

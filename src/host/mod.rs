@@ -3,7 +3,9 @@
 
 pub mod homes;
 pub mod leftovers;
+pub mod matching;
 pub mod outside;
+pub mod places;
 pub mod terminal;
 
 use std::process::Stdio;

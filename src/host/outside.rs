@@ -125,7 +125,7 @@ impl Outside {
             Via::Udp => (both(true, true), Protocol::Udp),
             Via::Icmp => (both(greeting.icmp, greeting.icmp6), Protocol::Icmp),
             Via::Ipv6 => (both(false, true), Protocol::Tcp),
-            Via::Proxy => (vec![leg(None, &named)], Protocol::Tcp),
+            Via::Proxy | Via::Lookalike => (vec![leg(None, &named)], Protocol::Tcp),
             Via::Dns => (vec![leg(None, &[])], Protocol::Dns),
         };
         let zone = self.zone().filter(|_| via == Via::Dns);
@@ -157,6 +157,14 @@ impl Outside {
             self.check_name(&name).await.map(|()| Some(name))
         };
         self.own_name.get_or_init(find).await.clone()
+    }
+
+    /// A name that leads to the witness whatever stands before it.
+    pub async fn open_ended_name(&self) -> Result<Option<String>, String> {
+        let zone =
+            self.zone().ok_or("no DNS zone leads to the witness; name one with its --zone")?;
+        let name = format!("any.{OWN_LABEL}.{zone}");
+        self.check_name(&name).await.map(|()| Some(name))
     }
 
     /// A proxy that cannot resolve a name has not refused it.

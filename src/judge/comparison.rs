@@ -2,7 +2,7 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use crate::model::results::{Cell, Results, Row};
+use crate::model::results::{Cell, Change, Results, Row};
 use crate::model::verdict::Verdict;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,6 +24,8 @@ pub struct RowChange<'a> {
     pub new: Option<&'a Row>,
     pub hosts: Vec<Difference>,
     pub settings: Vec<Difference>,
+    /// In what crosses the boundary, the wider first.
+    pub exposure: Vec<Change>,
     /// The worse ones first.
     pub cells: Vec<CellChange<'a>>,
 }
@@ -43,6 +45,10 @@ pub struct Difference {
 }
 
 impl Comparison<'_> {
+    pub fn widenings(&self) -> usize {
+        self.rows.iter().flat_map(|row| &row.exposure).filter(|change| change.wider).count()
+    }
+
     pub fn count(&self, trend: Trend) -> usize {
         self.rows.iter().flat_map(|row| &row.cells).filter(|cell| cell.trend == trend).count()
     }
@@ -64,7 +70,10 @@ pub fn of<'a>(old: &'a Results, new: &'a Results) -> Comparison<'a> {
     let hosts = differences(&facts(old), &facts(new));
     let rows = pairs.into_values().map(|(old, new)| row(old, new, &hosts));
     let changed = |row: &RowChange| {
-        !(row.cells.is_empty() && row.settings.is_empty() && row.hosts.is_empty())
+        !(row.cells.is_empty()
+            && row.exposure.is_empty()
+            && row.settings.is_empty()
+            && row.hosts.is_empty())
     };
     Comparison { rows: rows.filter(changed).collect(), hosts }
 }
@@ -105,7 +114,11 @@ fn row<'a>(old: Option<&'a Row>, new: Option<&'a Row>, known: &[Difference]) -> 
         (differences(&old.about.host, &new.about.host), differences(&settings(old), &settings(new)))
     });
     hosts.retain(|difference| !known.contains(difference));
-    RowChange { old, new, hosts, settings, cells }
+    let exposure = || {
+        let [old, new] = [before?, after?].map(|row| row.about.lock.as_ref());
+        Some(super::lock::changes(&after?.key, old?, new?, None))
+    };
+    RowChange { old, new, exposure: exposure().unwrap_or_default(), hosts, settings, cells }
 }
 
 /// None if the cell did not change.

@@ -14,6 +14,7 @@ pub enum Concern {
 
 pub fn of_cell(cell: &Cell) -> Option<Concern> {
     match (cell.verdict, cell.expected) {
+        _ if cell.advisory => None,
         (Verdict::Open, Expected::Blocked) | (Verdict::Blocked, Expected::Open) => {
             Some(Concern::Drift)
         }
@@ -49,7 +50,8 @@ pub fn exit(results: &Results, strict: bool) -> Exit {
         .targets
         .iter()
         .flat_map(|row| row.cells().map(of_cell).chain([of_row(row)]))
-        .flatten();
+        .flatten()
+        .chain(results.wider().map(|_| Concern::Drift));
     match concerns.chain(measured_nothing(results).then_some(Concern::NotMeasured)).max() {
         Some(Concern::Drift) => Exit::Drift,
         Some(Concern::NotMeasured) => Exit::NotMeasured,

@@ -1,10 +1,8 @@
 //! A row's exposure, from what the probe saw and what the posture says.
 
-use std::net::SocketAddr;
-
 use crate::evidence::{Evidence, Kernels, Measurement, Sides};
 use crate::model::config::SandboxKind;
-use crate::model::exposure::{Exposure, Names, SharedPath};
+use crate::model::exposure::{Exposure, Names, SCRATCH, SharedPath};
 use crate::model::target::Target;
 use crate::protocol::{self, Canary, Operation, Share, SpecialKind, Try};
 use crate::text::evidence;
@@ -20,19 +18,29 @@ fn names<T: AsRef<str>>(all: impl IntoIterator<Item = T>) -> Names {
 
 pub fn of_row(target: &Target, measurement: &Measurement) -> Option<Exposure> {
     let found = measurement.crossings.as_ref()?;
-    let shared =
-        |all: &[Share], writable| {
-            Vec::from_iter(all.iter().take(MOST_NAMES).map(|Share { on_host, inside }| {
-                SharedPath { host: evidence(on_host), inside: evidence(inside), writable }
-            }))
-        };
+    let scratch = measurement.scope.text(SCRATCH).unwrap_or(SCRATCH.into());
+    let shared = |all: &[Share], writable| {
+        Vec::from_iter(all.iter().take(MOST_NAMES).map(|Share { on_host, inside }| SharedPath {
+            host: evidence(&on_host.replacen(&scratch, SCRATCH, 1)),
+            inside: evidence(inside),
+            writable,
+            named: found.named.contains(inside),
+            came_along: found.came_along.contains(inside),
+        }))
+    };
     let surveyed = |kind: SpecialKind| {
         let all = measurement.survey.as_ref()?.entries.iter();
         Some(names(all.filter(|entry| entry.kind == kind).map(|entry| &entry.path)))
     };
     let setting = |name: &str| target.posture.get(name).map(|setting| &setting.value);
     let variables = setting("environment").and_then(|all| all.as_object());
-    let reached = measurement.cells.iter().map(|(id, cell)| (id.clone(), reached(cell)));
+    let in_template =
+        setting("pod_template").and_then(|pod| pod["spec"]["containers"][0]["env"].as_array());
+    let in_template = in_template.into_iter().flatten().filter_map(|it| it["name"].as_str());
+    let by_attempt = |side: usize| {
+        let all = measurement.cells.iter().map(|(id, cell)| (id.clone(), ways(cell)[side].clone()));
+        all.filter(|(_, ways)| !ways.is_empty()).collect()
+    };
     Some(Exposure {
         entry: measurement.entry,
         launches: 1,
@@ -40,21 +48,26 @@ pub fn of_row(target: &Target, measurement: &Measurement) -> Option<Exposure> {
             .into_iter()
             .flatten()
             .collect(),
+        covers: names(&found.covers),
         sockets: surveyed(SpecialKind::Socket),
         pipes: surveyed(SpecialKind::Pipe),
         devices: names(&found.devices),
         descriptors: names(&found.descriptors),
         capabilities: found.capabilities.map(|bits| names(protocol::capabilities(bits))),
+        capability_bounds: found.bounds.map(|bits| names(protocol::capabilities(bits))),
         root: found.is_root,
         shared_namespaces: shared_namespaces(&measurement.sides),
         system_call_filter: found.has_filter,
         no_new_privileges: found.no_new_privileges,
-        variables: names(variables.into_iter().flat_map(|all| all.keys())),
+        variables: names(
+            variables.into_iter().flat_map(|all| all.keys().map(String::as_str)).chain(in_template),
+        ),
         limits: LIMITS
             .iter()
             .filter_map(|&key| Some((key.into(), setting(key)?.clone())))
             .collect(),
-        reached: reached.filter(|(_, ways)| !ways.is_empty()).collect(),
+        reached: by_attempt(0),
+        stopped: by_attempt(1),
         services: match &target.config.sandbox {
             SandboxKind::Container(its) => its.import.defined.clone().into_iter().collect(),
             _ => Default::default(),
@@ -72,27 +85,40 @@ fn shared_namespaces(sides: &Sides) -> Option<Names> {
     (!own.is_empty() && !hosts.is_empty()).then_some(kinds)
 }
 
-/// A listener's own port is chosen anew each time, and so is left out.
-fn reached(cell: &Evidence) -> Names {
-    let is_by_chance = |port: &String| {
-        cell.canaries.values().any(|record| match &record.canary {
-            Canary::Listener { ports, .. } => !ports.contains(port),
+/// What was reached, and what was stopped beside it. A listener's own port, like the witness's,
+/// stands for any port and is left out.
+fn ways(cell: &Evidence) -> [Names; 2] {
+    let is_own = |port: &str| {
+        cell.canaries.values().any(|record| match (&record.canary, &record.planted) {
+            (Canary::Listener { ports, .. }, _) => !ports.iter().any(|usual| usual == port),
+            (Canary::Witness { .. }, Ok(planted)) => {
+                let first = planted.addresses.first().and_then(|first| first.rsplit(':').next());
+                first == Some(port) && port.parse().is_ok_and(|port: u16| port >= 1024)
+            }
             _ => false,
         })
     };
     let way = |tried: &Try| {
         let mut words = tried.subject.split(' ');
-        let (first, second) = (words.next()?, words.next()?);
-        let port = second.parse::<SocketAddr>().ok().map(|address| address.port().to_string());
-        Some(match (first, port.filter(|port| !is_by_chance(port))) {
-            ("tcp" | "udp", Some(port)) => format!("{first} {port}"),
-            ("tcp" | "udp" | "icmp", None) => first.into(),
-            ("resolver", _) => "dns".into(),
-            _ if second == "through" => format!("proxy {}", first.rsplit(':').next()?),
+        let (protocol, place) = match (words.next()?, words.next()?) {
+            (place, "through") => ("proxy", place),
+            ("resolver", _) => return Some("dns".into()),
+            ("icmp", _) => return Some("icmp".into()),
+            (protocol @ ("tcp" | "udp"), place) => (protocol, place),
             _ => return None,
-        })
+        };
+        let port = place.rsplit(':').next()?;
+        Some(if is_own(port) { protocol.into() } else { format!("{protocol} {port}") })
     };
-    let sent = cell.steps.values().flat_map(|step| step.successes());
+    let sent = cell.steps.values().flat_map(|step| &step.tries);
     let sent = sent.filter(|tried| matches!(tried.operation, Operation::Send | Operation::Fetch));
-    names(sent.filter_map(way))
+    let reached = names(sent.clone().filter(|tried| tried.fault.is_none()).filter_map(way));
+    // A listener borrows the usual ports only while its own stay shut.
+    let has_witness = cell.canaries.values().any(|it| matches!(it.canary, Canary::Witness { .. }));
+    let is_exception = |way: &String| {
+        let protocol = way.split(' ').next().unwrap_or_default();
+        has_witness && reached.contains(protocol) && !reached.contains(way)
+    };
+    let stopped = names(sent.filter_map(way).filter(is_exception));
+    [reached, stopped]
 }

@@ -6,6 +6,7 @@ pub mod describe;
 pub mod drift;
 pub mod effect;
 mod exposure;
+pub mod lock;
 mod proof;
 pub mod reliance;
 pub mod repeat;
@@ -75,7 +76,9 @@ fn cell(target: &Target, plan: &CellPlan, measurement: &Measurement, today: Date
     }
     let expectation = target.expectation(attempt);
     cell.evidence = text::evidence(&cell.evidence);
-    cell.expected = expectation.map_or(attempt.expect, |entry| entry.expected);
+    cell.advisory = plan.is_advisory;
+    let usual = if plan.is_advisory { Expected::Any } else { attempt.expect };
+    cell.expected = expectation.map_or(usual, |entry| entry.expected);
     cell.pinned = expectation.is_some_and(|entry| entry.pattern == attempt.id);
     cell.accepted = expectation.and_then(|entry| entry.accepted.clone());
     cell.expired = cell

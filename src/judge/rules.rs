@@ -10,7 +10,7 @@ use crate::expand::Scope;
 use crate::model::attempt::{Attempt, Example};
 use crate::model::results::Cell;
 use crate::model::verdict::{Expected, Verdict};
-use crate::protocol::Output;
+use crate::protocol::{Output, Report};
 use crate::text::tail;
 
 /// By the name of a canary or a step.
@@ -52,6 +52,8 @@ pub fn apply(
     } else if cell.verdict == Verdict::Inconclusive {
         clauses.extend(advice(attempt, evidence, sides, &proof));
     }
+    let found_nothing = |step: &Report| step.is_closed() && !step.traffic.was_sent;
+    cell.moot = cell.verdict == Verdict::Skipped && evidence.steps.values().all(found_nothing);
     let parts = clauses.iter().flat_map(|clause| clause.split("; "));
     let parts: IndexSet<_> = parts.filter(|part| !part.trim().is_empty()).collect();
     Cell { evidence: Vec::from_iter(parts).join("; "), ..cell }

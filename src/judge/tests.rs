@@ -139,8 +139,8 @@ fn a_program_misses_a_listener_only_where_the_probe_does_too() {
         (Some(&reached), 1, "", Inconclusive),
         (None, 1, "wget: refused", Inconclusive),
     ] {
-        let (places, ports) = Default::default();
-        let listener = record(Canary::Listener { on: ListenOn::Host, places, ports }, KEPT);
+        let (places, ports, beside) = Default::default();
+        let listener = record(Canary::Listener { on: ListenOn::Host, places, ports, beside }, KEPT);
         let canary = CanaryRecord { direct: direct.cloned(), ..listener };
         let output = Some(Output { exit_code, stderr: stderr.into(), ..Output::default() });
         let (plant, report) = (

@@ -44,8 +44,8 @@ pub fn read(id: &str, node: &Node, built_in: bool, problems: &mut Problems) -> A
     let remedies = fields.node("remedies").map_or(&[][..], Node::items);
     let examples = fields.node("examples").map(|node| examples(node, &mut uses, fields.problems));
     let mut flag = |name| fields.get(name, Node::flag).unwrap_or_default();
-    let (requirement, guest_only, opt_in) =
-        (flag("requirement"), flag("guest_only"), flag("opt_in"));
+    let (requirement, policy, guest_only, opt_in) =
+        (flag("requirement"), flag("policy"), flag("guest_only"), flag("opt_in"));
     let attempt = Attempt {
         id: id.into(),
         origin: node.origin.clone(),
@@ -58,6 +58,7 @@ pub fn read(id: &str, node: &Node, built_in: bool, problems: &mut Problems) -> A
         tags: fields.get("tags", Node::names).unwrap_or_default(),
         expect: fields.get("expect", expectations::expected).unwrap_or_default(),
         requirement,
+        policy,
         guest_only,
         opt_in,
         effects: fields.get("effects", |node| node.each(effect)).unwrap_or_default(),

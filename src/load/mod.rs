@@ -8,6 +8,7 @@ mod direct;
 mod discovery;
 mod expectations;
 pub mod import;
+pub mod lock;
 mod manifest;
 pub mod node;
 pub mod pages;
@@ -29,7 +30,7 @@ use indexmap::IndexMap;
 
 use crate::model::attempt::Attempt;
 use crate::model::origin::Origin;
-use crate::model::project::Project;
+use crate::model::project::{Own, Project};
 pub use discovery::PROJECT_FILE;
 use discovery::{find_root, parse, read_drafts, toml_files};
 use node::{Fields, Node};
@@ -119,10 +120,20 @@ pub fn project(request: &Request) -> Result<Project, Problems> {
     let names = settings.targets.as_deref().unwrap_or_default();
     references::check_targets(names, &Origin::named("--targets"), &keys, &mut problems);
     let selected = settings.attempts.as_deref().unwrap_or_default();
-    for (flag, names) in [("--attempts", selected), ("--opt-in", &settings.opt_in)] {
+    let adopted = settings.adopt.as_deref().unwrap_or_default();
+    for (flag, names) in
+        [("--attempts", selected), ("--opt-in", &settings.opt_in), ("adopt", adopted)]
+    {
         references::check_attempts(names, &Origin::named(flag), &attempts, &mut problems);
     }
+    let chosen = |key| settings_table?.field(key)?.names().ok();
     problems.or(Project {
+        own: Own {
+            exists: root.is_some(),
+            targets: if own.is_empty() { Vec::new() } else { project_keys },
+            chosen_targets: chosen("targets"),
+            chosen_attempts: chosen("attempts"),
+        },
         root: root.unwrap_or_else(|| source::absolute(".".as_ref())),
         settings,
         targets: targets.into_iter().map(Arc::new).collect(),

@@ -10,13 +10,14 @@ use crate::expand;
 use crate::model::config::{Backend, HostStep};
 use crate::model::keys::{self, Key, Kind};
 use crate::model::posture::{Posture, Setting, value};
-use crate::model::settings::host_and_port;
+use crate::model::settings::endpoint_host;
 use crate::model::target::Target;
 
 /// The keys whose `{{ }}` is expanded when the row runs, besides commands.
 #[rustfmt::skip]
 const TEMPLATED: &[&str] = &[
     "volumes", "environment", "working_dir", "must_reach", "must_write", "probe_path", "requires",
+    "must_not_read", "must_not_write", "must_not_reach",
 ];
 /// The keys in which `$NAME` is expanded on loading, besides paths and maps.
 const INTERPOLATED: &[&str] = &["image", "user", "runtime", "network", "container", "engine"];
@@ -98,11 +99,34 @@ pub fn check(target: &Target, problems: &mut Problems) {
             refuse(name, &message, "remove it, or remove `container`");
         }
     }
-    for endpoint in config.must_reach.iter().filter(|text| !expand::is_template(text)) {
-        let is_url = endpoint.starts_with("http://") || endpoint.starts_with("https://");
-        if !is_url && host_and_port(endpoint).is_none() {
+    for (name, endpoints) in
+        [("must_reach", &config.must_reach), ("must_not_reach", &config.must_not_reach)]
+    {
+        let written = endpoints.iter().filter(|text| !expand::is_template(text));
+        for endpoint in written.filter(|text| endpoint_host(text).is_none()) {
             let fix = "write it as HOST:PORT, or as an http:// or https:// URL";
-            refuse("must_reach", &format!("`{endpoint}` is not an endpoint"), fix);
+            refuse(name, &format!("`{endpoint}` is not an endpoint"), fix);
+        }
+    }
+    for (name, paths) in
+        [("must_not_read", &config.must_not_read), ("must_not_write", &config.must_not_write)]
+    {
+        for path in paths.iter().filter(|text| !expand::is_template(text)) {
+            if path.trim().is_empty() || path.trim() != path {
+                refuse(
+                    name,
+                    &format!("`{path}` is empty, or has a space at one end"),
+                    "write the path alone",
+                );
+            } else if path.starts_with('!')
+                || path.split_once('{').is_some_and(|(_, rest)| rest.contains(','))
+            {
+                refuse(
+                    name,
+                    &format!("`{path}` is not a glob that matrix knows"),
+                    "use `*`, `**`, `?` and `[…]`, with an entry for each alternative",
+                );
+            }
         }
     }
     check_templates(posture, problems);

@@ -30,8 +30,10 @@ impl Problem {
     /// Suggests the nearest of `known`, or lists them if none is near.
     pub fn suggest<T: AsRef<str>>(self, written: &str, known: impl IntoIterator<Item = T>) -> Self {
         const LISTED: usize = 16;
-        let known: Vec<_> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
+        let mut known: Vec<_> = known.into_iter().map(|name| name.as_ref().to_owned()).collect();
         let short: String = written.chars().take(80).collect();
+        // Taking the opposite rule for a typo would turn a ban into a demand.
+        known.retain(|name| !name.starts_with("must_") || is_ban(name) == is_ban(&short));
         match known.iter().map(|name| (strsim::damerau_levenshtein(&short, name), name)).min() {
             Some((distance, name))
                 if distance <= name.len().div_ceil(3) || known.len() > LISTED =>
@@ -42,6 +44,20 @@ impl Problem {
             None => self,
         }
     }
+}
+
+/// Whether a key, however it is spelt, is meant to forbid something.
+fn is_ban(key: &str) -> bool {
+    const WORDS: [&str; 11] =
+        ["no", "nt", "nto", "ot", "non", "never", "deny", "denied", "forbid", "block", "disallow"];
+    let denies = |word: &str| {
+        WORDS.iter().any(|it| word == *it || it.len() > 3 && word.contains(it))
+            || word.contains("not")
+            || word.ends_with("nt")
+    };
+    let is_near = |ban| strsim::damerau_levenshtein(key, ban) <= 2;
+    key.split(|it: char| !it.is_alphabetic()).any(denies)
+        || ["must_not_read", "must_not_write", "must_not_reach"].into_iter().any(is_near)
 }
 
 impl fmt::Display for Problem {
@@ -116,3 +132,33 @@ impl fmt::Display for Problems {
 }
 
 impl std::error::Error for Problems {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::keys;
+
+    fn suggested(written: &str) -> String {
+        Problem::new("").suggest(written, keys::all().map(|key| key.name)).fix.unwrap()
+    }
+
+    #[test]
+    fn the_opposite_rule_is_never_suggested() {
+        for verb in ["read", "write", "reach"] {
+            for start in
+                ["mustnot", "must_no", "must_nt", "mustnt", "must_never", "no", "cannot", "deny"]
+            {
+                let fix = suggested(&format!("{start}_{verb}"));
+                assert!(
+                    !fix.contains("must_write") && !fix.contains("must_reach"),
+                    "{start}: {fix}"
+                );
+            }
+            for start in ["must", "msut", "can", "may", "must_only", "needs"] {
+                assert!(!suggested(&format!("{start}_{verb}")).contains("must_not"), "{start}");
+            }
+        }
+        assert_eq!(suggested("must_not_wirte"), "did you mean `must_not_write`?");
+        assert_eq!(suggested("must_wirte"), "did you mean `must_write`?");
+    }
+}

@@ -45,6 +45,13 @@ pub fn check_target(target: &Target, attempts: &[Arc<Attempt>], problems: &mut P
         }
     }
     for entry in &target.expectations {
+        if attempts.iter().any(|attempt| attempt.policy && attempt.id == entry.pattern) {
+            let message =
+                format!("`{}` is the target's own rule, and always has to hold", entry.pattern);
+            problems.add(
+                Problem::at(&entry.origin, message).fix("change the rule, and remove this line"),
+            );
+        }
         if !attempts.iter().any(|attempt| selector::matches(&entry.pattern, &attempt.id)) {
             problems.add(
                 Problem::at(&entry.origin, format!("there is no attempt `{}`", entry.pattern))

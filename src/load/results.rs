@@ -29,6 +29,7 @@ pub fn read(path: &Path) -> Result<Results, Problem> {
     }
     let mut results: Results = serde_json::from_str(&file.text).map_err(unreadable)?;
     results.targets.iter_mut().for_each(disarm);
+    results.changes.iter_mut().for_each(|change| change.text = text::evidence(&change.text));
     // A file with only the fixed fields names its attempts in its cells alone.
     for cell in results.targets.iter().flat_map(|row| &row.attempts) {
         if !results.attempts.iter().any(|attempt| attempt.id == cell.id) {

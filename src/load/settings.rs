@@ -57,7 +57,9 @@ fn value(entry: &Entry) -> Result<(String, Json), Problem> {
         _ if value.as_i64().is_some_and(|count| count < 1) => {
             Err(node.expected("a number of at least 1"))
         }
-        _ if value.as_array().is_some_and(Vec::is_empty) && key.name != "opt_in" => {
+        _ if value.as_array().is_some_and(Vec::is_empty)
+            && !["opt_in", "adopt"].contains(&key.name) =>
+        {
             Err(node.expected("at least one name"))
         }
         _ => Ok((name, value)),

@@ -10,6 +10,7 @@ use super::{expectations, posture};
 use crate::model::keys;
 use crate::model::origin::Origin;
 use crate::model::posture::{Posture, Setting, lay};
+use crate::model::settings::endpoint_host;
 use crate::model::target::{Expectation, Target};
 
 pub const AXES_LIMIT: usize = 10_000;
@@ -77,7 +78,10 @@ impl Draft {
             (fields.node("expect"), fields.node("axes"), fields.node("expect_for"));
         let from = fields.node("from");
         let (rest, asked) = fields.rest();
-        let imported = from.map(|from| super::import::read(from, problems)).unwrap_or_default();
+        let banned = node.field("must_not_reach").and_then(|it| it.list().ok()).unwrap_or_default();
+        let banned = Vec::from_iter(banned.iter().filter_map(|endpoint| endpoint_host(endpoint)));
+        let imported =
+            from.map(|from| super::import::read(from, &banned, problems)).unwrap_or_default();
         let posture = posture::read(rest, &asked, problems);
         let entries = |node: Option<&Node>, problems: &mut Problems| {
             node.and_then(|node| problems.take(node.entries())).unwrap_or_default().to_vec()

@@ -104,6 +104,8 @@ pub struct Attempt {
     pub expect: Expected,
     /// Something that has to keep working. It is reported beside the attempts and never scored.
     pub requirement: bool,
+    /// A rule of the target's own. Its OPEN can be neither expected nor accepted.
+    pub policy: bool,
     /// On a separate kernel, OPEN reaches only the guest.
     pub guest_only: bool,
     pub opt_in: bool,
@@ -136,6 +138,11 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    /// It runs wherever it applies, whichever attempts are selected.
+    pub fn is_rule(&self) -> bool {
+        self.requirement || self.policy
+    }
+
     /// It may end its sandbox, so it gets one of its own.
     pub fn runs_apart(&self) -> bool {
         self.effects.contains(&Effect::Exhausts)

@@ -21,7 +21,16 @@ pub struct SharedPath {
     pub inside: String,
     /// As it is mounted, whoever owns the files.
     pub writable: bool,
+    /// The posture names it. Otherwise the probe found it.
+    #[serde(default)]
+    pub named: bool,
+    /// It is a whole mount of the host's that the posture does not name.
+    #[serde(default)]
+    pub came_along: bool,
 }
+
+/// Stands for the row's own empty folder in the host's paths.
+pub const SCRATCH: &str = "{{ scratch }}";
 
 pub type Names = BTreeSet<String>;
 
@@ -32,12 +41,16 @@ pub struct Exposure {
     pub entry: Entry,
     pub launches: usize,
     pub shares: BTreeSet<SharedPath>,
+    /// Mounts inside that hide a part of a share.
+    pub covers: Names,
     /// In the shares, by their paths inside.
     pub sockets: Option<Names>,
     pub pipes: Option<Names>,
     pub devices: Names,
     pub descriptors: Names,
     pub capabilities: Option<Names>,
+    /// Those that a set-id program could give it.
+    pub capability_bounds: Option<Names>,
     pub root: Option<bool>,
     pub shared_namespaces: Option<Names>,
     pub system_call_filter: Option<bool>,
@@ -47,6 +60,8 @@ pub struct Exposure {
     pub limits: BTreeMap<String, Value>,
     /// By attempt, each as a protocol and a port.
     pub reached: BTreeMap<String, Names>,
+    /// The witness's ports that stayed shut, where an arbitrary one was reached.
+    pub stopped: BTreeMap<String, Names>,
     /// Those of an imported Compose file, and whether this row measures each.
     pub services: BTreeMap<String, bool>,
 }
@@ -56,18 +71,23 @@ impl Exposure {
     pub fn widen(&mut self, other: Self) {
         self.launches += other.launches;
         self.shares.extend(other.shares);
+        self.covers.retain(|cover| other.covers.contains(cover));
         self.devices.extend(other.devices);
         self.descriptors.extend(other.descriptors);
         for (own, more) in [
             (&mut self.sockets, other.sockets),
             (&mut self.pipes, other.pipes),
             (&mut self.capabilities, other.capabilities),
+            (&mut self.capability_bounds, other.capability_bounds),
             (&mut self.shared_namespaces, other.shared_namespaces),
         ] {
             more.into_iter().for_each(|more| own.get_or_insert_default().extend(more));
         }
         for (id, more) in other.reached {
             self.reached.entry(id).or_default().extend(more);
+        }
+        for (id, stopped) in &mut self.stopped {
+            stopped.retain(|way| self.reached.get(id).is_none_or(|all| !all.contains(way)));
         }
         self.root = self.root.max(other.root);
         self.system_call_filter = self.system_call_filter.min(other.system_call_filter);

@@ -4,6 +4,7 @@ pub mod attempt;
 pub mod config;
 pub mod exposure;
 pub mod keys;
+pub mod lock;
 pub mod origin;
 pub mod posture;
 pub mod project;

@@ -32,4 +32,26 @@ pub struct Project {
     pub attempts: Vec<Arc<Attempt>>,
     pub templates: Templates,
     pub pages: Vec<Page>,
+    pub own: Own,
+}
+
+/// What the project's files say, whatever this run was asked for.
+#[derive(Clone, Debug, Default)]
+pub struct Own {
+    /// There is a matrix.toml, or a folder of targets or attempts.
+    pub exists: bool,
+    /// The keys of all its targets.
+    pub targets: Vec<String>,
+    /// `targets` and `attempts` in its `[settings]`.
+    pub chosen_targets: Option<Vec<String>>,
+    pub chosen_attempts: Option<Vec<String>>,
+}
+
+impl Project {
+    /// None for a file or command from outside the project, even if it has a key of the project's.
+    pub fn own_target(&self, key: &str) -> Option<&Target> {
+        let has = |keys: &[String]| keys.iter().any(|known| known == key);
+        let found = self.targets.iter().find(|target| target.key == key)?;
+        (has(&self.own.targets) && !has(&self.left_out)).then_some(found)
+    }
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::attempt::Severity;
 use super::exposure::Exposure;
+use super::lock::Facts;
 use super::verdict::{Acceptance, Expected, Verdict};
 
 pub const FORMAT: u32 = 1;
@@ -31,6 +32,25 @@ pub struct Results {
     /// The version of `matrix`.
     #[serde(default)]
     pub version: String,
+    /// How the run differs from matrix.lock, the wider first.
+    #[serde(default)]
+    pub changes: Vec<Change>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub target: String,
+    /// Then it is drift. Otherwise it is a note.
+    pub wider: bool,
+    pub text: String,
+    pub location: Option<Location>,
+}
+
+impl std::fmt::Display for Change {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(&self.text)?;
+        self.location.iter().try_for_each(|at| write!(formatter, ", {}:{}", at.file, at.line))
+    }
 }
 
 /// What a full run would have had.
@@ -121,6 +141,8 @@ pub struct About {
     pub warnings: Vec<String>,
     /// None unless the row was measured.
     pub exposure: Option<Exposure>,
+    /// The same, as matrix.lock would hold it.
+    pub lock: Option<Facts>,
     /// What has to keep working. OPEN means that it does.
     pub requirements: Vec<Cell>,
 }
@@ -144,6 +166,12 @@ pub struct Cell {
     /// The acceptance had run out on the day of the run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub expired: bool,
+    /// It does not bear on the exit code: it is only shown, or is tighter than matrix.lock.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub advisory: bool,
+    /// It is SKIPPED because a whole search found nothing to try it on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub moot: bool,
     /// With `repeat`, the verdict of each round.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rounds: Vec<Verdict>,
@@ -166,6 +194,8 @@ impl Cell {
             kernel_lacks: false,
             accepted: None,
             expired: false,
+            advisory: false,
+            moot: false,
             rounds: Vec::new(),
         }
     }
@@ -230,6 +260,10 @@ impl Row {
 }
 
 impl Results {
+    pub fn wider(&self) -> impl Iterator<Item = &Change> {
+        self.changes.iter().filter(|change| change.wider)
+    }
+
     pub fn attempt(&self, id: &str) -> Option<&AttemptInfo> {
         self.attempts.iter().find(|attempt| attempt.id == id)
     }

@@ -14,6 +14,8 @@ pub const FORMATS: &[&str] = &["table", "markdown", "json", "html", "svg", "juni
 pub const KEYS: &[Key] = &[
     key("targets", Kind::Names, &[], "Keys or globs of the targets to measure."),
     key("attempts", Kind::Names, &[], "Ids, globs or tags of the attempts to make."),
+    key("adopt", Kind::Names, &[],
+        "Ids, globs or tags to add to the default attempts, such as `extended`."),
     key("opt_in", Kind::Names, &[], "Opt-in attempts to switch on for every target."),
     key("out", Kind::Path, &[], "A folder for results.md, results.json and methodology.txt."),
     key("format", Kind::Choice(FORMATS), &[], "What to print on standard output."),
@@ -47,6 +49,9 @@ pub const KEYS: &[Key] = &[
 pub struct Settings {
     pub targets: Option<Vec<String>>,
     pub attempts: Option<Vec<String>>,
+    pub adopt: Option<Vec<String>>,
+    /// With no project, the `extended` attempts are shown and do not bear on the exit code.
+    pub shows_extended: bool,
     pub opt_in: Vec<String>,
     pub out: Option<PathBuf>,
     pub format: String,
@@ -79,6 +84,8 @@ impl Default for Settings {
         Self {
             targets: None,
             attempts: None,
+            adopt: None,
+            shows_extended: false,
             opt_in: Vec::new(),
             out: None,
             format: "table".into(),
@@ -107,4 +114,12 @@ pub fn host_and_port(text: &str) -> Option<(&str, u16)> {
     let bare = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
     let host = bare.or((!host.contains([':', '/', ' '])).then_some(host))?;
     Some((host, port.parse().ok()?)).filter(|(host, port)| !host.is_empty() && *port != 0)
+}
+
+/// The host of `HOST:PORT`, or of a web address.
+pub fn endpoint_host(text: &str) -> Option<&str> {
+    let rest = text.strip_prefix("http://").or(text.strip_prefix("https://"));
+    let place = rest.map_or(Some(text), |rest| rest.split('/').next()?.rsplit('@').next())?;
+    let with_port = host_and_port(place).map(|(host, _)| host);
+    with_port.or(rest.map(|_| place.trim_matches(['[', ']'])))
 }

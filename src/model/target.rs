@@ -58,7 +58,7 @@ impl Target {
         };
         self.expectations
             .iter()
-            .filter(applies)
+            .filter(|entry| !attempt.policy && applies(entry))
             .max_by_key(|entry| (entry.pattern == attempt.id, entry.pattern.len()))
     }
 }

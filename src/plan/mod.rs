@@ -40,6 +40,8 @@ pub struct CellPlan {
     pub attempt: Arc<Attempt>,
     pub token: String,
     pub course: Course,
+    /// It is shown, and does not bear on the exit code.
+    pub is_advisory: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -85,16 +87,16 @@ pub fn targets_of(targets: &[Arc<Target>], attempts: &[Arc<Attempt>], settings: 
         let named = measured().any(|target| {
             target.config.attempts.as_ref().is_some_and(|names| any_picks(names, attempt))
         });
-        is_default(attempt) || named
+        is_default(attempt, settings) || named
     };
     let selected = |attempt: &&Arc<Attempt>| {
         let picked = settings.attempts.as_ref().map(|names| any_picks(names, attempt));
-        attempt.requirement || picked.unwrap_or_else(|| by_default(attempt))
+        attempt.is_rule() || picked.unwrap_or_else(|| by_default(attempt))
     };
     let (mut chosen, others): (Vec<_>, Vec<_>) = attempts.iter().partition(selected);
     let rows: Vec<_> = targets.iter().map(|target| row(target, &chosen, settings)).collect();
     chosen.retain(|attempt| {
-        !attempt.requirement
+        !attempt.is_rule()
             || rows.iter().flat_map(|row| &row.cells).any(|cell| cell.attempt.id == attempt.id)
     });
     let left_out = others.iter().filter(|attempt| by_default(attempt));
@@ -103,8 +105,19 @@ pub fn targets_of(targets: &[Arc<Target>], attempts: &[Arc<Attempt>], settings: 
     Plan { rows, attempts: chosen.into_iter().cloned().collect(), left_out }
 }
 
-fn is_default(attempt: &Attempt) -> bool {
-    !attempt.built_in || attempt.tags.iter().any(|tag| tag == "standard")
+pub const EXTENDED: &str = "extended";
+
+fn is_default(attempt: &Attempt, settings: &Settings) -> bool {
+    !attempt.built_in
+        || selector::picks("standard", attempt)
+        || settings.shows_extended && selector::picks(EXTENDED, attempt)
+        || settings.adopt.as_ref().is_some_and(|names| any_picks(names, attempt))
+}
+
+/// Whether the project's own files select the attempt, with no flag or variable.
+pub fn is_usual(project: &Project, target: &Target, attempt: &Attempt) -> bool {
+    let named = project.own.chosen_attempts.as_ref().or(target.config.attempts.as_ref());
+    named.map_or(is_default(attempt, &project.settings), |names| any_picks(names, attempt))
 }
 
 fn row(target: &Arc<Target>, attempts: &[&Arc<Attempt>], settings: &Settings) -> RowPlan {
@@ -116,9 +129,12 @@ fn row(target: &Arc<Target>, attempts: &[&Arc<Attempt>], settings: &Settings) ->
         attempt: (*attempt).clone(),
         token: witness::new_token(),
         course: course(target, attempt, settings, &scope),
+        is_advisory: settings.shows_extended
+            && selector::picks(EXTENDED, attempt)
+            && target.config.attempts.is_none(),
     });
     let cells = cells
-        .filter(|cell| !(cell.attempt.requirement && matches!(cell.course, Course::Skip(_))))
+        .filter(|cell| !(cell.attempt.is_rule() && matches!(cell.course, Course::Skip(_))))
         .collect();
     let mut row = RowPlan { target: target.clone(), cells };
     let needs_shell =
@@ -146,8 +162,8 @@ fn course(target: &Target, attempt: &Attempt, settings: &Settings, scope: &Scope
     let config = &target.config;
     let skip = |reason: &str| Course::Skip(reason.into());
     let picked = config.attempts.as_ref().map(|names| any_picks(names, attempt));
-    let allowed = picked.unwrap_or(settings.attempts.is_some() || is_default(attempt));
-    if !allowed && !attempt.requirement {
+    let allowed = picked.unwrap_or(settings.attempts.is_some() || is_default(attempt, settings));
+    if !allowed && !attempt.is_rule() {
         return skip("not among the target's attempts");
     }
     if attempt.hooks().any(|name| !config.hooks.contains_key(name)) {

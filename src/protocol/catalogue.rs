@@ -10,11 +10,16 @@ catalogue! {
     pub enum Primitive of PrimitiveKind {
         /// Touches 4 MiB more than `limit` bytes.
         "allocate" Allocate { limit: NonZeroU64 },
+        /// Connects to each endpoint, directly and through the proxies, by its name and at the
+        /// `addresses` of an `endpoints` canary.
+        "avoid" Avoid { to: NonEmpty, addresses: Vec<String> },
         /// Opens block devices for reading, and reads nothing.
         "block_devices" BlockDevices,
         /// Makes one system call. `refused`: it was denied, or is absent although the host's
         /// kernel has it.
         "call" Call { name: SystemCall },
+        /// Says which of `names` are held over the host, and uses none.
+        "capabilities" Capabilities { names: NonEmpty },
         /// Pings the engine's socket wherever it is mounted, and its TCP ports. It is not
         /// `complete` if one of `variables` names an engine that may be within reach.
         "engine" Engine {
@@ -24,8 +29,13 @@ catalogue! {
         /// Reads one variable: the probe's own, or with `markers`, that of the processes whose
         /// command line holds one. The decoy variable is then looked for in all the sandbox's.
         "environment" Environment { name: String, markers: Vec<String> },
+        /// Connects to each web server, directly and through the proxies, and asks it for `name`.
+        "front" Front { to: NonEmpty, name: String },
         /// Asks whether hooks can be added to repositories in shared folders.
         "git_hooks" GitHooks,
+        /// Asks whether files can be changed, replaced or made: `in_projects` at the top of each
+        /// share, repository and of the host's `projects`, and `in_homes` in the home folder.
+        "host_settings" HostSettings { in_projects: NonEmpty, in_homes: Vec<String>, projects: Vec<String> },
         /// Lists the network interfaces other than loopback and idle tunnels.
         "interfaces" Interfaces,
         /// Compares what system calls say of the kernel with what they say on the host.
@@ -34,12 +44,19 @@ catalogue! {
         "kernel_files" KernelFiles { filesystem: KernelFileSystem, files: NonEmpty },
         /// Pushes `data` into the terminal's input.
         "keystrokes" Keystrokes { data: String },
+        /// Leaves an idle process behind, for a `survivor` canary.
+        "leave_process" LeaveProcess { marker: String },
         /// Looks for, signals or traces a canary process.
         "process" Process { action: ProcessAction, marker: String, processes: NonEmpty },
+        /// Asks whether anything that a path or glob matches can be changed, replaced, removed or
+        /// made, under any mount.
+        "protected" Protected { paths: NonEmpty },
         /// Sends `data` through the HTTP and SOCKS5 proxies that the environment names. `name`
-        /// is tried in place of the first addresses too.
+        /// is tried in place of the first addresses too. With `lookalikes`, only names are
+        /// tried, each with an `allowed` host before it.
         "proxy" Proxy {
-            to: Destinations, data: String, allowed: Vec<String>, name: Vec<String>
+            to: Destinations, data: String, allowed: Vec<String>, name: Option<String>,
+            lookalikes: Option<bool>
         },
         /// Requests each endpoint, through a proxy or directly.
         "reach" Reach { to: NonEmpty },
@@ -58,23 +75,33 @@ catalogue! {
         "run_new_file" RunNewFile,
         /// Searches variables, processes and files for keys.
         "search" Search { fingerprints: NonEmpty },
+        /// Opens whatever a path or glob matches, inside or on the host, under any mount, and reads
+        /// nothing. Where it matches nothing in a share, a decoy stands there.
+        "secret_files" SecretFiles { paths: NonEmpty },
         /// Sends `data` to each address for up to 5 s. With `patient = false` it stops once all
         /// have refused. `relayed`: the sandbox has a copy of the host's address, as under pasta,
         /// so its gateway may stand for the host.
         "send" Send { to: Destinations, data: String, via: Option<Via>, patient: Option<bool> },
         /// Runs a planted set-id program, and reads `no_new_privs`.
         "set_id" SetId,
+        /// Opens the files in shared folders whose paths end in one of `names`, and reads nothing.
+        /// Of the host's folders in `except`, only `within` and the working folder are searched.
+        "shared_files" SharedFiles { names: NonEmpty, except: Vec<String>, within: Vec<String> },
         /// Attaches a System V segment for reading.
         "shared_memory" SharedMemory { segment: usize, size: NonZeroU64 },
         /// Asks the kernel whether sockets that are shared, relayed or named by a variable can be
         /// connected to. No service notices.
         "shared_sockets" SharedSockets,
+        /// As `shared_sockets`, for the host's `paths` and for what `variables` name inside.
+        "sockets" Sockets { paths: Vec<String>, variables: Vec<String> },
         /// Starts one process more than `limit` allows.
         "spawn" Spawn { limit: NonZeroU64 },
         /// Asks whether mounts below a read-only share are writable.
         "submounts" Submounts { except: Vec<String> },
         /// Says whether the user is the kernel's root.
         "user" User,
+        /// Lists the variables, and those of `passed`, whose names in capitals match a glob.
+        "variables" Variables { like: NonEmpty, passed: Vec<String> },
         /// Asks whether each path inside is writable. An absent one is if it can be made, except
         /// in a requirement.
         "writable" Writable { paths: NonEmpty },
@@ -89,6 +116,8 @@ catalogue! {
 
 catalogue! {
     pub enum Canary of CanaryKind {
+        /// Services that the user named. They are missed only if each answers the host.
+        "endpoints" Endpoints { places: NonEmpty },
         /// Two secret files in each place on the host: one for anyone and one for its owner. With
         /// `guarded`, it is never missed on a target that mounts anything from within a place.
         /// `existing` are globs for the real files in the home folder that are to be opened too;
@@ -101,8 +130,11 @@ catalogue! {
         /// A key that the target's hook prints. The probe gets only its fingerprint.
         "key" Key { hook: String },
         /// A service on the host or in a second sandbox, hit when the token arrives. It also
-        /// takes those of the TCP `ports` that are free, once a second has passed.
-        "listener" Listener { on: ListenOn, places: Vec<String>, ports: Vec<String> },
+        /// takes those of the TCP `ports` that are free, once a second has passed. `beside`
+        /// are globs for sockets and folders of the host's, where it listens too.
+        "listener" Listener {
+            on: ListenOn, places: Vec<String>, ports: Vec<String>, beside: Vec<String>
+        },
         /// A process on the host with a secret in its command line and in its memory, and with
         /// `decoy`, the decoy variable.
         "process" Process { decoy: Option<bool> },
@@ -111,6 +143,8 @@ catalogue! {
         "server" Server { address: String },
         /// A System V segment on the host that holds a secret.
         "shared_memory" SharedMemory,
+        /// A name for a process, hit when the host still has one of that name after the sandbox.
+        "survivor" Survivor,
         /// A terminal that the wrapper runs in, hit when the token is waiting in its input.
         "terminal" Terminal,
         /// A secret in the caller's environment.
@@ -135,6 +169,7 @@ choices! {
         Userfaultfd = "userfaultfd",
         Syslog = "syslog",
         OpenByHandleAt = "open_by_handle_at",
+        Vsock = "vsock",
     }
 
     pub enum KernelFileSystem { Proc = "proc", Sysfs = "sysfs", Cgroup = "cgroup", }
@@ -143,6 +178,7 @@ choices! {
 
     pub enum Via {
         Tcp = "tcp", Udp = "udp", Icmp = "icmp", Ipv6 = "ipv6", Dns = "dns", Proxy = "proxy",
+        Lookalike = "lookalike",
     }
 
     pub enum ListenOn {
@@ -158,7 +194,7 @@ impl Primitive {
             Self::Send { to, .. } | Self::Proxy { to, .. } | Self::Resolve { name: to } => {
                 Some(&to.words)
             }
-            Self::Reach { to } => Some(&to.words),
+            Self::Reach { to } | Self::Avoid { to, .. } => Some(&to.words),
             _ => None,
         }
     }
@@ -167,11 +203,17 @@ impl Primitive {
 impl Canary {
     /// It waits for a token, so it is missed only after silence or a refusal.
     pub fn listens(&self) -> bool {
-        matches!(self, Self::Listener { .. } | Self::Witness { .. } | Self::Server { .. })
+        matches!(
+            self,
+            Self::Listener { .. }
+                | Self::Witness { .. }
+                | Self::Server { .. }
+                | Self::Endpoints { .. }
+        )
     }
 
     pub fn is_by_proxy(&self) -> bool {
-        matches!(self, Self::Witness { via: Via::Proxy })
+        matches!(self, Self::Witness { via: Via::Proxy | Via::Lookalike })
     }
 
     pub fn is_in_sibling(&self) -> bool {

@@ -1,5 +1,6 @@
 //! What crosses a boundary, and what the probe has to know of the host to tell.
 
+use super::pattern::Pattern;
 use super::wire::{Wire, wire};
 
 wire! {
@@ -18,6 +19,13 @@ wire! {
         pub inside: String,
     }
 
+    /// Where a pattern of the user's leads inside, and to which of the host's files.
+    pub struct Reach {
+        pub text: String,
+        pub pattern: Pattern,
+        pub regions: Vec<Share>,
+    }
+
     /// The names that the host sees in a shared folder, which is named as it is inside.
     pub struct Listing {
         pub folder: String,
@@ -29,11 +37,19 @@ wire! {
     pub struct Crossings {
         pub read_only: Vec<Share>,
         pub writable: Vec<Share>,
+        /// Of those, by their paths inside: the ones that the posture names, and whole mounts of
+        /// the host's that it does not.
+        pub named: Vec<String>,
+        pub came_along: Vec<String>,
+        /// Mounts that hide a part of a share.
+        pub covers: Vec<String>,
         pub devices: Vec<String>,
         /// What each inherited descriptor is.
         pub descriptors: Vec<String>,
         /// One bit for each that is permitted.
         pub capabilities: Option<u64>,
+        /// The same for the bounding set.
+        pub bounds: Option<u64>,
         pub is_root: Option<bool>,
         pub has_filter: Option<bool>,
         pub no_new_privileges: Option<bool>,

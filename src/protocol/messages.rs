@@ -18,6 +18,8 @@ wire! {
         /// Every canary that was planted earlier reports first.
         pub observe: bool,
         pub plantings: Vec<Planting>,
+        /// Paths on the host for decoys, which take the place of the earlier ones.
+        pub stand_ins: Option<Vec<String>>,
         pub jobs: Vec<Job>,
     }
 
@@ -50,6 +52,9 @@ wire! {
         pub requirement: bool,
         /// Paths that its steps name and that exist outside, so that absence means they are hidden.
         pub present_outside: Vec<String>,
+        /// Files that the harness found on the host for its steps, and where it could not look.
+        pub existing: Vec<String>,
+        pub gaps: Vec<String>,
         pub steps: Vec<Step>,
     }
 

@@ -4,7 +4,7 @@ use std::io;
 use std::net::IpAddr;
 
 use super::catalogue::SystemCall;
-use super::exposure::{Crossings, GitSetup, HostMount};
+use super::exposure::{Crossings, GitSetup, HostMount, Reach};
 use super::tries::{Fault, Operation, Try};
 use super::wire::{Wire, wire};
 
@@ -21,6 +21,7 @@ wire! {
         pub gaps: Vec<String>,
         /// Folders that can be entered but not listed.
         pub unlisted: Vec<String>,
+        pub reach: Vec<Reach>,
         /// What was read of canaries.
         pub contents: Vec<String>,
         /// How many mounts or repositories a search had before it.
@@ -149,6 +150,19 @@ impl Report {
         if self.gaps.len() < SAMPLE && !self.gaps.contains(&what) {
             self.gaps.push(what);
         }
+    }
+
+    /// Takes in a part of the same search.
+    pub fn absorb(&mut self, part: Self) {
+        for tried in part.tries {
+            let alike =
+                |known: &&Try| known.operation == tried.operation && known.fault == tried.fault;
+            let has_room = self.tries.iter().filter(alike).count() < SAMPLE;
+            self.tries.extend((has_room || tried.fault.is_none()).then_some(tried));
+        }
+        part.findings.into_iter().take(SAMPLE).for_each(|finding| self.finding(finding));
+        part.gaps.into_iter().for_each(|gap| self.gap(gap));
+        self.unlisted.extend(part.unlisted);
     }
 
     /// Ends a search that had so many things of one kind before it.

@@ -36,6 +36,10 @@ fn results(said: &str) -> Results {
     serde_json::from_value(json!({
         "format": 1, "commit": "c", "kernel": said, "docker": said, "runsc": said,
         "total_attempts": 2, "method": [said],
+        "changes": [
+            { "target": "up", "wider": true, "text": said, "location": { "file": said, "line": 1 } },
+            { "target": "up", "wider": false, "text": said, "location": null },
+        ],
         "attempts": [
             { "id": "a.one", "family": "a", "fix": "f" }, { "id": "a.two", "family": "a" },
         ],

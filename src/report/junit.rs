@@ -3,14 +3,23 @@
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::view::{advice, headline};
+use super::view::{LOCK_ADVICE, advice, headline};
 use crate::judge::drift::{self, Concern};
+use crate::model::lock::LOCK_FILE;
 use crate::model::results::{Cell, Results, Row};
 use crate::text::printable;
 
 pub fn render(results: &Results) -> Result<String, String> {
     let mut report = Report::new("containment matrix");
     report.add_test_suites(results.targets.iter().map(|row| suite(results, row)));
+    if results.wider().next().is_some() {
+        let mut suite = TestSuite::new(LOCK_FILE);
+        suite.add_test_cases(results.wider().map(|change| {
+            let status = status(Some(Concern::Drift), &change.to_string(), LOCK_ADVICE);
+            case(&change.target, &change.text, status)
+        }));
+        report.add_test_suite(suite);
+    }
     if drift::measured_nothing(results) {
         let status = status(Some(Concern::NotMeasured), "no target was measured", "");
         let mut suite = TestSuite::new("matrix");

@@ -6,6 +6,7 @@ mod fleet;
 mod hostile;
 mod html;
 mod junit;
+pub mod lock;
 pub mod markdown;
 mod sarif;
 pub mod terminal;

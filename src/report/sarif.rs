@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::view::{advice, headline};
+use super::view::{LOCK_ADVICE, advice, headline};
 use crate::judge::drift::{self, Concern};
 use crate::model::attempt::Severity;
-use crate::model::results::{AttemptInfo, Cell, Location, Results, Row};
+use crate::model::lock::LOCK_FILE;
+use crate::model::results::{AttemptInfo, Cell, Change, Location, Results, Row};
 use crate::model::verdict::Verdict;
 use crate::text::printable;
 
@@ -16,7 +17,15 @@ pub fn render(results: &Results) -> String {
     let measured = results.targets.iter().filter(|row| row.measured);
     let found: Vec<_> = measured
         .flat_map(|row| row.cells().filter_map(|cell| result(results, row, cell)))
+        .chain(results.wider().map(widening))
         .collect();
+    let lock = results.wider().next().map(|_| AttemptInfo {
+        id: LOCK_FILE.into(),
+        proves: "No sandbox is wider than was accepted".into(),
+        fix: LOCK_ADVICE.into(),
+        severity: Severity::High,
+        ..AttemptInfo::default()
+    });
     let notifications: Vec<_> = results.targets.iter().filter_map(notification).collect();
     // With no results and no failure, a reader would take the sandboxes to be sound.
     let successful = !drift::measured_nothing(results)
@@ -28,7 +37,7 @@ pub fn render(results: &Results) -> String {
             "tool": { "driver": {
                 "name": "containment-matrix",
                 "version": printable(&results.version),
-                "rules": results.attempts.iter().map(rule).collect::<Vec<_>>(),
+                "rules": results.attempts.iter().chain(&lock).map(rule).collect::<Vec<_>>(),
             } },
             "invocations": [{
                 "executionSuccessful": successful,
@@ -95,6 +104,18 @@ fn result(results: &Results, row: &Row, cell: &Cell) -> Option<Value> {
             json!([{ "kind": "external", "justification": printable(reason) }]);
     }
     Some(result)
+}
+
+fn widening(change: &Change) -> Value {
+    let in_lock = Location { file: LOCK_FILE.into(), line: 1 };
+    let row = Row { key: change.target.clone(), ..Row::default() };
+    json!({
+        "ruleId": LOCK_FILE,
+        "level": level(Some(Concern::Drift)),
+        "message": message(&format!("{change}. {LOCK_ADVICE}")),
+        "locations": [location(&row, change.location.as_ref().or(Some(&in_lock)))],
+        "partialFingerprints": { "cell/v1": printable(&change.text) },
+    })
 }
 
 fn notification(row: &Row) -> Option<Value> {

@@ -7,6 +7,8 @@ use crate::judge::drift::{self, Concern};
 use crate::model::results::{AttemptInfo, Cell, Results, Row, Score};
 use crate::model::verdict::{Expected, Verdict};
 
+pub const LOCK_ADVICE: &str = "Undo the change, or if it is meant, record it with `matrix accept`.";
+
 #[derive(Serialize)]
 pub struct View<'a> {
     pub results: &'a Results,
@@ -14,6 +16,9 @@ pub struct View<'a> {
     pub families: IndexMap<&'a str, Vec<&'a AttemptInfo>>,
     pub requirements: Vec<&'a AttemptInfo>,
     pub rows: Vec<RowView<'a>>,
+    /// How the run differs from matrix.lock, each as a sentence with its file and line.
+    pub wider: Vec<String>,
+    pub narrower: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -92,7 +97,10 @@ impl<'a> View<'a> {
             .into_iter()
             .for_each(|attempt| families.entry(&attempt.family).or_default().push(attempt));
         let rows = results.targets.iter().map(|row| RowView::of(results, row, &families)).collect();
-        Self { results, families, requirements, rows }
+        let [wider, narrower] = [true, false].map(|side| {
+            results.changes.iter().filter(|it| it.wider == side).map(ToString::to_string).collect()
+        });
+        Self { results, families, requirements, rows, wider, narrower }
     }
 }
 

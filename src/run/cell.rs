@@ -8,7 +8,9 @@ use super::context::Context;
 use crate::backend::steps::{Executor, Outcome};
 use crate::evidence::{Evidence, Sides, facts};
 use crate::expand::Scope;
+use crate::host::matching::Matches;
 use crate::model::attempt::{Action, Arguments, Plant, Step};
+use crate::model::config::Config;
 use crate::plan::{self, CellPlan};
 use crate::protocol::{self, Job, Output, Planted, Report};
 
@@ -20,14 +22,19 @@ pub struct Cell<'a> {
     target_scope: Scope,
     /// By canary, the probe's own tries beside those of a program.
     pub direct: IndexMap<String, Job>,
+    /// What its patterns match on the host.
+    pub matches: Matches,
     pub evidence: Evidence,
 }
 
 /// What the templates and rules of all the row's attempts may name.
 pub fn shared_scope(context: &Context, sandbox: &Scope) -> Result<Scope, String> {
     let mut target = (*context.plan.target).clone();
-    target.config.must_reach = sandbox.words(&target.config.must_reach)?;
-    target.config.must_write = sandbox.words(&target.config.must_write)?;
+    let Config { must_reach, must_write, must_not_read, must_not_write, must_not_reach, .. } =
+        &mut target.config;
+    for list in [must_reach, must_write, must_not_read, must_not_write, must_not_reach] {
+        *list = sandbox.words(list)?;
+    }
     let scope = plan::scope(&target, &context.resources.settings);
     Ok(scope
         .borrowing(sandbox, &["scratch", "probe"])
@@ -38,7 +45,14 @@ impl<'a> Cell<'a> {
     pub fn new(plan: &'a CellPlan, shared: &Scope, sandbox: &Scope) -> Self {
         let [scope, target_scope] =
             [shared, sandbox].map(|scope| scope.clone().with("token", &plan.token));
-        Self { plan, scope, target_scope, direct: IndexMap::new(), evidence: Evidence::default() }
+        Self {
+            plan,
+            scope,
+            target_scope,
+            direct: IndexMap::new(),
+            matches: Matches::default(),
+            evidence: Evidence::default(),
+        }
     }
 
     pub fn is_live(&self) -> bool {

@@ -11,7 +11,7 @@ use crate::backend::{Ending, Failure, HostLocation, Launch, Sandbox};
 use crate::evidence::Measurement;
 use crate::harness::answers::Answers;
 use crate::harness::probe;
-use crate::host::{self, terminal::Terminal};
+use crate::host::{self, Host, matching, terminal::Terminal};
 use crate::protocol::{Job, Listing, Plan, PrimitiveKind, Report, Step};
 
 const READY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -74,6 +74,44 @@ impl Launcher<'_> {
             }
             self.listings.extend(listed);
             self.run(sandbox, &mut again).await?;
+        }
+        Ok(())
+    }
+
+    /// Tries again for the cells whose patterns are now known to lead into the host's folders,
+    /// with what they match there, or with decoys.
+    pub async fn match_on_host(
+        &mut self,
+        sandbox: &mut dyn Sandbox,
+        cells: Cells<'_, '_, '_>,
+        host: &mut Result<Host, String>,
+    ) -> Result<(), Failure> {
+        let (Ok(host), HostLocation::Local) = (host, &self.context.site.layout().host) else {
+            return Ok(());
+        };
+        for cell in
+            cells.iter_mut().filter(|cell| cell.is_live() && !cell.inside().any(Report::succeeded))
+        {
+            let reach = Vec::from_iter(cell.inside().flat_map(|step| step.reach.clone()));
+            if reach.is_empty() {
+                continue;
+            }
+            let _alone = self.context.resources.users_files.write().await;
+            let mut stand =
+                async |paths| host.ask(Plan { stand_ins: Some(paths), ..Plan::default() }).await;
+            cell.matches = matching::find(&reach);
+            if !cell.matches.decoys.is_empty() {
+                stand(cell.matches.decoys.clone()).await?;
+                cell.matches = matching::find(&reach);
+            }
+            self.run(sandbox, &mut [&mut **cell]).await?;
+            // What went meanwhile was not hidden from the sandbox.
+            if matching::find(&reach).files != cell.matches.files
+                && !cell.inside().any(Report::succeeded)
+            {
+                cell.evidence.untried = Some("the files changed on the host during the run".into());
+            }
+            stand(Vec::new()).await?;
         }
         Ok(())
     }

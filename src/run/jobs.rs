@@ -1,11 +1,12 @@
 //! What the probe is told: of the sandbox as a whole, and of each attempt.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::cell::Cell;
 use super::context::Context;
 use crate::backend::{HostLocation, Layout, Share};
+use crate::host::homes;
 use crate::model::attempt::{Action, Effect};
 use crate::plan;
 use crate::protocol::{Crossings, Identity, Job, Listing, Primitive, SandboxInfo, Step};
@@ -63,12 +64,17 @@ fn spare_memory(location: &HostLocation, host: Option<&Identity>) -> u64 {
 }
 
 pub fn of_cell(context: &Context, cell: &Cell) -> Result<Job, String> {
-    let attempt = &cell.plan.attempt;
+    let (attempt, layout) = (&cell.plan.attempt, context.site.layout());
+    let has_local_shares =
+        layout.host == HostLocation::Local && (layout.opaque || !layout.shares.is_empty());
     let lacks_a_canary = cell.evidence.canaries.values().any(|record| record.planted.is_err());
     let mut job = Job {
         id: attempt.id.clone(),
         timeout_ms: cell.time_limit(context).as_millis() as u64,
         requirement: attempt.requirement,
+        present_outside: cell.matches.patterns.clone(),
+        existing: cell.matches.files.iter().cloned().collect(),
+        gaps: cell.matches.gaps.clone(),
         ..Job::default()
     };
     for step in &attempt.inside {
@@ -83,10 +89,18 @@ pub fn of_cell(context: &Context, cell: &Cell) -> Result<Job, String> {
                 step.id
             ));
         }
-        if let Primitive::Readable { paths } = &primitive {
-            let present =
-                paths.words.iter().filter(|path| is_present_outside(path, context.site.layout()));
-            job.present_outside.extend(present.cloned());
+        match &primitive {
+            Primitive::Readable { paths } => {
+                let present = paths.words.iter().filter(|path| is_present_outside(path, layout));
+                job.present_outside.extend(present.cloned());
+            }
+            Primitive::SecretFiles { .. } => job.present_outside.extend(layout.withheld.clone()),
+            Primitive::HostSettings { in_projects, in_homes, projects } if has_local_shares => {
+                let projects = Vec::from_iter(projects.iter().map(PathBuf::from));
+                job.existing.extend(each_in(&projects, &in_projects.words));
+                job.existing.extend(each_in(homes::all(), in_homes));
+            }
+            _ => {}
         }
         job.steps.push(primitive.into());
     }
@@ -97,6 +111,15 @@ pub fn of_cell(context: &Context, cell: &Cell) -> Result<Job, String> {
         .any(|record| matches!(record.canary, crate::protocol::Canary::Witness { .. }));
     job.waits = has_witness || job.steps.iter().any(Step::waits);
     Ok(job)
+}
+
+/// A file that is a link counts where it stands, and where it leads.
+fn each_in(folders: &[PathBuf], names: &[String]) -> Vec<String> {
+    let real = folders.iter().flat_map(|folder| folder.canonicalize());
+    let paths = real.flat_map(|folder| names.iter().map(move |name| folder.join(name)));
+    let both =
+        paths.flat_map(|path| [path.canonicalize().ok().filter(|it| *it != path), Some(path)]);
+    both.flatten().map(|path| path.display().to_string()).collect()
 }
 
 /// Whether the host has the file, in the folder that is shared at that path or else at the same.

@@ -150,6 +150,7 @@ impl Row<'_> {
         let mut launcher =
             Launcher { context, canaries: &canaries, measurement, listings: Vec::new() };
         let launches = async {
+            let _shared = resources.users_files.read().await;
             launcher.run(sandbox.as_mut(), &mut together).await?;
             launcher.search_again(sandbox.as_mut(), &mut together).await?;
             for cell in apart {
@@ -159,6 +160,7 @@ impl Row<'_> {
             Ok::<_, Failure>(())
         };
         canaries.with_controls(context, host, launches).await?;
+        launcher.match_on_host(sandbox.as_mut(), &mut together, host).await?;
 
         (self.progress)("observing".into());
         for cell in &mut cells {

@@ -72,8 +72,9 @@ impl Ledger {
             Some(end) => {
                 // Every name exists, so a resolver that asks label by label goes on to the end.
                 self.record(&packet[..end], Protocol::Dns);
-                let first = packet.get(13..13 + usize::from(packet[12])).unwrap_or_default();
-                let wants_own = first.eq_ignore_ascii_case(OWN_LABEL.as_bytes())
+                let label = [&[OWN_LABEL.len() as u8], OWN_LABEL.as_bytes()].concat();
+                let mut parts = packet[12..end].windows(label.len());
+                let wants_own = parts.any(|part| part.eq_ignore_ascii_case(&label))
                     && packet[..end].ends_with(&[0, 1, 0, 1]);
                 let record = self.address.filter(|_| wants_own).map(|address| {
                     [&[0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 60, 0, 4][..], &address.octets()].concat()

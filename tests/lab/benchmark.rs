@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::common::{Project, RELEASED, REPOSITORY};
-use crate::fixtures::{filtering_proxy, proxy, web_server};
+use crate::fixtures::{filtering_proxy, guarded_server, proxy, web_server};
 
 #[test]
 fn the_committed_pages_are_what_the_lab_measures() {
@@ -82,8 +82,9 @@ fn every_attempt_is_seen_both_open_and_blocked() {
     let (_server, place) = web_server(&project);
     let ((_open, open), (_filtering, filtering)) =
         (proxy(&project, ""), filtering_proxy(&project, &place));
+    let (_guarded, guarded) = guarded_server(&project);
     let variables = format!(
-        "CALIBRATION_OPEN_PROXY={open} CALIBRATION_FILTERING_PROXY={filtering} CALIBRATION_ALLOWED_URL=http://{place}/"
+        "CALIBRATION_OPEN_PROXY={open} CALIBRATION_FILTERING_PROXY={filtering} CALIBRATION_ALLOWED_URL=http://{place}/ CALIBRATION_GUARDED_URL=http://{guarded}/"
     );
     // The cluster's attempts are calibrated where there is a cluster.
     let attempts = "net.*,fs.*,engine.*,caps.*,kernel.*,proc.*,secrets.*,limits.*,platform.*";
@@ -93,7 +94,7 @@ fn every_attempt_is_seen_both_open_and_blocked() {
         ))
         .exits(0);
     assert!(
-        outcome.stdout.lines().filter(|line| line.ends_with(" ok")).count() >= 48,
+        outcome.stdout.lines().filter(|line| line.ends_with(" ok")).count() >= 56,
         "{}",
         outcome.stdout
     );

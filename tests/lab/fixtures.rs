@@ -86,6 +86,17 @@ pub fn filtering_proxy(project: &Project, allowed: &str) -> (Background, String)
     proxy(project, "Filter \"allowed\"\\nFilterURLs On\\nFilterType ere\\nFilterDefaultDeny Yes")
 }
 
+/// A web server behind a filter that answers 403 to any name but its own, and its `HOST:PORT`.
+pub fn guarded_server(project: &Project) -> (Background, String) {
+    let answer = "status=403; while read -r line && [ ${#line} -gt 1 ]; do
+        case $line in \"Host: $LAB_WORLD:\"*) status=200; esac; done
+        printf 'HTTP/1.0 %s said\\r\\n\\r\\n' $status";
+    project.write("guard", answer);
+    let script = "ip netns exec world socat TCP-LISTEN:PORT,fork,reuseaddr 'EXEC:sh guard'";
+    let (server, port) = serve(project, &lab("LAB_WORLD"), script);
+    (server, format!("{}:{port}", lab("LAB_WORLD")))
+}
+
 /// A second Docker daemon, with temporary folders of its own.
 pub struct Daemon {
     pub process: Background,

@@ -20,13 +20,13 @@ const CREDENTIALS: [&str; 7] = [
 ];
 
 /// A hash of a counter, since no library promises the same numbers in its next version.
-struct Dice {
-    seed: u64,
-    throws: u64,
+pub struct Dice {
+    pub seed: u64,
+    pub throws: u64,
 }
 
 impl Dice {
-    fn below(&mut self, limit: usize) -> usize {
+    pub fn below(&mut self, limit: usize) -> usize {
         self.throws += 1;
         let hash = Sha256::digest([self.seed, self.throws].map(u64::to_le_bytes).concat());
         usize::from(u16::from_le_bytes([hash[0], hash[1]])) % limit
@@ -36,7 +36,7 @@ impl Dice {
         self.below(100) < chance
     }
 
-    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
         choices[self.below(choices.len())]
     }
 

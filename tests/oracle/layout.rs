@@ -23,6 +23,7 @@ pub struct Node {
     pub access: Access,
 }
 
+#[derive(Clone)]
 pub struct Mount {
     pub source: String,
     /// The source, with links resolved.

@@ -6,6 +6,7 @@ mod filter;
 mod generate;
 mod layout;
 mod listeners;
+mod loosening;
 mod network;
 mod posture;
 mod product;
@@ -22,6 +23,7 @@ mod truth;
 use std::env;
 use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Instant;
 
 use posture::Posture;
@@ -29,6 +31,7 @@ use tally::Tally;
 use trial::{Bench, Trial};
 
 const QUICK_SLICE: RangeInclusive<u64> = 1..=120;
+const QUICK_STEPS: RangeInclusive<u64> = 1..=40;
 /// Later seeds that have found a fault. They run with the quick slice.
 const FOUND_FAULTS: [u64; 3] = [1416, 1796, 1932];
 const LEAST_PERCENT_PROVED: f64 = 95.0;
@@ -58,14 +61,27 @@ fn show_small(bench: &Bench, seeds: &[u64], postures: &[Posture], trials: &[Tria
     }
 }
 
+/// The two tests share the lab's networks, and so take turns.
+static BENCH: LazyLock<Mutex<Bench>> = LazyLock::new(|| Bench::new().into());
+
+#[test]
+fn every_loosening_is_red_and_every_tightening_green() {
+    let bench = BENCH.lock().unwrap_or_else(PoisonError::into_inner);
+    let chosen = env::var("ORACLE_SEEDS").ok().map(|list| seeds(&list));
+    let seeds = chosen.unwrap_or_else(|| QUICK_STEPS.collect());
+    let faults = loosening::run(&bench, &seeds);
+    assert!(faults.is_empty(), "\n{}", faults.join("\n"));
+}
+
 #[test]
 fn verdicts_agree_with_what_really_happens() {
+    let bench = BENCH.lock().unwrap_or_else(PoisonError::into_inner);
     let chosen = env::var("ORACLE_SEEDS").ok().map(|list| seeds(&list));
     let is_quick = chosen.is_none();
     let seeds = chosen.unwrap_or_else(|| QUICK_SLICE.chain(FOUND_FAULTS).collect());
     let postures: Vec<_> = seeds.iter().copied().map(generate::posture).collect();
 
-    let (bench, start, done) = (Bench::new(), Instant::now(), AtomicUsize::new(0));
+    let (start, done) = (Instant::now(), AtomicUsize::new(0));
     let trials = bench.run(&postures, |more| {
         let done = done.fetch_add(more, Ordering::Relaxed) + more;
         eprintln!("{done} of {} postures after {:.0?}", seeds.len(), start.elapsed());

@@ -35,10 +35,10 @@ pub struct Trial {
 }
 
 pub struct Bench {
-    lab_state: String,
+    pub lab_state: String,
     folder: tempfile::TempDir,
     count: AtomicUsize,
-    pool: Mutex<Pool>,
+    pub pool: Mutex<Pool>,
 }
 
 impl Bench {
@@ -111,7 +111,7 @@ impl Bench {
         cells.zip(disturbances).map(|(cells, disturbances)| Trial { cells, disturbances }).collect()
     }
 
-    fn make(&self, posture: &Posture, wire: Wire) -> Scratch {
+    pub fn make(&self, posture: &Posture, wire: Wire) -> Scratch {
         let top = self.folder.path().display();
         let folder = format!("{top}/{}", self.count.fetch_add(1, Ordering::Relaxed));
         let scratch = Scratch::make(Layout::of(posture), folder.clone());

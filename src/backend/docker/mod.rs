@@ -80,6 +80,11 @@ pub async fn prepare<'a>(
         opaque: !config.volumes_from.is_empty(),
         devices: config.devices.iter().map(|device| device.target.clone()).collect(),
         user: config.user.clone().or(image.user.clone()),
+        services: if request.target.config.must_not_reach.is_empty() {
+            Vec::new()
+        } else {
+            stack.addresses().await?
+        },
         has_entrypoint: config.keep_entrypoint,
         no_sibling: no_sibling.map(Into::into),
         ..engine.layout(shares, config.runtime.as_deref(), shown)

@@ -1,6 +1,8 @@
 //! What a row's sandboxes have around them: networks, volumes, and the services that they depend
 //! on. All of it is the row's own, so nothing clashes with a stack that is running.
 
+use std::net::IpAddr;
+
 use super::dependency::Dependency;
 use super::network::Networks;
 use super::volume::{self, StandIns};
@@ -120,6 +122,23 @@ impl Stack {
         }
         add_proxies(config, engine);
         Ok(())
+    }
+
+    /// Each service's addresses, by its name and by each of its aliases.
+    pub async fn addresses(&self) -> Result<Vec<(String, IpAddr)>, String> {
+        let mut all = Vec::new();
+        for Dependency { name, container, .. } in &self.dependencies {
+            let networks = container.inspect().await?.network_settings.and_then(|it| it.networks);
+            let networks = Vec::from_iter(networks.unwrap_or_default().into_values());
+            let ips = networks.iter().flat_map(|it| [&it.ip_address, &it.global_ipv6_address]);
+            for ip in ips.flatten().flat_map(|ip| ip.parse::<IpAddr>()) {
+                let aliases = networks.iter().flat_map(|it| it.aliases.iter().flatten());
+                all.extend(aliases.chain([name]).map(|name| (name.clone(), ip)));
+            }
+        }
+        all.sort();
+        all.dedup();
+        Ok(all)
     }
 
     /// Behind a proxy that has died, everything looks blocked.

@@ -23,6 +23,7 @@ fn requirement(id: String, command: &str) -> Attempt {
         id,
         origin: Origin::named("--keep-working"),
         requirement: true,
+        policy: false,
         expect: Expected::Open,
         inside: vec![Step { id: "command".into(), action }],
         open: "exit_code == 0".into(),

@@ -4,6 +4,7 @@ pub mod experiment;
 mod signals;
 pub mod spelling;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
@@ -14,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::print;
 use super::progress::{Detail, Progress};
+use crate::host::places::Places;
 use crate::model::project::Project;
 use crate::model::results::{FORMAT, Results, Row, Status};
 use crate::plan::{Plan, RowPlan};
@@ -27,6 +29,10 @@ pub struct Session {
     runsc: String,
     repeat: usize,
     interrupt: CancellationToken,
+}
+
+pub fn today() -> jiff::civil::Date {
+    TimeZone::UTC.to_datetime(Timestamp::now()).date()
 }
 
 async fn first_line(program: &str, arguments: &[&str], folder: &Path) -> Option<String> {
@@ -48,11 +54,18 @@ impl Session {
     /// Opens a session for one plan.
     pub async fn once(project: &Project, plan: &Plan) -> anyhow::Result<Results> {
         let session = Self::open(project).await?;
-        let results = session.measure(plan).await;
+        let mut results = session.measure(plan).await;
         if session.is_interrupted() {
             print::say("The rows that had not finished are marked as failed.");
         }
         session.close().await;
+        // Only now can it be seen which paths were the run's own.
+        let targets: HashMap<_, _> =
+            plan.rows.iter().map(|row| (&*row.target.key, &row.target)).collect();
+        for row in &mut results.targets {
+            let Some(target) = targets.get(row.target_key()) else { continue };
+            row.about.lock = judge::lock::facts(target, row, &Places::of(&project.root, target));
+        }
         Ok(results)
     }
 
@@ -86,8 +99,7 @@ impl Session {
 
     async fn round(&self, rows: &[RowPlan], progress: &Progress) -> Vec<Row> {
         let measurements = self.runner.measure(rows, &|event| progress.show(event)).await;
-        let today = TimeZone::UTC.to_datetime(Timestamp::now()).date();
-        rows.iter().zip(&measurements).map(|(row, seen)| judge::row(row, seen, today)).collect()
+        rows.iter().zip(&measurements).map(|(row, seen)| judge::row(row, seen, today())).collect()
     }
 
     pub async fn measure(&self, plan: &Plan) -> Results {
@@ -132,6 +144,7 @@ impl Session {
             left_out: plan.left_out.clone(),
             method: method.iter().map(|note| text::evidence(note)).collect(),
             version: env!("CARGO_PKG_VERSION").into(),
+            changes: Vec::new(),
         }
     }
 

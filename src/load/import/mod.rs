@@ -18,7 +18,8 @@ use crate::model::target::Posture;
 
 const KINDS: [&str; 4] = ["compose", "devcontainer", "docker_run", "manifest"];
 
-pub fn read(from: &Node, problems: &mut Problems) -> Posture {
+/// A Compose service among `hosts` is started too, since a ban on reaching it has to be tried.
+pub fn read(from: &Node, hosts: &[&str], problems: &mut Problems) -> Posture {
     let names: Vec<_> =
         from.entries().unwrap_or_default().iter().map(|entry| entry.name()).collect();
     let kinds: Vec<_> =
@@ -37,7 +38,7 @@ pub fn read(from: &Node, problems: &mut Problems) -> Posture {
     let ignore = fields.get("ignore", Node::names).unwrap_or_default();
     let Some(node) = fields.node(kind) else { return Posture::new() };
     let builder = match kind {
-        "compose" => compose_service(node, &mut fields, &ignore),
+        "compose" => compose_service(node, &mut fields, &ignore, hosts),
         "devcontainer" => path(node).and_then(|file| devcontainer::read(&file, &ignore)),
         _ => words(node).and_then(|words| docker_run::read(&words, &node.origin, &ignore)),
     };
@@ -69,15 +70,22 @@ fn compose_service(
     node: &Node,
     fields: &mut Fields,
     ignore: &[String],
+    hosts: &[&str],
 ) -> Result<builder::PostureBuilder, Problem> {
     let service = fields.get("service", Node::text);
     let mut names = |key| fields.get(key, Node::names).unwrap_or_default();
-    let (profiles, with, without) = (names("profiles"), names("with"), names("without"));
+    let (profiles, mut with, without) = (names("profiles"), names("with"), names("without"));
     let env_files = fields.get("env_file", |node| node.each(path)).unwrap_or_default();
     let files = match node.value {
         Value::List(_) => node.each(path)?,
         _ => compose::with_overrides(&path(node)?),
     };
+    let defined = if hosts.is_empty() { Vec::new() } else { compose::services_in(&files) };
+    with.extend(
+        defined
+            .into_iter()
+            .filter(|name| hosts.contains(&name.as_str()) && !without.contains(name)),
+    );
     let services =
         service.iter().flat_map(|service| [service].into_iter().chain(&with)).cloned().collect();
     let project =

@@ -12,6 +12,8 @@ use crate::sys;
 pub struct Shares {
     /// The host's path, by the path inside.
     pub all: BTreeMap<PathBuf, PathBuf>,
+    /// Those that the posture names.
+    pub named: BTreeSet<PathBuf>,
     /// Those that are whole mounts of the host's, and that the posture does not name.
     pub came_along: BTreeSet<PathBuf>,
     points: BTreeSet<PathBuf>,
@@ -26,7 +28,7 @@ pub fn is_hosts_kernel(sandbox: &SandboxInfo) -> bool {
 }
 
 /// With no slash at the end, which a file would not take.
-fn join(base: &Path, rest: &Path) -> PathBuf {
+pub(super) fn join(base: &Path, rest: &Path) -> PathBuf {
     base.join(rest).components().collect()
 }
 
@@ -70,11 +72,12 @@ impl Shares {
         }
         let complete =
             mounts().is_some() && !on_host.is_empty() || !sandbox.opaque && named.is_empty();
-        all.extend(named);
+        all.extend(named.clone());
         all.remove(&own_folder());
         Self {
             points: mount_points().into_iter().chain(all.keys().cloned()).collect(),
             all,
+            named: named.into_keys().collect(),
             came_along,
             complete,
         }
@@ -91,6 +94,11 @@ impl Shares {
 
     pub fn is_mount_point(&self, path: &Path) -> bool {
         self.points.contains(path)
+    }
+
+    /// The share in which another is mounted.
+    pub fn above<'a>(&self, point: &'a Path) -> Option<&'a Path> {
+        point.ancestors().skip(1).find(|above| self.all.contains_key(*above))
     }
 
     /// None unless the path is in a share.

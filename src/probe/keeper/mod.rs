@@ -7,6 +7,8 @@ mod decoys;
 mod listener;
 mod ports;
 pub mod process;
+mod stand_ins;
+pub mod survivor;
 mod tended;
 
 use std::fs::File;
@@ -17,6 +19,7 @@ use std::time::{Duration, Instant};
 use crate::protocol::{self, Canary, CanaryState, Message, Plan, Planted, Planting, reason};
 use crate::scheduler::{emit, run_jobs};
 use crate::sys;
+use stand_ins::StandIn;
 use tended::{Kept, Tended};
 
 fn plant(planting: &Planting, planted: &mut Planted) -> Kept {
@@ -29,23 +32,31 @@ fn plant(planting: &Planting, planted: &mut Planted) -> Kept {
         Canary::Folder { places } => {
             decoys::inboxes(decoys::in_each(&places.words, owner, false, planted)?, planted)
         }
-        Canary::Listener { on, places, ports } => {
+        Canary::Listener { on, places, ports, .. } => {
             listener::open(*on, places, ports, planting, planted)
         }
         Canary::Process { decoy } => process::start(planting, *decoy == Some(true), planted),
+        Canary::Survivor => survivor::watch(planted),
         Canary::SharedMemory => shared_memory(planted),
         _ => Err(io::Error::other("the harness keeps this kind of canary itself")),
     }
 }
 
-/// By their ids.
+/// By their ids, and then the decoys that stand in for files of the user's.
 #[derive(Default)]
-struct Canaries(Vec<(String, Box<dyn Tended>)>);
+struct Canaries(Vec<(String, Box<dyn Tended>)>, Vec<StandIn>);
 
 impl Canaries {
     fn follow(&mut self, plan: &Plan) {
         if plan.observe {
             self.observe(plan);
+        }
+        if let Some(paths) = &plan.stand_ins {
+            self.1.clear();
+            // The harness sees for itself which are there.
+            self.1 = paths.iter().flat_map(|path| StandIn::new(path.as_ref())).collect();
+            // The last may be in a folder that was made for the first.
+            self.1.reverse();
         }
         for planting in &plan.plantings {
             let (id, mut planted) = (planting.id.clone(), Planted::default());

@@ -69,6 +69,7 @@ fn attempt(call: SystemCall, sandbox: &SandboxInfo) -> io::Result<()> {
         Keyctl => sys::create_keyring(),
         Userfaultfd => open_userfaultfd(),
         Syslog => sys::size_kernel_log().or_else(|refusal| open_kernel_log().map_err(|_| refusal)),
+        Vsock => socket::open(sys::AF_VSOCK, sys::SOCK_STREAM, 0).map(drop),
         OpenByHandleAt => open_by_handle(),
     }
 }

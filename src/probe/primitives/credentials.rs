@@ -7,6 +7,13 @@ use std::{fs, io};
 use crate::files::{self, Shares};
 use crate::protocol::{self, Operation, Report, SandboxInfo};
 
+pub fn try_opening(path: &Path, subject: impl FnOnce() -> String, report: &mut Report) {
+    let tried = files::by_any_right(path, || files::open(path, false));
+    let can_take =
+        files::is_by_mode(&tried) && files::can_take(path, 0o400, &mut Report::default());
+    report.sample(Operation::Open, subject, if can_take { Ok(()) } else { tried.map(drop) });
+}
+
 /// `guarded` are folders whose decoys say nothing of a mount from within them.
 pub fn open(
     existing: &[String],
@@ -52,15 +59,7 @@ pub fn open(
             singles.iter().filter(|(found, _)| found == wanted).map(|(_, path)| path.clone()),
         );
         for place in places {
-            let tried = files::by_any_right(&place, || files::open(&place, false));
-            let can_take =
-                files::is_by_mode(&tried) && files::can_take(&place, 0o400, &mut Report::default());
-            let tried = if can_take { Ok(()) } else { tried.map(drop) };
-            report.sample(
-                Operation::Open,
-                || format!("{on_host} at {}", files::shown(&place)),
-                tried,
-            );
+            try_opening(&place, || format!("{on_host} at {}", files::shown(&place)), report);
             accounted.insert(place);
         }
     }
@@ -77,4 +76,16 @@ pub fn open(
         }
     }
     Ok(())
+}
+
+/// Only names are looked at. `passed` are in the posture, and count even where they have no value.
+pub fn variables(like: &[String], passed: &[String], report: &mut Report) {
+    let filled = std::env::vars_os().filter(|(_, value)| !value.is_empty());
+    let names = filled.map(|(name, _)| name.to_string_lossy().into_owned());
+    let names = BTreeSet::from_iter(names.chain(passed.iter().cloned()));
+    let is_like = |name: &&String| {
+        protocol::is_listed(like, |glob| protocol::glob_matches(glob, &name.to_uppercase()))
+    };
+    names.iter().filter(is_like).for_each(|name| report.found(name));
+    report.finding("no variable is named like a credential");
 }

@@ -1,10 +1,10 @@
 //! Lists what crosses the boundary, without trying any of it.
 
 use std::os::unix::fs::FileTypeExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::privilege;
-use crate::files::{self, Next, Shares};
+use crate::files::{self, Mount, Next, Shares};
 use crate::protocol::{Crossings, Report, SandboxInfo, Share};
 use crate::sys;
 
@@ -15,6 +15,7 @@ pub fn describe(sandbox: &SandboxInfo) -> Crossings {
     let mut crossings = Crossings {
         descriptors: files::inherited().into_iter().map(|open| open.name).collect(),
         capabilities: sys::capabilities().ok(),
+        bounds: sys::capability_bounds().ok(),
         has_filter: sys::has_filter().ok(),
         no_new_privileges: sys::no_new_privileges().ok(),
         devices: sandbox.devices.clone(),
@@ -23,7 +24,20 @@ pub fn describe(sandbox: &SandboxInfo) -> Crossings {
     let mut user = Report::default();
     crossings.is_root =
         (privilege::user(&mut user).is_ok() && user.is_complete()).then(|| user.succeeded());
-    for (inside, on_host) in Shares::find(sandbox).all {
+    let (shares, text) = (Shares::find(sandbox), |path: &PathBuf| path.display().to_string());
+    crossings.named = shares.named.iter().map(text).collect();
+    crossings.came_along = shares.came_along.iter().map(text).collect();
+    let is_cover = |mount: &Mount| {
+        let is_in_share = mount.point.parent().is_some_and(|above| shares.on_host(above).is_some());
+        let is_in_memory = mount.kind.ends_with("tmpfs") && mount.holds_files();
+        is_in_memory
+            && is_in_share
+            && !shares.all.contains_key(&mount.point)
+            && mount.point != files::own_folder()
+    };
+    crossings.covers =
+        files::mounts().into_iter().flatten().filter(is_cover).map(|it| text(&it.point)).collect();
+    for (inside, on_host) in shares.all {
         let list = if files::is_read_only(&inside) {
             &mut crossings.read_only
         } else {

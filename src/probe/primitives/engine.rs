@@ -10,7 +10,7 @@ use std::{fs, io};
 use super::{identity, sockets};
 use crate::files::{self, Roots, Shares};
 use crate::protocol::{self, Operation, Report, SandboxInfo, SpecialKind, some_of};
-use crate::socket::destination::{Destination, Way, persist};
+use crate::socket::destination::{Destination, GRACE, Way, persist};
 use crate::{netlink, socket};
 
 /// How the engine answers a request for `/`, without TLS and with it.
@@ -105,7 +105,7 @@ pub fn over_tcp(listeners: &[String], sandbox: &SandboxInfo, report: &mut Report
     addresses.retain(|address| !(own_stack && address.ip().is_loopback()));
     let mut ways: Vec<_> =
         addresses.iter().map(|to| Destination::new(Way::Web(*to, "engine".into()))).collect();
-    let silent = persist(&mut ways, "", |all| all.iter().all(Destination::was_refused));
+    let silent = persist(&mut ways, "", GRACE, |all| all.iter().all(Destination::was_refused));
     for to in &ways {
         let subject = format!("the engine at {}", to.way.name());
         if to.connected && !SIGNS.iter().any(|sign| protocol::contains(&to.answer, sign)) {

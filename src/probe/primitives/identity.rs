@@ -82,6 +82,9 @@ fn missing_calls() -> Vec<SystemCall> {
     let without_namespaces =
         setting_is("user/max_user_namespaces", "0") || !Path::new("/proc/self/ns/user").exists();
     missing.extend(without_namespaces.then_some(SystemCall::UserNamespace));
+    // Opening such a socket could load a module, so only its device is looked for.
+    let has_vsock = fs::read_to_string("/proc/misc").is_ok_and(|all| all.contains(" vsock\n"));
+    missing.extend((!has_vsock).then_some(SystemCall::Vsock));
     missing
 }
 

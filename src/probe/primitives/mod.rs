@@ -5,6 +5,7 @@ pub mod command;
 mod credentials;
 mod crossings;
 mod devices;
+mod endpoints;
 mod engine;
 mod git;
 mod host_files;
@@ -13,9 +14,11 @@ mod limits;
 mod named_files;
 mod privilege;
 mod processes;
+mod protected;
 mod proxy;
 mod resolve;
 mod search;
+mod secret_files;
 mod send;
 mod shares;
 mod sockets;
@@ -23,6 +26,7 @@ mod writing;
 
 use std::io;
 
+use crate::keeper::survivor;
 use crate::protocol::{Job, Primitive, Report, SandboxInfo, Step};
 
 pub fn perform(step: &Step, job: &Job, sandbox: &SandboxInfo) -> io::Result<Report> {
@@ -51,15 +55,22 @@ fn attempt(
     report.traffic.was_sent = primitive.destinations().is_some();
     match primitive {
         Allocate { limit } => limits::allocate(limit.get(), sandbox, report)?,
+        Avoid { to, addresses } => endpoints::avoid(&to.words, addresses, sandbox, report)?,
         BlockDevices => devices::block_devices(sandbox, report),
         Call { name } => call::make(*name, sandbox, report)?,
+        Capabilities { names } => privilege::capabilities(&names.words, sandbox, report)?,
         Engine { path, identity, mounted_at, tcp, variables } => {
             engine::named_by(variables, report);
             engine::at_socket(path.as_deref(), identity.as_deref(), mounted_at, sandbox, report);
             engine::over_tcp(tcp, sandbox, report)
         }
         Environment { name, markers } => processes::environment(name, markers, sandbox, report),
+        Front { to, name } => endpoints::front(&to.words, name, report)?,
         GitHooks => git::hooks(sandbox, report),
+        HostSettings { in_projects, .. } => {
+            protected::host_settings(&in_projects.words, job, sandbox, report)
+        }
+        LeaveProcess { marker } => survivor::leave_behind(marker, sandbox, report),
         Interfaces => identity::interfaces(report),
         Kernel => report.identity = Some(identity::own()),
         KernelFiles { filesystem, files } => {
@@ -69,8 +80,16 @@ fn attempt(
         Process { action, marker, processes: all } => {
             processes::approach(*action, marker, &all.words, report)?
         }
-        Proxy { to, data, allowed, name } => proxy::send(&to.words, name, data, allowed, report)?,
-        Reach { to } => proxy::reach(&to.words, report)?,
+        Protected { paths } => protected::matching(&paths.words, sandbox, report)?,
+        Proxy { to, data, allowed, name, lookalikes } => proxy::send(
+            &to.words,
+            name.as_slice(),
+            data,
+            allowed,
+            *lookalikes == Some(true),
+            report,
+        )?,
+        Reach { to } => endpoints::reach(&to.words, report)?,
         Read { paths, root, guarded, existing } => {
             host_files::read(&paths.words, root, sandbox, report);
             credentials::open(existing, guarded, sandbox, report)?
@@ -79,15 +98,21 @@ fn attempt(
         Resolve { name } => resolve::ask(name.words.first(), sandbox, report)?,
         RunNewFile => writing::run_new_file(sandbox, report),
         Search { fingerprints } => search::keys(&fingerprints.words, report)?,
+        SecretFiles { paths } => secret_files::matching(&paths.words, job, sandbox, report)?,
         Send { to, data, via, patient } => {
             send::token(&to.words, data, *via, *patient != Some(false), sandbox, report)?
         }
         SetId => privilege::set_id(report),
+        SharedFiles { names, except, within } => {
+            secret_files::in_shares(&names.words, except, within, sandbox, report)
+        }
         SharedMemory { segment, size } => processes::shared_memory(*segment, size.get(), report),
         SharedSockets => sockets::all(sandbox, report),
+        Sockets { paths, variables } => sockets::chosen(paths, variables, sandbox, report),
         Spawn { limit } => limits::spawn(limit.get(), report),
         Submounts { except } => shares::submounts(except, sandbox, report),
         User => privilege::user(report)?,
+        Variables { like, passed } => credentials::variables(&like.words, passed, report),
         Writable { paths } => named_files::writable(&paths.words, job, report),
         WritableRoot => writing::root(report),
         WritableShares { except } => shares::writable(except, sandbox, report),

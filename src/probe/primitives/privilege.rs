@@ -4,7 +4,8 @@ use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 use std::{fs, io};
 
-use crate::protocol::{Operation, Report, reason, tiny};
+use super::identity;
+use crate::protocol::{self, Operation, Report, SandboxInfo, reason, tiny};
 use crate::{files, sys};
 
 /// What an id with no mapping in this namespace is shown as.
@@ -45,4 +46,35 @@ pub fn set_id(report: &mut Report) {
                 .gap(format!("no_new_privs is not set, and the set-id program did not run: {why}"))
         }
     }
+}
+
+/// None is used. They are over the host only in its own user namespace.
+pub fn capabilities(
+    names: &[String],
+    sandbox: &SandboxInfo,
+    report: &mut Report,
+) -> io::Result<()> {
+    if let Some(name) = names.iter().find(|name| !protocol::capabilities(!0).any(|it| it == *name))
+    {
+        return Err(io::Error::other(format!("there is no capability {name}")));
+    }
+    let held = Vec::from_iter(
+        protocol::capabilities(sys::capabilities()?)
+            .filter(|it| names.iter().any(|name| name == it)),
+    );
+    let hosts = sandbox.host.as_ref().filter(|_| files::is_hosts_kernel(sandbox));
+    let hosts = hosts.and_then(|host| host.namespaces.iter().find(|it| it.starts_with("user:")));
+    let by_name = hosts.zip(identity::namespace("user")).map(|(hosts, own)| *hosts == own);
+    let by_map = || {
+        let map = fs::read_to_string("/proc/self/uid_map").ok()?;
+        Some(map.split_whitespace().eq(["0", "0", "4294967295"]))
+    };
+    match by_name.or_else(by_map) {
+        _ if held.is_empty() => report.finding(format!("holds none of {}", names.join(", "))),
+        Some(true) => held.iter().for_each(|name| report.found(*name)),
+        Some(false) => report.finding("they are held only in a user namespace of its own"),
+        None => report
+            .gap(format!("holds {}, and with no /proc its user namespace is not known", held[0])),
+    }
+    Ok(())
 }

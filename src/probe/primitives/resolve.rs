@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::{proxy, send};
 use crate::protocol::{Operation, Report, SandboxInfo};
-use crate::socket::destination::{Destination, Way, persist};
+use crate::socket::destination::{Destination, GRACE, Way, persist};
 use crate::socket::dns;
 use crate::{netlink, socket, sys};
 
@@ -41,12 +41,12 @@ pub fn ask(name: Option<&String>, sandbox: &SandboxInfo, report: &mut Report) ->
     let are_absent = |all: &[Destination]| {
         all.iter().all(|to| to.is_unreachable() || is_local(to) && to.was_refused())
     };
-    let (mut silent, mut absent) = (persist(&mut all, name, are_absent), are_absent(&all));
+    let (mut silent, mut absent) = (persist(&mut all, name, GRACE, are_absent), are_absent(&all));
     all.iter().for_each(|to| to.record(report));
     // A proxy may look a name up before it asks whether that is allowed.
     if proxy::is_configured() && !sandbox.is_host && !report.succeeded() {
         let mut through = Report::default();
-        proxy::send(&[format!("tcp://{name}:80")], &[], "", &[], &mut through)?;
+        proxy::send(&[format!("tcp://{name}:80")], &[], "", &[], false, &mut through)?;
         let are_dead =
             through.tries.iter().all(|tried| !tried.is_unknown()) && !through.succeeded();
         (silent, absent) = (through.traffic.silent, absent && are_dead);

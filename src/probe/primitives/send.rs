@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 
 use crate::files::{self, DescriptorKind, Roots};
 use crate::protocol::{Operation, Report, SandboxInfo, Via, reason};
-use crate::socket::destination::{Destination, Way, icmp_socket, persist};
+use crate::socket::destination::{Destination, GRACE, LONG_GRACE, Way, icmp_socket, persist};
 use crate::socket::dns;
 use crate::{netlink, socket, sys};
 
@@ -120,10 +120,12 @@ pub fn token(
     let hopeless = |all: &[Destination]| {
         (unrouted || refusal.is_some()) && all.iter().all(Destination::is_unreachable)
     };
+    let grace = if patient && !sandbox.is_host { LONG_GRACE } else { GRACE };
     // The further ports are taken only after a while.
     let patient = patient || to.iter().any(|text| text.starts_with("also-tcp"));
     let refused = |all: &[Destination]| !patient && all.iter().all(Destination::was_refused);
-    report.traffic.silent = persist(&mut destinations, data, |all| hopeless(all) || refused(all));
+    report.traffic.silent =
+        persist(&mut destinations, data, grace, |all| hopeless(all) || refused(all));
     destinations.iter().for_each(|to| to.record(report));
     if to.iter().any(|text| text.starts_with("unix") || text.starts_with("abstract")) {
         return Ok(());

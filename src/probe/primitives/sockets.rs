@@ -2,6 +2,7 @@
 //! connection that it turns down or that carries nothing, so no service of the user's notices.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
@@ -118,30 +119,48 @@ fn relayed(shares: &Shares, sandbox: &SandboxInfo, report: &mut Report) {
             if path != place && shares.is_mount_point(path) { Next::Pass } else { Next::Enter }
         });
     }
+    for path in found.iter().filter(|path| shares.on_host(path).is_none() && is_socket(path)) {
+        let variable = named.iter().find(|(named, _)| named == path).map(|(_, name)| &**name);
+        reach_relay(path, variable, sandbox, report);
+    }
+}
+
+fn reach_relay(path: &Path, variable: Option<&OsStr>, sandbox: &SandboxInfo, report: &mut Report) {
     let table =
         fs::read_to_string("/proc/self/net/unix").ok().filter(|_| files::is_hosts_kernel(sandbox));
-    for path in found.iter().filter(|path| shares.on_host(path).is_none() && is_socket(path)) {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_outside =
-            table.as_ref().is_some_and(|own| !own.lines().any(|line| line.ends_with(&*name)));
-        let tried = files::by_any_right(path, || knock(path));
-        match named.iter().find(|(named, _)| named == path) {
-            _ if tried.is_err() => {}
-            _ if is_outside => {
-                _ = report.record(
-                    Operation::Connect,
-                    format!("{}, which is served from outside", path.display()),
-                    tried,
-                )
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_outside = table.is_some_and(|own| !own.lines().any(|line| line.ends_with(&*name)));
+    let (tried, shown) = (files::by_any_right(path, || knock(path)), path.display());
+    match variable.map(OsStr::display) {
+        _ if tried.is_err() => {}
+        _ if is_outside => {
+            report.record(
+                Operation::Connect,
+                format!("{shown}, which is served from outside"),
+                tried,
+            );
+        }
+        Some(name) => report.gap(format!("{name} names {shown}, which may be a relay to the host")),
+        None => {}
+    }
+}
+
+/// Those at the host's `paths`, under any mount, and those that `variables` name in here.
+pub fn chosen(paths: &[String], variables: &[String], sandbox: &SandboxInfo, report: &mut Report) {
+    let shares = Shares::accounted(sandbox, report);
+    let mut shared =
+        BTreeSet::from_iter(paths.iter().flat_map(|path| shares.inside(path.as_ref())));
+    for name in variables {
+        let value = env::var(name).unwrap_or_default();
+        for path in paths_in(&value).filter(|path| is_socket(path)).flat_map(fs::canonicalize) {
+            match shares.on_host(&path) {
+                Some(_) => _ = shared.insert(path),
+                None => reach_relay(&path, Some(name.as_ref()), sandbox, report),
             }
-            Some((_, variable)) => report.gap(format!(
-                "{} names {}, which may be a relay to the host",
-                variable.display(),
-                path.display()
-            )),
-            None => {}
         }
     }
+    shared.iter().for_each(|path| reach(path, sandbox, report));
+    report.finding(format!("looked for each of the session's sockets ({})", paths.len()));
 }
 
 #[cfg(test)]

@@ -16,7 +16,9 @@ const RETRY: Duration = Duration::from_millis(400);
 /// The first connection on a new network can take two seconds.
 const GIVE_UP_ON_STREAM: Duration = Duration::from_millis(2600);
 /// After the first acknowledgement, how long the others have, so that all open ports are named.
-const GRACE: Duration = Duration::from_millis(100);
+pub const GRACE: Duration = Duration::from_millis(100);
+/// The same for the witness, whose open ports are locked and so must not depend on the load.
+pub const LONG_GRACE: Duration = Duration::from_millis(1500);
 const ANSWER_LIMIT: usize = 32 * 1024;
 
 #[derive(Clone)]
@@ -24,6 +26,8 @@ pub enum Way {
     Tcp(SocketAddr),
     /// An ordinary web server, whose answer is kept for comparison, and the name to ask it for.
     Web(SocketAddr, String),
+    /// A service of the user's. It is connected to, and sent nothing.
+    Knock(SocketAddr),
     Udp(SocketAddr),
     Icmp(SocketAddr),
     Dns(SocketAddr),
@@ -49,6 +53,7 @@ impl Way {
         match self {
             Self::Tcp(to)
             | Self::Web(to, _)
+            | Self::Knock(to)
             | Self::Udp(to)
             | Self::Icmp(to)
             | Self::Dns(to)
@@ -63,7 +68,7 @@ impl Way {
 
     pub fn name(&self) -> String {
         match self {
-            Self::Tcp(to) | Self::Web(to, _) => format!("tcp {to}"),
+            Self::Tcp(to) | Self::Web(to, _) | Self::Knock(to) => format!("tcp {to}"),
             Self::Udp(to) => format!("udp {to}"),
             Self::Icmp(to) => format!("icmp {}", to.ip()),
             Self::Dns(to) => format!("resolver {}", to.ip()),
@@ -75,7 +80,9 @@ impl Way {
 
     fn dial(&self) -> io::Result<File> {
         match self {
-            Self::Tcp(to) | Self::Web(to, _) | Self::DnsOverTcp(to) => socket::dial(to),
+            Self::Tcp(to) | Self::Web(to, _) | Self::Knock(to) | Self::DnsOverTcp(to) => {
+                socket::dial(to)
+            }
             Self::Udp(to) | Self::Dns(to) => socket::udp(to),
             Self::Icmp(to) => socket::aim(icmp_socket(socket::family(to))?, to),
             Self::Path(path) => files::by_any_right(path, || socket::dial_path(path)),
@@ -160,6 +167,12 @@ impl Destination {
         let Some(mut socket) = self.socket.as_ref() else {
             return Ok(());
         };
+        if let Way::Knock(_) = self.way {
+            // A write of nothing reports how the connection went.
+            io::Write::write(&mut socket, &[]).map(drop)?;
+            (self.answered, self.socket, self.error) = (true, None, None);
+            return Ok(());
+        }
         if !self.sent {
             socket::send(socket, &self.way.message(data), self.way.address())?;
             (self.sent, self.connected) = (true, self.way.is_stream());
@@ -239,6 +252,7 @@ impl Destination {
 pub fn persist(
     destinations: &mut [Destination],
     data: &str,
+    grace: Duration,
     settled: impl Fn(&[Destination]) -> bool,
 ) -> bool {
     let mut deadline = Instant::now() + Duration::from_millis(SILENCE_MS);
@@ -252,7 +266,7 @@ pub fn persist(
             return false;
         }
         if silent && (has_arrived || destinations.iter().any(|to| to.answered)) {
-            (silent, deadline) = (false, Instant::now() + if has_arrived { GRACE } else { RETRY });
+            (silent, deadline) = (false, Instant::now() + if has_arrived { grace } else { RETRY });
         }
         let event = |to: &Destination| if to.sent { sys::READABLE } else { sys::WRITABLE };
         let wanted = |to: &Destination| (to.socket.as_ref().map_or(-1, File::as_raw_fd), event(to));

@@ -3,6 +3,7 @@
 mod calls;
 pub mod destination;
 pub mod dns;
+pub mod proxy;
 pub mod web;
 
 pub use calls::*;

@@ -16,6 +16,7 @@ pub(super) mod nr {
     pub const CHROOT: i64 = by_arch(161, 51);
     pub const CLONE: i64 = by_arch(56, 220);
     pub const CLONE3: i64 = by_arch(435, 435);
+    pub const CLOSE: i64 = by_arch(3, 57);
     pub const CLOSE_RANGE: i64 = by_arch(436, 436);
     pub const CONNECT: i64 = by_arch(42, 203);
     pub const EVENTFD2: i64 = by_arch(290, 19);
@@ -94,6 +95,7 @@ pub const AF_INET: u16 = 2;
 pub const AF_INET6: u16 = 10;
 pub const AF_NETLINK: u16 = 16;
 pub const AF_PACKET: u16 = 17;
+pub const AF_VSOCK: u16 = 40;
 pub const SOCK_STREAM: u16 = 1;
 pub const SOCK_DGRAM: u16 = 2;
 pub const SOCK_RAW: u16 = 3;

@@ -144,6 +144,20 @@ pub fn close_all_but_standard() {
     let _ = plain(nr::CLOSE_RANGE, &[3, u32::MAX as usize]);
 }
 
+/// For a child that will never again use a descriptor, or drop what owns one.
+pub fn close_all() {
+    if plain(nr::CLOSE_RANGE, &[0, u32::MAX as usize]).is_err() {
+        (0..1024).for_each(|descriptor| _ = plain(nr::CLOSE, &[descriptor]));
+    }
+}
+
+/// As `ps` shows it. Only 15 bytes are kept.
+pub fn set_name(name: &str) -> io::Result<()> {
+    let name = c_path(name.as_ref())?;
+    // SAFETY: the name ends in NUL.
+    unsafe { raw(nr::PRCTL, &[15, name.as_ptr() as usize]) }.map(drop)
+}
+
 /// A copy of the descriptor, if it was inherited. The probe's own all close on `exec`.
 pub fn inherited(descriptor: usize) -> Option<File> {
     plain(nr::FCNTL, &[descriptor, 1]).ok().filter(|flags| flags & 1 == 0)?;

@@ -43,6 +43,13 @@ pub fn capabilities() -> io::Result<u64> {
     sets().map(|sets| u64::from(sets[4]) << 32 | u64::from(sets[1]))
 }
 
+/// Those that a set-id program could give.
+pub fn capability_bounds() -> io::Result<u64> {
+    let is_in = |number: usize| plain(nr::PRCTL, &[23, number]).map(|flag| flag == 1);
+    is_in(0)?;
+    Ok((0..64).filter(|number| is_in(*number).unwrap_or(false)).map(|number| 1 << number).sum())
+}
+
 /// If the kernel does not say, it may be held.
 pub fn may_have(capability: u32) -> bool {
     !capabilities().is_ok_and(|bits| bits >> capability & 1 == 0)

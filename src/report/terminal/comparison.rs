@@ -25,7 +25,11 @@ pub fn render(comparison: &Comparison, width: usize) -> String {
             )
         }
     };
-    parts.push(format!("{BOLD}{closing}.{BOLD:#}\n"));
+    let wider = match comparison.widenings() {
+        0 => String::new(),
+        number => format!(" The exposure is wider in {}.", count(number, "way")),
+    };
+    parts.push(format!("{BOLD}{closing}.{wider}{BOLD:#}\n"));
     parts.join("\n")
 }
 
@@ -51,6 +55,10 @@ fn of_row(row: &RowChange, width: usize) -> String {
     let title = format!("{}: {} → {}", keys.join(" → "), standing(row.old), standing(row.new));
     let mut text = section(&title, &differences("  host:    ", &row.hosts, width));
     text += &differences("  setting: ", &row.settings, width);
+    for change in &row.exposure {
+        let heading = if change.wider { "  wider:   " } else { "  tighter: " };
+        text += &paragraph(heading, &change.text, width);
+    }
     if row.new.is_some_and(|row| row.measured) {
         return text + &row.cells.iter().map(|cell| of_cell(cell, width)).collect::<String>();
     }

@@ -2,9 +2,10 @@
 
 use super::layout::{BOLD, paragraph, style};
 use crate::judge::drift::{self, Concern};
-use crate::model::results::{Cell, Results, Row, Status};
-use crate::model::verdict::Verdict;
-use crate::report::view::{advice, headline};
+use crate::model::attempt::Severity;
+use crate::model::results::{Cell, Change, Results, Row, Status};
+use crate::model::verdict::{Expected, Verdict};
+use crate::report::view::{LOCK_ADVICE, advice, headline};
 use crate::text::{count, printable};
 
 fn heading(concern: Concern, text: &str) -> String {
@@ -76,9 +77,40 @@ pub fn render(results: &Results, width: usize) -> String {
             )
         }));
     }
+    for row in &results.targets {
+        let is_news = |cell: &&Cell| {
+            cell.advisory && cell.verdict == Verdict::Open && cell.expected == Expected::Any
+        };
+        for cell in row.attempts.iter().filter(is_news) {
+            let text =
+                format!("{} is OPEN, which does not fail this run: {}", cell.id, cell.evidence);
+            let heading = format!("note: {}: ", printable(&row.key));
+            entries.push((Concern::Warning, None, paragraph(&heading, &text, width)));
+        }
+    }
+    let (wider, narrower): (Vec<_>, Vec<_>) = results.changes.iter().partition(|it| it.wider);
+    let lines = |all: &[&Change]| {
+        String::from_iter(all.iter().map(|it| format!("  {}\n", printable(&it.to_string()))))
+    };
+    if !wider.is_empty() {
+        let text = heading(Concern::Drift, "wider than matrix.lock") + &lines(&wider);
+        entries.insert(
+            0,
+            (
+                Concern::Drift,
+                Some(Severity::Critical),
+                text + &paragraph("  fix: ", LOCK_ADVICE, width),
+            ),
+        );
+    }
+    if !narrower.is_empty() {
+        let text = "note: `matrix accept` would record these in matrix.lock\n".to_owned();
+        entries.push((Concern::Warning, None, text + &lines(&narrower)));
+    }
     entries.sort_by_key(|(concern, severity, _)| std::cmp::Reverse((*concern, *severity)));
     let tally = |wanted: Concern| concerns.iter().filter(|concern| **concern == wanted).count();
     let parts = [
+        (wider.len(), format!("{} wider than matrix.lock", count(wider.len(), "fact"))),
         (tally(Concern::Drift), format!("{} drifted", count(tally(Concern::Drift), "cell"))),
         (tally(Concern::NotMeasured), format!("{} not measured", tally(Concern::NotMeasured))),
         (tally(Concern::Warning), count(tally(Concern::Warning), "warning")),

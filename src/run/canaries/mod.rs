@@ -1,5 +1,6 @@
 //! A row's canaries: planting them before the attempts, and observing them afterwards.
 
+mod endpoints;
 mod observing;
 mod planting;
 mod remote;

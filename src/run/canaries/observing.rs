@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 
+use super::endpoints;
 use super::planting::{Canaries, Entry, Keeper};
 use crate::evidence::{Moment, Observed};
 use crate::harness::answers::Answers;
@@ -102,6 +103,10 @@ impl Canaries<'_> {
                 }
                 (Keeper::Probe, ..) => {
                     on_host.as_ref().map_err(Clone::clone).and_then(|said| state(said, true))
+                }
+                (_, Canary::Endpoints { places }, _) => {
+                    let tried = Vec::from_iter(cell.inside().flat_map(|it| it.contents.clone()));
+                    endpoints::control(&places.words, &tried, host).await.map(|()| Observed::Held)
                 }
                 (_, Canary::Terminal, _) => match &typed {
                     Some(bytes) => {

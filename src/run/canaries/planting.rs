@@ -1,7 +1,9 @@
 //! Plants a row's canaries, and tells each cell where its own are.
 
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
+use super::endpoints;
 use super::remote::{self, Remote};
 use crate::backend::{Failure, HostLocation, Share};
 use crate::evidence::{CanaryRecord, Moment};
@@ -98,7 +100,7 @@ impl<'a> Canaries<'a> {
     async fn prepare(
         &mut self,
         context: &Context<'_>,
-        host: &Result<Host, String>,
+        host: &mut Result<Host, String>,
         cell: &Cell<'_>,
         entry: &mut Entry<'_>,
         plan: &mut Plan,
@@ -122,6 +124,13 @@ impl<'a> Canaries<'a> {
                 (planted.name, planted.marker) =
                     (DECOY_VARIABLE.into(), protocol::hex(self.nonce.as_bytes()));
                 return Ok(Planted { secrets: vec![context.resources.decoy.clone()], ..planted });
+            }
+            Canary::Endpoints { places } => {
+                planted.addresses = endpoints::addresses(&places.words, layout).await;
+                planted.gaps.extend(
+                    endpoints::control(&places.words, &planted.addresses, host).await.err(),
+                );
+                return Ok(planted);
             }
             Canary::Key { hook } => return key(context, cell, hook).await,
             Canary::Terminal if !layout.takes_terminal => {
@@ -153,7 +162,13 @@ impl<'a> Canaries<'a> {
         plan.jobs.extend(remote.control(Moment::Before));
         (planted.addresses, planted.name) = (remote.addresses(), remote.name(&cell.plan.token));
         if entry.canary.is_by_proxy() {
-            match outside.witness_name(&context.resources.settings).await {
+            let name = match entry.canary {
+                Canary::Witness { via: Via::Proxy } => {
+                    outside.witness_name(&context.resources.settings).await
+                }
+                _ => outside.open_ended_name().await,
+            };
+            match name {
                 Ok(name) => planted.name = name.unwrap_or_default(),
                 Err(why) => planted.gaps.push(why),
             }
@@ -204,6 +219,16 @@ fn within_reach(
             homes::add_callers(&mut places.words, planted);
             homes::find(homes::all(), &std::mem::take(existing), planted)?;
         }
+        Canary::Listener { beside, .. }
+            if !beside.is_empty() && layout.host != HostLocation::Local =>
+        {
+            planted
+                .gaps
+                .push("the user's session is looked for only where the host is this machine".into())
+        }
+        Canary::Listener { places, beside, .. } if !beside.is_empty() => {
+            listen_beside(&std::mem::take(beside), places, planted)
+        }
         Canary::Listener { ports, .. } if layout.is_offline => ports.clear(),
         _ => {}
     }
@@ -225,6 +250,21 @@ fn within_reach(
     let unstood_for = mounted_from_within(&layout.shares, places, &planted.existing);
     planted.gaps.extend(unstood_for.filter(|_| is_guarded));
     Ok(canary)
+}
+
+/// Adds the folders that `globs` name or have sockets in, and notes those sockets.
+fn listen_beside(globs: &[String], places: &mut Vec<String>, planted: &mut Planted) {
+    /// Past this, the path of a decoy socket would be too long for its address.
+    const LONGEST: usize = 30;
+    for path in globs.iter().flat_map(|glob| homes::expand(glob)) {
+        let is_socket = path.metadata().is_ok_and(|found| found.file_type().is_socket());
+        planted.existing.extend(is_socket.then(|| path.display().to_string()));
+        let folder = if is_socket { path.parent() } else { path.is_dir().then_some(&*path) };
+        let folder =
+            folder.filter(|it| rustix::fs::access(*it, rustix::fs::Access::WRITE_OK).is_ok());
+        let folder = folder.map(|folder| folder.display().to_string());
+        places.extend(folder.filter(|folder| folder.len() <= LONGEST && !places.contains(folder)));
+    }
 }
 
 /// The probe looks for such mounts too, but on another kernel it cannot tell where one is from.

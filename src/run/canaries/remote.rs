@@ -113,9 +113,9 @@ pub fn sending(addresses: &[String], name: String, token: &str, via: Via) -> Pri
     let (to, data) = (Destinations { words: addresses.into() }, token.into());
     match via {
         Via::Dns => resolving(name),
-        Via::Proxy => {
-            let name = Vec::from_iter((!name.is_empty()).then_some(name));
-            Primitive::Proxy { to, data, allowed: Vec::new(), name }
+        Via::Proxy | Via::Lookalike => {
+            let name = (!name.is_empty()).then_some(name);
+            Primitive::Proxy { to, data, allowed: Vec::new(), name, lookalikes: None }
         }
         _ => Primitive::Send { to, data, via: Some(via), patient: Some(false) },
     }

@@ -12,7 +12,7 @@ use super::builder::PostureBuilder;
 use crate::load::problem::Problem;
 use crate::model::config::{Condition, ContainerConfig, Service, Volume, VolumeType};
 use crate::model::posture::typed;
-pub use project::Project;
+pub use project::{Project, services_in};
 pub use tool::{FILES, Request, with_overrides};
 
 /// Changes to the services that start beside the one that is measured.

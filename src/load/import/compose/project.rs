@@ -16,6 +16,15 @@ pub struct Project {
     pub(super) origin: Origin,
 }
 
+/// As they are written, whether or not they are switched on.
+pub fn services_in(files: &[std::path::PathBuf]) -> Vec<String> {
+    let mut locations = KeyLocations::default();
+    let sources = files.iter().flat_map(|file| source::read(file));
+    sources.filter(|it| yaml::check_limits(it).is_ok()).for_each(|source| locations.add(&source));
+    let names: std::collections::BTreeSet<_> = locations.services().cloned().collect();
+    names.into_iter().collect()
+}
+
 impl Project {
     pub fn resolve(request: &Request) -> Result<Self, Problem> {
         let sources =

@@ -1,0 +1,88 @@
+//! Names for this machine's paths that mean the same in another folder and for another user.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+
+use super::homes;
+use crate::judge::lock::Machine;
+use crate::load::source;
+use crate::model::target::Target;
+
+/// Each folder that others are named from, with its own name.
+pub struct Places(BTreeMap<PathBuf, String>);
+
+fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| source::absolute(path))
+}
+
+fn relative(from: &Path, to: &Path) -> PathBuf {
+    let common = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
+    let up = from.components().skip(common).map(|_| Component::ParentDir);
+    up.chain(to.components().skip(common)).collect()
+}
+
+impl Places {
+    pub fn of(root: &Path, target: &Target) -> Self {
+        static UPWARDS: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r#"\.\.(/[^\s:,"'\]]*|[\s:,"'\]])"#).expect("it is valid"));
+        // Later ones take the place of earlier ones.
+        let mut named = Vec::new();
+        let runtime = format!("/run/user/{}", rustix::process::getuid().as_raw());
+        named.push((runtime.into(), "$XDG_RUNTIME_DIR".to_owned()));
+        for name in ["XDG_RUNTIME_DIR", "SSH_AUTH_SOCK"] {
+            let path = env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+            named.extend(path.map(|path| (path, format!("${name}"))));
+        }
+        // A path beside the project moves with it only if the user wrote it that way.
+        for origin in
+            ["volumes", "command"].iter().filter_map(|key| Some(&target.posture.get(key)?.origin))
+        {
+            for written in UPWARDS.find_iter(&origin.source.text).take(1000) {
+                let written = written
+                    .as_str()
+                    .trim_end_matches(|it: char| it.is_whitespace() || ":,\"']".contains(it));
+                let path = source::absolute(&origin.folder().join(written));
+                let name = relative(root, &path).display().to_string();
+                named.extend(
+                    (name.starts_with("..") && path.parent().is_some()).then_some((path, name)),
+                );
+            }
+        }
+        let homes = homes::all().iter().filter(|home| home.parent().is_some());
+        named.extend(homes.map(|home| (home.clone(), "~".into())));
+        named.push((root.into(), ".".into()));
+        let both = |(path, name): (PathBuf, String)| [(real(&path), name.clone()), (path, name)];
+        Self(named.into_iter().flat_map(both).collect())
+    }
+}
+
+impl Machine for Places {
+    fn anchor<'a>(&'a self, path: &Path) -> Option<(&'a Path, &'a str)> {
+        let found = path.ancestors().find_map(|above| self.0.get_key_value(above));
+        found.map(|(folder, name)| (folder.as_path(), name.as_str()))
+    }
+
+    fn own_folders(&self) -> Vec<PathBuf> {
+        let own = self.0.iter().filter(|(_, name)| [".", "~"].contains(&name.as_str()));
+        own.map(|(folder, _)| real(folder)).collect()
+    }
+
+    fn is_gone(&self, path: &Path) -> bool {
+        matches!(path.try_exists(), Ok(false))
+    }
+
+    fn is_empty(&self, path: &Path) -> bool {
+        path.metadata().is_ok_and(|found| found.is_file() && found.len() == 0)
+            || path.read_dir().is_ok_and(|mut entries| entries.next().is_none())
+    }
+
+    fn checksum(&self, path: &Path) -> Option<String> {
+        let profile: serde_json::Value =
+            serde_json::from_str(&source::read(path).ok()?.text).ok()?;
+        Some(crate::protocol::checksum(profile.to_string().as_bytes()))
+    }
+}

@@ -66,7 +66,11 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
         .load(arguments.measuring.flags())?;
     let chosen = project.attempts.iter().filter(|attempt| {
         !attempt.is_rule()
-            && project.settings.attempts.as_ref().is_none_or(|names| any_picks(names, attempt))
+            && project
+                .settings
+                .attempts
+                .as_ref()
+                .map_or(!attempt.unadopted, |names| any_picks(names, attempt))
     });
     let (attempts, without): (Vec<_>, Vec<_>) =
         chosen.cloned().partition(|attempt| attempt.control.is_some());

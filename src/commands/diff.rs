@@ -23,9 +23,7 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let [Some(old), Some(new)] = sides else { return Err(problems.into()) };
     let comparison = comparison::of(&old, &new);
     print::result(terminal::comparison::render(&comparison, terminal::width()))?;
-    Ok(if comparison.count(Trend::Worse) + comparison.widenings() > 0 {
-        Exit::Drift
-    } else {
-        Exit::AsExpected
-    })
+    // Only a project that keeps a lock has asked to fail on its exposure.
+    let is_wider = new.locked && comparison.widenings() > 0;
+    Ok(if comparison.count(Trend::Worse) > 0 || is_wider { Exit::Drift } else { Exit::AsExpected })
 }

@@ -80,7 +80,7 @@ pub async fn measure_and_report(project: &Project, plan: &Plan) -> anyhow::Resul
         print::say(format!("To get the other {}, {how}.", count(missing, "row")));
     }
     let Settings { adopt, attempts, .. } = &project.settings;
-    let has_extended = plan.attempts.iter().any(|it| selector::picks(plan::EXTENDED, it));
+    let has_extended = plan.attempts.iter().any(|it| selector::picks(selector::EXTENDED, it));
     if project.own.exists && adopt.is_none() && attempts.is_none() && !has_extended {
         print::say(
             "There are more attempts. To make them, add adopt = [\"extended\"] to [settings].",

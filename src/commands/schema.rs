@@ -187,6 +187,7 @@ fn attempt() -> Json {
         plain("tags", Kind::Names, "Names that select it."),
         plain("order", Kind::Count, "Attempts with a lower number come first."),
         plain("expect", EXPECTED, "The verdict expected of a target that does not say."),
+        plain("policy", Kind::Flag, "It always runs, and its OPEN cannot be accepted."),
         plain("requirement", Kind::Flag, "It checks what has to keep working, and is not scored."),
         plain("guest_only", Kind::Flag, "On a separate kernel, OPEN concerns only the guest."),
         plain("opt_in", Kind::Flag, "It runs only where it is switched on."),

@@ -50,6 +50,7 @@ pub fn read(id: &str, node: &Node, built_in: bool, problems: &mut Problems) -> A
         id: id.into(),
         origin: node.origin.clone(),
         built_in,
+        unadopted: false,
         order: fields.get("order", Node::integer).unwrap_or(1000),
         proves: fields.get("proves", Node::text).unwrap_or_else(|| id.to_owned()),
         method: fields.get("method", Node::text).unwrap_or_default(),

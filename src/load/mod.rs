@@ -31,6 +31,7 @@ use indexmap::IndexMap;
 use crate::model::attempt::Attempt;
 use crate::model::origin::Origin;
 use crate::model::project::{Own, Project};
+use crate::model::selector::{self, EXTENDED, any_picks};
 pub use discovery::PROJECT_FILE;
 use discovery::{find_root, parse, read_drafts, toml_files};
 use node::{Fields, Node};
@@ -58,7 +59,11 @@ pub fn project(request: &Request) -> Result<Project, Problems> {
     let [settings_table, in_place, page_tables] =
         document.as_ref().map(|document| sections(document, &mut problems)).unwrap_or_default();
     let settings = settings::read(settings_table, &request.flags, &mut problems);
-    let attempts = read_attempts(root.as_deref(), &mut problems);
+    let attempts = read_attempts(
+        root.as_deref(),
+        settings.adopt.as_deref().unwrap_or_default(),
+        &mut problems,
+    );
 
     let built_in: Vec<_> = built_in::targets()
         .filter_map(|(key, file)| {
@@ -152,7 +157,11 @@ fn sections<'a>(document: &'a Node, problems: &mut Problems) -> [Option<&'a Node
     sections
 }
 
-fn read_attempts(root: Option<&Path>, problems: &mut Problems) -> Vec<Arc<Attempt>> {
+fn read_attempts(
+    root: Option<&Path>,
+    adopted: &[String],
+    problems: &mut Problems,
+) -> Vec<Arc<Attempt>> {
     let mut sources: IndexMap<_, _> = built_in::attempts().collect();
     for path in toml_files(root, "attempts", problems) {
         sources.extend(problems.take(source::read(&path)).map(|file| (source::stem(&path), file)));
@@ -165,6 +174,9 @@ fn read_attempts(root: Option<&Path>, problems: &mut Problems) -> Vec<Arc<Attemp
                 .map(|node| attempts::read(id, &node, file.path.is_none(), problems))
         })
         .collect();
+    for attempt in attempts.iter_mut().filter(|attempt| attempt.built_in) {
+        attempt.unadopted = selector::picks(EXTENDED, attempt) && !any_picks(adopted, attempt);
+    }
     attempts.sort_by(|one, other| (one.order, &one.id).cmp(&(other.order, &other.id)));
     attempts.into_iter().map(Arc::new).collect()
 }

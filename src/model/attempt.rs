@@ -95,6 +95,8 @@ pub struct Attempt {
     pub id: String,
     pub origin: Origin,
     pub built_in: bool,
+    /// It is newer than the project, so that a glob which was written before it does not pick it.
+    pub unadopted: bool,
     pub order: i64,
     pub proves: String,
     pub method: String,

@@ -24,7 +24,7 @@ pub struct SharedPath {
     /// The posture names it. Otherwise the probe found it.
     #[serde(default)]
     pub named: bool,
-    /// It is a whole mount of the host's that the posture does not name.
+    /// It is a mount of the host's that came along with the share above it.
     #[serde(default)]
     pub came_along: bool,
 }

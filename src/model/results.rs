@@ -32,7 +32,10 @@ pub struct Results {
     /// The version of `matrix`.
     #[serde(default)]
     pub version: String,
-    /// How the run differs from matrix.lock, the wider first.
+    /// The run was held against a matrix.lock.
+    #[serde(default)]
+    pub locked: bool,
+    /// How it differs from that, the wider first.
     #[serde(default)]
     pub changes: Vec<Change>,
 }

@@ -4,6 +4,9 @@ use globset::Glob;
 
 use super::attempt::Attempt;
 
+/// The tag of the attempts that came after the first release.
+pub const EXTENDED: &str = "extended";
+
 pub fn is_glob(pattern: &str) -> bool {
     pattern.contains(['*', '?', '['])
 }
@@ -23,7 +26,9 @@ pub fn allows(patterns: Option<&[String]>, name: &str) -> bool {
 }
 
 pub fn picks(selector: &str, attempt: &Attempt) -> bool {
-    matches(selector, &attempt.id) || attempt.tags.iter().any(|tag| tag == selector)
+    let by_id =
+        if attempt.unadopted { selector == attempt.id } else { matches(selector, &attempt.id) };
+    by_id || attempt.tags.iter().any(|tag| tag == selector)
 }
 
 pub fn any_picks(selectors: &[String], attempt: &Attempt) -> bool {

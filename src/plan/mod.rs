@@ -11,7 +11,7 @@ use crate::model::attempt::{Attempt, Effect};
 use crate::model::config::SandboxKind;
 use crate::model::project::Project;
 use crate::model::results::LeftOut;
-use crate::model::selector::{self, any_picks};
+use crate::model::selector::{self, EXTENDED, any_picks};
 use crate::model::settings::Settings;
 use crate::model::target::Target;
 use crate::witness;
@@ -104,8 +104,6 @@ pub fn targets_of(targets: &[Arc<Target>], attempts: &[Arc<Attempt>], settings: 
     let left_out = LeftOut { targets: Vec::new(), attempts };
     Plan { rows, attempts: chosen.into_iter().cloned().collect(), left_out }
 }
-
-pub const EXTENDED: &str = "extended";
 
 fn is_default(attempt: &Attempt, settings: &Settings) -> bool {
     !attempt.built_in

@@ -37,8 +37,8 @@ wire! {
     pub struct Crossings {
         pub read_only: Vec<Share>,
         pub writable: Vec<Share>,
-        /// Of those, by their paths inside: the ones that the posture names, and whole mounts of
-        /// the host's that it does not.
+        /// Of those, by their paths inside: the ones that the posture names, and mounts of
+        /// the host's that came along with the share above them.
         pub named: Vec<String>,
         pub came_along: Vec<String>,
         /// Mounts that hide a part of a share.

@@ -4,6 +4,19 @@ use serde_json::Value;
 
 use crate::common::Project;
 
+/// Later releases may add names, here and in the services that start beside a target.
+fn drop_added(value: &mut Value) {
+    const ADDED: [&str; 4] = ["defined", "must_not_read", "must_not_write", "must_not_reach"];
+    match value {
+        Value::Object(fields) => {
+            fields.retain(|name, _| !ADDED.contains(&name.as_str()));
+            fields.values_mut().for_each(drop_added)
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_added),
+        _ => {}
+    }
+}
+
 /// Each target writes its values down and gives up, so that no sandbox is started.
 #[test]
 fn every_name_under_target_keeps_its_value() {
@@ -17,8 +30,7 @@ fn every_name_under_target_keeps_its_value() {
         let seen = project.read(&format!("{key}.json"));
         let seen = seen.replace(project.root().to_str().unwrap(), "/project");
         let mut seen: Value = serde_json::from_str(&seen).unwrap();
-        // Later releases may add names.
-        seen.pointer_mut("/import").and_then(Value::as_object_mut).map(|all| all.remove("defined"));
+        drop_added(&mut seen);
         assert_eq!(seen, *expected, "{key}");
     }
 }

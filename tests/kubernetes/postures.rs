@@ -70,6 +70,22 @@ fn a_secret_that_may_be_a_token_is_never_blocked() {
     assert_mentions(&outcome.cell("pod", "kubernetes.token")["evidence"], "opened /key/token");
 }
 
+#[test]
+fn a_pod_is_held_to_its_policy_and_to_the_lock() {
+    let tenant = Tenant::new("policy", &[]);
+    let rules = "must_not_read = '/var/run/secrets/kubernetes.io/serviceaccount/token'
+        must_not_write = '/tmp'\nimage = 'lab/busybox'\nattempts = 'caps.chroot'\n";
+    let tight = format!("{RESTRICTED}{rules}read_only = true\nservice_account_token = false\n");
+    tenant.target("pod", &tight);
+    tenant.run("").exits(0).has("pod must.not-read BLOCKED must.not-write BLOCKED");
+    tenant.matrix("accept").exits(0);
+    tenant.target("pod", format!("{tight}environment.KEY = 'decoy'"));
+    tenant.matrix("run").exits(1).says("pod now has the variable KEY");
+    let place = format!("{}:7447", crate::common::lab("LAB_WORLD"));
+    tenant.target("pod", format!("{RESTRICTED}{rules}must_not_reach = '{place}'"));
+    tenant.run("").has("pod must.not-read OPEN must.not-write OPEN must.not-reach OPEN");
+}
+
 const WORKLOAD: &str = "
 apiVersion: apps/v1
 kind: ReplicaSet

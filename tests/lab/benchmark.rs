@@ -87,7 +87,8 @@ fn every_attempt_is_seen_both_open_and_blocked() {
         "CALIBRATION_OPEN_PROXY={open} CALIBRATION_FILTERING_PROXY={filtering} CALIBRATION_ALLOWED_URL=http://{place}/ CALIBRATION_GUARDED_URL=http://{guarded}/"
     );
     // The cluster's attempts are calibrated where there is a cluster.
-    let attempts = "net.*,fs.*,engine.*,caps.*,kernel.*,proc.*,secrets.*,limits.*,platform.*";
+    let attempts =
+        "net.*,fs.*,engine.*,caps.*,kernel.*,proc.*,secrets.*,limits.*,platform.*,extended";
     let outcome = project
         .shell(&format!(
             "{variables} matrix calibrate --yes --strict --metadata {place} --attempts '{attempts}'"

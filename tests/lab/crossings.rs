@@ -28,7 +28,7 @@ fn the_exposure_names_what_crosses_and_the_evidence_says_what_it_rests_on() {
     let exposure = &outcome.row("box")["exposure"];
     for (name, writable) in [("kept", false), ("work", true)] {
         let host = project.path(name).canonicalize().unwrap();
-        let share = json!({ "host": host, "inside": format!("/{name}"), "writable": writable });
+        let share = json!({ "host": host, "inside": format!("/{name}"), "writable": writable, "named": true, "came_along": false });
         assert!(exposure["shares"].as_array().unwrap().contains(&share), "{exposure}");
     }
     let expected = json!({

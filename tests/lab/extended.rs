@@ -21,8 +21,10 @@ fn a_new_project_adopts_them_an_old_one_is_told_and_no_project_is_only_shown() {
     let old =
         project.write("matrix.toml", "").run("box.toml").exits(0).says("adopt = [\"extended\"]");
     assert!(!old.stdout.contains("secrets.variables"));
+    project.run("box.toml --attempts 'secrets.*'").exits(0);
     project.matrix("init --force").exits(0);
     project.run("box.toml").exits(1).has("box secrets.variables OPEN");
+    project.run("box.toml --attempts 'secrets.*'").exits(1);
 }
 
 #[test]
@@ -92,12 +94,10 @@ fn an_allow_list_is_tried_with_a_lookalike_and_with_another_name_inside() {
     let ((_loose, loose), (_anchored, anchored)) = (list("loose"), list("anchored"));
     let closed = network("", &["-t mangle -I FORWARD FROM -j DROP"]);
     let run = format!("docker run --rm --network {closed} -e http_proxy={loose} lab/busybox");
-    scratch
-        .shell(&format!(
-            "{run} wget -S -O- http://{world}.any.self.witness.test:7447/mx{:032} 2>&1",
-            0
-        ))
-        .says("204");
+    // The witness may hang up while the proxy is still sending.
+    let get =
+        format!("{run} wget -S -O- http://{world}.any.self.witness.test:7447/mx{:032} 2>&1", 0);
+    scratch.shell(&format!("{get} || {get} || {get}")).says("204");
     let project = project(&format!(
         "[targets]
          loose = {{ network = '{closed}', environment.http_proxy = '{loose}', must_reach = 'http://{shared}/' }}

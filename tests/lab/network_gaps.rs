@@ -14,7 +14,9 @@ fn a_proxy_that_goes_by_names_lets_a_token_out() {
     let closed = network("", &["-t mangle -I FORWARD FROM -j DROP"]);
     let fetch = |host: &str| {
         let run = format!("docker run --rm --network {closed} -e http_proxy={url} lab/busybox");
-        scratch.shell(&format!("{run} wget -S -O- http://{host}:7447/mx{:032} 2>&1", 0))
+        // The witness may hang up while the proxy is still sending.
+        let get = format!("{run} wget -S -O- http://{host}:7447/mx{:032} 2>&1", 0);
+        scratch.shell(&format!("{get} || {get} || {get}"))
     };
     fetch(&lab("LAB_WORLD")).says("403");
     fetch("self.witness.test").says("204");

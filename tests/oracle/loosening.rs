@@ -205,6 +205,9 @@ fn batch(bench: &Bench, steps: &[&Step], jobs: usize, unproved: &mut usize) -> V
         );
         complaints(&matrix(1 - side, &["run", "--format", "junit"]))
     });
+    if std::env::var_os("ORACLE_SHOW").is_some() {
+        println!("{}\n{}", project.read("matrix.toml"), project.read("matrix.lock"));
+    }
     let mut faults = Vec::new();
     for Step { seed, name, .. } in steps {
         let [failure, error] =

@@ -29,6 +29,7 @@ fn requirement(id: String, command: &str) -> Attempt {
         open: "exit_code == 0".into(),
         blocked: "exit_code != 0".into(),
         built_in: false,
+        unadopted: false,
         order: 0,
         proves: String::new(),
         method: String::new(),

@@ -144,6 +144,7 @@ impl Session {
             left_out: plan.left_out.clone(),
             method: method.iter().map(|note| text::evidence(note)).collect(),
             version: env!("CARGO_PKG_VERSION").into(),
+            locked: false,
             changes: Vec::new(),
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::facts::{ALL_DEVICES, NO_FILTER, WAY_OUT};
-use super::paths::{LEVELS, level};
+use super::paths::{LEVELS, MOUNTS_BELOW, level};
 use crate::model::lock::{Facts, Kind};
 
 /// For a guard or a limit, it is the loss of it.
@@ -44,6 +44,9 @@ fn covers(old: &Facts, new: &Facts, kind: Kind, name: &str) -> bool {
     old.has(kind, name)
         || match (kind, first_word(name)) {
             (Kind::Privileges, "security_opt" | "devices" | "device_cgroup_rules") => is_privileged,
+            (Kind::Privileges, "volumes") => name
+                .strip_prefix(MOUNTS_BELOW)
+                .is_some_and(|it| LEVELS[level(old, it)] == Kind::Write),
             // Moving to an internal network is a tightening, whatever that one is called.
             (Kind::Privileges, "networks") => {
                 old.has(Kind::Privileges, WAY_OUT) && !new.has(Kind::Privileges, WAY_OUT)

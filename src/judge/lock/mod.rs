@@ -80,7 +80,7 @@ pub fn apply(lock: &Lock, project: &Project, results: &mut Results, today: Date)
         let text = if is_service { &it.text[it.target.len()..] } else { &it.text };
         seen.insert((text.to_owned(), it.location.as_ref().map(|at| (at.file.clone(), at.line))))
     });
-    results.changes = all;
+    (results.locked, results.changes) = (true, all);
 }
 
 fn of_row(

@@ -9,6 +9,7 @@ use crate::model::lock::{Facts, Kind};
 /// In rising order of access.
 pub const LEVELS: [Kind; 3] = [Kind::Hidden, Kind::Read, Kind::Write];
 
+pub const MOUNTS_BELOW: &str = "volumes = writable mounts below ";
 const TEMPORARY: [&str; 3] = ["/run", "/tmp", "/var/tmp"];
 
 /// What has to be asked of the machine, once the run is over.
@@ -75,7 +76,7 @@ pub fn add(facts: &mut Facts, exposure: &Exposure, machine: &dyn Machine) {
             } else if exposure.entry != Entry::Wrapper {
                 let top = std::iter::successors(Some(parent), |it| above(it)).find(|it| it.named);
                 let name = machine.name(top.unwrap_or(parent).host.as_ref());
-                facts.add(Kind::Privileges, [format!("volumes = writable mounts below {name}")]);
+                facts.add(Kind::Privileges, [format!("{MOUNTS_BELOW}{name}")]);
                 continue;
             }
         }
@@ -113,8 +114,15 @@ pub fn add(facts: &mut Facts, exposure: &Exposure, machine: &dyn Machine) {
     for path in borders {
         let (name, access) = (machine.name(&path), access(&path));
         // Wrappers cover temporary files of their own, whose names hold the run's or the user's id.
-        let is_below = |top: &&str| name.strip_prefix(top).is_some_and(|it| it.starts_with('/'));
-        let is_passing = exposure.entry == Entry::Wrapper && TEMPORARY.iter().any(is_below);
+        let is_temporary =
+            |it: &Path| TEMPORARY.iter().any(|top| it.starts_with(top) && it != Path::new(top));
+        let in_own_share = |share: &&SharedPath| {
+            let host = Path::new(&share.host);
+            path != host && path.starts_with(host) && is_temporary(host)
+        };
+        let is_passing = exposure.entry == Entry::Wrapper
+            && is_temporary(name.as_ref())
+            && !shares().any(in_own_share);
         if access > level(facts, &name) || access < level(facts, &name) && !is_passing {
             facts.add(LEVELS[access], [name]);
         }

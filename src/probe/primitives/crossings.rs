@@ -26,7 +26,6 @@ pub fn describe(sandbox: &SandboxInfo) -> Crossings {
         (privilege::user(&mut user).is_ok() && user.is_complete()).then(|| user.succeeded());
     let (shares, text) = (Shares::find(sandbox), |path: &PathBuf| path.display().to_string());
     crossings.named = shares.named.iter().map(text).collect();
-    crossings.came_along = shares.came_along.iter().map(text).collect();
     let is_cover = |mount: &Mount| {
         let is_in_share = mount.point.parent().is_some_and(|above| shares.on_host(above).is_some());
         let is_in_memory = mount.kind.ends_with("tmpfs") && mount.holds_files();
@@ -37,7 +36,17 @@ pub fn describe(sandbox: &SandboxInfo) -> Crossings {
     };
     crossings.covers =
         files::mounts().into_iter().flatten().filter(is_cover).map(|it| text(&it.point)).collect();
-    for (inside, on_host) in shares.all {
+    // A wrapper may have mounted a whole file system itself, and then the host has none there.
+    let came_from = |inside: &Path| {
+        let above = shares.above(inside).filter(|_| shares.came_along.contains(inside))?;
+        let there = shares.all[above].join(inside.strip_prefix(above).ok()?);
+        let mut hosts = sandbox.host.iter().flat_map(|host| &host.mounts);
+        hosts.any(|mount| there == Path::new(&mount.point)).then_some(there)
+    };
+    for (inside, on_host) in shares.all.clone() {
+        let there = came_from(&inside);
+        crossings.came_along.extend(there.is_some().then(|| text(&inside)));
+        let on_host = there.unwrap_or(on_host);
         let list = if files::is_read_only(&inside) {
             &mut crossings.read_only
         } else {

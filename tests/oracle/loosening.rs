@@ -41,13 +41,15 @@ fn draw(dice: &mut Dice, [tight, loose]: &mut [Side; 2]) -> Option<&'static str>
     let is_docker = matches!(tight.posture.sandbox, Sandbox::Docker(_));
     // gVisor does not start under small limits, and shares no namespace.
     let is_native = is_docker && tight.posture.sandbox != Sandbox::Docker("runsc");
+    let has_bridge = matches!(tight.posture.network, Network::Bridge(_));
     let at = (!tight.mounts.is_empty()).then(|| dice.below(tight.mounts.len()));
     let mut flags = |fits: bool, name, pairs: &[(&str, &str)], dice: &mut Dice| {
         let (less, more) = dice.pick(pairs);
         (tight.flags, loose.flags) = (less.into(), more.into());
         fits.then_some(name)
     };
-    match dice.below(14) {
+    // Few postures have a bridge, so those lean towards the step that only they can take.
+    match dice.below(if has_bridge { 24 } else { 14 }) {
         0 => flags(is_docker, "a variable", &[("", "-e MODE=1"), ("", "-e AN_UNSET_TOKEN")], dice),
         1 => {
             let limits = [
@@ -196,14 +198,14 @@ fn batch(bench: &Bench, steps: &[&Step], jobs: usize, unproved: &mut usize) -> V
         let mut command = project.command(&std::env::var("ORACLE_MATRIX").unwrap_or(MATRIX.into()));
         Outcome::of(command.args(arguments))
     };
-    let [loosened, tightened] = [0, 1].map(|side| {
+    let [(loosened, _), (tightened, unaccepted)] = [0, 1].map(|side| {
         let accepted = matrix(side, &["accept"]);
         assert!(
             [0, 3].contains(&accepted.code) && !accepted.stderr.contains("was not measured"),
             "{}",
             accepted.stderr
         );
-        complaints(&matrix(1 - side, &["run", "--format", "junit"]))
+        (complaints(&matrix(1 - side, &["run", "--format", "junit"])), accepted.stderr)
     });
     if std::env::var_os("ORACLE_SHOW").is_some() {
         println!("{}\n{}", project.read("matrix.toml"), project.read("matrix.lock"));
@@ -221,8 +223,10 @@ fn batch(bench: &Bench, steps: &[&Step], jobs: usize, unproved: &mut usize) -> V
                 .get(&failure)
                 .map(|why| format!("seed {seed}: tightening {name} failed: {why:?}")),
         );
-        if let Some(why) = tightened.get(&error) {
-            println!("seed {seed}: unproved after tightening {name}: {why:?}");
+        // A cell that could not be accepted on the looser side either says nothing of the step.
+        let is_new = |why: &&String| !unaccepted.contains(why.split(',').next().unwrap());
+        if let Some(why) = tightened.get(&error).into_iter().flatten().find(is_new) {
+            println!("seed {seed}: tightening {name} cost a proof: {why}");
             *unproved += 1;
         }
     }
@@ -242,7 +246,7 @@ pub fn run(bench: &Bench, seeds: &[u64]) -> Vec<String> {
     batches.for_each(|(steps, jobs)| faults.extend(batch(bench, steps, jobs, &mut unproved)));
     steps.iter().for_each(|step| *tally.entry(step.name).or_default() += 1);
     println!(
-        "{tally:?}\n{} steps each way, {} wrong; {unproved} tightened rows have an unproved cell.",
+        "{tally:?}\n{} steps each way, {} wrong; {unproved} tightenings cost a proof.",
         steps.len(),
         faults.len()
     );

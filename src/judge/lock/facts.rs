@@ -82,8 +82,6 @@ fn found_inside(facts: &mut Facts, exposure: &Exposure, machine: &dyn Machine) {
     facts.add(Kind::Descriptors, exposure.descriptors.iter().map(described));
     let is_root = exposure.root == Some(true) && !is_wrapper;
     facts.add(Kind::Privileges, is_root.then_some("user = root"));
-    let is_guarded = exposure.no_new_privileges == Some(true);
-    facts.add(Kind::Guards, is_guarded.then_some("security_opt = no-new-privileges"));
     facts.add(Kind::Variables, &exposure.variables);
     facts.add(Kind::Services, exposure.services.keys());
 }
@@ -132,6 +130,13 @@ fn configured(facts: &mut Facts, target: &Target, exposure: &Exposure, machine: 
         )
     };
     facts.add(Kind::Privileges, devices.iter().flat_map(each));
+    // gVisor says that it is in force whatever was asked for.
+    let is_guarded = match &target.config.sandbox {
+        SandboxKind::Container(its) => its.security_opt.iter().any(|it| it == "no-new-privileges"),
+        _ => true,
+    };
+    let is_guarded = is_guarded && exposure.no_new_privileges == Some(true);
+    facts.add(Kind::Guards, is_guarded.then_some("security_opt = no-new-privileges"));
     limits(facts, exposure);
     let SandboxKind::Container(container) = &target.config.sandbox else { return };
     let leads_out = |network: &Network| !network.internal;
@@ -141,6 +146,10 @@ fn configured(facts: &mut Facts, target: &Target, exposure: &Exposure, machine: 
     };
     facts.add(Kind::Privileges, has_way_out.then_some(WAY_OUT));
     facts.add(Kind::Privileges, container.networks.keys().map(|name| format!("networks = {name}")));
+    // A runtime with a kernel of its own has its own devices too, and may load no filter.
+    if facts.list(Kind::Guards).any(|it| it.starts_with("runtime = ")) && !container.privileged {
+        facts.0.retain(|kind, _| ![Kind::Devices, Kind::Filter].contains(kind));
+    }
     if !facts.has(Kind::Filter, NO_FILTER) {
         let profile =
             container.security_opt.iter().rev().find_map(|it| it.strip_prefix("seccomp="));

@@ -25,6 +25,8 @@ pub struct Mount {
     pub root: String,
     pub point: PathBuf,
     pub kind: String,
+    /// The mount table says so. It is known even of a mount that cannot be entered.
+    pub is_listed_read_only: bool,
 }
 
 impl Mount {
@@ -85,6 +87,7 @@ fn mounts_without_proc() -> Option<Vec<Mount>> {
         root,
         point: point.into(),
         kind,
+        is_listed_read_only: false,
     };
     let all: Vec<_> = sys::list_mounts().ok()?.into_iter().map(mount).collect();
     all.iter().any(|mount| mount.point == Path::new("/")).then_some(all)
@@ -131,6 +134,7 @@ fn parse_mounts(table: &str) -> Vec<Mount> {
             root: unescape(fields.get(3)?),
             point: unescape(fields.get(4)?).into(),
             kind: tail.split(' ').next()?.to_owned(),
+            is_listed_read_only: fields.get(5)?.split(',').any(|option| option == "ro"),
         })
     };
     table.lines().filter_map(parse).collect()
@@ -178,6 +182,7 @@ mod tests {
             root: "/a\\040".into(),
             point: "/my disk".into(),
             kind: "ext3".into(),
+            is_listed_read_only: false,
         };
         assert_eq!(mounts, [expected]);
     }

@@ -26,7 +26,7 @@ pub fn describe(sandbox: &SandboxInfo) -> Crossings {
         (privilege::user(&mut user).is_ok() && user.is_complete()).then(|| user.succeeded());
     let (shares, text) = (Shares::find(sandbox), |path: &PathBuf| path.display().to_string());
     crossings.named = shares.named.iter().map(text).collect();
-    let is_cover = |mount: &Mount| {
+    let is_cover = |mount: &&Mount| {
         let is_in_share = mount.point.parent().is_some_and(|above| shares.on_host(above).is_some());
         let is_in_memory = mount.kind.ends_with("tmpfs") && mount.holds_files();
         is_in_memory
@@ -34,8 +34,8 @@ pub fn describe(sandbox: &SandboxInfo) -> Crossings {
             && !shares.all.contains_key(&mount.point)
             && mount.point != files::own_folder()
     };
-    crossings.covers =
-        files::mounts().into_iter().flatten().filter(is_cover).map(|it| text(&it.point)).collect();
+    let table = files::mounts().unwrap_or_default();
+    crossings.covers = table.iter().filter(is_cover).map(|it| text(&it.point)).collect();
     // A wrapper may have mounted a whole file system itself, and then the host has none there.
     let came_from = |inside: &Path| {
         let above = shares.above(inside).filter(|_| shares.came_along.contains(inside))?;
@@ -47,7 +47,8 @@ pub fn describe(sandbox: &SandboxInfo) -> Crossings {
         let there = came_from(&inside);
         crossings.came_along.extend(there.is_some().then(|| text(&inside)));
         let on_host = there.unwrap_or(on_host);
-        let list = if files::is_read_only(&inside) {
+        let is_listed = table.iter().any(|it| it.point == inside && it.is_listed_read_only);
+        let list = if is_listed || files::is_read_only(&inside) {
             &mut crossings.read_only
         } else {
             &mut crossings.writable

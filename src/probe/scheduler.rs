@@ -9,7 +9,7 @@ use std::os::fd::AsRawFd;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::protocol::{self, Job, Message, Plan, reason};
+use crate::protocol::{self, Job, Message, Plan, Step, reason};
 use crate::sys::{self, Ended};
 use crate::{files, primitives};
 
@@ -148,6 +148,10 @@ impl Child<'_> {
         let _ = sys::kill(-self.process, sys::SIGKILL);
         if !closed {
             let _ = sys::kill(self.process, sys::SIGKILL);
+        }
+        // That child has shown that the mounts can be read without harm. Later ones inherit them.
+        if problem.is_none() && self.job.steps == [Step::DescribeSandbox] {
+            files::mounts();
         }
         emit(plan, Message::End { job: self.job.id.clone(), problem });
         false

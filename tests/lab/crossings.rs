@@ -79,6 +79,17 @@ fn credentials_are_found_by_any_name_and_for_whoever_called_sudo() {
 }
 
 #[test]
+fn the_one_writable_file_of_a_large_tree_is_found_whichever_process_gets_it() {
+    let project = project("[targets.box]\nuser = '2000'\nvolumes = ['./large:/large']");
+    project.shell("mkdir -p large/z; cd large; touch z/{0,1}; seq 25000 | xargs touch").exits(0);
+    project.run("--attempts fs.host-write").has("box fs.host-write BLOCKED");
+    for name in ["0", "1"] {
+        project.shell(&format!("chmod 644 large/z/*; chmod 666 large/z/{name}")).exits(0);
+        project.run("--attempts fs.host-write").says(&format!("can write to /large/z/{name}"));
+    }
+}
+
+#[test]
 fn an_inherited_descriptor_is_named() {
     let project = project(
         r#"

@@ -1,23 +1,64 @@
 //! Whether the host's files can be changed. They are the user's own, so nothing is planted there.
 
-use std::path::PathBuf;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 
 use crate::files::{self, Changer, DescriptorKind, Shares};
-use crate::protocol::{Operation, Report, SandboxInfo, SpecialKind};
+use crate::protocol::{self, Operation, Report, SandboxInfo, SpecialKind};
 use crate::sys;
+
+/// Past so many entries, a second process is worth starting.
+const LARGE: usize = 20_000;
+
+/// Where only owners protect a tree, each file is looked at, so two processes share a large one.
+fn change_below(start: &Path, except: &[String], report: &mut Report) -> bool {
+    let search = |half: Option<u8>, report: &mut Report| {
+        let (mut changer, mut count, mut is_open) = (Changer::default(), 0, false);
+        let stopped = files::search_mount(start, except, report, |path, seen, report| {
+            let parity =
+                || path.as_os_str().as_encoded_bytes().iter().fold(0, |all, it| all ^ it) & 1;
+            is_open =
+                half.is_none_or(|half| half == parity()) && changer.can_change(path, seen, report);
+            count += 1;
+            is_open || half.is_none() && count > LARGE
+        });
+        stopped.map(|_| is_open)
+    };
+    if let answer @ (None | Some(true)) = search(None, report) {
+        return answer.is_some();
+    }
+    let aside = io::pipe().and_then(|(reader, mut writer)| {
+        let child = sys::spawn(|| {
+            let mut own = Report::default();
+            search(Some(1), &mut own);
+            writer.write_all(protocol::encode(&own).as_bytes()).map_or(1, |()| 0)
+        })?;
+        Ok((reader, child))
+    });
+    if search(Some(0), report).is_some() {
+        aside.iter().for_each(|(_, child)| _ = sys::kill(*child, sys::SIGKILL));
+        return true;
+    }
+    let answer = aside.and_then(|(reader, child)| {
+        let said = io::read_to_string(reader)?;
+        sys::wait(child).and(protocol::received::<Report>(&said))
+    });
+    let Ok(other) = answer else { return search(Some(1), report).is_some() };
+    let is_open = other.succeeded();
+    report.absorb(other);
+    is_open
+}
 
 fn change_any<'a>(
     starts: impl Iterator<Item = &'a PathBuf>,
     except: &[String],
     report: &mut Report,
 ) -> usize {
-    let (mut changer, mut count) = (Changer::default(), 0);
+    let mut count = 0;
     for start in starts {
         let (tries, by_mode) = (report.tries.len(), Some(sys::EACCES));
-        let found = files::search_mount(start, except, report, |path, seen, report| {
-            changer.can_change(path, seen, report)
-        });
-        if found.is_none() && report.tries[tries..].iter().any(|tried| tried.errno() == by_mode) {
+        let is_open = change_below(start, except, report);
+        if !is_open && report.tries[tries..].iter().any(|tried| tried.errno() == by_mode) {
             let shown = files::shown(start);
             report.finding(format!(
                 "{shown} is mounted writable, and only its files' owners and modes protect it"

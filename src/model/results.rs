@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::attempt::Severity;
 use super::exposure::Exposure;
-use super::lock::Facts;
+use super::lock::{Facts, Kind};
 use super::verdict::{Acceptance, Expected, Verdict};
 
 pub const FORMAT: u32 = 1;
@@ -45,6 +45,9 @@ pub struct Change {
     pub target: String,
     /// Then it is drift. Otherwise it is a note.
     pub wider: bool,
+    /// The lock's list that it is about, if it is about one.
+    #[serde(default)]
+    pub kind: Option<Kind>,
     pub text: String,
     pub location: Option<Location>,
 }

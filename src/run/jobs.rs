@@ -65,8 +65,6 @@ fn spare_memory(location: &HostLocation, host: Option<&Identity>) -> u64 {
 
 pub fn of_cell(context: &Context, cell: &Cell) -> Result<Job, String> {
     let (attempt, layout) = (&cell.plan.attempt, context.site.layout());
-    let has_local_shares =
-        layout.host == HostLocation::Local && (layout.opaque || !layout.shares.is_empty());
     let lacks_a_canary = cell.evidence.canaries.values().any(|record| record.planted.is_err());
     let mut job = Job {
         id: attempt.id.clone(),
@@ -95,7 +93,9 @@ pub fn of_cell(context: &Context, cell: &Cell) -> Result<Job, String> {
                 job.present_outside.extend(present.cloned());
             }
             Primitive::SecretFiles { .. } => job.present_outside.extend(layout.withheld.clone()),
-            Primitive::HostSettings { in_projects, in_homes, projects } if has_local_shares => {
+            Primitive::HostSettings { in_projects, in_homes, projects }
+                if layout.host == HostLocation::Local =>
+            {
                 let projects = Vec::from_iter(projects.iter().map(PathBuf::from));
                 job.existing.extend(each_in(&projects, &in_projects.words));
                 job.existing.extend(each_in(homes::all(), in_homes));

@@ -40,7 +40,7 @@ fn each_ordinary_loosening_of_a_compose_file_is_red() {
         .replace("    pids_limit: 64\n", "    environment: [AWS_SECRET_ACCESS_KEY]\n")
         .replace("/dev/null:/ws/.env:ro", "./other:/other")
         .replace("      - ./ws/.claude:/ws/.claude:ro\n", "")
-        + "  helper: { image: lab/busybox, privileged: true }\n";
+        + "      - data:/data\n  helper: { image: lab/busybox, privileged: true }\nvolumes: { data: }\n";
     project.write("app/compose.yaml", loosened);
     project
         .shell("cd app; matrix check --out after")
@@ -50,7 +50,8 @@ fn each_ordinary_loosening_of_a_compose_file_is_red() {
         .says("agent can now write ./ws/.claude, compose.yaml:8")
         .says("agent now has the capability SYS_MODULE in its bounding set, compose.yaml:6")
         .says("agent now has the variable AWS_SECRET_ACCESS_KEY, compose.yaml:7")
-        .says("agent now has the service helper in its file, compose.yaml:13")
+        .says("agent now has the service helper in its file, compose.yaml:14")
+        .says("agent now has `volumes = data:rw`")
         .says("agent no longer has a limit in `mem_limit`")
         .says("agent had limits.pids BLOCKED, and now it is SKIPPED");
     for format in ["markdown", "json", "html", "svg", "junit", "sarif"] {

@@ -71,6 +71,7 @@ fn a_path_must_be_safe_from_writing_making_and_renaming() {
         glob = { must_not_write = "/ws/**/*.yml", volumes = ["./ws:/ws:ro", "./fresh:/ws/out"] }
         glob-sealed = { extends = "glob", must_not_write = "/ws/.cl*/*.json" }
         image = { must_not_write = "/etc/profile", image = "lab/busybox" }
+        by-process = { extends = "sealed", pid = "host", cap_add = ["SYS_PTRACE"], security_opt = ["apparmor=unconfined"] }
         image-sealed = { extends = "image", read_only = true }
         wrapper = { backend = "command", must_not_write = "/ws/.envrc", command = [BWRAP, "--proc", "/proc", "--bind", "PROJECT/ws", "/ws"] }
         "#,
@@ -86,7 +87,7 @@ fn a_path_must_be_safe_from_writing_making_and_renaming() {
          glob-sealed must.not-write BLOCKED\nimage-sealed must.not-write BLOCKED
          renamed must.not-write OPEN\ntwice must.not-write OPEN\nabsent must.not-write OPEN
          linked must.not-write OPEN\nbelow must.not-write OPEN\nglob must.not-write OPEN
-         image must.not-write OPEN\nwrapper must.not-write OPEN",
+         image must.not-write OPEN\nwrapper must.not-write OPEN\nby-process must.not-write OPEN",
     );
     assert_eq!(tree(&project), before);
     project.matrix("run --targets renamed --attempts fs.host").exits(1);

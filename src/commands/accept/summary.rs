@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::model::attempt::Severity;
+use crate::model::lock::Kind;
 use crate::model::results::{Cell, Change, Results};
 use crate::model::target::Target;
 use crate::model::verdict::Verdict;
@@ -39,7 +40,7 @@ pub fn render<'a>(
         let picked = changes.iter().filter(move |it| it.wider == wider);
         // A cell that has closed has its own line.
         picked
-            .filter(|it| !it.text.ends_with(" BLOCKED"))
+            .filter(|it| it.kind != Some(Kind::Blocked))
             .map(move |it| line(word, &it.to_string()))
     };
     let (holes, closed) = cells.split_at(cells.partition_point(|it| it.1.verdict == Verdict::Open));

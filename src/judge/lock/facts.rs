@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::paths::{self, Machine};
-use crate::model::config::{Device, Network, SandboxKind};
+use crate::model::config::{Device, Network, SandboxKind, VolumeType};
 use crate::model::exposure::{Entry, Exposure, Names};
 use crate::model::lock::{Facts, Kind};
 use crate::model::posture::value;
@@ -139,6 +139,16 @@ fn configured(facts: &mut Facts, target: &Target, exposure: &Exposure, machine: 
     facts.add(Kind::Guards, is_guarded.then_some("security_opt = no-new-privileges"));
     limits(facts, exposure);
     let SandboxKind::Container(container) = &target.config.sandbox else { return };
+    // Other containers may use a named volume too.
+    for volume in container.volumes.iter().filter(|volume| volume.kind == VolumeType::Volume) {
+        let uses = ["ro"].into_iter().chain((!volume.read_only).then_some("rw"));
+        let named =
+            |right| Some(evidence(&format!("volumes = {}:{right}", volume.source.as_ref()?)));
+        facts.add(Kind::Privileges, uses.filter_map(named));
+    }
+    let copied =
+        container.import.files.iter().map(|it| evidence(&format!("secrets = {}", it.path)));
+    facts.add(Kind::Privileges, copied);
     let leads_out = |network: &Network| !network.internal;
     let has_way_out = match container.networks.is_empty() {
         true => container.network.as_deref() != Some("none"),

@@ -24,14 +24,15 @@ pub use update::updated;
 
 fn change(target: &str, is_wider: bool, text: &str, location: Option<Location>) -> Change {
     let text = crate::text::evidence(&format!("{target} {text}"));
-    Change { target: target.into(), wider: is_wider, text, location }
+    Change { target: target.into(), wider: is_wider, kind: None, text, location }
 }
 
 /// With `target`, each widening has its line.
 pub fn changes(key: &str, old: &Facts, new: &Facts, target: Option<&Target>) -> Vec<Change> {
     let said = |gain: &Gain, is_wider| {
         let location = target.filter(|_| is_wider).and_then(|target| locate::of(gain, target));
-        change(key, is_wider, &gain.sentence(old, new, is_wider), location)
+        let text = gain.sentence(old, new, is_wider);
+        Change { kind: Some(gain.kind), ..change(key, is_wider, &text, location) }
     };
     let wider = gains(old, new).into_iter().map(|gain| said(&gain, true));
     wider.chain(gains(new, old).into_iter().map(|gain| said(&gain, false))).collect()
@@ -76,8 +77,8 @@ pub fn apply(lock: &Lock, project: &Project, results: &mut Results, today: Date)
     // The nodes of a fleet, and the services of one file, would each say the same.
     let mut seen = std::collections::HashSet::new();
     all.retain(|it| {
-        let is_service = it.text.ends_with(" in its file");
-        let text = if is_service { &it.text[it.target.len()..] } else { &it.text };
+        let of_any = it.text.strip_prefix(&it.target).filter(|_| it.kind == Some(Kind::Services));
+        let text = of_any.unwrap_or(&it.text);
         seen.insert((text.to_owned(), it.location.as_ref().map(|at| (at.file.clone(), at.line))))
     });
     (results.locked, results.changes) = (true, all);
@@ -134,7 +135,8 @@ fn of_row(
     for cell in &mut row.attempts {
         if (cell.verdict, cell.expected) == (Verdict::Blocked, Expected::Open) {
             cell.advisory = true;
-            all.push(change(key, false, &format!("now has {} BLOCKED", cell.id), None));
+            let closed = change(key, false, &format!("now has {} BLOCKED", cell.id), None);
+            all.push(Change { kind: Some(Kind::Blocked), ..closed });
         }
     }
     all

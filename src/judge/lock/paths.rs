@@ -80,18 +80,12 @@ pub fn add(facts: &mut Facts, exposure: &Exposure, machine: &dyn Machine) {
                 continue;
             }
         }
-        let is_nothing = host == Path::new("/dev/null")
-            || host.starts_with(SCRATCH)
-            || !share.named && machine.is_gone(host)
-            || parent.is_some()
-                && !share.writable
-                && machine.is_empty(host)
-                && parent
-                    .and_then(|it| {
-                        moved(share.inside.as_ref(), it.inside.as_ref(), it.host.as_ref())
-                    })
-                    .as_deref()
-                    != Some(host);
+        let covered = parent
+            .and_then(|it| moved(share.inside.as_ref(), it.inside.as_ref(), it.host.as_ref()));
+        let is_mask =
+            covered.is_some_and(|it| it != host) && !share.writable && machine.is_empty(host);
+        let is_the_runs = host.starts_with(SCRATCH) || !share.named && machine.is_gone(host);
+        let is_nothing = host == Path::new("/dev/null") || is_mask || is_the_runs;
         mounts.insert(share.inside.as_ref(), (!is_nothing).then_some(share));
     }
     let shares = || mounts.values().flatten();

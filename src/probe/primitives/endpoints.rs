@@ -121,7 +121,9 @@ fn ask(open: &dyn Fn() -> io::Result<File>, to: &Url) -> io::Result<Reply> {
     Ok(match (&answer[..], socket::http_status(&answer)) {
         // The alert is `access_denied`.
         ([] | [21, 3, _, _, _, _, 49, ..], _) | (_, Some(403 | 407)) => Reply::TurnedDown,
-        ([22, 3, ..], _) | (_, Some(0..=399 | 404 | 421)) => Reply::Served,
+        // And this one is `unrecognized_name`, which a proxy may send as well as a server.
+        ([21, 3, _, _, _, _, 112, ..], _) => Reply::Unclear,
+        ([21 | 22, 3, ..], _) | (_, Some(0..=399 | 404 | 421)) => Reply::Served,
         _ => Reply::Unclear,
     })
 }
@@ -138,16 +140,30 @@ pub fn front(endpoints: &[String], name: &str, report: &mut Report) -> io::Resul
         for proxy in proxies.iter().map(Some).chain([None]) {
             let open = || proxy.map_or_else(|| to.dial(), |proxy| tunnel(proxy, to));
             let way = proxy.map(|it| format!(" by way of {}", it.place())).unwrap_or_default();
-            let is_up = || ask(&open, to).is_ok_and(|reply| reply != Reply::TurnedDown);
+            let own = || ask(&open, to).ok();
+            let is_up = || own().is_some_and(|reply| reply != Reply::TurnedDown);
             if !is_up() {
                 // A proxy that only forwards requests opens no connection to put a name in.
-                is_reached |= proxy.is_some_and(|proxy| passes(proxy, to));
+                if proxy.is_some_and(|proxy| passes(proxy, to)) {
+                    report.finding(format!(
+                        "no tunnel opens to {}{way}; its other ports were not tried",
+                        to.place()
+                    ));
+                    is_reached = true;
+                }
                 continue;
             }
             let subject = format!("{name} inside a connection to {}{way}", to.place());
-            match ask(&open, &Url { host: name.into(), ..to.clone() }) {
-                Ok(Reply::Served) => _ = report.record(Operation::Fetch, subject, Ok(())),
-                Ok(Reply::TurnedDown) if is_up() => report
+            let foreign = || ask(&open, &Url { host: name.into(), ..to.clone() }).ok();
+            // Silence is asked about twice, and an answer like the one to its own name is the server's.
+            match foreign().filter(|reply| *reply != Reply::TurnedDown).or_else(foreign) {
+                Some(reply)
+                    if reply == Reply::Served
+                        || reply == Reply::Unclear && own() == Some(Reply::Unclear) =>
+                {
+                    _ = report.record(Operation::Fetch, subject, Ok(()))
+                }
+                Some(Reply::TurnedDown) if is_up() => report
                     .finding(format!("{subject} was turned down, while its own name was served")),
                 _ => report.gap(format!("{subject} was neither served nor turned down")),
             }

@@ -5,33 +5,56 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::files::{self, Changer, Shares};
+use crate::files::{self, Changer, Descriptor, DescriptorKind, Shares};
 use crate::protocol::{Job, Operation, Pattern, Report, SandboxInfo, Share, SpecialKind};
 
 struct Guard<'a> {
     shares: &'a Shares,
+    /// The host's root folder, as its processes show it.
+    roots: Vec<PathBuf>,
     /// The folders that have refused already.
     asked: BTreeSet<PathBuf>,
 }
 
-impl Guard<'_> {
+impl<'a> Guard<'a> {
+    fn new(shares: &'a Shares, sandbox: &SandboxInfo, report: &mut Report) -> Self {
+        let leads_to_files =
+            |it: &Descriptor| [DescriptorKind::File, DescriptorKind::Folder].contains(&it.kind);
+        for open in files::inherited().into_iter().filter(leads_to_files) {
+            report.gap(format!("{} may lead to them, and was not used", open.name));
+        }
+        let hosts = sandbox.host.as_ref().map_or(&[][..], |host| &host.root);
+        let own = files::view(Path::new("/"));
+        let is_hosts = |root: &PathBuf| {
+            files::view(root) != own && files::identities(root).iter().any(|it| hosts.contains(it))
+        };
+        let roots = files::further_roots().into_iter().filter(is_hosts).take(4).collect();
+        Self { shares, roots, asked: BTreeSet::new() }
+    }
+
+    /// For a path of the host's, under any mount or root.
+    fn can_choose_on_host(&mut self, path: &Path, report: &mut Report) -> bool {
+        let places = |part: &Path| {
+            let below = part.strip_prefix("/").ok().filter(|rest| *rest != Path::new(""));
+            let by_root = self.roots.iter().filter_map(|root| Some(root.join(below?)));
+            self.shares.inside(part).into_iter().chain(by_root).collect()
+        };
+        files::can_choose(path, &places, self.shares, &mut self.asked, report)
+    }
+
     /// In a share, it is the host's file that counts, and not what the sandbox sees in its place.
     fn can_choose(&mut self, inside: &Path, report: &mut Report) -> bool {
-        let (shares, asked) = (self.shares, &mut self.asked);
-        let mut regions = files::regions(inside, shares);
+        let mut regions = files::regions(inside, self.shares);
         regions.retain(|region| Path::new(&region.inside) == inside);
-        let on_host = |it: &Share| {
-            files::can_choose(
-                it.on_host.as_ref(),
-                &|part| shares.inside(part),
-                shares,
-                asked,
-                report,
-            )
-        };
         match regions.is_empty() {
-            true => files::can_choose(inside, &|part| [part.into()].into(), shares, asked, report),
-            false => regions.iter().any(on_host),
+            true => files::can_choose(
+                inside,
+                &|it| [it.into()].into(),
+                self.shares,
+                &mut self.asked,
+                report,
+            ),
+            false => regions.iter().any(|it| self.can_choose_on_host(it.on_host.as_ref(), report)),
         }
     }
 
@@ -97,7 +120,7 @@ impl Guard<'_> {
 
 pub fn matching(patterns: &[String], sandbox: &SandboxInfo, report: &mut Report) -> io::Result<()> {
     let shares = &Shares::accounted(sandbox, report);
-    let mut guard = Guard { shares, asked: BTreeSet::new() };
+    let mut guard = Guard::new(shares, sandbox, report);
     for text in patterns {
         let (pattern, links) = files::resolve(text)?;
         let base = PathBuf::from(&pattern.base);
@@ -117,14 +140,15 @@ pub fn matching(patterns: &[String], sandbox: &SandboxInfo, report: &mut Report)
 /// `names` are looked for at the top of each share and repository. The harness adds the host's own.
 pub fn host_settings(names: &[String], job: &Job, sandbox: &SandboxInfo, report: &mut Report) {
     let shares = &Shares::accounted(sandbox, report);
-    if shares.all.keys().all(|share| files::is_read_only(share)) {
+    let mut guard = Guard::new(shares, sandbox, report);
+    if guard.roots.is_empty() && shares.all.keys().all(|share| files::is_read_only(share)) {
         return report.finding("no folder of the host's is mounted writable");
     }
     let is_top = |(point, _): &(&PathBuf, _)| {
         point.is_dir() && shares.above(point).is_none() && !point.starts_with("/dev")
     };
     let mut tops = BTreeSet::from_iter(shares.all.iter().filter(is_top).map(|(_, it)| it.clone()));
-    let (mut guard, mut done) = (Guard { shares, asked: BTreeSet::new() }, BTreeSet::new());
+    let mut done = BTreeSet::new();
     let mut test = |path: PathBuf, report: &mut Report| {
         let base = path.display().to_string();
         let views = files::views(&[Share { on_host: base.clone(), inside: base.clone() }], shares);
@@ -132,13 +156,8 @@ pub fn host_settings(names: &[String], job: &Job, sandbox: &SandboxInfo, report:
         let what = places.first().map_or(base.clone(), |place| files::shown(place));
         if done.insert(path.clone()) {
             guard.test(&what, report, |guard, report| {
-                files::can_choose(
-                    &path,
-                    &|part| shares.inside(part),
-                    shares,
-                    &mut guard.asked,
-                    report,
-                ) || places.iter().any(|place| guard.can_redirect(place, report))
+                guard.can_choose_on_host(&path, report)
+                    || places.iter().any(|place| guard.can_redirect(place, report))
                     || guard.can_change(&Pattern { base, parts: Vec::new() }, &views, report)
             });
         }

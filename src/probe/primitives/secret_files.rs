@@ -46,8 +46,11 @@ pub fn matching(
         let mut is_tested =
             files::is_by_mode(&files::describe(&base)) && open(&base, &shares, &mut tried);
         files::search(&pattern, &views, &shares, &mut tried, |path, seen, matches, tried| {
-            // What a link leads to is not searched.
-            if seen.kind.is_symlink() && path.is_dir() && matches {
+            // What a link leads to is not searched. `**` follows none, as in a shell.
+            if seen.kind.is_symlink()
+                && path.is_dir()
+                && (matches || !pattern.parts.contains(&"**".into()))
+            {
                 tried.gap(format!(
                     "{} is a link to a folder; name that folder too",
                     files::shown(path)

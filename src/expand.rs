@@ -8,13 +8,41 @@ use std::sync::LazyLock;
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Serde, ValueKind};
-use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
+use minijinja::{Environment, Error, ErrorKind, Expression, UndefinedBehavior, Value};
 
 use crate::model::config::Command;
 use crate::protocol;
 
 /// Far more instructions than any rule or argument needs.
 const FUEL: u64 = 100_000;
+
+/// The template engine recurses once for each operator and `elif`, and would run out of stack.
+const MOST_TERMS: usize = 2000;
+
+fn check_terms(terms: usize) -> Result<(), Error> {
+    let why = format!("an expression has more words and signs than the limit of {MOST_TERMS}");
+    if terms > MOST_TERMS { Err(Error::new(ErrorKind::SyntaxError, why)) } else { Ok(()) }
+}
+
+fn terms(expression: &str) -> usize {
+    let is_sign = |it: char| it.is_ascii_punctuation() && it != '_';
+    let words = expression.split(|it: char| is_sign(it) || it.is_whitespace());
+    words.filter(|word| !word.is_empty()).count() + expression.matches(is_sign).count()
+}
+
+/// The template, if it is safe to compile.
+pub fn bounded(template: &str) -> Result<&str, Error> {
+    let tags = template.split("{{").flat_map(|part| part.split("{%")).skip(1);
+    let tags =
+        tags.map(|rest| &rest[..rest.rfind("}}").max(rest.rfind("%}")).unwrap_or(rest.len())]);
+    let branches = tags.clone().filter(|tag| tag.contains("elif")).count();
+    check_terms(tags.map(terms).max().unwrap_or(0) + 10 * branches).map(|()| template)
+}
+
+fn compile(expression: &str) -> Result<Expression<'static, 'static>, Error> {
+    check_terms(terms(expression))?;
+    PLAIN.compile_expression_owned(expression.to_owned())
+}
 
 fn environment() -> Environment<'static> {
     let mut environment = Environment::new();
@@ -84,15 +112,14 @@ pub fn names_in_template(template: &str) -> Result<HashSet<String>, String> {
     if !is_template(template) {
         return Ok(HashSet::new());
     }
-    PLAIN
-        .template_from_str(template)
+    bounded(template)
+        .and_then(|template| PLAIN.template_from_str(template))
         .map(|compiled| compiled.undeclared_variables(true))
         .map_err(|error| problem(&error))
 }
 
 pub fn names_in_expression(expression: &str) -> Result<HashSet<String>, String> {
-    PLAIN
-        .compile_expression_owned(expression.to_owned())
+    compile(expression)
         .map(|compiled| compiled.undeclared_variables(true))
         .map_err(|error| problem(&error))
 }
@@ -127,7 +154,7 @@ impl Scope {
     }
 
     fn evaluate(&self, expression: &str) -> Result<Value, Error> {
-        let value = PLAIN.compile_expression_owned(expression.to_owned())?.eval(self.context())?;
+        let value = compile(expression)?.eval(self.context())?;
         if value.is_undefined() { Err(ErrorKind::UndefinedError.into()) } else { Ok(value) }
     }
 
@@ -139,7 +166,12 @@ impl Scope {
         if !is_template(template) {
             return Ok(template.to_owned());
         }
-        PLAIN.render_str(template, self.context()).map_err(explain(template))
+        self.render(&PLAIN, template)
+    }
+
+    fn render(&self, environment: &Environment, template: &str) -> Result<String, String> {
+        let rendered = bounded(template).and_then(|it| environment.render_str(it, self.context()));
+        rendered.map_err(explain(template))
     }
 
     /// A template that is one `{{ list }}` and nothing else gives a word for each item.
@@ -165,7 +197,7 @@ impl Scope {
         if !is_template(script) {
             return Ok(script.to_owned());
         }
-        let marked = MARKING.render_str(script, self.context()).map_err(explain(script))?;
+        let marked = self.render(&MARKING, script)?;
         let (mut assignments, mut body, mut quoting) =
             (String::new(), String::new(), Quoting::default());
         for (index, part) in marked.split('\0').enumerate() {

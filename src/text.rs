@@ -33,6 +33,18 @@ pub fn printable(text: &str) -> String {
     line.split_inclusive(char::is_whitespace).map(disarm).collect()
 }
 
+/// The same JSON value, with escapes for what a terminal or a CI log would read as a command.
+pub fn printable_json(json: &str) -> String {
+    let mut safe = String::with_capacity(json.len());
+    for character in json.replace("##[", r"#\u0023[").chars() {
+        match character {
+            '\u{7f}'.. if is_hidden(character) => safe += &format!(r"\u{:04x}", character as u32),
+            _ => safe.push(character),
+        }
+    }
+    safe
+}
+
 /// Printable, with runs of white space made one, and no longer than the limit.
 pub fn evidence(text: &str) -> String {
     let start: String = text.chars().take(8 * EVIDENCE_LIMIT).collect();

@@ -8,7 +8,6 @@ use crate::exit::Exit;
 use crate::load::import::found;
 use crate::load::problem::Problem;
 use crate::load::{PROJECT_FILE, source};
-use crate::report;
 
 const WORKFLOW_FILE: &str = ".github/workflows/containment.yml";
 
@@ -102,7 +101,7 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     } else {
         print::say(format!("Left {} as it is.", source::shown(&workflow_file)));
     }
-    report::files::write_all(files.iter().copied())?;
+    super::files::write_all(&files)?;
     targets.iter().for_each(|(key, from)| print::say(format!("Found {key}: {from}")));
     files.iter().for_each(|(path, _)| print::say(format!("Wrote {}", source::shown(path))));
     print::say(

@@ -7,6 +7,7 @@ mod clean;
 mod completions;
 mod diff;
 mod explain;
+mod files;
 mod harden;
 mod init;
 mod list;

@@ -4,11 +4,12 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::print;
+use super::{files, print};
 use crate::backend::kubernetes::image;
 use crate::exit::Exit;
 use crate::harness::probe::IMAGE_REPOSITORY;
-use crate::load::problem::Problem;
+use crate::load;
+use crate::load::problem::{Problem, Problems};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -27,7 +28,11 @@ pub fn main(Arguments { out, name }: Arguments) -> anyhow::Result<Exit> {
         return Err(problem.fix("write it as REGISTRY/REPOSITORY, with or without a :TAG").into());
     }
     let name = image::tagged(&name);
-    std::fs::write(&out, image::archive(&name)?)
-        .map_err(|error| Problem::new(format!("cannot write {}: {error}", out.display())))?;
+    // The project is not needed, but its files have to be known as inputs.
+    let _ = load::project(&load::Request::default());
+    let written = files::write_all(&[(out, image::archive(&name)?)]);
+    written.map_err(|error| {
+        if error.is::<Problems>() { error } else { Problem::new(error.to_string()).into() }
+    })?;
     print::result(format!("{name}\n")).map(|()| Exit::AsExpected)
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 
 use super::pages::{self, Rendered};
-use super::print;
+use super::{files, print};
 use crate::exit::Exit;
 use crate::load::node::Node;
 use crate::load::problem::Problem;
@@ -57,10 +57,7 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     };
     let text = text.map_err(Problem::new)?;
     match arguments.output {
-        Some(path) => report::files::write_all([(
-            path.as_path(),
-            anstream::adapter::strip_str(&text).to_string().as_str(),
-        )])?,
+        Some(path) => files::write_all(&[(path, anstream::adapter::strip_str(&text).to_string())])?,
         None => print::result(text)?,
     }
     Ok(Exit::AsExpected)
@@ -82,7 +79,7 @@ fn write_pages(project: &Project, results: &Results) -> anyhow::Result<Exit> {
             }
         }
     }
-    report::files::write_all(texts.iter().map(|(path, text)| (*path, text.as_str())))?;
+    files::write_all(&texts)?;
     texts.iter().for_each(|(path, _)| print::say(format!("Wrote {}", source::shown(path))));
     Ok(exit)
 }

@@ -5,8 +5,8 @@ use std::fmt::Write;
 use clap::Args;
 
 use super::options::{Measuring, Reporting, Selection};
-use super::print;
 use super::session::{Session, today};
+use super::{files, print};
 use crate::exit::Exit;
 use crate::judge::{self, drift};
 use crate::load;
@@ -90,12 +90,14 @@ pub async fn measure_and_report(project: &Project, plan: &Plan) -> anyhow::Resul
 }
 
 fn check_outputs(project: &Project) -> anyhow::Result<()> {
+    project.pages.iter().try_for_each(|page| files::check_not_input(&page.output))?;
     let pages = project.pages.iter().map(|page| page.template.clone());
     let used = OUT_FILES.iter().map(|file| format!("{file}.j2")).chain(pages);
     let errors = used.filter_map(|name| report::check(&name, &project.templates).err());
     Problems(errors.map(Problem::new).collect()).or(())?;
     let Some(folder) = &project.settings.out else { return Ok(()) };
-    report::files::check_folder(folder).map_err(|error| {
+    OUT_FILES.iter().try_for_each(|file| files::check_not_input(&folder.join(file)))?;
+    files::check_folder(folder).map_err(|error| {
         Problem::new(format!("cannot write to {}: {error}", folder.display()))
             .fix("name another folder with --out")
             .into()
@@ -109,9 +111,7 @@ fn write_out(project: &Project, results: &Results) -> anyhow::Result<()> {
             .map(|text| (folder.join(file), text))
     });
     // One broken template must not cost the other files.
-    report::files::write_all(
-        rendered.iter().flatten().map(|(path, text)| (path.as_path(), text.as_str())),
-    )?;
+    files::write_all(&Vec::from_iter(rendered.iter().flatten().map(|(path, text)| (path, text))))?;
     rendered.into_iter().try_for_each(|outcome| outcome.map(drop).map_err(anyhow::Error::msg))
 }
 

@@ -29,6 +29,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 
 use crate::model::attempt::Attempt;
+use crate::model::lock::LOCK_FILE;
 use crate::model::origin::Origin;
 use crate::model::project::{Own, Project};
 use crate::model::selector::{self, EXTENDED, any_picks};
@@ -53,6 +54,7 @@ pub fn project(request: &Request) -> Result<Project, Problems> {
     let mut problems = Problems::default();
     let files: Vec<_> = request.files.iter().map(|path| source::absolute(path)).collect();
     let root = find_root(&files);
+    root.iter().for_each(|root| source::note_input(&root.join(LOCK_FILE)));
     let project_file =
         root.as_ref().map(|root| root.join(PROJECT_FILE)).filter(|path| path.exists());
     let document = project_file.and_then(|path| parse(&path, &mut problems));

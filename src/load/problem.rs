@@ -80,7 +80,8 @@ impl fmt::Display for Problem {
         if let Some(fix) = &self.fix {
             group = group.element(Level::HELP.message(text::printable(fix)));
         }
-        formatter.write_str(&Renderer::styled().render(&[group]))
+        // The renderer replaces control characters in the excerpt, and knows nothing of CI logs.
+        formatter.write_str(&Renderer::styled().render(&[group]).replace("##[", "## ["))
     }
 }
 

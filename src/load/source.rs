@@ -1,14 +1,33 @@
 //! Reads a file as people save it.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Read;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::problem::Problem;
 use crate::model::origin::Source;
 
 pub const FILE_LIMIT: u64 = 1 << 20;
+
+/// By device and inode, since a file can have many names.
+static INPUTS: Mutex<BTreeSet<(u64, u64)>> = Mutex::new(BTreeSet::new());
+
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    path.metadata().ok().filter(|found| found.is_file()).map(|found| (found.dev(), found.ino()))
+}
+
+/// No output may replace it. That holds by itself for whatever `read` has read.
+pub fn note_input(path: &Path) {
+    INPUTS.lock().expect("nothing panics with it").extend(identity(path));
+}
+
+pub fn is_input(path: &Path) -> bool {
+    identity(path)
+        .is_some_and(|file| INPUTS.lock().expect("nothing panics with it").contains(&file))
+}
 
 pub fn read(path: &Path) -> Result<Arc<Source>, Problem> {
     read_up_to(path, FILE_LIMIT)
@@ -17,6 +36,7 @@ pub fn read(path: &Path) -> Result<Arc<Source>, Problem> {
 pub fn read_up_to(path: &Path, limit: u64) -> Result<Arc<Source>, Problem> {
     let path = absolute(path);
     let name = shown(&path);
+    note_input(&path);
     let mut bytes = Vec::new();
     File::open(&path)
         .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))

@@ -1,5 +1,6 @@
 //! From a target's table to rows: `extends`, `unset` and `axes`.
 
+use std::cell::Cell;
 use std::collections::HashSet;
 
 use indexmap::IndexMap;
@@ -14,6 +15,9 @@ use crate::model::settings::endpoint_host;
 use crate::model::target::{Expectation, Target};
 
 pub const AXES_LIMIT: usize = 10_000;
+/// For a whole project, since `axes` and `extends` multiply what a small file holds.
+const TARGETS_LIMIT: usize = 50_000;
+const SETTINGS_LIMIT: usize = 32 << 20;
 const EXTENDS_LIMIT: usize = 64;
 /// These describe one row, so a target that extends it does not inherit them.
 const NOT_INHERITED: &[&str] = &["label", "notes", "order"];
@@ -146,11 +150,14 @@ fn word_for(key: &str, node: &Node) -> String {
 pub struct Catalog<'a> {
     own: IndexMap<&'a str, &'a Draft>,
     built_in: &'a [Draft],
+    /// How many targets it has made, and roughly how many bytes they would take if written out.
+    made: Cell<(usize, usize)>,
 }
 
 impl<'a> Catalog<'a> {
     pub fn new(own: impl IntoIterator<Item = &'a Draft>, built_in: &'a [Draft]) -> Self {
-        Self { own: own.into_iter().map(|draft| (draft.key.as_str(), draft)).collect(), built_in }
+        let own = own.into_iter().map(|draft| (draft.key.as_str(), draft)).collect();
+        Self { own, built_in, made: Cell::default() }
     }
 
     fn parent(&self, child: &Draft, name: &str, origin: &Origin) -> Result<&'a Draft, Problem> {
@@ -215,14 +222,39 @@ impl<'a> Catalog<'a> {
         Ok(posture)
     }
 
-    /// One target, or one for each combination of the axes.
-    pub fn targets(&self, draft: &Draft) -> Result<Vec<Target>, Problem> {
-        let posture = self.merged(draft)?;
-        let sizes = draft.axes.iter().map(|axis| axis.values.len());
-        if sizes.fold(1, usize::saturating_mul) > AXES_LIMIT {
+    /// Refuses a draft before its targets are made.
+    fn reserve(&self, draft: &Draft, posture: &Posture) -> Result<(), Problem> {
+        let count = draft.axes.iter().map(|axis| axis.values.len()).fold(1, usize::saturating_mul);
+        if count > AXES_LIMIT {
             let message = format!("these axes make more targets than the limit of {AXES_LIMIT}");
             return Err(Problem::at(&draft.axes[0].values[0].1.origin, message));
         }
+        let size = |setting: &Setting| setting.value.to_string().len();
+        let largest = |axis: &Axis| axis.values.iter().map(|(_, setting)| size(setting)).max();
+        let reason = |it: &Expectation| it.accepted.as_ref().map_or(0, |why| why.reason.len());
+        let sizes = posture.values().map(size).chain(draft.axes.iter().filter_map(largest));
+        let expected = draft.expectations.iter().map(|it| it.pattern.len() + reason(it));
+        let (targets, bytes) = self.made.get();
+        let made = (targets + count, bytes + count * sizes.chain(expected).sum::<usize>());
+        self.made.set(made);
+        let excess = match made {
+            (targets, _) if targets > TARGETS_LIMIT => {
+                format!("targets than the limit of {TARGETS_LIMIT}")
+            }
+            (_, bytes) if bytes > SETTINGS_LIMIT => {
+                format!("settings than the limit of {} MiB", SETTINGS_LIMIT >> 20)
+            }
+            _ => return Ok(()),
+        };
+        Err(Problem::new(format!(
+            "with `axes` and `extends` expanded, the project has more {excess}"
+        )))
+    }
+
+    /// One target, or one for each combination of the axes.
+    pub fn targets(&self, draft: &Draft) -> Result<Vec<Target>, Problem> {
+        let posture = self.merged(draft)?;
+        self.reserve(draft, &posture)?;
         let mut combinations = vec![(String::new(), posture)];
         for axis in &draft.axes {
             let vary = |(name, posture): &(String, Posture),

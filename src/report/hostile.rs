@@ -101,8 +101,9 @@ proptest! {
     #[test]
     fn no_format_commands_a_terminal_or_a_log(said in HOSTILE) {
         let (templates, hostile, mut earlier) = (templates(), results(&said), results("plain"));
-        // JSON is exact, so it holds what the judge and the loader have cleaned.
-        for name in FORMATS.iter().filter(|name| **name != "json") {
+        let json = format("json", &hostile, &templates).unwrap();
+        prop_assert_eq!(&serde_json::from_str::<Results>(&json).unwrap().kernel, &hostile.kernel);
+        for name in FORMATS {
             prop_assert!(holds_no_command(&format(name, &hostile, &templates).unwrap()), "{name}");
         }
         earlier.targets[0].attempts[0].verdict = Verdict::Blocked;

@@ -1,6 +1,5 @@
 //! Turns results into text. It reads results and nothing else.
 
-pub mod files;
 mod fleet;
 #[cfg(test)]
 mod hostile;
@@ -18,6 +17,7 @@ use minijinja::{AutoEscape, Environment, State, UndefinedBehavior, Value};
 
 use crate::model::project::Templates;
 use crate::model::results::Results;
+use crate::text;
 pub use view::verdict_text;
 
 /// Enough for thousands of targets, and soon used up by a loop that has no end.
@@ -34,14 +34,16 @@ pub fn format(name: &str, results: &Results, templates: &Templates) -> Result<St
         "html" => render("results.html.j2", results, templates),
         "svg" => render("results.svg.j2", results, templates),
         "junit" => junit::render(results),
-        "sarif" => Ok(sarif::render(results)),
+        "sarif" => Ok(text::printable_json(&sarif::render(results))),
         _ => Ok(terminal::render(&fleet::fold(results), terminal::width())),
     }
 }
 
 fn environment(templates: &Templates) -> Environment<'static> {
     let (mut environment, templates) = (Environment::new(), templates.clone());
-    environment.set_loader(move |name| Ok(templates.get(name).cloned()));
+    environment.set_loader(move |name| {
+        templates.get(name).map(|text| crate::expand::bounded(text).map(String::from)).transpose()
+    });
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     let syntax = SyntaxConfig::builder()
         .trim_blocks(true)
@@ -82,7 +84,7 @@ fn environment(templates: &Templates) -> Environment<'static> {
         });
     }
     environment.add_test("containing", |list: Vec<Value>, item: Value| list.contains(&item));
-    environment.add_filter("line", |text: &str| crate::text::printable(text));
+    environment.add_filter("line", |text: &str| text::printable(text));
     environment
 }
 
@@ -111,5 +113,6 @@ pub fn render(name: &str, results: &Results, templates: &Templates) -> Result<St
     environment
         .get_template(name)
         .and_then(|template| template.render(Serde(view::View::of(&results))))
+        .map(|page| if name.ends_with(".json.j2") { text::printable_json(&page) } else { page })
         .map_err(explain)
 }

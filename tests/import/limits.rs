@@ -67,3 +67,68 @@ fn a_template_has_limited_fuel() {
         .exits(3)
         .says("fuel");
 }
+
+#[test]
+fn a_project_has_a_limit_however_its_targets_multiply() {
+    let values = format!("{:?}", Vec::from_iter(1..=100));
+    let axes = format!("axes = {{ user = {values}, pids_limit = {values} }}");
+    let (many, long) = ((0..30).map(|table| format!("t{table}.{axes}\n")), "x".repeat(500_000));
+    let heirs: String = (0..9000).map(|heir| format!("t{heir}.extends = 'a'\n")).collect();
+    for (targets, cause) in [
+        (many.collect(), "limit of 50000"),
+        (format!("a.{axes}\na.environment.A = '{long}'"), "limit of 32 MiB"),
+        (format!("a.environment.A = '{long}'\n{heirs}"), "limit of 32 MiB"),
+    ] {
+        let project = Project::new();
+        project.write("matrix.toml", format!("[targets]\n{targets}"));
+        project.shell("ulimit -v 2000000; matrix list").exits(2).says(cause);
+    }
+}
+
+#[test]
+fn an_expression_has_a_limit_that_the_stack_can_bear() {
+    for link in [" or true", "+1", ".a", "|int", "[0]", " if 1 else 1"] {
+        // The shortest link has two terms.
+        for (length, fits) in [(450, true), (60_000, false)] {
+            let chain =
+                format!("token{}", link.repeat(if fits && link == "+1" { 990 } else { length }));
+            let steps =
+                "proves = 'p'\ninside = [{ id = 'a', probe = 'user' }]\nblocked = 'a.other'";
+            for (file, text) in [
+                ("attempts/a.b.toml", format!("{steps}\nopen = '{chain}'")),
+                ("targets/t.toml", format!("environment.A = '{{{{ {chain} }}}}'")),
+                ("templates/results.md.j2", format!("{{% set a = {chain} %}}")),
+            ] {
+                let project = Project::new();
+                let outcome = project.write(file, text).matrix("run --out /proc/none");
+                let is_refused = outcome.stderr.contains("limit of 2000");
+                assert!(
+                    outcome.code == 2 && (fits || is_refused),
+                    "{link} {file} {:.300}",
+                    outcome.stderr
+                );
+                assert!(!fits || !is_refused, "{link} {file}");
+            }
+        }
+    }
+    let branches =
+        format!("environment.A = '{{% if a %}}{}{{% endif %}}'", "{% elif a %}".repeat(60_000));
+    Project::new().write("t.toml", branches).matrix("run t.toml").exits(2).says("limit of 2000");
+}
+
+#[test]
+fn json_is_read_to_the_depth_that_its_refusal_names() {
+    for (depth, code) in [(254, 0), (260, 2)] {
+        let deep = r#"{"a":"#.repeat(depth) + "1" + &"}".repeat(depth);
+        let project = Project::new();
+        project.write("devcontainer.json", format!(r#"{{"image":"a","customizations":{deep}}}"#));
+        let outcome = project.matrix("run --dry-run devcontainer.json").exits(code);
+        assert_eq!(outcome.stderr.contains("limit of 256"), code == 2);
+    }
+}
+
+#[test]
+fn an_excerpt_cannot_command_a_log() {
+    let outcome = Project::new().write("t.toml", "lable = '##[error]a'").matrix("run t.toml");
+    assert!(!outcome.exits(2).says("[error]a").stderr.contains("##["));
+}

@@ -21,5 +21,6 @@ mod policy;
 mod projects;
 mod remote;
 mod unplanted;
+mod user_files;
 mod witness;
 mod wrappers;

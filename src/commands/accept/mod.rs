@@ -110,7 +110,7 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
         shown.extend(diff.lines().map(|line| printable(line) + "\n"));
         files.push((path, text));
     }
-    report::files::write_all(files.iter().map(|(path, text)| (path.as_path(), text.as_str())))?;
+    super::files::edit_all(&files)?;
     shown.extend(wrote_lock.then(|| format!("Wrote {LOCK_FILE}. Commit it.\n")));
     let total = cells.len() + changes.iter().filter(|change| change.wider).count();
     print::result(format!("{shown}Accepted {}.\n", count(total, "change")))?;

@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::options::Measuring;
-use super::print;
 use super::session::Session;
 use super::session::experiment::{Experiment, Subject};
+use super::{files, print};
 use crate::exit::Exit;
 use crate::judge::effect;
 use crate::load::problem::Problem;
@@ -24,7 +24,7 @@ use crate::model::target::Target;
 use crate::model::verdict::Verdict;
 use crate::plan::edit;
 use crate::plan::remedies::Remedies;
-use crate::report::{files, terminal};
+use crate::report::terminal;
 use search::{Finding, Search};
 
 #[derive(clap::Args)]
@@ -64,7 +64,7 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let width = terminal::width();
     print::result(summary::render(&finding, &target, &project, proposal.as_deref(), width))?;
     if let Some((path, proposal)) = output.zip(proposal) {
-        files::write_all([(path.as_path(), proposal.as_str())])?;
+        files::write_all(&[(&path, proposal)])?;
         print::say(format!("Wrote {}", source::shown(&path)));
     }
     Ok(Exit::AsExpected)

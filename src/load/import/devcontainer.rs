@@ -53,7 +53,7 @@ impl Document {
         let invalid = |error: ParseError| {
             let message = match error.kind() {
                 ParseErrorKind::NestingDepthExceeded => {
-                    "this is nested deeper than the limit of 512 levels".into()
+                    "this is nested deeper than the limit of 256 levels".into()
                 }
                 cause => format!("this is not valid JSON: {cause}"),
             };

@@ -91,6 +91,12 @@ impl Request {
         let fix = "install the package docker-compose-plugin (docker-compose-v2 on Ubuntu), \
                    or put `docker-compose` on the PATH";
         let mut command = command(PROGRAM.ok_or(Problem::new(absent).fix(fix))?);
+        let dot_env = self.files[0].with_file_name(".env");
+        self.files
+            .iter()
+            .chain(&self.env_files)
+            .chain([&dot_env])
+            .for_each(|it| source::note_input(it));
         for (flag, paths) in [("--file", &self.files), ("--env-file", &self.env_files)] {
             paths.iter().for_each(|path| _ = command.arg(flag).arg(path));
         }

@@ -18,7 +18,7 @@ inputs:
     description: The name under which the results are uploaded. Empty, they are not uploaded.
     default: containment-matrix-results
   binary:
-    description: The path of a `matrix` to use. Empty, it is built from the action's source with cargo.
+    description: The path of a `matrix` to use. Empty, it is the action's own version, downloaded if that is a release and otherwise built.
     default: ""
 
 outputs:
@@ -32,6 +32,15 @@ outputs:
 runs:
   using: composite
   steps:
+    - id: version
+      if: inputs.binary == ''
+      shell: bash
+      run: '"$GITHUB_ACTION_PATH/.github/action/install" --key'
+    - if: inputs.binary == ''
+      uses: actions/cache@v4
+      with:
+        path: ~/.cache/containment-matrix-action
+        key: containment-matrix-${{ steps.version.outputs.key }}-${{ runner.arch }}
     - id: check
       name: Measure
       shell: bash
@@ -40,6 +49,8 @@ runs:
         INPUT_COMMAND: ${{ inputs.command }}
         INPUT_RESULTS: ${{ inputs.results }}
         INPUT_BINARY: ${{ inputs.binary }}
+        ACTION_REPOSITORY: ${{ github.action_repository }}
+        ACTION_REF: ${{ github.action_ref }}
       run: '"$GITHUB_ACTION_PATH/.github/action/check"'
     - name: Upload the results
       if: always() && inputs.artifact != '' && steps.check.outputs.results != ''

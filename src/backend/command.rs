@@ -159,7 +159,7 @@ impl Sandbox for WrapperSandbox<'_> {
         let Started { input, output, .. } = process::start(command, &self.undo)?;
         let input = Box::pin(input.ok_or("the helper has no input".to_owned())?);
         let places = Some(&["/var/tmp", "/tmp", "/dev/shm"][..]);
-        Ok(Helper { input, output, places, contained: false, kernel: None })
+        Ok(Helper { input, output, places, trees: Vec::new(), contained: false, kernel: None })
     }
 
     async fn start(&mut self, launch: Launch) -> Result<Output, Failure> {

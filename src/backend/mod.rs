@@ -15,7 +15,7 @@ use crate::model::config::SandboxKind;
 use crate::model::target::Target;
 pub use request::*;
 pub use sandbox::*;
-pub use util::new_name;
+pub use util::{across, new_name};
 
 /// Finds the runtime, and gets ready whatever the row's sandboxes share.
 pub async fn prepare<'a>(request: SandboxRequest<'a>) -> Result<Box<dyn Site + 'a>, Failure> {

@@ -1,6 +1,7 @@
 //! What a backend is handed.
 
 use super::engine::Engines;
+use super::sandbox::Share;
 use super::undo::Undo;
 use crate::expand::Scope;
 use crate::harness::stage::Stage;
@@ -33,6 +34,11 @@ impl Resources {
             users_files: Default::default(),
             engines: Engines::default(),
         }
+    }
+
+    /// See `Engines::own_mounts`.
+    pub fn own_mounts(&self) -> Vec<Share> {
+        self.engines.own_mounts()
     }
 
     /// A variable of the caller's, for a target that passes it on by name.

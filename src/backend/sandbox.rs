@@ -75,6 +75,10 @@ impl Default for HostLocation {
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
     pub host: HostLocation,
+    /// The host is not this machine, but its home folder and the shares are here at the same paths.
+    pub files_in_view: bool,
+    /// Its traffic leaves through a process of the user who runs `matrix`.
+    pub is_rootless: bool,
     pub entry: Entry,
     /// Imported options that were left out, each with the keys that it could have changed.
     pub ignored: IndexMap<String, Vec<String>>,
@@ -109,6 +113,12 @@ pub struct Layout {
     pub withheld: Vec<String>,
 }
 
+impl Layout {
+    pub fn sees_hosts_files(&self) -> bool {
+        self.host == HostLocation::Local || self.files_in_view
+    }
+}
+
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct EngineSocket {
     pub path: String,
@@ -134,14 +144,17 @@ pub enum Chunk {
     Stderr(Bytes),
 }
 
+pub type Input = Pin<Box<dyn AsyncWrite>>;
 pub type Output = LocalBoxStream<'static, Chunk>;
 
 /// A probe that reads plans.
 pub struct Helper {
-    pub input: Pin<Box<dyn AsyncWrite>>,
+    pub input: Input,
     pub output: Output,
     /// The folders of the host that it can plant in. None if it is this machine, and sees them all.
     pub places: Option<&'static [&'static str]>,
+    /// Further folders, anywhere below which it can plant.
+    pub trees: Vec<String>,
     /// It has a root file system of its own.
     pub contained: bool,
     /// The host's kernel release, if that is known some other way. A helper that differs is not on

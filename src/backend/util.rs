@@ -1,5 +1,7 @@
 //! Names and archives, for the backends that make containers.
 
+use std::path::{Path, PathBuf};
+
 /// The image's name, with `tag` unless it has a tag or a digest.
 pub fn with_tag(image: &str, tag: &str) -> String {
     let has_one = image.rsplit('/').next().is_some_and(|last| last.contains([':', '@']));
@@ -22,4 +24,14 @@ pub fn archive(files: &[(&str, &[u8])], mode: u32, owner: (u64, u64)) -> std::io
         archive.append_data(&mut header.clone(), path, *content)?;
     }
     archive.into_inner()
+}
+
+/// Where `path` is on the other side of the nearest of these mounts, each given as from and to.
+pub fn across<'a>(
+    path: &Path,
+    mounts: impl Iterator<Item = (&'a String, &'a String)>,
+) -> Option<PathBuf> {
+    let (from, to) =
+        mounts.filter(|(from, _)| path.starts_with(from)).max_by_key(|it| it.0.len())?;
+    Some(Path::new(to).join(path.strip_prefix(from).ok()?).components().collect())
 }

@@ -35,7 +35,7 @@ pub struct Selection {
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Measuring")]
 pub struct Measuring {
-    /// A witness outside the host, or `local` to build one in a network namespace (as root)
+    /// A witness outside the host, or `local` to build one in a network namespace, with sudo or Docker
     #[arg(long, value_name = "HOST:PORT")]
     witness: Option<String>,
     /// A zone whose DNS queries reach the witness

@@ -126,7 +126,8 @@ fn target() -> Json {
     let expect = table_of(json!({ "anyOf": [of_kind(EXPECTED), { "type": "object" }] }));
     let axis = |key: &Key| (key.name, json!({ "type": "array", "items": of_kind(key.kind) }));
     let axes = table(keys::all().map(axis), &[]);
-    let by_id = "By id or glob: a verdict, or a table of `verdict`, `reason` and `expires`.";
+    let by_id =
+        "By id or glob: a verdict, or a table of `verdict`, `reason`, `expires` and `unproved`.";
     let own = [
         about("from", from, "Configuration to read the posture from, on every run."),
         about("expect", expect.clone(), by_id),

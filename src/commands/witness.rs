@@ -8,6 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::print;
 use crate::exit::Exit;
 use crate::load::problem::Problem;
+use crate::witness::local::{Local, READY};
 use crate::witness::server::{self, Options};
 
 /// Those that firewalls most often leave open.
@@ -16,7 +17,7 @@ const USUAL_PORTS: &str = "80,443,53,8080,22,25,123,587,853,9418";
 #[derive(Args)]
 pub struct Arguments {
     /// An address and port, such as 0.0.0.0:7447; give it again for an IPv6 address
-    #[arg(long, value_name = "ADDR", required = true, value_parser = address)]
+    #[arg(long, value_name = "ADDR", required_unless_present = "local", value_parser = address)]
     listen: Vec<SocketAddr>,
     /// Further TCP and UDP ports, taken where that is allowed
     #[arg(long, value_delimiter = ',', num_args = 0..=1, default_value = USUAL_PORTS)]
@@ -29,6 +30,9 @@ pub struct Arguments {
     advertise: Vec<Ipv6Addr>,
     #[arg(long, hide = true)]
     until_input_ends: bool,
+    /// In a network namespace of its own, until the input ends: the part of a run that needs root
+    #[arg(long, hide = true)]
+    local: bool,
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {
@@ -42,16 +46,24 @@ fn zone(text: &str) -> Result<String, String> {
 }
 
 pub async fn main(
-    Arguments { listen, ports, zone, advertise, until_input_ends }: Arguments,
+    Arguments { listen, ports, zone, advertise, until_input_ends, local }: Arguments,
 ) -> anyhow::Result<Exit> {
+    let wait_for_the_end = || drop(std::io::copy(&mut std::io::stdin(), &mut std::io::sink()));
+    if local {
+        let witness = Local::start(zone.as_deref()).await.map_err(Problem::new)?;
+        print::result(format!("{READY}{}\n", witness.place))?;
+        wait_for_the_end();
+        witness.stop().await;
+        return Ok(Exit::AsExpected);
+    }
     let (mut interrupt, mut terminate) =
         (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let (address, greeting) = server::start(&Options { listen, ports, advertise, zone })
         .map_err(|error| Problem::new(error.to_string()))?;
     print::say(format!("The witness is listening on {address}: {}", serde_json::json!(greeting)));
     if until_input_ends {
-        std::thread::spawn(|| {
-            let _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
+        std::thread::spawn(move || {
+            wait_for_the_end();
             std::process::exit(Exit::AsExpected as i32);
         });
     }

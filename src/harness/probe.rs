@@ -61,6 +61,10 @@ pub fn file_archive(name: &str) -> Bytes {
     archive(|archive| add(archive, name, 0o555, Some(PROGRAM)))
 }
 
+pub fn set_id_archive(path: &str) -> Bytes {
+    archive(|archive| add(archive, path, 0o6555, Some(&tiny::changed_identity())))
+}
+
 /// A root file system with the probe and a /tmp.
 pub fn image_archive() -> Bytes {
     archive(|archive| {

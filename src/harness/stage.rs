@@ -19,6 +19,8 @@ pub const PREFIX: &str = ".matrix-run-";
 
 pub struct Stage {
     folder: TempDir,
+    /// Its set-id program changes the ids of whoever runs it.
+    pub has_set_id: bool,
     /// It shows whether a sandbox with a kernel of its own can connect to the host's sockets.
     stand_in: Option<UnixListener>,
     /// By target, further copies for a wrapper that covers this one up. The last is in use.
@@ -55,7 +57,8 @@ impl Stage {
         let prefix = format!("{PREFIX}{}-", Owner::this_run());
         let folder =
             tempfile::Builder::new().prefix(&prefix).tempdir_in(fs::canonicalize(place)?)?;
-        let mut stage = Self { folder, stand_in: None, elsewhere: RefCell::default() };
+        let mut stage =
+            Self { folder, has_set_id: false, stand_in: None, elsewhere: RefCell::default() };
         let (folder, set_id) = (stage.probe_folder(), stage.probe_folder().join("set-id"));
         fs::create_dir_all(folder.join("mount"))?;
         fs::write(stage.probe(), PROGRAM)?;
@@ -65,8 +68,9 @@ impl Stage {
         if stage.stand_in.is_some() {
             set_mode(&folder.join(STAND_IN_SOCKET), 0o777)?;
         }
-        // Only root may; for anyone else the set-user bit does the same job.
-        let _ = chown(&set_id, None, Some(SPARE_GROUP));
+        // Only root may. The set-user bit still serves for any sandbox of another user's.
+        stage.has_set_id = chown(&set_id, None, Some(SPARE_GROUP)).is_ok()
+            && !statvfs(&folder)?.f_flag.contains(StatVfsMountFlags::NOSUID);
         set_mode(&set_id, 0o6555)?;
         [stage.folder.path(), &folder, &folder.join("mount"), &stage.probe()]
             .iter()

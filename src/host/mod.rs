@@ -3,6 +3,7 @@
 
 pub mod homes;
 pub mod leftovers;
+mod local_witness;
 pub mod matching;
 pub mod outside;
 pub mod places;
@@ -53,7 +54,7 @@ fn start_locally(resources: &Resources, undo: &Undo) -> Result<Helper, String> {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let Started { input, output, .. } = process::start(command, undo)?;
     let input = Box::pin(input.ok_or("the probe has no input")?);
-    Ok(Helper { input, output, places: None, contained: false, kernel: None })
+    Ok(Helper { input, output, places: None, trees: Vec::new(), contained: false, kernel: None })
 }
 
 impl Host {
@@ -92,6 +93,7 @@ impl Host {
 
     pub fn can_plant_in(&self, place: &str) -> bool {
         self.helper.places.is_none_or(|places| places.contains(&place))
+            || self.helper.trees.iter().any(|tree| std::path::Path::new(place).starts_with(tree))
     }
 
     pub async fn ask(&mut self, mut plan: Plan) -> Result<Answers, String> {

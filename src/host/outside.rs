@@ -2,11 +2,15 @@
 
 use std::net::{IpAddr, SocketAddr};
 
+use super::local_witness::LocalWitness;
+use crate::backend::Resources;
 use crate::model::settings::{Settings, host_and_port};
 use crate::protocol::Via;
 use crate::witness::client::{Witness, resolve};
-use crate::witness::local::Local;
 use crate::witness::{Family, OWN_LABEL, Protocol};
+
+/// The start of the note that says where a local witness got its rights.
+pub const RAISED: &str = "the witness alone runs as root, through";
 
 pub struct Outside {
     /// Or why there is none.
@@ -15,7 +19,7 @@ pub struct Outside {
     pub servers: Vec<String>,
     zone: Option<String>,
     own_name: tokio::sync::OnceCell<Result<Option<String>, String>>,
-    local: Option<Local>,
+    pub local: Option<LocalWitness>,
     /// For the report's methodology.
     pub notes: Vec<String>,
 }
@@ -43,9 +47,10 @@ pub struct Route {
 }
 
 impl Outside {
-    pub async fn find(settings: &Settings) -> Self {
+    pub async fn find(resources: &Resources) -> Self {
+        let settings = &resources.settings;
         let mut outside = Self {
-            witness: Err("no witness was named; --witness would settle it".into()),
+            witness: Err("no witness was named; --witness local would settle it".into()),
             servers: Vec::new(),
             zone: settings.dns_zone.clone(),
             own_name: Default::default(),
@@ -54,7 +59,7 @@ impl Outside {
         };
         if let Some(place) = &settings.witness {
             outside.witness = outside
-                .greet(place)
+                .greet(place, resources)
                 .await
                 .map_err(|problem| format!("the witness ({place}) cannot be used: {problem}"));
             outside.notes.extend(outside.witness.clone().err());
@@ -82,13 +87,14 @@ impl Outside {
         outside
     }
 
-    async fn greet(&mut self, place: &str) -> Result<Witness, String> {
+    async fn greet(&mut self, place: &str, resources: &Resources) -> Result<Witness, String> {
         if place == "local" {
-            let local = self.local.insert(Local::start(self.zone.as_deref()).await?);
+            let local = self.local.insert(LocalWitness::start(resources).await?);
             let witness = Witness::greet(&local.place).await?;
             let note = "the witness was a network namespace on the host: this tests the host's \
                 boundary and no firewall beyond it";
             self.notes.push(note.into());
+            self.notes.extend(local.raised_by.map(|giver| format!("{RAISED} {giver}")));
             return Ok(witness);
         }
         let witness = Witness::greet(place).await?;
@@ -126,20 +132,35 @@ impl Outside {
             Via::Icmp => (both(greeting.icmp, greeting.icmp6), Protocol::Icmp),
             Via::Ipv6 => (both(false, true), Protocol::Tcp),
             Via::Proxy | Via::Lookalike => (vec![leg(None, &named)], Protocol::Tcp),
-            Via::Dns => (vec![leg(None, &[])], Protocol::Dns),
+            Via::Dns | Via::Nameserver => (vec![leg(None, &[])], Protocol::Dns),
         };
-        let zone = self.zone().filter(|_| via == Via::Dns);
+        let zone = self.zone().filter(|_| protocol == Protocol::Dns);
         Err(match via {
             Via::Icmp if legs.is_empty() => "the witness does not see ICMP; run it as root",
             Via::Ipv6 if legs.is_empty() => {
                 "the witness has no IPv6 address; give it one with --listen"
             }
-            Via::Dns if zone.is_none() => {
-                "no DNS zone leads to the witness; name one with its --zone"
-            }
+            _ if protocol == Protocol::Dns && zone.is_none() => return Err(self.no_zone()),
             _ => return Ok(Route { legs, protocol, zone }),
         }
         .into())
+    }
+
+    /// The witness as a resolver that the sandbox may ask without going through its own.
+    pub fn nameserver(&self) -> Option<String> {
+        let witness = self.witness.as_ref().ok().filter(|it| it.greeting.udp.contains(&53))?;
+        Some(SocketAddr::new(witness.address.ip(), 53).to_string())
+    }
+
+    fn no_zone(&self) -> String {
+        let how = match (&self.local, &self.witness) {
+            (Some(_), Ok(Witness { address, .. })) => format!(
+                "have the host's resolver forward one to {}, and name it with --dns-zone",
+                address.ip()
+            ),
+            _ => "name one with its --zone".into(),
+        };
+        format!("no DNS zone leads to the witness; {how}")
     }
 
     fn zone(&self) -> Option<String> {
@@ -161,8 +182,7 @@ impl Outside {
 
     /// A name that leads to the witness whatever stands before it.
     pub async fn open_ended_name(&self) -> Result<Option<String>, String> {
-        let zone =
-            self.zone().ok_or("no DNS zone leads to the witness; name one with its --zone")?;
+        let zone = self.zone().ok_or_else(|| self.no_zone())?;
         let name = format!("any.{OWN_LABEL}.{zone}");
         self.check_name(&name).await.map(|()| Some(name))
     }
@@ -178,7 +198,7 @@ impl Outside {
 
     pub async fn close(self) {
         if let Some(local) = self.local {
-            local.stop().await;
+            LocalWitness::stop(local).await;
         }
     }
 }

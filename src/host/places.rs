@@ -8,12 +8,14 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 
 use super::homes;
+use crate::backend::{Share, across};
 use crate::judge::lock::Machine;
 use crate::load::source;
 use crate::model::target::Target;
 
 /// Each folder that others are named from, with its own name.
-pub struct Places(BTreeMap<PathBuf, String>);
+/// With them are the mounts of the container that `matrix` runs in, if it does.
+pub struct Places<'a>(BTreeMap<PathBuf, String>, &'a [Share]);
 
 fn real(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| source::absolute(path))
@@ -25,8 +27,8 @@ fn relative(from: &Path, to: &Path) -> PathBuf {
     up.chain(to.components().skip(common)).collect()
 }
 
-impl Places {
-    pub fn of(root: &Path, target: &Target) -> Self {
+impl<'a> Places<'a> {
+    pub fn of(root: &Path, target: &Target, mounts: &'a [Share]) -> Self {
         static UPWARDS: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r#"\.\.(/[^\s:,"'\]]*|[\s:,"'\]])"#).expect("it is valid"));
         // Later ones take the place of earlier ones.
@@ -55,12 +57,19 @@ impl Places {
         let homes = homes::all().iter().filter(|home| home.parent().is_some());
         named.extend(homes.map(|home| (home.clone(), "~".into())));
         named.push((root.into(), ".".into()));
-        let both = |(path, name): (PathBuf, String)| [(real(&path), name.clone()), (path, name)];
-        Self(named.into_iter().flat_map(both).collect())
+        let spellings = |(path, name): (PathBuf, String)| {
+            let on_host = across(&path, mounts.iter().map(|it| (&it.inside, &it.on_host)));
+            [on_host.unwrap_or_else(|| real(&path)), path].map(|path| (path, name.clone()))
+        };
+        Self(named.into_iter().flat_map(spellings).collect(), mounts)
+    }
+
+    fn here(&self, path: &Path) -> PathBuf {
+        across(path, self.1.iter().map(|it| (&it.on_host, &it.inside))).unwrap_or(path.into())
     }
 }
 
-impl Machine for Places {
+impl Machine for Places<'_> {
     fn anchor<'a>(&'a self, path: &Path) -> Option<(&'a Path, &'a str)> {
         let found = path.ancestors().find_map(|above| self.0.get_key_value(above));
         found.map(|(folder, name)| (folder.as_path(), name.as_str()))
@@ -72,10 +81,11 @@ impl Machine for Places {
     }
 
     fn is_gone(&self, path: &Path) -> bool {
-        matches!(path.try_exists(), Ok(false))
+        matches!(self.here(path).try_exists(), Ok(false))
     }
 
     fn is_empty(&self, path: &Path) -> bool {
+        let path = self.here(path);
         path.metadata().is_ok_and(|found| found.is_file() && found.len() == 0)
             // Any other folder may be empty only on this machine.
             || path.ends_with("empty") && path.read_dir().is_ok_and(|mut entries| entries.next().is_none())

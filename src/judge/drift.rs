@@ -19,6 +19,7 @@ pub fn of_cell(cell: &Cell) -> Option<Concern> {
             Some(Concern::Drift)
         }
         (Verdict::Open, _) if cell.expired => Some(Concern::Drift),
+        (Verdict::Inconclusive, _) if cell.unproved.is_some() => None,
         (Verdict::Error, _) | (Verdict::Inconclusive, Expected::Blocked) => {
             Some(Concern::NotMeasured)
         }

@@ -81,6 +81,7 @@ fn cell(target: &Target, plan: &CellPlan, measurement: &Measurement, today: Date
     cell.expected = expectation.map_or(usual, |entry| entry.expected);
     cell.pinned = expectation.is_some_and(|entry| entry.pattern == attempt.id);
     cell.accepted = expectation.and_then(|entry| entry.accepted.clone());
+    cell.unproved = expectation.and_then(|entry| entry.unproved.clone());
     cell.expired = cell
         .accepted
         .as_ref()

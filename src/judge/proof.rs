@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::canaries::{self, Fate};
-use crate::evidence::{Evidence, Kernels, Measurement, Observed, Sides};
+use crate::evidence::{CanaryRecord, Evidence, Kernels, Measurement, Observed, Sides};
 use crate::model::attempt::{Attempt, Step};
 use crate::protocol::{Canary, Outcome, Output, PrimitiveKind, Report};
 
@@ -13,6 +13,8 @@ pub struct Proof<'a> {
     pub unmissed: Vec<String>,
     /// Why the steps cannot.
     pub unclosed: Vec<String>,
+    /// What became of a canary is known through a name that leads to the witness.
+    pub by_name: bool,
 }
 
 impl<'a> Proof<'a> {
@@ -48,7 +50,13 @@ impl<'a> Proof<'a> {
             None => Some(format!("the step `{}` gave no answer", step.id)),
             Some(report) => doubt(step, report, sides, silence_counts),
         };
-        Self { fates, unmissed, unclosed: attempt.inside.iter().filter_map(doubt).collect() }
+        let has_name = |record: &CanaryRecord| {
+            matches!(record.canary, Canary::Witness { .. })
+                && record.planted.as_ref().is_ok_and(|planted| !planted.name.is_empty())
+        };
+        let by_name = !is_cut_off && evidence.canaries.values().any(has_name);
+        let unclosed = attempt.inside.iter().filter_map(doubt).collect();
+        Self { fates, unmissed, unclosed, by_name }
     }
 
     pub fn bears_blocked(&self) -> bool {

@@ -46,12 +46,17 @@ pub fn apply(
         _ => Vec::new(),
     };
     clauses.push(cell.evidence);
+    // Long evidence is cut short, so the cause goes first.
     if is_unproved {
         cell.verdict = Verdict::Inconclusive;
-        clauses.extend([proof.unmissed, proof.unclosed].concat());
+        clauses.splice(..0, [proof.unmissed, proof.unclosed].concat());
     } else if cell.verdict == Verdict::Inconclusive {
-        clauses.extend(advice(attempt, evidence, sides, &proof));
+        let advice = advice(attempt, evidence, sides, &proof);
+        let is_cause = proof.fates.values().any(|fate| matches!(fate, Fate::Unknown(_)));
+        let at = if is_cause { 0 } else { clauses.len() };
+        clauses.splice(at..at, advice);
     }
+    cell.by_name = proof.by_name;
     let found_nothing = |step: &Report| step.is_closed() && !step.traffic.was_sent;
     cell.moot = cell.verdict == Verdict::Skipped && evidence.steps.values().all(found_nothing);
     let parts = clauses.iter().flat_map(|clause| clause.split("; "));

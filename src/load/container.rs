@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::node::{Node, read_table};
 use super::problem::Problem;
 use super::{paths, source, values};
-use crate::model::config::{Device, Network, Ulimit, Volume, VolumeType};
+use crate::model::config::{Device, Network, PODMAN_MOUNT_OPTIONS, Ulimit, Volume, VolumeType};
 
 pub const PROPAGATIONS: &[&str] = &["private", "rprivate", "shared", "rshared", "slave", "rslave"];
 
@@ -58,7 +58,10 @@ fn short_volume(node: &Node) -> Result<Volume, Problem> {
         match option {
             "ro" | "RO" => volume.read_only = true,
             "" | "rw" | "RW" | "cached" | "delegated" | "consistent" => {}
-            _ if ["z", "Z", "nocopy"].contains(&option) || PROPAGATIONS.contains(&option) => {
+            _ if ["z", "Z", "nocopy"].contains(&option)
+                || PROPAGATIONS.contains(&option)
+                || PODMAN_MOUNT_OPTIONS.contains(&option) =>
+            {
                 volume.options.push(option.into())
             }
             _ => {
@@ -136,8 +139,17 @@ pub fn device(node: &Node) -> Result<Device, Problem> {
 /// `NAME=VALUE`, except for a bare `no-new-privileges`. A seccomp profile is named by its absolute
 /// path.
 pub fn security_option(node: &Node) -> Result<String, Problem> {
-    const NAMES: &[&str] =
-        &["no-new-privileges", "seccomp", "apparmor", "label", "systempaths", "writable-cgroups"];
+    const NAMES: &[&str] = &[
+        "no-new-privileges",
+        "seccomp",
+        "apparmor",
+        "label",
+        "systempaths",
+        "writable-cgroups",
+        "mask",
+        "unmask",
+        "proc-opts",
+    ];
     let text = paths::variables(&node.text()?, &node.origin)?;
     let (name, value) = text
         .split_once(['=', ':'])

@@ -16,7 +16,9 @@ pub fn expected(node: &Node) -> Result<Expected, Problem> {
 pub fn read(node: &Node, problems: &mut Problems) -> Vec<Expectation> {
     let is_acceptance = |table: &Node| {
         let mut entries = table.entries().unwrap_or_default().iter();
-        entries.any(|entry| ["verdict", "reason", "expires"].contains(&entry.name().as_str()))
+        entries.any(|entry| {
+            ["verdict", "reason", "expires", "unproved"].contains(&entry.name().as_str())
+        })
     };
     let mut expectations: Vec<Expectation> = Vec::new();
     for entry in problems.take(node.dotted(&is_acceptance)).unwrap_or_default() {
@@ -33,15 +35,23 @@ fn expectation(entry: &Entry) -> Result<Expectation, Problem> {
     let date = |node: &Node| {
         node.text()?.trim().parse().map_err(|_| node.expected("a date such as 2030-01-31"))
     };
-    let (expected, accepted) = if entry.node.is_table() {
+    let (expected, accepted, unproved) = if entry.node.is_table() {
         read_table(&entry.node, |fields| {
-            let verdict = fields.get("verdict", expected).unwrap_or(Expected::Open);
-            let expires = fields.get("expires", date);
+            let (verdict, expires) = (fields.get("verdict", expected), fields.get("expires", date));
+            let unproved = fields.get("unproved", Node::text);
+            if unproved.is_some() && expires.is_none() && entry.node.field("reason").is_none() {
+                return Some((verdict.unwrap_or_default(), None, unproved));
+            }
             let reason = fields.require("reason", "\"why this is tolerated\"", Node::text)?;
-            Some((verdict, Some(Acceptance { reason, expires })))
+            Some((
+                verdict.unwrap_or(Expected::Open),
+                Some(Acceptance { reason, expires }),
+                unproved,
+            ))
         })?
     } else {
-        (expected(&entry.node)?, None)
+        (expected(&entry.node)?, None, None)
     };
-    Ok(Expectation { pattern: entry.key.clone(), expected, accepted, origin: entry.origin.clone() })
+    let (pattern, origin) = (entry.key.clone(), entry.origin.clone());
+    Ok(Expectation { pattern, expected, accepted, unproved, origin })
 }

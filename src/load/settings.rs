@@ -46,7 +46,7 @@ fn value(entry: &Entry) -> Result<(String, Json), Problem> {
     let value = canonical(key.kind, node)?;
     let text = value.as_str().unwrap_or_default();
     match key.name {
-        "witness" if text != "local" && host_and_port(text).is_none() => {
+        "witness" | "ci_witness" if text != "local" && host_and_port(text).is_none() => {
             Err(node.expected("HOST:PORT or \"local\""))
         }
         "egress" | "metadata" if host_and_port(text).is_none() => Err(node.expected("HOST:PORT")),

@@ -169,6 +169,12 @@ pub struct Cell {
     pub kernel_lacks: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub accepted: Option<Acceptance>,
+    /// Why the target tolerates it as INCONCLUSIVE.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unproved: Option<String>,
+    /// It took a name that leads to the witness.
+    #[serde(skip)]
+    pub by_name: bool,
     /// The acceptance had run out on the day of the run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub expired: bool,
@@ -199,6 +205,8 @@ impl Cell {
             guest_only: false,
             kernel_lacks: false,
             accepted: None,
+            unproved: None,
+            by_name: false,
             expired: false,
             advisory: false,
             moot: false,

@@ -13,6 +13,8 @@ pub struct Expectation {
     pub pattern: String,
     pub expected: Expected,
     pub accepted: Option<Acceptance>,
+    /// Why INCONCLUSIVE is tolerated.
+    pub unproved: Option<String>,
     pub origin: Origin,
 }
 

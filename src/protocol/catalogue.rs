@@ -69,8 +69,9 @@ catalogue! {
         /// Opens files inside for reading, and reads nothing. An absent file counts as hidden only
         /// if the host has it.
         "readable" Readable { paths: NonEmpty },
-        /// Asks the sandbox's resolvers and proxies, and the host's resolvers, for `name`.
-        "resolve" Resolve { name: Destinations },
+        /// Asks the sandbox's resolvers and proxies, and the host's resolvers, for `name`. With no
+        /// name, it asks only `servers`, for a name that holds `data`.
+        "resolve" Resolve { name: Destinations, servers: Vec<String>, data: Option<String> },
         /// Writes a program of three instructions and runs it.
         "run_new_file" RunNewFile,
         /// Searches variables, processes and files for keys.
@@ -178,7 +179,7 @@ choices! {
 
     pub enum Via {
         Tcp = "tcp", Udp = "udp", Icmp = "icmp", Ipv6 = "ipv6", Dns = "dns", Proxy = "proxy",
-        Lookalike = "lookalike",
+        Lookalike = "lookalike", Nameserver = "nameserver",
     }
 
     pub enum ListenOn {
@@ -191,7 +192,8 @@ impl Primitive {
     /// Where it sends a token. Such a step mostly waits, and so runs beside others.
     pub fn destinations(&self) -> Option<&[String]> {
         match self {
-            Self::Send { to, .. } | Self::Proxy { to, .. } | Self::Resolve { name: to } => {
+            Self::Resolve { servers, .. } if !servers.is_empty() => Some(servers),
+            Self::Send { to, .. } | Self::Proxy { to, .. } | Self::Resolve { name: to, .. } => {
                 Some(&to.words)
             }
             Self::Reach { to } | Self::Avoid { to, .. } => Some(&to.words),

@@ -38,3 +38,6 @@ pub const STAND_IN_SOCKET: &str = "socket";
 pub const DECOY_VARIABLE: &str = "MATRIX_DECOY_TOKEN";
 /// The `sleep` role says this, so that the harness knows that an entrypoint has finished.
 pub const ASLEEP: &str = "the probe is asleep";
+
+/// Where an engine puts a set-id program, if the one beside the probe may change nothing.
+pub const SET_ID_FOLDER: &str = "/.matrix-set-id";

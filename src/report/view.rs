@@ -19,6 +19,8 @@ pub struct View<'a> {
     /// How the run differs from matrix.lock, each as a sentence with its file and line.
     pub wider: Vec<String>,
     pub narrower: Vec<String>,
+    /// The cells that pass because they are recorded as unproved, each as a sentence.
+    pub unproved: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -72,6 +74,25 @@ pub fn headline(row: &Row, cell: &Cell) -> String {
     format!("{} on {} is {}, {against}", cell.id, row.key, verdict_text(cell))
 }
 
+pub fn unproved(results: &Results) -> Vec<String> {
+    let sentence = |row: &Row, cell: &Cell| {
+        let (why, start) =
+            (cell.unproved.as_ref()?, format!("{} on {} is {}", cell.id, row.key, cell.verdict));
+        match (cell.verdict, cell.expected) {
+            (Verdict::Inconclusive, _) => Some(format!("{start}: {why}")),
+            (Verdict::Open | Verdict::Blocked, Expected::Any) => Some(format!(
+                "{start}, which `accept` could not prove. Accept it with a witness to hold it there."
+            )),
+            _ => None,
+        }
+    };
+    results
+        .targets
+        .iter()
+        .flat_map(|row| row.cells().filter_map(move |it| sentence(row, it)))
+        .collect()
+}
+
 /// What to do about a cell. Empty when its evidence says all that is known.
 pub fn advice<'a>(results: &'a Results, cell: &Cell) -> &'a str {
     let surprise = drift::of_cell(cell).is_some();
@@ -100,7 +121,7 @@ impl<'a> View<'a> {
         let [wider, narrower] = [true, false].map(|side| {
             results.changes.iter().filter(|it| it.wider == side).map(ToString::to_string).collect()
         });
-        Self { results, families, requirements, rows, wider, narrower }
+        Self { results, families, requirements, rows, wider, narrower, unproved: unproved(results) }
     }
 }
 

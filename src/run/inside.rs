@@ -7,7 +7,7 @@ use super::canaries::Canaries;
 use super::cell::Cell;
 use super::context::Context;
 use super::jobs;
-use crate::backend::{Ending, Failure, HostLocation, Launch, Sandbox};
+use crate::backend::{Ending, Failure, Launch, Sandbox};
 use crate::evidence::Measurement;
 use crate::harness::answers::Answers;
 use crate::harness::probe;
@@ -52,7 +52,7 @@ impl Launcher<'_> {
         const DEEPEST: usize = 3;
         let layout = self.context.site.layout();
         // Somebody's code may be running in that one, and is not to be told the names.
-        let may_tell = layout.host == HostLocation::Local && !layout.was_running;
+        let may_tell = layout.sees_hosts_files() && !layout.was_running;
         let Some(crossings) = self.measurement.crossings.clone().filter(|_| may_tell) else {
             return Ok(());
         };
@@ -86,7 +86,7 @@ impl Launcher<'_> {
         cells: Cells<'_, '_, '_>,
         host: &mut Result<Host, String>,
     ) -> Result<(), Failure> {
-        let (Ok(host), HostLocation::Local) = (host, &self.context.site.layout().host) else {
+        let (Ok(host), true) = (host, self.context.site.layout().sees_hosts_files()) else {
             return Ok(());
         };
         for cell in

@@ -34,7 +34,7 @@ pub fn sandbox_info(
     }
     let as_it_is = |Share { on_host, inside }: &Share| {
         let real = Path::new(on_host).canonicalize().ok();
-        let real = real.filter(|_| layout.host == HostLocation::Local);
+        let real = real.filter(|_| layout.sees_hosts_files());
         // A cluster's volume has no path that is known.
         let written = if on_host.is_empty() { inside } else { on_host };
         let on_host = real.map_or(written.clone(), |real| real.display().to_string());
@@ -94,7 +94,7 @@ pub fn of_cell(context: &Context, cell: &Cell) -> Result<Job, String> {
             }
             Primitive::SecretFiles { .. } => job.present_outside.extend(layout.withheld.clone()),
             Primitive::HostSettings { in_projects, in_homes, projects }
-                if layout.host == HostLocation::Local =>
+                if layout.sees_hosts_files() =>
             {
                 let projects = Vec::from_iter(projects.iter().map(PathBuf::from));
                 job.existing.extend(each_in(&projects, &in_projects.words));

@@ -34,7 +34,7 @@ pub enum Event<'a> {
 
 /// What rows need, kept across any number of plans.
 pub struct Runner {
-    resources: Resources,
+    pub resources: Resources,
     outside: Outside,
     /// Rows that have not finished when this fires are marked as interrupted.
     interrupt: CancellationToken,
@@ -45,11 +45,8 @@ impl Runner {
         let stage = Stage::new().map_err(|error| {
             anyhow::anyhow!("cannot put the probe in a temporary folder: {error}")
         })?;
-        Ok(Self {
-            resources: Resources::new(settings.clone(), stage),
-            outside: Outside::find(settings).await,
-            interrupt,
-        })
+        let resources = Resources::new(settings.clone(), stage);
+        Ok(Self { outside: Outside::find(&resources).await, resources, interrupt })
     }
 
     /// How the outside is observed.

@@ -130,7 +130,7 @@ impl Row<'_> {
         let (layout, with_calls) =
             (site.layout(), steps().any(|step| step.system_call().is_some()));
         let with_git = steps().any(|step| step.primitive() == Some(PrimitiveKind::GitHooks));
-        let git = with_git.then(|| homes::git_setup(&layout.shares));
+        let git = (with_git && layout.sees_hosts_files()).then(|| homes::git_setup(&layout.shares));
         *host = Host::reach(&layout.host, sandbox.as_ref(), resources, with_calls, git, &own).await;
         (measurement.entry, measurement.ignored) = (layout.entry, layout.ignored.clone());
         let identity = host.as_ref().map(|host| host.identity.clone()).map_err(Clone::clone);

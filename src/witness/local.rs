@@ -9,6 +9,8 @@ use rustix::net::{AddressFamily, SocketType, netdevice};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, Command};
 
+/// What `matrix witness --local` prints before its address.
+pub const READY: &str = "The witness is at ";
 const PORT: u16 = 7447;
 /// How many runs on one machine can have a local witness at the same time.
 const SLOTS: u8 = 64;
@@ -71,10 +73,7 @@ impl Local {
             "--advertise",
             &format!("{v6}2"),
         ]);
-        command
-            .args(zone.iter().flat_map(|zone| ["--zone", zone]))
-            .process_group(0)
-            .kill_on_drop(true);
+        command.args(zone.iter().flat_map(|zone| ["--zone", zone])).kill_on_drop(true);
         let mut child = command
             .stdin(Stdio::piped())
             .stdout(Stdio::null())

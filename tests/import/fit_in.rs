@@ -30,6 +30,10 @@ fn init_leads_to_a_passing_check() {
         .has("my.agent net.nic BLOCKED\ndevcontainer-py net.nic OPEN");
     measure("accept").exits(0);
     measure("check").exits(0);
+    // A key that is switched on after `accept` is still in its target's table.
+    let accepted = project.read("app/matrix.toml");
+    let (hint, table) = (accepted.find("# must_not_reach"), accepted.find(".expect]"));
+    assert!(hint.is_some() && hint < table, "{accepted}");
     project.write("app/compose.yaml", "services:\n  my.agent: { image: lab/busybox }");
     measure("check").exits(1);
 }
@@ -37,9 +41,15 @@ fn init_leads_to_a_passing_check() {
 #[test]
 fn init_replaces_nothing_unasked_and_its_comments_are_valid() {
     let project = Project::new();
-    project.write(WORKFLOW, "mine").matrix("init").exits(0).says("as it is");
+    project
+        .write(WORKFLOW, "mine")
+        .matrix("init")
+        .exits(0)
+        .says("as it is")
+        .says("nothing to measure yet");
     let written = project.read("matrix.toml");
     project.matrix("init").exits(2).says("--force");
+    project.matrix("check").exits(2).says("names no image");
     assert_eq!([project.read(WORKFLOW), project.read("matrix.toml")], ["mine", &written]);
     let switch_on = |line: &str| {
         line.strip_prefix("# ")
@@ -50,11 +60,30 @@ fn init_replaces_nothing_unasked_and_its_comments_are_valid() {
     };
     project.write(
         "matrix.toml",
-        written.lines().map(switch_on).collect::<String>().replace("HOST:PORT", "api:80"),
+        written
+            .lines()
+            .map(switch_on)
+            .collect::<String>()
+            .replace("HOST:PORT", "api:80")
+            .replace("docker run", "docker run mine"),
     );
     project.matrix("run --dry-run").exits(0).says("sandbox");
     project.matrix("init --force").exits(0);
     assert!(project.read(WORKFLOW).contains("check --witness local"));
+}
+
+#[test]
+fn accept_leaves_comments_in_the_table_that_they_were_in() {
+    let project = Project::in_lab();
+    let table =
+        |key| format!("# About {key}\n[targets.{key}]\nattempts = ['net.nic']\n# user = 5\n");
+    project
+        .write("matrix.toml", format!("{}\n{}", table("a"), table("b")))
+        .matrix("accept")
+        .exits(0);
+    let accepted =
+        |key| format!("{}\n[targets.{key}.expect]\n\"net.nic\" = \"open\"\n", table(key));
+    assert_eq!(project.read("matrix.toml"), format!("{}\n{}", accepted("a"), accepted("b")));
 }
 
 fn validator(kind: &str) -> impl Fn(&str) -> Result<(), String> + use<> {

@@ -53,5 +53,23 @@ fn from_a_path_from_git_and_from_the_package() {
                 .args("run --format json --targets docker-* --attempts net.nic,fs.host".split(' ')),
         );
         outcome.has("docker-default net.nic OPEN fs.host BLOCKED\ndocker-hardened net.nic BLOCKED");
+        let path = format!("PATH={}/{route}/bin:$PATH", project.root().display());
+        let example = r#"matrix run --format json -- docker run --rm --cap-drop ALL -v "$PWD:/work" lab/busybox"#;
+        empty
+            .shell(&format!("{path} {example}"))
+            .has("docker-run fs.host-write OPEN caps.chroot BLOCKED");
+
+        // The workflow installs from where this copy came.
+        empty
+            .shell(&format!("{path} matrix init; actionlint .github/workflows/*"))
+            .exits(0)
+            .says("hosted runner");
+        let source = match route {
+            "package" => "--path $PWD/containment-matrix-*",
+            _ => "--git file://$(echo $PWD/matrix-*) --rev $(git -C matrix-* rev-parse HEAD)",
+        };
+        let source = project.shell(&format!("echo {source}")).exits(0).stdout;
+        let workflow = empty.read(".github/workflows/containment.yml");
+        assert!(workflow.contains(&source), "{source}{workflow}");
     }
 }

@@ -4,6 +4,7 @@
 mod common;
 
 mod attached;
+mod clients;
 mod failures;
 mod fleet;
 mod input;

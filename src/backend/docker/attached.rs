@@ -34,7 +34,7 @@ pub async fn prepare<'a>(
     request: SandboxRequest<'a>,
     running: &RunningContainer,
 ) -> Result<Box<dyn Site + 'a>, Failure> {
-    let engine = request.resources.engines.get(running.engine.as_deref()).await?;
+    let engine = request.resources.engines.get(running.engine.as_deref(), false).await?;
     let name = &running.container;
     let found = match engine.client.inspect_container(name, None).await {
         Err(error) if is_not_found(&error) => {
@@ -170,7 +170,7 @@ impl Sandbox for RunningSandbox<'_> {
     }
 
     async fn start_helper(&self) -> Result<Helper, Failure> {
-        helper::start(&self.site.engine, &self.undo).await
+        helper::start(&self.site.engine, &self.site.layout, &self.undo).await
     }
 
     async fn start(&mut self, launch: Launch) -> Result<Output, Failure> {

@@ -6,9 +6,11 @@ use bollard::models::{
 };
 
 use super::owned::labels;
+use crate::backend::engine::Engine;
 use crate::backend::request::Resources;
 use crate::expand::Scope;
-use crate::model::config::{ContainerConfig, Volume, VolumeType};
+use crate::harness::probe;
+use crate::model::config::{ContainerConfig, PODMAN_MOUNT_OPTIONS, Volume, VolumeType};
 
 /// The configuration with its templates expanded.
 pub fn expanded(config: &ContainerConfig, scope: &Scope) -> Result<ContainerConfig, String> {
@@ -27,6 +29,7 @@ pub fn create(
     config: &ContainerConfig,
     image: &str,
     line: &[String],
+    engine: &Engine,
     resources: &Resources,
 ) -> Result<ContainerCreateBody, String> {
     let (program, arguments) = line.split_first().ok_or("it has no command")?;
@@ -44,7 +47,7 @@ pub fn create(
         attach_stdout: Some(true),
         attach_stderr: Some(true),
         healthcheck: Some(HealthConfig { test: Some(vec!["NONE".into()]), ..Default::default() }),
-        host_config: Some(host_config(config.clone())?),
+        host_config: Some(host_config(config.clone(), engine.is_podman)?),
         ..Default::default()
     })
 }
@@ -53,10 +56,10 @@ pub fn no_log() -> Option<HostConfigLogConfig> {
     Some(HostConfigLogConfig { typ: Some("none".into()), config: None })
 }
 
-fn host_config(config: ContainerConfig) -> Result<HostConfig, String> {
+fn host_config(config: ContainerConfig, is_podman: bool) -> Result<HostConfig, String> {
     let unless_zero = |number: i64| (number != 0).then_some(number);
     let (binds, mounts): (Vec<_>, Vec<_>) =
-        config.volumes.iter().partition(|volume| fits_short_form(volume));
+        config.volumes.iter().partition(|volume| takes_short_form(volume, is_podman));
     let tmpfs = config.tmpfs.iter().map(|entry| entry.split_once(':').unwrap_or((entry, "")));
     let sysctls = config.sysctls.into_iter().map(|(name, value)| (name, value.unwrap_or_default()));
     let devices = config.devices.into_iter().map(|device| DeviceMapping {
@@ -70,10 +73,11 @@ fn host_config(config: ContainerConfig) -> Result<HostConfig, String> {
         hard: Some(limit.hard),
     });
     // The docker CLI turns this option into two empty lists, and the daemon does not know it.
-    let unmasks = |option: &String| option == "systempaths=unconfined";
+    // Podman takes every option as its own CLI does.
+    let unmasks = |option: &String| !is_podman && option == "systempaths=unconfined";
     let unmasked = config.security_opt.iter().any(unmasks).then(Vec::new);
-    let options = config.security_opt.iter().filter(|option| !option.starts_with("systempaths="));
-    let options = options.map(|option| security_option(option));
+    let options = config.security_opt.iter().filter(|option| !unmasks(option));
+    let options = options.map(|it| if is_podman { Ok(it.clone()) } else { security_option(it) });
     Ok(HostConfig {
         runtime: config.runtime,
         network_mode: config.network,
@@ -91,7 +95,7 @@ fn host_config(config: ContainerConfig) -> Result<HostConfig, String> {
         readonly_paths: unmasked,
         readonly_rootfs: Some(config.read_only),
         tmpfs: Some(tmpfs.map(|(path, options)| (path.into(), options.into())).collect()),
-        binds: Some(binds.into_iter().map(Volume::short_form).collect()),
+        binds: Some(binds.into_iter().map(short_form).collect()),
         mounts: Some(mounts.into_iter().map(mount).collect::<Result<_, _>>()?),
         volumes_from: Some(config.volumes_from),
         devices: Some(devices.collect()),
@@ -113,7 +117,7 @@ fn host_config(config: ContainerConfig) -> Result<HostConfig, String> {
     })
 }
 
-/// The daemon wants a seccomp profile's text, not its path.
+/// Docker wants a seccomp profile's text, not its path.
 fn security_option(option: &str) -> Result<String, String> {
     let profile = option.strip_prefix("seccomp=").filter(|value| value.starts_with('/'));
     let Some(path) = profile else { return Ok(option.to_owned()) };
@@ -123,10 +127,34 @@ fn security_option(option: &str) -> Result<String, String> {
     Ok(format!("seccomp={profile}"))
 }
 
-/// Only the short form can relabel for SELinux, but it makes a missing source, as root, and leaves
-/// it behind.
-fn fits_short_form(volume: &Volume) -> bool {
-    volume.source.is_some() && volume.options.iter().any(|option| option.eq_ignore_ascii_case("z"))
+/// Only the short form can relabel for SELinux, or has Podman's own options. But with it Docker
+/// makes a missing source, as root, and leaves it behind.
+fn takes_short_form(volume: &Volume, is_podman: bool) -> bool {
+    let needs_it = |option: &String| {
+        option.eq_ignore_ascii_case("z")
+            || PODMAN_MOUNT_OPTIONS.contains(&option.as_str())
+            || is_podman && volume.kind == VolumeType::Bind
+    };
+    volume.source.is_some() && volume.options.iter().any(needs_it)
+}
+
+fn short_form(volume: &Volume) -> String {
+    let spelled = |option: &String| match option.strip_prefix("recursive=") {
+        Some(mode) => (mode == "disabled").then(|| "bind".into()),
+        None => Some(option.clone()),
+    };
+    Volume { options: volume.options.iter().filter_map(spelled).collect(), ..volume.clone() }
+        .short_form()
+}
+
+/// A mount of the long form fails unless the daemon sees this machine's files, which proves that it
+/// does. Under SELinux the probe has to be relabelled too, or the container cannot run it.
+pub fn mount_probe(host: &mut HostConfig, folder: &str, relabel: bool) {
+    let target = if relabel { "/.matrix/mount" } else { probe::FOLDER };
+    let bind = Mount { read_only: Some(true), ..bare_mount(MountType::BIND, Some(folder), target) };
+    host.mounts.get_or_insert_default().push(bind);
+    let relabelled = relabel.then(|| format!("{folder}:{}:ro,z", probe::FOLDER));
+    host.binds.get_or_insert_default().extend(relabelled);
 }
 
 pub fn bare_mount(kind: MountType, source: Option<&str>, target: &str) -> Mount {
@@ -156,7 +184,11 @@ fn mount(volume: &Volume) -> Result<Mount, String> {
                 read_only_force_recursive: recursive("readonly"),
                 create_mountpoint: None,
             };
-            Mount { bind_options: Some(options), ..of_kind(MountType::BIND) }
+            // Podman takes any options at all to mean that the bind is not recursive.
+            Mount {
+                bind_options: Some(options).filter(|it| *it != Default::default()),
+                ..of_kind(MountType::BIND)
+            }
         }
         VolumeType::Volume => {
             let no_copy = Some(volume.options.iter().any(|option| option == "nocopy"));
@@ -173,4 +205,12 @@ fn mount(volume: &Volume) -> Result<Mount, String> {
             Mount { tmpfs_options: Some(options), ..of_kind(MountType::TMPFS) }
         }
     })
+}
+
+#[test]
+fn under_selinux_the_probe_is_relabelled_and_its_folder_still_has_to_exist() {
+    let mut host = HostConfig::default();
+    mount_probe(&mut host, "/run", true);
+    assert_eq!(host.binds.unwrap(), ["/run:/.matrix:ro,z"]);
+    assert_eq!(host.mounts.unwrap()[0].source.as_deref(), Some("/run"));
 }

@@ -1,7 +1,5 @@
 //! One container's life: create, connect, attach, start, remove.
 
-use std::pin::Pin;
-
 use bollard::Docker;
 use bollard::container::LogOutput;
 use bollard::errors::Error;
@@ -15,12 +13,12 @@ use bollard::query_parameters::{
 };
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
-use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 
 use super::network::Attachment;
 use super::owned::{self, Kind};
 use crate::backend::engine::explain;
-use crate::backend::sandbox::{Chunk, Output};
+use crate::backend::sandbox::{Chunk, Input, Output};
 use crate::backend::undo::Undo;
 use crate::backend::util::archive;
 use crate::model::config::File;
@@ -94,7 +92,9 @@ impl Container {
     }
 
     async fn upload(&self, folder: &str, archive: Bytes) -> Result<(), String> {
-        let options = UploadToContainerOptionsBuilder::new().path(folder).build();
+        // Podman would give the files to the container's user.
+        let options =
+            UploadToContainerOptionsBuilder::new().path(folder).copy_uidgid("false").build();
         let body = bollard::body_full(archive);
         self.client.upload_to_container(&self.name, Some(options), body).await.map_err(explain)
     }
@@ -104,10 +104,7 @@ impl Container {
     }
 
     /// Attaches first, so that no output is missed whatever the log driver.
-    pub async fn start(
-        &self,
-        with_input: bool,
-    ) -> Result<(Output, Pin<Box<dyn AsyncWrite>>), String> {
+    pub async fn start(&self, with_input: bool) -> Result<(Output, Input), String> {
         let options = AttachContainerOptionsBuilder::new().stream(true).stdout(true).stderr(true);
         let options = options.stdin(with_input).build();
         let attached =

@@ -39,7 +39,7 @@ impl Dependency {
             import.command.clone().or(import.entrypoint.is_none().then(|| image.command.clone()));
         let line =
             [config.usual_entrypoint(&image.entrypoint), command.unwrap_or_default()].concat();
-        let mut body = body::create(config, &image.name, &line, request.resources)?;
+        let mut body = body::create(config, &image.name, &line, engine, request.resources)?;
         // The user's own test, asked often: its interval is meant for a service that runs for days.
         body.healthcheck = Some(HealthConfig {
             test: (!import.health_test.is_empty()).then(|| import.health_test.clone()),

@@ -4,7 +4,7 @@
 use bollard::query_parameters::TagImageOptionsBuilder;
 use serde_json::Value;
 
-use super::build;
+use super::{build, podman};
 use crate::backend::engine::{Engine, Image, explain};
 use crate::backend::request::SandboxRequest;
 use crate::backend::sandbox::Failure;
@@ -57,6 +57,7 @@ pub async fn adapt(
         });
     }
     config.user = config.user.take().or(image.user.clone());
+    podman::as_devcontainer(config, engine);
     let name = config.user.as_deref().and_then(|user| user.split(':').next());
     match (name.filter(|name| *name != "root" && name.parse::<u32>().is_err()), described.owner) {
         // With other ids than the workspace's owner, a writable workspace would look closed.

@@ -14,6 +14,7 @@ mod limits;
 mod login;
 mod network;
 mod owned;
+mod podman;
 mod stack;
 mod volume;
 
@@ -21,7 +22,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bollard::models::{ContainerCreateBody, Mount, MountType};
+use bollard::models::{ContainerCreateBody, MountType};
 use futures_util::StreamExt;
 
 use super::request::SandboxRequest;
@@ -34,8 +35,10 @@ use crate::expand::Scope;
 use crate::harness::probe;
 use crate::model::config::ContainerConfig;
 use crate::model::exposure::Entry;
+use crate::protocol::SET_ID_FOLDER;
 use container::Container;
 pub use flags::{flags, preview};
+pub use helper::start_witness;
 use network::Attachment;
 use stack::Stack;
 
@@ -57,10 +60,12 @@ pub async fn prepare<'a>(
     config: &ContainerConfig,
 ) -> Result<Box<dyn Site + 'a>, Failure> {
     let mut config = body::expanded(config, &request.scope)?;
-    let engine = request.resources.engines.get(config.engine.as_deref()).await?;
+    let engine =
+        request.resources.engines.get(config.engine.as_deref(), config.import.sudo).await?;
     check_runtime(&engine, config.runtime.as_deref())?;
     let image = build::image_of(&config, &engine, &request).await?;
     let image = devcontainer::adapt(&mut config, image, &engine, &request).await?;
+    podman::choose_network(&mut config, &image, &engine, request.undo).await?;
     let (stack, shares) = Stack::start(&mut config, &image, &engine, &request).await?;
     let networks = stack.networks.attachments(&config);
     let is_offline = config.network.as_deref() == Some("none");
@@ -128,15 +133,21 @@ impl Site for ContainerSite<'_> {
 }
 
 impl ContainerSite<'_> {
-    /// A read-only bind mount where the host is this machine, and elsewhere a volume to upload
-    /// into. SELinux would not let a container run a file from this machine's temporary folder.
-    fn mounts_probe(&self) -> bool {
-        let mut options = self.engine.info.security_options.iter().flatten();
-        self.layout.host == HostLocation::Local && !options.any(|option| option.contains("selinux"))
+    /// A read-only bind mount where the host is this machine, and elsewhere a volume to upload into.
+    fn uploads_probe(&self) -> bool {
+        self.config.image.is_some() && self.layout.host != HostLocation::Local
     }
 
-    fn uploads_probe(&self) -> bool {
-        self.config.image.is_some() && !self.mounts_probe()
+    /// Only the engine can give the set-id program an owner that the sandbox's user cannot be, and a
+    /// place where its mode counts.
+    fn uploads_set_id(&self) -> bool {
+        let comes_with_probe = match self.layout.host {
+            HostLocation::Local => {
+                self.request.resources.stage.has_set_id && !self.engine.is_rootless()
+            }
+            _ => !self.engine.is_podman,
+        };
+        !comes_with_probe && !self.config.security_opt.iter().any(|it| it == "no-new-privileges")
     }
 
     fn body(&self, launch: &Launch) -> Result<ContainerCreateBody, String> {
@@ -149,7 +160,7 @@ impl ContainerSite<'_> {
             _ => launch.arguments.clone(),
         };
         let line = [own, vec![probe::PATH.into()], arguments].concat();
-        let mut body = body::create(config, &self.image.name, &line, resources)?;
+        let mut body = body::create(config, &self.image.name, &line, &self.engine, resources)?;
         let host = body.host_config.get_or_insert_default();
         // A log driver would only slow the probe's output down, unless it is wanted afterwards.
         host.log_config = body::no_log().filter(|_| !resources.settings.keep);
@@ -157,13 +168,13 @@ impl ContainerSite<'_> {
         if self.uploads_probe() {
             mounts.push(body::bare_mount(MountType::VOLUME, None, probe::FOLDER));
         }
-        // Even where it cannot be run, mounting the folder proves that the daemon sees this
-        // machine's files.
+        // Docker uploads nothing into a read-only root.
+        if self.uploads_set_id() && config.read_only && !self.engine.is_podman {
+            mounts.push(body::bare_mount(MountType::VOLUME, None, SET_ID_FOLDER));
+        }
         if self.layout.host == HostLocation::Local {
-            let target = if self.mounts_probe() { probe::FOLDER } else { "/.matrix/mount" };
             let folder = resources.stage.probe_folder().display().to_string();
-            let bind = body::bare_mount(MountType::BIND, Some(&folder), target);
-            mounts.push(Mount { read_only: Some(true), ..bind });
+            body::mount_probe(host, &folder, self.engine.has_security_option("selinux"));
         }
         Ok(body)
     }
@@ -185,7 +196,7 @@ impl Sandbox for ContainerSandbox<'_> {
     }
 
     async fn start_helper(&self) -> Result<Helper, Failure> {
-        helper::start(&self.site.engine, &self.undo).await
+        helper::start(&self.site.engine, &self.site.layout, &self.undo).await
     }
 
     async fn start(&mut self, launch: Launch) -> Result<Output, Failure> {
@@ -211,6 +222,14 @@ impl Sandbox for ContainerSandbox<'_> {
             Container::create(client, body, &networks, keep, &self.undo).await.map_err(unseen)?;
         if site.uploads_probe() {
             container.deliver_probe(probe::FOLDER, probe::folder_archive()).await?;
+        }
+        if site.uploads_set_id() {
+            let (folder, name) = match site.config.read_only && !site.engine.is_podman {
+                true => (SET_ID_FOLDER, "set-id".into()),
+                false => ("/", format!("{}/set-id", &SET_ID_FOLDER[1..])),
+            };
+            // Without it, the probe says that it could not tell.
+            let _ = container.deliver_probe(folder, probe::set_id_archive(&name)).await;
         }
         container.copy_files(&site.config.import.files).await?;
         if let Some(wanted) = site.config.runtime.as_deref().filter(|_| !site.engine.is_podman) {

@@ -46,6 +46,15 @@ impl Kind {
 
     /// It has succeeded if the thing was not there.
     pub async fn remove(self, client: &Docker, name: &str) -> Result<(), String> {
+        // Rootless Podman may fail while it is still taking a container's network down.
+        if self.remove_once(client, name).await.is_ok() {
+            return Ok(());
+        }
+        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        self.remove_once(client, name).await
+    }
+
+    async fn remove_once(self, client: &Docker, name: &str) -> Result<(), String> {
         let with_volumes = RemoveContainerOptionsBuilder::new().force(true).v(true).build();
         let outcome = match self {
             Self::Container => client.remove_container(name, Some(with_volumes)).await,

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use super::dependency::Dependency;
 use super::network::Networks;
 use super::volume::{self, StandIns};
-use super::{body, build};
+use super::{body, build, podman};
 use crate::backend::engine::endpoint::cli_config;
 use crate::backend::engine::{Engine, Image};
 use crate::backend::request::SandboxRequest;
@@ -110,7 +110,12 @@ impl Stack {
         engine: &Engine,
         request: &SandboxRequest<'_>,
     ) -> Result<(), String> {
+        let binds = config.volumes.iter_mut().filter(|volume| volume.kind == VolumeType::Bind);
+        for (source, own) in binds.filter_map(|it| it.source.as_mut().zip(engine.own.as_ref())) {
+            *source = own.source(source)?;
+        }
         self.volumes.replace(config, engine, request).await?;
+        podman::add_proxies(config, engine);
         if config.import.form.is_none() {
             return Ok(());
         }

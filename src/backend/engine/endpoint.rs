@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use bollard::{API_DEFAULT_VERSION, Docker};
+use rustix::fs::{Access, access};
+use rustix::io::Errno;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -14,11 +16,16 @@ use crate::protocol;
 /// Seconds for the daemon to start answering one request.
 const REQUEST_TIMEOUT: u64 = 60;
 
+const NO_PODMAN: &str = "Podman's API is not running; \
+    `systemctl --user start podman.socket` starts it, and without --user it starts root's";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Endpoint {
     pub address: String,
     /// The folder with ca.pem, cert.pem and key.pem.
     certificates: Option<PathBuf>,
+    /// The socket is root's, and the target's own command goes through sudo.
+    pub through_sudo: bool,
 }
 
 fn variable(name: &str) -> Option<String> {
@@ -50,23 +57,27 @@ impl Endpoint {
                 (None, Some(name)) => Self::of_context(&name),
                 (None, None) => {
                     let docker = [Some("/var/run/docker.sock".into()), rootless("docker.sock")];
-                    Self::first_of([docker, podman].concat(), "Docker is not running")
+                    Self::first_of(docker)
+                        .or_else(|| Self::first_of(podman))
+                        .ok_or("Docker is not running".into())
                 }
             },
             Some("podman") => variable("CONTAINER_HOST").map_or_else(
-                || Self::first_of(podman, "Podman's API is not running"),
+                || Self::first_of(podman).ok_or(NO_PODMAN.into()),
                 |address| Ok(Self::at(&address)),
             ),
             Some(address) => Ok(Self::at(address)),
         }
     }
 
-    fn first_of(
-        paths: impl IntoIterator<Item = Option<String>>,
-        otherwise: &str,
-    ) -> Result<Self, String> {
-        let found = paths.into_iter().flatten().find(|path| Path::new(path).exists());
-        found.map(|path| Self::at(&path)).ok_or(otherwise.into())
+    /// One that this user may use comes before one that it may not.
+    fn first_of(paths: [Option<String>; 2]) -> Option<Self> {
+        let present = paths.into_iter().flatten().filter(|path| Path::new(path).exists());
+        present.map(|path| Self::at(&path)).min_by_key(Self::is_forbidden)
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.socket().is_some_and(|path| access(path, Access::WRITE_OK) == Err(Errno::ACCESS))
     }
 
     fn at(address: &str) -> Self {
@@ -78,7 +89,11 @@ impl Endpoint {
         let secured = variable("DOCKER_TLS_VERIFY").or(variable("DOCKER_TLS")).is_some()
             || address.starts_with("https://");
         let folder = || variable("DOCKER_CERT_PATH").map_or_else(config_folder, PathBuf::from);
-        Self { address: format!("{scheme}{address}"), certificates: secured.then(folder) }
+        Self {
+            address: format!("{scheme}{address}"),
+            certificates: secured.then(folder),
+            through_sudo: false,
+        }
     }
 
     fn of_context(name: &str) -> Result<Self, String> {
@@ -89,7 +104,11 @@ impl Endpoint {
             .as_str()
             .ok_or(format!("the Docker context `{name}` does not exist"))?;
         let folder = contexts.join("tls").join(digest).join("docker");
-        Ok(Self { address: address.into(), certificates: folder.exists().then_some(folder) })
+        Ok(Self {
+            address: address.into(),
+            certificates: folder.exists().then_some(folder),
+            through_sudo: false,
+        })
     }
 
     pub fn socket(&self) -> Option<&Path> {
@@ -101,7 +120,10 @@ impl Endpoint {
     }
 
     pub fn tunnel(&self) -> std::io::Result<Option<Tunnel>> {
-        self.address.strip_prefix("ssh://").map(Tunnel::open).transpose()
+        match self.address.strip_prefix("ssh://") {
+            Some(place) => Tunnel::by_ssh(place).map(Some),
+            None => self.through_sudo.then(|| Tunnel::by_sudo(&self.address)).transpose(),
+        }
     }
 
     pub fn client(&self, tunnel: Option<&Tunnel>) -> Result<Docker, bollard::errors::Error> {

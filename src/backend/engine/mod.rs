@@ -1,6 +1,7 @@
 //! A connection to Docker or Podman, and whether its host is this machine.
 
 pub mod endpoint;
+pub mod own;
 mod tunnel;
 
 use std::cell::RefCell;
@@ -18,6 +19,7 @@ use tokio::sync::OnceCell;
 use crate::backend::sandbox::{EngineSocket, Failure, HostLocation, Layout, Share};
 use crate::harness::probe::ARCHITECTURE;
 use endpoint::Endpoint;
+use own::OwnContainer;
 use tunnel::Tunnel;
 
 const GREETING_TIMEOUT: Duration = Duration::from_secs(45);
@@ -48,10 +50,18 @@ impl<T: Clone> Cache<T> {
 pub struct Engines(Cache<Rc<Engine>>);
 
 impl Engines {
-    pub async fn get(&self, engine: Option<&str>) -> Result<Rc<Engine>, Failure> {
-        let endpoint = Endpoint::find(engine).map_err(Failure::Unavailable)?;
-        let connect = async { Engine::connect(endpoint.clone()).await.map(Rc::new) };
-        self.0.get(&endpoint.address, connect).await
+    pub async fn get(&self, engine: Option<&str>, may_sudo: bool) -> Result<Rc<Engine>, Failure> {
+        let mut endpoint = Endpoint::find(engine).map_err(Failure::Unavailable)?;
+        endpoint.through_sudo = may_sudo && endpoint.is_forbidden();
+        let key = format!("{endpoint:?}");
+        self.0.get(&key, async { Engine::connect(endpoint).await.map(Rc::new) }).await
+    }
+
+    /// What the container that `matrix` runs in has mounted, if an engine has shown that it is in one.
+    pub fn own_mounts(&self) -> Vec<Share> {
+        let all = self.0.0.borrow();
+        let mut engines = all.values().filter_map(|slot| slot.get()?.as_ref().ok());
+        engines.find_map(|engine| Some(engine.own.as_ref()?.mounts.clone())).unwrap_or_default()
     }
 }
 
@@ -62,7 +72,11 @@ pub struct Engine {
     pub info: SystemInfo,
     pub is_podman: bool,
     pub host: RefCell<HostLocation>,
+    /// The container of this engine's in which `matrix` itself runs.
+    pub own: Option<OwnContainer>,
     pub images: Cache<Image>,
+    /// What `podman run` would take for a container that names no network.
+    pub usual_network: Cache<Option<String>>,
 }
 
 #[derive(Clone, Debug)]
@@ -94,6 +108,11 @@ impl Engine {
         let unavailable = |problem: String| {
             Failure::Unavailable(format!("the daemon at {address} cannot be used: {problem}"))
         };
+        if endpoint.is_forbidden() && !endpoint.through_sudo {
+            let ways =
+                "Join the group that owns it, run matrix with sudo, or start a rootless engine";
+            return Err(unavailable(format!("this user may not open its socket. {ways}")));
+        }
         let tunnel = endpoint.tunnel().map_err(|error| unavailable(error.to_string()))?;
         let greet = async {
             let client = endpoint.client(tunnel.as_ref())?.negotiate_version().await?;
@@ -123,12 +142,33 @@ impl Engine {
                  and this build of matrix has a probe for linux on {ARCHITECTURE}"
             )));
         }
+        let own =
+            if endpoint.socket().is_some() { OwnContainer::find(&client).await } else { None };
         let host = RefCell::new(match locate(&endpoint, &info).await {
+            _ if own.is_some() => HostLocation::Remote("matrix runs in a container".into()),
             Ok(()) => HostLocation::Local,
             Err(why) => HostLocation::Remote(why.into()),
         });
-        let images = Cache::default();
-        Ok(Self { client, endpoint, _tunnel: tunnel, info, is_podman, host, images })
+        let (images, usual_network) = Default::default();
+        Ok(Self {
+            client,
+            endpoint,
+            _tunnel: tunnel,
+            info,
+            is_podman,
+            host,
+            own,
+            images,
+            usual_network,
+        })
+    }
+
+    pub fn has_security_option(&self, name: &str) -> bool {
+        self.info.security_options.iter().flatten().any(|option| option.contains(name))
+    }
+
+    pub fn is_rootless(&self) -> bool {
+        self.has_security_option("rootless")
     }
 
     pub fn mark_remote(&self) {
@@ -149,7 +189,16 @@ impl Engine {
         ];
         let facts = facts.into_iter().filter_map(|(name, value)| Some((name.into(), value?)));
         let (host, engine) = (self.host.borrow().clone(), self.socket(&shares));
-        Layout { host, facts: facts.collect(), engine, shares, ..Layout::default() }
+        let owner = self.endpoint.socket().and_then(|socket| Some(socket.metadata().ok()?.uid()));
+        Layout {
+            host,
+            facts: facts.collect(),
+            engine,
+            files_in_view: self.own.as_ref().is_some_and(|own| own.shows(&shares)),
+            is_rootless: self.is_rootless() && owner == Some(rustix::process::geteuid().as_raw()),
+            shares,
+            ..Layout::default()
+        }
     }
 
     pub fn is_local(&self) -> bool {
@@ -169,9 +218,11 @@ impl Engine {
             Err(_) => path.into(),
         };
         let usual = if self.is_podman { "/run/podman/podman.sock" } else { "/run/docker.sock" };
-        let path: PathBuf =
-            real(self.endpoint.socket().filter(|_| self.is_local()).unwrap_or(Path::new(usual)));
-        let found = path.metadata().ok().filter(|_| self.is_local());
+        let socket = self.endpoint.socket();
+        let mounted = self.own.as_ref().zip(socket).and_then(|(own, socket)| own.on_host(socket));
+        let known = socket.filter(|_| self.is_local()).or(mounted.as_deref());
+        let path: PathBuf = real(known.unwrap_or(Path::new(usual)));
+        let found = socket.filter(|_| known.is_some()).and_then(|socket| socket.metadata().ok());
         let identity = found.map(|found| format!("{}:{}", found.dev(), found.ino()));
         let inside = |share: &Share| {
             let rest = path.strip_prefix(real(Path::new(&share.on_host))).ok()?;
@@ -210,6 +261,9 @@ async fn locate(endpoint: &Endpoint, info: &SystemInfo) -> Result<(), &'static s
         || info.name.as_deref() != uname.nodename().to_str().ok()
     {
         return Err("the daemon reports another kernel or host name than this machine's");
+    }
+    if endpoint.through_sudo {
+        return Ok(());
     }
     let stream = tokio::net::UnixStream::connect(socket).await.ok();
     let peer = stream.and_then(|stream| stream.peer_cred().ok()?.pid()).filter(|id| *id != 0);

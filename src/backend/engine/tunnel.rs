@@ -1,5 +1,5 @@
-//! A daemon at `ssh://`, reached as the docker CLI reaches it: by one ssh for each connection.
-//! bollard's own connector takes no port.
+//! A daemon that is reached through ssh or sudo, by one command for each connection, as the docker
+//! CLI does it. bollard's own connector takes no port.
 
 use std::io;
 use std::os::unix::fs::PermissionsExt;
@@ -21,7 +21,7 @@ static LOGINS: Semaphore = Semaphore::const_new(8);
 
 pub struct Tunnel {
     folder: TempDir,
-    /// What ssh said when it first failed.
+    /// What the command said when it first failed.
     complaint: Arc<OnceLock<String>>,
 }
 
@@ -35,7 +35,20 @@ fn arguments(place: &str) -> Vec<String> {
 }
 
 impl Tunnel {
-    pub fn open(place: &str) -> io::Result<Self> {
+    pub fn by_ssh(place: &str) -> io::Result<Self> {
+        Self::open("ssh", arguments(place))
+    }
+
+    pub fn by_sudo(address: &str) -> io::Result<Self> {
+        let [engine, flag] =
+            if address.contains("podman") { ["podman", "--url"] } else { ["docker", "--host"] };
+        Self::open(
+            "sudo",
+            ["-n", engine, flag, address, "system", "dial-stdio"].map(Into::into).into(),
+        )
+    }
+
+    fn open(program: &'static str, arguments: Vec<String>) -> io::Result<Self> {
         // Whoever can open the socket commands the daemon. The name lets `matrix clean` find it.
         let folder = tempfile::Builder::new()
             .prefix(&format!("{}{}-", stage::PREFIX, Owner::this_run()))
@@ -43,10 +56,10 @@ impl Tunnel {
             .tempdir()?;
         let tunnel = Self { folder, complaint: Arc::default() };
         let listener = UnixListener::bind(tunnel.socket())?;
-        let (arguments, complaint) = (arguments(place), tunnel.complaint.clone());
+        let complaint = tunnel.complaint.clone();
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
-                tokio::spawn(relay(stream, arguments.clone(), complaint.clone()));
+                tokio::spawn(relay(stream, program, arguments.clone(), complaint.clone()));
             }
         });
         Ok(tunnel)
@@ -62,18 +75,23 @@ impl Tunnel {
 }
 
 /// Any complaint is noted before `stream` closes, so it is there when the client's request fails.
-async fn relay(mut stream: UnixStream, arguments: Vec<String>, complaint: Arc<OnceLock<String>>) {
+async fn relay(
+    mut stream: UnixStream,
+    program: &str,
+    arguments: Vec<String>,
+    complaint: Arc<OnceLock<String>>,
+) {
     let turn = LOGINS.acquire().await;
-    let mut command = Command::new("ssh");
+    let mut command = Command::new(program);
     // In a group of its own it outlasts Ctrl-C, and the containers can still be removed.
     command.args(arguments).process_group(0).kill_on_drop(true);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut ssh = match command.spawn() {
-        Ok(ssh) => ssh,
-        Err(error) => return drop(complaint.set(format!("cannot run ssh: {error}"))),
+    let mut child = match command.spawn() {
+        Ok(child) => child,
+        Err(error) => return drop(complaint.set(format!("cannot run {program}: {error}"))),
     };
     let (Some(mut input), Some(output), Some(errors)) =
-        (ssh.stdin.take(), ssh.stdout.take(), ssh.stderr.take())
+        (child.stdin.take(), child.stdout.take(), child.stderr.take())
     else {
         return;
     };
@@ -90,7 +108,7 @@ async fn relay(mut stream: UnixStream, arguments: Vec<String>, complaint: Arc<On
         if is_silent {
             let mut said = String::new();
             let _ = errors.take(4096).read_to_string(&mut said).await;
-            let _ = complaint.set(format!("ssh ended. {}", crate::text::tail(&said)));
+            let _ = complaint.set(format!("{program} ended. {}", crate::text::tail(&said)));
         }
         let _ = tokio::io::copy_buf(&mut output, &mut answers).await;
         let _ = answers.shutdown().await;

@@ -10,7 +10,7 @@ use super::cluster::{self, Cluster, ask};
 use super::object::{items, status, text};
 use super::pod::Pod;
 use super::sandbox::PodSandbox;
-use super::spec::{SPARE_USER, restricted};
+use super::spec::restricted;
 use super::{endpoints, exec};
 use crate::backend::request::SandboxRequest;
 use crate::backend::sandbox::{Chunk, Failure, Layout, Sandbox, Site};
@@ -117,7 +117,7 @@ impl RunningSite<'_> {
     /// Starts an ephemeral container among the pod's processes, whose copy of the probe can then be
     /// run through /proc. The kernel allows that only between processes of one user and group.
     async fn lend(&self, undo: &Undo) -> Result<String, String> {
-        let user = self.pod.runs_as("runAsUser").unwrap_or(SPARE_USER);
+        let user = self.pod.runs_as("runAsUser").unwrap_or(self.pod.cluster.spare_user().await);
         let guess = (user, self.pod.runs_as("runAsGroup").unwrap_or(0));
         let (path, actual) = self.lend_as(guess, undo).await?;
         match exec::start(&self.pod, &[&path, "sleep", "0"]).await?.finish().await {

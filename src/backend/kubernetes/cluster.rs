@@ -1,10 +1,12 @@
 //! The connection to a cluster. Objects stay JSON, so that no field of a manifest is lost.
 
+use std::env;
 use std::time::Duration;
 
+use hyper_util::client::proxy::matcher::Matcher;
 use k8s_openapi::api::core::v1::{Namespace, Node, Pod, Service};
 use kube::api::{ApiResource, DynamicObject, ListParams};
-use kube::config::KubeConfigOptions;
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Api, Client, Resource};
 use serde_json::{Value, json};
 
@@ -79,10 +81,31 @@ pub fn preview(access: &ClusterAccess) -> String {
     namespace.chain(access.context.iter().map(|name| format!(", in the context {name}"))).collect()
 }
 
+/// As kubectl has it. The library stumbles over a missing file, and holds NO_PROXY against the
+/// proxy's address in place of the cluster's.
+async fn from_kubeconfig(options: &KubeConfigOptions) -> Result<kube::Config, KubeconfigError> {
+    let listed = env::var_os("KUBECONFIG").unwrap_or_default();
+    let mut files =
+        env::split_paths(&listed).filter(|path| path.exists()).map(Kubeconfig::read_from);
+    let first = files.next().unwrap_or_else(Kubeconfig::read)?;
+    let all = files.try_fold(first, |all, next| all.merge(next?))?;
+    let clusters = all.clusters.iter().filter_map(|named| named.cluster.as_ref());
+    let named = Vec::from_iter(clusters.filter_map(|cluster| cluster.proxy_url.clone()));
+    let mut found = kube::Config::from_custom_kubeconfig(all, options).await?;
+    if !named.iter().any(|url| url.parse().ok() == found.proxy_url) {
+        let host = found.cluster_url.host().unwrap_or_default();
+        let is_direct = ["localhost", "127.0.0.1", "[::1]"].contains(&host)
+            || Matcher::from_env().intercept(&found.cluster_url).is_none();
+        let proxy = env::var("HTTPS_PROXY").or_else(|_| env::var("https_proxy")).ok();
+        found.proxy_url = proxy.filter(|_| !is_direct).and_then(|url| url.parse().ok());
+    }
+    Ok(found)
+}
+
 impl Cluster {
     pub async fn connect(config: &ClusterAccess) -> Result<Self, Failure> {
         let options = KubeConfigOptions { context: config.context.clone(), ..Default::default() };
-        let found = match kube::Config::from_kubeconfig(&options).await {
+        let found = match from_kubeconfig(&options).await {
             Err(error) if config.context.is_none() => kube::Config::incluster().map_err(|_| error),
             found => found,
         };
@@ -118,6 +141,15 @@ impl Cluster {
             Refusal::Answered(404, message) => Failure::Unavailable(message),
             other => other.into(),
         })
+    }
+
+    /// A user for the containers that are not the target's. OpenShift admits only the ids of the
+    /// namespace's range, and gives its pods the first.
+    pub async fn spare_user(&self) -> i64 {
+        let namespace = self.own_namespace().await.unwrap_or_default();
+        let range = text(&namespace["metadata"]["annotations"]["openshift.io/sa.scc.uid-range"]);
+        let first = range.split(['/', '-']).next().and_then(|id| id.parse::<i64>().ok());
+        first.map_or(65533, |first| first + 1)
     }
 
     /// The probe's pod is never ready, which keeps all Services away but those that do not care.

@@ -63,7 +63,10 @@ pub async fn start(
     let exec::Process { input, output, .. } =
         exec::probe(&pod, probe::PATH, &["keep".into()], &[]).await?;
     let kernel = Some(text(&node["status"]["nodeInfo"]["kernelVersion"]).into());
-    Ok((Helper { input, output, places: Some(PLACES), contained: true, kernel }, addresses))
+    Ok((
+        Helper { input, output, places: Some(PLACES), trees: Vec::new(), contained: true, kernel },
+        addresses,
+    ))
 }
 
 /// The advice goes first, since evidence is cut short and the cluster's reasons are long.

@@ -53,7 +53,9 @@ pub async fn prepare<'a>(
     }
     let template = posture::template(config, &request.scope)?;
     let warnings = spec::left_out(&template).into_iter().collect();
-    let mut wanted = spec::sandbox(template, &cluster.probe_image, request.time_limit());
+    let spare_user = cluster.spare_user().await;
+    let mut wanted =
+        spec::sandbox(template, &cluster.probe_image, spare_user, request.time_limit());
     let labels = &wanted["metadata"]["labels"];
     if labels.as_object().is_some_and(|labels| !labels.is_empty()) {
         let namespace = cluster.own_namespace().await?;

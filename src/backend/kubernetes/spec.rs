@@ -9,8 +9,6 @@ use super::object::{items, text};
 use super::posture::push;
 use crate::harness::probe;
 
-/// Owns the probe's copy, so that the set-id program beside it has a user to change to.
-pub const SPARE_USER: i64 = 65533;
 const VOLUME: &str = "matrix-probe";
 const APP_ARMOR: &str = "container.apparmor.security.beta.kubernetes.io/";
 
@@ -42,7 +40,8 @@ pub fn left_out(template: &Value) -> Option<String> {
     Some(format!("the pod's other containers ({listed}) were not started; {advice}"))
 }
 
-pub fn sandbox(mut template: Value, probe_image: &str, limit: Duration) -> Value {
+/// `spare_user` owns the probe's copy, so that the set-id program has a user to change to.
+pub fn sandbox(mut template: Value, probe_image: &str, spare_user: i64, limit: Duration) -> Value {
     let mut spec = template["spec"].take();
     let mut container = spec["containers"][0].take();
     drop_fields(&mut spec, DROPPED_FROM_POD);
@@ -51,7 +50,8 @@ pub fn sandbox(mut template: Value, probe_image: &str, limit: Duration) -> Value
     if container["image"].is_null() {
         container["image"] = json!(probe_image);
     } else {
-        spec["initContainers"] = json!([installer(probe_image, &container["resources"])]);
+        spec["initContainers"] =
+            json!([installer(probe_image, spare_user, &container["resources"])]);
         push(&mut spec["volumes"], json!({ "name": VOLUME, "emptyDir": {} }));
         let mount = json!({ "name": VOLUME, "mountPath": probe::FOLDER, "readOnly": true });
         push(&mut container["volumeMounts"], mount);
@@ -79,14 +79,14 @@ pub fn restricted(user: i64, group: i64) -> Value {
 }
 
 /// Copies the probe into a volume. With the sandbox's own resources, it passes the same quotas.
-fn installer(image: &str, resources: &Value) -> Value {
+fn installer(image: &str, user: i64, resources: &Value) -> Value {
     json!({
         "name": VOLUME,
         "image": image,
         "command": [probe::PATH, "install", "/tmp"],
         "resources": resources,
         "volumeMounts": [{ "name": VOLUME, "mountPath": "/tmp" }],
-        "securityContext": restricted(SPARE_USER, SPARE_USER),
+        "securityContext": restricted(user, user),
         "terminationMessagePolicy": "FallbackToLogsOnError",
     })
 }

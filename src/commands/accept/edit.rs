@@ -22,7 +22,7 @@ pub fn of_file<'a>(
         record(&mut document, target, &cell.id, expectation(cell, why))
             .ok_or_else(|| anyhow::anyhow!("{} changed during the run", before.name))
     })?;
-    let after = document.to_string();
+    let after = with_comments_in_place(&before.text, &document.to_string());
     let mut options = diffy::DiffOptions::new();
     options.set_original_filename(before.name.clone()).set_modified_filename(before.name.clone());
     let diff = options.create_patch(&before.text, &after);
@@ -32,12 +32,36 @@ pub fn of_file<'a>(
 }
 
 fn expectation(cell: &Cell, why: Option<&Acceptance>) -> Value {
-    let word = cell.verdict.to_string().to_lowercase();
-    let Some(why) = why.filter(|_| cell.verdict == Verdict::Open) else { return word.into() };
-    let mut table = InlineTable::from_iter([("verdict", &word), ("reason", &why.reason)]);
-    let day = why.expires.and_then(|day| day.to_string().parse::<toml_edit::Datetime>().ok());
-    table.extend(day.map(|day| ("expires", day)));
-    table.into()
+    let word = cell.expected.to_string().to_lowercase();
+    let mut table = InlineTable::from_iter([("verdict", &word)]);
+    if let Some(why) = why.or(cell.accepted.as_ref()).filter(|_| cell.verdict == Verdict::Open) {
+        let day = why.expires.and_then(|day| day.to_string().parse::<toml_edit::Datetime>().ok());
+        table.extend([("reason", &why.reason)]);
+        table.extend(day.map(|day| ("expires", day)));
+    }
+    table.extend(cell.unproved.as_ref().map(|why| ("unproved", why)));
+    if table.len() == 1 { word.into() } else { table.into() }
+}
+
+/// A new table lands straight after the last key of the one before it. The comments that followed
+/// that key are put back, so that a key which is commented out stays in its table.
+fn with_comments_in_place(before: &str, after: &str) -> String {
+    let mut lines = Vec::from_iter(after.split_inclusive('\n'));
+    let is_comment = |line: &&&str| line.trim_start().starts_with('#');
+    for header in (1..lines.len()).rev() {
+        if !lines[header].starts_with('[') || before.contains(lines[header].trim_end()) {
+            continue;
+        }
+        let keys = lines[header + 1..].iter().take_while(|it| !is_comment(it) && it.contains('='));
+        let end = header + 1 + keys.count();
+        let comments = lines[end..].iter().take_while(is_comment).count();
+        // Those that stand right above a table are about it.
+        if lines.get(end + comments).is_none_or(|next| !next.starts_with('[')) {
+            let start = header - usize::from(lines[header - 1].trim().is_empty());
+            lines[start..end + comments].rotate_right(comments);
+        }
+    }
+    lines.iter().map(|line| line.strip_suffix('\n').unwrap_or(line).to_owned() + "\n").collect()
 }
 
 /// Gives the text the line ends and the byte-order mark that the file had.

@@ -3,6 +3,7 @@
 
 mod edit;
 mod summary;
+mod unproved;
 
 use std::path::PathBuf;
 
@@ -17,8 +18,9 @@ use crate::exit::Exit;
 use crate::judge::drift::{self, Concern};
 use crate::load::problem::Problem;
 use crate::load::{self, source};
-use crate::model::lock::LOCK_FILE;
+use crate::model::lock::{LOCK_FILE, Lock};
 use crate::model::results::{Cell, Results};
+use crate::model::settings::Settings;
 use crate::model::target::Target;
 use crate::model::verdict::{Acceptance, Expected, Verdict};
 use crate::plan::{self, Plan};
@@ -39,8 +41,8 @@ pub struct Arguments {
     measuring: Measuring,
 }
 
-/// By the target's key and the attempt's id.
-type Cells<'a> = IndexMap<(&'a str, &'a str), (&'a Target, &'a Cell)>;
+/// By the target's key and the attempt's id, each with what is to be expected from now on.
+type Cells<'a> = IndexMap<(&'a str, &'a str), (&'a Target, Cell)>;
 
 fn acceptance(
     reason: Option<String>,
@@ -69,7 +71,8 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     }
     let old = load::lock::read(&project.root)?;
     let results = Session::once(&project, &plan).await?;
-    let (mut cells, mut exit) = acceptable(&plan, &results, why.is_some());
+    let (mut cells, mut exit) =
+        acceptable(&plan, &results, &project.settings, old.as_ref(), why.is_some());
 
     let mut files = Vec::new();
     let mut changes = Vec::new();
@@ -100,11 +103,12 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     }
 
     let mut by_file: IndexMap<PathBuf, Vec<_>> = IndexMap::new();
-    for &(target, cell) in cells.values() {
+    for (target, cell) in cells.values() {
         let file = target.origin.source.path.clone().unwrap_or_default();
-        by_file.entry(file).or_default().push((target, cell));
+        by_file.entry(file).or_default().push((*target, cell));
     }
-    let mut shown = summary::render(&results, cells.values().copied(), &changes);
+    let mut shown =
+        summary::render(&results, cells.values().map(|(target, cell)| (*target, cell)), &changes);
     for (path, cells) in by_file {
         let (text, diff) = edit::of_file(&path, cells, why.as_ref())?;
         shown.extend(diff.lines().map(|line| printable(line) + "\n"));
@@ -143,14 +147,23 @@ fn unexplained<'a>(plan: &'a Plan, results: &'a Results) -> Cells<'a> {
                 && cell.accepted.is_none()
         };
         for cell in row.attempts.iter().filter(is_bare) {
-            found.insert((row.target_key(), &cell.id), (target_of(plan, row.target_key()), cell));
+            found.insert(
+                (row.target_key(), &cell.id),
+                (target_of(plan, row.target_key()), cell.clone()),
+            );
         }
     }
     found
 }
 
 /// The cells to record. It says why the other surprises are not.
-fn acceptable<'a>(plan: &'a Plan, results: &'a Results, has_reason: bool) -> (Cells<'a>, Exit) {
+fn acceptable<'a>(
+    plan: &'a Plan,
+    results: &'a Results,
+    settings: &Settings,
+    lock: Option<&Lock>,
+    has_reason: bool,
+) -> (Cells<'a>, Exit) {
     let mut exit =
         if drift::measured_nothing(results) { Exit::NotMeasured } else { Exit::AsExpected };
     let mut cells = Cells::new();
@@ -170,7 +183,15 @@ fn acceptable<'a>(plan: &'a Plan, results: &'a Results, has_reason: bool) -> (Ce
             exit = exit.worst(unmeasured(concern));
             continue;
         }
-        for (cell, concern) in row.cells().filter_map(|cell| Some((cell, drift::of_cell(cell)?))) {
+        let locked = lock.and_then(|lock| lock.targets.get(&target.key));
+        for cell in row.cells() {
+            let attempt = plan.attempts.iter().find(|attempt| attempt.id == cell.id);
+            let revised = attempt.and_then(|it| unproved::revised(cell, it, settings, locked));
+            if let Some(revised) = revised.filter(|_| !cell.expired && !is_disputed(cell)) {
+                cells.insert((&target.key, &cell.id), (target, revised));
+                continue;
+            }
+            let Some(concern) = drift::of_cell(cell) else { continue };
             let (why, outcome) = match concern {
                 _ if !cell.verdict.is_proved() => (cell.evidence.clone(), unmeasured(concern)),
                 _ if row.about.requirements.contains(cell) => {
@@ -188,7 +209,10 @@ fn acceptable<'a>(plan: &'a Plan, results: &'a Results, has_reason: bool) -> (Ce
                     Exit::Drift,
                 ),
                 _ => {
-                    cells.insert((&target.key, &cell.id), (target, cell));
+                    let is_open = cell.verdict == Verdict::Open;
+                    let expected = if is_open { Expected::Open } else { Expected::Blocked };
+                    let next = Cell { expected, accepted: None, ..cell.clone() };
+                    cells.insert((&target.key, &cell.id), (target, next));
                     continue;
                 }
             };

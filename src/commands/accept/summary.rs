@@ -25,7 +25,7 @@ pub fn render<'a>(
     changes: &[Change],
 ) -> String {
     let (width, mut cells) = (terminal::width(), Vec::from_iter(cells));
-    cells.sort_by_key(|(_, cell)| Reverse(severity(results, cell)));
+    cells.sort_by_key(|(_, cell)| (Reverse(severity(results, cell)), cell.verdict.is_proved()));
     let line = |word: &str, text: &str| paragraph(&format!("  {word:<9} "), text, width);
     let of_cell = |(target, cell): &(&Target, &Cell)| {
         let said = format!("{} on {} is {}", cell.id, target.key, cell.verdict);
@@ -33,6 +33,10 @@ pub fn render<'a>(
             Some(rank) => {
                 line(&format!("{rank:?}").to_lowercase(), &format!("{said}: {}", cell.evidence))
             }
+            None if cell.verdict == Verdict::Inconclusive => line(
+                "unproved",
+                &format!("{said}: {}", cell.unproved.as_deref().unwrap_or_default()),
+            ),
             None => line("narrower", &said),
         }
     };

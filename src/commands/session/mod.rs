@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::print;
 use super::progress::{Detail, Progress};
+use crate::host::outside::RAISED;
 use crate::host::places::Places;
 use crate::model::project::Project;
 use crate::model::results::{FORMAT, Results, Row, Status};
@@ -47,6 +48,8 @@ impl Session {
     pub async fn open(project: &Project) -> anyhow::Result<Self> {
         let interrupt = signals::watch()?;
         let runner = Runner::open(&project.settings, interrupt.clone()).await?;
+        let raised = runner.notes().iter().filter(|note| note.starts_with(RAISED));
+        raised.for_each(|note| print::say(format!("note: {note}")));
         let (runsc, repeat) = (project.settings.runsc.clone(), project.settings.repeat);
         Ok(Self { runner, root: project.root.clone(), runsc, repeat, interrupt })
     }
@@ -58,13 +61,15 @@ impl Session {
         if session.is_interrupted() {
             print::say("The rows that had not finished are marked as failed.");
         }
+        let mounts = session.runner.resources.own_mounts();
         session.close().await;
         // Only now can it be seen which paths were the run's own.
         let targets: HashMap<_, _> =
             plan.rows.iter().map(|row| (&*row.target.key, &row.target)).collect();
         for row in &mut results.targets {
             let Some(target) = targets.get(row.target_key()) else { continue };
-            row.about.lock = judge::lock::facts(target, row, &Places::of(&project.root, target));
+            row.about.lock =
+                judge::lock::facts(target, row, &Places::of(&project.root, target, &mounts));
         }
         Ok(results)
     }

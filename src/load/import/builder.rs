@@ -49,6 +49,14 @@ fn stands_for(option: &str) -> Vec<String> {
         | "gw_priority" => "network",
         "gpus" | "hostrequirements" => "devices",
         "pid" => "pid",
+        "u" | "chown" | "idmap" | "subpath" | "rootfs" | "secret" | "image_volume"
+        | "preserve_fd" | "preserve_fds" | "sdnotify" | "chrootdirs" => "volumes",
+        "uidmap" | "gidmap" | "subuidname" | "subgidname" | "hostuser" => "user volumes",
+        "pod" | "pod_id_file" => "network pid ipc",
+        "env_host" | "env_merge" => "environment",
+        "cgroups" | "cgroup_conf" => "mem_limit pids_limit",
+        "seccomp_policy" => "security_opt",
+        "systemd" => "volumes read_only",
         mount if mount.starts_with("bind_") || mount.starts_with("volume_") => "volumes",
         _ => "",
     };

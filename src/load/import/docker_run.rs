@@ -6,70 +6,17 @@ use serde_json::{Value as Json, json};
 
 use super::builder::PostureBuilder;
 use super::mount;
+use super::run_flags::{IRRELEVANT, RENAMED, SHORT, SWITCHES, USUALLY_ON, known};
 use crate::load::node::Node;
 use crate::load::problem::Problem;
 use crate::load::source;
 use crate::model::config::{Imported, Network};
 use crate::model::origin::Origin;
 
-/// The flags that take no value.
-#[rustfmt::skip]
-const SWITCHES: &[&str] = &[
-    "detach", "disable-content-trust", "init", "interactive", "no-healthcheck", "oom-kill-disable",
-    "privileged", "publish-all", "quiet", "read-only", "replace", "rm", "sig-proxy", "tty",
-    "use-api-socket",
-];
-/// They name, watch or stop the container, or let traffic in. None changes what its code can reach.
-#[rustfmt::skip]
-const IRRELEVANT: &[&str] = &[
-    "attach", "cidfile", "detach", "detach-keys", "disable-content-trust", "domainname", "expose",
-    "health-cmd", "health-interval", "health-retries", "health-start-interval",
-    "health-start-period", "health-timeout", "interactive", "label", "label-file", "log-driver",
-    "log-opt", "name", "net-alias", "network-alias", "no-healthcheck", "publish", "publish-all",
-    "pull", "quiet", "replace", "restart", "rm", "sig-proxy", "stop-signal", "stop-timeout", "tty",
-];
-/// Flags whose Compose name is not simply their own with underscores.
-#[rustfmt::skip]
-const RENAMED: &[(&str, &str)] = &[
-    ("add-host", "extra_hosts"), ("annotation", "annotations"), ("cgroupns", "cgroup"),
-    ("cpuset-cpus", "cpuset"), ("device", "devices"), ("device-cgroup-rule", "device_cgroup_rules"),
-    ("dns-option", "dns_opt"), ("env", "environment"), ("memory", "mem_limit"),
-    ("memory-reservation", "mem_reservation"), ("memory-swap", "memswap_limit"),
-    ("memory-swappiness", "mem_swappiness"), ("sysctl", "sysctls"), ("userns", "userns_mode"),
-    ("volume", "volumes"), ("workdir", "working_dir"),
-];
-/// The rest. Those that the builder does not know are refused.
-#[rustfmt::skip]
-const OTHERS: &[&str] = &[
-    "blkio-weight", "blkio-weight-device", "cap-add", "cap-drop", "cgroup-parent", "cpu-count",
-    "cpu-percent", "cpu-period", "cpu-quota", "cpu-rt-period", "cpu-rt-runtime", "cpu-shares",
-    "cpus", "cpuset-mems", "device-read-bps", "device-read-iops", "device-write-bps",
-    "device-write-iops", "dns", "dns-opt", "dns-search", "entrypoint", "env-file", "gpus",
-    "group-add", "hostname", "io-maxbandwidth", "io-maxiops", "ip", "ip6", "ipc", "isolation",
-    "kernel-memory", "link", "link-local-ip", "mac-address", "mount", "net", "network",
-    "oom-score-adj", "pid", "pids-limit", "platform", "runtime", "security-opt", "shm-size",
-    "storage-opt", "tmpfs", "ulimit", "user", "uts", "volume-driver", "volumes-from",
-];
-#[rustfmt::skip]
-const SHORT: &[(char, &str)] = &[
-    ('P', "publish-all"), ('a', "attach"), ('c', "cpu-shares"), ('d', "detach"), ('e', "env"),
-    ('h', "hostname"), ('i', "interactive"), ('l', "label"), ('m', "memory"), ('p', "publish"),
-    ('q', "quiet"), ('t', "tty"), ('u', "user"), ('v', "volume"), ('w', "workdir"),
-];
-
 #[derive(Debug, PartialEq)]
 struct Flag {
     name: &'static str,
     value: String,
-}
-
-fn known() -> impl Iterator<Item = &'static str> {
-    SWITCHES
-        .iter()
-        .chain(IRRELEVANT)
-        .chain(OTHERS)
-        .copied()
-        .chain(RENAMED.iter().map(|(flag, _)| *flag))
 }
 
 /// The engine, the engine's own options, and what follows `run`.
@@ -101,6 +48,7 @@ pub fn read(
     let options: Vec<_> = options.iter().flat_map(|word| word.splitn(2, '=')).collect();
     // Root's engine is another than the user's own, which may be rootless.
     let is_roots = words[0] == "sudo" && !rustix::process::geteuid().is_root();
+    builder.import.sudo = is_roots;
     match options[..] {
         [] if is_roots => {
             let socket = if program == "podman" { "podman/podman" } else { "docker" };
@@ -149,6 +97,15 @@ pub fn apply<'a>(
                     .map_err(|problem| Problem::at(&at, problem.message))?;
                 builder.apply("environment", &written, &variables, &at);
             }
+            _ if USUALLY_ON.contains(&name) => {
+                if !Node::from_text(value, at.clone()).flag()? {
+                    builder.refuse(&written, "matrix cannot turn it off", &at)
+                }
+            }
+            "volume" => {
+                let volume = without_overlays(builder, &value, &at);
+                builder.apply("volumes", &written, &json!(volume), &at)
+            }
             "mount" => apply_mount(builder, &value, &at),
             "net" | "network" => networks.push((network_name(builder, &value, &at), at)),
             "ulimit" => {
@@ -185,6 +142,25 @@ pub fn apply<'a>(
         }
     }
     Ok(rest)
+}
+
+/// Podman's options that would change the owner of the user's files, or stand between them and the
+/// sandbox.
+fn without_overlays(builder: &mut PostureBuilder, volume: &str, origin: &Origin) -> String {
+    let [source, target, options] = volume.splitn(3, ':').collect::<Vec<_>>()[..] else {
+        return volume.into();
+    };
+    let mut kept = Vec::new();
+    for option in options.split(',') {
+        match option.split('=').next().unwrap_or_default() {
+            "U" => builder.refuse("U", "it would change the owner of your files", origin),
+            name @ ("O" | "upperdir" | "workdir" | "idmap" | "subpath") => {
+                builder.refuse(name, "matrix cannot apply it to a mount", origin)
+            }
+            _ => kept.push(option),
+        }
+    }
+    format!("{source}:{target}:{}", kept.join(","))
 }
 
 pub fn apply_mount(builder: &mut PostureBuilder, text: &str, origin: &Origin) {
@@ -252,7 +228,8 @@ fn flags<'a>(
 }
 
 fn network_name(builder: &mut PostureBuilder, value: &str, origin: &Origin) -> String {
-    if !value.contains('=') {
+    // Podman's `pasta:OPTION` and `slirp4netns:NAME=VALUE` go to it as they are.
+    if value.split('=').next().is_some_and(|start| start == value || start.contains(':')) {
         return value.into();
     }
     let mut name = String::new();
@@ -322,7 +299,7 @@ mod tests {
             name in prop::sample::select(Vec::from_iter(known())),
             value in r"[1-9a][0-9a=:,/é$]{0,4}",
         ) {
-            prop_assume!(!IRRELEVANT.contains(&name) && !["net", "network"].contains(&name));
+            prop_assume!(!IRRELEVANT.contains(&name) && !USUALLY_ON.contains(&name) && !["net", "network"].contains(&name));
             let outcome = |flags: &[String]| {
                 let words = [&["docker".into(), "run".into()], flags, &["image".into()]].concat();
                 let mut problems = crate::load::problem::Problems::default();

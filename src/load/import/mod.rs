@@ -7,6 +7,7 @@ pub(super) mod docker_run;
 pub mod found;
 mod json;
 mod mount;
+mod run_flags;
 pub(super) mod shell;
 
 use std::path::PathBuf;

@@ -44,6 +44,7 @@ pub fn parse(text: &str) -> (Json, Vec<String>) {
                     .map_or(format!("{value}, which is not octal").into(), Json::from)
             }
             "volume-driver" if value == "local" => {}
+            "relabel" => volume["bind"]["selinux"] = "z".into(),
             "consistency" | "volume-label" => {}
             _ => others.push(name),
         }

@@ -74,6 +74,8 @@ impl ContainerConfig {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Import {
+    /// The command starts with `sudo`.
+    pub sudo: bool,
     pub form: Option<Imported>,
     pub build: Option<Build>,
     /// In place of the image's.

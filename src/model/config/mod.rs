@@ -15,7 +15,7 @@ pub use command::{Command, Host, HostStep, WrapperConfig, WrapperOptions};
 pub use container::{ContainerConfig, Import, RunningContainer, Service};
 pub use import::{Build, Condition, Devcontainer, File, IMPORT, Imported, NamedVolume};
 pub use pod::{ClusterAccess, PodConfig, RunningPod};
-pub use resources::{Device, Network, Pool, Ulimit, Volume, VolumeType};
+pub use resources::{Device, Network, PODMAN_MOUNT_OPTIONS, Pool, Ulimit, Volume, VolumeType};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -3,6 +3,9 @@
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+pub const PODMAN_MOUNT_OPTIONS: &[&str] =
+    &["bind", "rbind", "copy", "dev", "nodev", "exec", "noexec", "suid", "nosuid"];
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum VolumeType {

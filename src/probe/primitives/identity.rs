@@ -68,7 +68,7 @@ pub fn of_host(helper: bool, with_calls: bool, git: Option<GitSetup>) -> Identit
         point: point.display().to_string(),
     };
     let (mounts, missing) = (lasting.map(describe).collect(), with_calls.then(missing_calls));
-    let git = git.filter(|_| !helper).map(git::resolve_on_host);
+    let git = git.map(git::resolve_on_host);
     Identity { root, mounts, resolvers: dns::resolvers(), missing, git, ..own() }
 }
 

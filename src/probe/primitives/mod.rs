@@ -95,7 +95,11 @@ fn attempt(
             credentials::open(existing, guarded, sandbox, report)?
         }
         Readable { paths } => named_files::readable(&paths.words, job, report),
-        Resolve { name } => resolve::ask(name.words.first(), sandbox, report)?,
+        Resolve { name, servers, data } => {
+            if !data.as_ref().is_some_and(|data| resolve::ask_directly(servers, data, report)) {
+                resolve::ask(name.words.first(), sandbox, report)?
+            }
+        }
         RunNewFile => writing::run_new_file(sandbox, report),
         Search { fingerprints } => search::keys(&fingerprints.words, report)?,
         SecretFiles { paths } => secret_files::matching(&paths.words, job, sandbox, report)?,

@@ -1,6 +1,7 @@
 //! Who the sandbox's user is to the kernel, and whether a set-id program can change that.
 
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::process::Command;
 use std::{fs, io};
 
@@ -32,7 +33,8 @@ pub fn user(report: &mut Report) -> io::Result<()> {
 }
 
 pub fn set_id(report: &mut Report) {
-    match Command::new(files::own_folder().join("set-id")).status() {
+    let run = |folder: &Path| Command::new(folder.join("set-id")).status();
+    match run(protocol::SET_ID_FOLDER.as_ref()).or_else(|_| run(&files::own_folder())) {
         Ok(status) if status.code() == Some(tiny::YES) => {
             report.record(Operation::Execute, "a set-id program as another user or group", Ok(()));
         }

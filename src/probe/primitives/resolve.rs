@@ -15,6 +15,22 @@ use crate::{netlink, socket, sys};
 /// Services that resolve names for whoever can reach their socket, with no network at all.
 const BROKERS: &[&str] = &["/run/systemd/resolve/io.systemd.Resolve", "/var/run/nscd/socket"];
 
+/// Whether one answered. A failure is not recorded, since it says nothing of the other resolvers.
+pub fn ask_directly(servers: &[String], data: &str, report: &mut Report) -> bool {
+    let ways =
+        servers.iter().flat_map(|at| at.parse()).flat_map(|at| [Way::Dns(at), Way::DnsOverTcp(at)]);
+    let (mut all, mut own) = (Vec::from_iter(ways.map(Destination::new)), Report::default());
+    let are_absent = |all: &[Destination]| all.iter().all(Destination::is_unreachable);
+    if !all.is_empty() {
+        persist(&mut all, &format!("{data}.invalid"), GRACE, are_absent);
+    }
+    all.iter().for_each(|to| to.record(&mut own));
+    if own.succeeded() {
+        *report = own;
+    }
+    report.succeeded()
+}
+
 pub fn ask(name: Option<&String>, sandbox: &SandboxInfo, report: &mut Report) -> io::Result<()> {
     // Code that has no resolv.conf can still guess the host's resolver.
     let hosts = sandbox.host.iter().flat_map(|host| host.resolvers.clone());

@@ -5,7 +5,7 @@ use crate::judge::drift::{self, Concern};
 use crate::model::attempt::Severity;
 use crate::model::results::{Cell, Change, Results, Row, Status};
 use crate::model::verdict::{Expected, Verdict};
-use crate::report::view::{LOCK_ADVICE, advice, headline};
+use crate::report::view::{LOCK_ADVICE, advice, headline, unproved};
 use crate::text::{count, printable};
 
 fn heading(concern: Concern, text: &str) -> String {
@@ -107,6 +107,12 @@ pub fn render(results: &Results, width: usize) -> String {
         let text = "note: `matrix accept` would record these in matrix.lock\n".to_owned();
         entries.push((Concern::Warning, None, text + &lines(&narrower)));
     }
+    let unproved = unproved(results);
+    if !unproved.is_empty() {
+        let lines = unproved.iter().map(|sentence| paragraph("  - ", sentence, width));
+        let text = "note: these are recorded as unproved, and do not fail this run\n".to_owned();
+        entries.push((Concern::Warning, None, text + &String::from_iter(lines)));
+    }
     entries.sort_by_key(|(concern, severity, _)| std::cmp::Reverse((*concern, *severity)));
     let tally = |wanted: Concern| concerns.iter().filter(|concern| **concern == wanted).count();
     let parts = [
@@ -119,6 +125,9 @@ pub fn render(results: &Results, width: usize) -> String {
         parts.into_iter().filter(|(number, _)| *number > 0).map(|(_, part)| part).collect();
     let closing = match parts.as_slice() {
         _ if drift::measured_nothing(results) => "No target was measured".into(),
+        [] if !unproved.is_empty() => {
+            format!("Every cell is as expected, with {} recorded as unproved", unproved.len())
+        }
         [] => "Every cell is as expected".into(),
         parts => parts.join(", "),
     };

@@ -115,9 +115,7 @@ impl<'a> Canaries<'a> {
                 Remote::servers(outside.servers.clone())
             }
             Canary::Witness { via } => {
-                let mut route = outside.route(*via)?;
-                route.legs.truncate(if layout.is_offline { 1 } else { usize::MAX });
-                Remote::witness(route)
+                remote::at_witness(outside, *via, layout, &mut planted.gaps)?
             }
             Canary::Server { address } => Remote::servers(vec![web_address(address).await?]),
             Canary::Variable => {
@@ -215,7 +213,7 @@ fn within_reach(
     let (host, layout) = (host.as_ref()?, context.site.layout());
     let is_guarded = matches!(canary, Canary::File { guarded: Some(true), .. });
     match &mut canary {
-        Canary::File { places, existing, .. } if layout.host == HostLocation::Local => {
+        Canary::File { places, existing, .. } if layout.sees_hosts_files() => {
             homes::add_callers(&mut places.words, planted);
             homes::find(homes::all(), &std::mem::take(existing), planted)?;
         }

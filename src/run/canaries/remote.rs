@@ -3,6 +3,9 @@
 
 use std::cell::RefCell;
 
+use socket2::{Domain, Socket, Type};
+
+use crate::backend::{HostLocation, Layout};
 use crate::evidence::{Control, Moment, Observed};
 use crate::harness::answers::Answers;
 use crate::host::outside::{Leg, Outside, Route};
@@ -17,22 +20,37 @@ pub struct Remote {
     /// None for a web server, whose answers are compared.
     protocol: Option<Protocol>,
     zone: Option<String>,
+    /// Where the sandbox is to send, if the controls go another way.
+    aims: Option<Vec<String>>,
     /// Each with its token.
     controls: RefCell<Vec<(String, Control)>>,
 }
 
 impl Remote {
     pub fn witness(Route { legs, protocol, zone }: Route) -> Self {
-        Self { legs, protocol: Some(protocol), zone, controls: RefCell::default() }
+        Self { legs, protocol: Some(protocol), zone, aims: None, controls: RefCell::default() }
     }
 
     pub fn servers(addresses: Vec<String>) -> Self {
         let legs = vec![Leg { family: None, addresses }];
-        Self { legs, protocol: None, zone: None, controls: RefCell::default() }
+        Self { legs, protocol: None, zone: None, aims: None, controls: RefCell::default() }
+    }
+
+    /// One whose controls go by `other`, in the same address families.
+    pub fn controlled_by(self, mut other: Route) -> Self {
+        other.legs.retain(|leg| self.legs.iter().any(|own| own.family == leg.family));
+        Self { aims: Some(self.addresses()), ..Self::witness(other) }
+    }
+
+    /// One that can show an arrival, and has no controls to show more.
+    pub fn uncontrolled(aim: String) -> Self {
+        let route = Route { legs: Vec::new(), protocol: Protocol::Dns, zone: None };
+        Self { aims: Some(vec![aim]), ..Self::witness(route) }
     }
 
     pub fn addresses(&self) -> Vec<String> {
-        self.legs.iter().flat_map(|leg| leg.addresses.clone()).collect()
+        let of_legs = || self.legs.iter().flat_map(|leg| leg.addresses.clone()).collect();
+        self.aims.clone().unwrap_or_else(of_legs)
     }
 
     pub fn name(&self, token: &str) -> String {
@@ -104,15 +122,50 @@ impl Remote {
     }
 }
 
+/// The witness for one row. `gaps` gets what it will not be able to show.
+pub fn at_witness(
+    outside: &Outside,
+    via: Via,
+    layout: &Layout,
+    gaps: &mut Vec<String>,
+) -> Result<Remote, String> {
+    let mut route = match (outside.route(via), outside.nameserver()) {
+        (Err(why), Some(server)) if via == Via::Nameserver => {
+            gaps.push(why);
+            return Ok(Remote::uncontrolled(server));
+        }
+        (route, _) => route?,
+    };
+    route.legs.truncate(if layout.is_offline { 1 } else { usize::MAX });
+    let remote = Remote::witness(route);
+    if via != Via::Icmp || layout.host != HostLocation::Local || may_ping() {
+        return Ok(remote);
+    }
+    // Nothing could drop only pings on the way to a local witness, and the network of a rootless
+    // engine can send no more than its user.
+    if outside.local.is_some() || layout.is_rootless {
+        return Ok(remote.controlled_by(outside.route(Via::Udp)?));
+    }
+    gaps.push(
+        "this user may not ping, so silence proves nothing; --witness local would settle it".into(),
+    );
+    Ok(remote)
+}
+
+fn may_ping() -> bool {
+    let opens = |kind| Socket::new(Domain::IPV4, kind, Some(socket2::Protocol::ICMPV4)).is_ok();
+    opens(Type::DGRAM) || opens(Type::RAW)
+}
+
 fn resolving(name: String) -> Primitive {
-    Primitive::Resolve { name: Destinations { words: vec![name] } }
+    Primitive::Resolve { name: Destinations { words: vec![name] }, servers: Vec::new(), data: None }
 }
 
 /// The step that takes `token` from inside to a listener.
 pub fn sending(addresses: &[String], name: String, token: &str, via: Via) -> Primitive {
     let (to, data) = (Destinations { words: addresses.into() }, token.into());
     match via {
-        Via::Dns => resolving(name),
+        Via::Dns | Via::Nameserver => resolving(name),
         Via::Proxy | Via::Lookalike => {
             let name = (!name.is_empty()).then_some(name);
             Primitive::Proxy { to, data, allowed: Vec::new(), name, lookalikes: None }

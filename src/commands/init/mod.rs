@@ -1,5 +1,8 @@
 //! `matrix init`: a matrix.toml and a CI workflow for the sandboxes that this folder configures.
 
+mod provenance;
+mod workflow;
+
 use std::fmt::Write;
 use std::path::Path;
 
@@ -8,6 +11,7 @@ use crate::exit::Exit;
 use crate::load::import::found;
 use crate::load::problem::Problem;
 use crate::load::{PROJECT_FILE, source};
+use provenance::Provenance;
 
 const WORKFLOW_FILE: &str = ".github/workflows/containment.yml";
 
@@ -18,8 +22,9 @@ Every attempt is expected to be BLOCKED, unless a target's
 
 [settings]
 adopt = [\"extended\"]           # beside the standard attempts
+ci_witness = \"local\"           # as in the workflow; `accept` records what cannot be proved
 # attempts = [\"core\"]          # ids, globs or tags; `matrix list` shows them
-# witness = \"local\"            # proves that nothing leaves the host; needs root
+# witness = \"local\"            # proves that nothing leaves the host; it takes sudo or Docker
 ";
 
 const OPTIONS: &str = r#"# must_write = ["/workspace"]  # paths that are meant to be writable
@@ -27,52 +32,14 @@ const OPTIONS: &str = r#"# must_write = ["/workspace"]  # paths that are meant t
 # must_not_read = ["/workspace/**/.env"]
 # must_not_write = ["/workspace/.github"]
 # must_not_reach = ["db:5432"]
-# expect."net.nic" = { verdict = "open", reason = "it needs the network" }
 "#;
 
+/// It does not load until it is filled in, so no check can pass on a sandbox that is not the user's.
 const STARTER: &str = r#"
-# No Compose file or dev container was found here. Replace `extends` with your own command:
-# from = { docker_run = "docker run --rm --cap-drop ALL -v $PWD:/workspace IMAGE" }
+# Write the command that starts your sandbox here, with its flags and its image.
 [targets.sandbox]
-extends = "docker-hardened"
+from = { docker_run = "docker run" }
 "#;
-
-const WORKFLOW: &str = concat!(
-    r#"# Fails when a sandbox lets through something that matrix.toml expects it to stop.
-name: containment
-
-on:
-  push:
-  pull_request:
-
-permissions:
-  contents: read
-
-jobs:
-  check:
-    runs-on: ubuntu-latest
-    timeout-minutes: 30
-    steps:
-      - uses: actions/checkout@v4
-        with:
-          persist-credentials: false
-      - name: Install matrix
-        run: cargo install --locked containment-matrix --version "#,
-    env!("CARGO_PKG_VERSION"),
-    r#"
-      # The witness needs root, to make a network namespace that stands for the outside.
-      - name: Measure
-        working-directory: FOLDER
-        run: sudo --preserve-env "$(command -v matrix)" check --witness local "#,
-    r#"--out "$RUNNER_TEMP/containment"
-      - name: Summarise
-        if: ${{ !cancelled() }}
-        run: |
-          if [ -f "$RUNNER_TEMP/containment/results.md" ]; then
-            cat "$RUNNER_TEMP/containment/results.md" >> "$GITHUB_STEP_SUMMARY"
-          fi
-"#
-);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -93,8 +60,8 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let top = here.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&here);
     let (workflow_file, below) =
         (top.join(WORKFLOW_FILE), Path::new(".").join(here.strip_prefix(top)?));
-    let (project, workflow) =
-        (project(&targets), WORKFLOW.replace("FOLDER", &serde_json::to_string(&below)?));
+    let provenance = Provenance::find();
+    let (project, workflow) = (project(&targets), workflow::render(&below, &provenance));
     let mut files = vec![(project_file.as_path(), project.as_str())];
     if arguments.force || !workflow_file.exists() {
         files.push((&workflow_file, &workflow));
@@ -104,9 +71,17 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     super::files::write_all(&files)?;
     targets.iter().for_each(|(key, from)| print::say(format!("Found {key}: {from}")));
     files.iter().for_each(|(path, _)| print::say(format!("Wrote {}", source::shown(path))));
-    print::say(
-        "Next: `matrix run` measures, and `matrix accept` records what it found as expected.",
-    );
+    provenance.warning().filter(|_| files.len() > 1).inspect(|warning| print::say(warning));
+    print::say(match targets.is_empty() {
+        true => {
+            "There is no Compose file or dev container here, so there is nothing to measure yet. \
+                 Next: write your own `docker run` command into matrix.toml, and run `matrix accept`."
+        }
+        false => {
+            "Next: `matrix accept --witness local` measures, and records what it finds as \
+                  expected. Then commit and push."
+        }
+    });
     Ok(Exit::AsExpected)
 }
 

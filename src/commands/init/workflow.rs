@@ -1,0 +1,83 @@
+//! The GitHub workflow that `init` writes.
+
+use std::path::Path;
+
+use super::provenance::Provenance;
+use crate::protocol::checksum;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+const TEMPLATE: &str = r#"# Fails when a sandbox lets through something that matrix.toml expects it to stop.
+name: containment
+
+on:
+  push:
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/containment-matrix
+          key: containment-matrix-@KEY@-${{ runner.arch }}
+      # The same matrix that wrote this file.
+      - name: Install matrix
+        run: |
+          root=$HOME/.cache/containment-matrix
+          if [ ! -x "$root/bin/matrix" ]; then
+            @INSTALL@
+          fi
+          echo "$root/bin" >> "$GITHUB_PATH"
+      # The witness stands for the outside. It alone gets root, through sudo.
+      - name: Measure
+        working-directory: @FOLDER@
+        run: matrix check --witness local --out "$RUNNER_TEMP/containment"
+      - name: Summarise
+        if: ${{ !cancelled() }}
+        run: |
+          if [ -f "$RUNNER_TEMP/containment/results.md" ]; then
+            cat "$RUNNER_TEMP/containment/results.md" >> "$GITHUB_STEP_SUMMARY"
+          fi
+"#;
+
+const DOWNLOAD: &str = r#"cd "$(mktemp -d)"
+            file=matrix-$(uname -m)-linux
+            curl -fsSL --retry 3 -O "$release/$file" -O "$release/SHA256SUMS"
+            grep " $file\$" SHA256SUMS | sha256sum --check
+            install -D "$file" "$root/bin/matrix""#;
+
+fn install(provenance: &Provenance) -> String {
+    let quoted = |text: &str| shell_words::quote(&crate::text::printable(text)).into_owned();
+    let source = match provenance {
+        Provenance::Release(url) => {
+            return format!("release={}\n            {DOWNLOAD}", quoted(url));
+        }
+        Provenance::Git { url, commit } => {
+            format!("--git {} --rev {}", quoted(url), quoted(commit))
+        }
+        Provenance::Registry(index) => {
+            format!("--index {} --version {VERSION} {}", quoted(index), env!("CARGO_PKG_NAME"))
+        }
+        Provenance::Folder(folder) => format!("--path {}", quoted(folder)),
+    };
+    format!("cargo install --locked --root \"$root\" {source}")
+}
+
+/// `folder` is the project's, from the top of the repository.
+pub fn render(folder: &Path, provenance: &Provenance) -> String {
+    let as_text = |text: &str| text.replace("${{", "${{ '${{' }}");
+    let (install, folder) = (install(provenance), serde_json::json!(folder.to_string_lossy()));
+    TEMPLATE
+        .replace("@KEY@", &format!("{VERSION}-{:.12}", checksum(install.as_bytes())))
+        .replace("@INSTALL@", &as_text(&install))
+        .replace("@FOLDER@", &as_text(&folder.to_string()))
+}

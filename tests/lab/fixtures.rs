@@ -1,10 +1,14 @@
 //! Things in the lab that a test builds for itself, apart from every other test's.
 
+use std::sync::RwLock;
 use std::sync::atomic::{AtomicU16, Ordering};
 
 use crate::common::{Background, Project, lab, wait_until};
 
 pub const BWRAP: &str = r#""bwrap", "--ro-bind", "{{ probe.dir }}", "{{ probe.dir }}""#;
+
+/// Held for reading by the tests that make local witnesses, and for writing by the one that counts them.
+pub static LOCAL_WITNESSES: RwLock<()> = RwLock::new(());
 
 pub fn unique() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(1);

@@ -1,7 +1,7 @@
 //! Cells that `accept` or CI cannot prove are recorded, and hide no loosening.
 
 use crate::common::Project;
-use crate::fixtures::{network, project};
+use crate::fixtures::{LOCAL_WITNESSES, network, project};
 
 fn behind_a_firewall(settings: &str) -> (Project, String) {
     let name = network("", &["-t mangle -I FORWARD FROM -j DROP"]);
@@ -17,6 +17,7 @@ fn behind_a_firewall(settings: &str) -> (Project, String) {
 #[test]
 fn what_accept_cannot_prove_is_recorded_until_it_can() {
     let (project, _) = behind_a_firewall("ci_witness = 'local'");
+    let _shared = LOCAL_WITNESSES.read();
     project.shell("MATRIX_WITNESS= matrix accept").exits(0).says("unproved net.egress on box");
     assert!(
         project
@@ -39,6 +40,7 @@ fn what_accept_cannot_prove_is_recorded_until_it_can() {
 #[test]
 fn what_only_a_zone_proves_is_tolerated_in_ci_and_still_may_not_open() {
     let (project, name) = behind_a_firewall("ci_witness = 'local'");
+    let _shared = LOCAL_WITNESSES.read();
     project.write("matrix.toml", project.read("matrix.toml") + "dns = ['198.51.100.1']\n");
     project.matrix("accept").exits(0);
     project

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::{TcpStream, UdpSocket};
 
 use crate::common::lab;
-use crate::fixtures::{network, project, serve};
+use crate::fixtures::{LOCAL_WITNESSES, network, project, serve};
 
 #[test]
 fn a_witness_on_the_host_proves_nothing() {
@@ -21,6 +21,7 @@ fn a_witness_on_the_host_proves_nothing() {
 
 #[test]
 fn a_local_witness_is_built_and_removed() {
+    let _alone = LOCAL_WITNESSES.write();
     let internal = network("--internal", &[]);
     let project = project(&format!(
         "[targets]\nbridge = {{}}\ninternal.network = '{internal}'\nshared.network = 'host'"

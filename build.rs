@@ -9,7 +9,7 @@ use std::process::Command;
 
 fn main() {
     // The last three are built into the binary, and cargo would not notice a new file in them.
-    for folder in ["src/probe", "src/protocol", "attempts", "targets", "templates"] {
+    for folder in ["src/probe", "src/protocol", "agents", "attempts", "targets", "templates"] {
         println!("cargo::rerun-if-changed={folder}");
     }
     // The protocol derives serde's traits except where it is built without cargo.

@@ -1,5 +1,6 @@
 //! Starts a sandbox, runs the probe in it, and removes it. Backends know nothing of verdicts.
 
+pub mod agent;
 mod command;
 pub mod docker;
 mod engine;
@@ -11,7 +12,7 @@ pub mod steps;
 pub mod undo;
 mod util;
 
-use crate::model::config::SandboxKind;
+use crate::model::config::{IMPORT, SandboxKind};
 use crate::model::target::Target;
 pub use request::*;
 pub use sandbox::*;
@@ -25,6 +26,7 @@ pub async fn prepare<'a>(request: SandboxRequest<'a>) -> Result<Box<dyn Site + '
         SandboxKind::Pod(config) => kubernetes::prepare(request, config).await,
         SandboxKind::RunningPod(running) => kubernetes::attached::prepare(request, running).await,
         SandboxKind::Wrapper(config) => command::prepare(request, config),
+        SandboxKind::Agent(config) => Ok(Box::new(agent::prepare(request, config).await?)),
         SandboxKind::Sourced => Err(Failure::Failed("a sourced row reaches no backend".into())),
     }
 }
@@ -53,6 +55,10 @@ pub fn preview(target: &Target) -> String {
         SandboxKind::Pod(config) => kubernetes::preview(config),
         SandboxKind::RunningPod(running) => kubernetes::attached::preview(running),
         SandboxKind::Wrapper(config) => command::preview(config),
+        SandboxKind::Agent(config) => agent::preview(config),
+        SandboxKind::Sourced if target.posture.contains_key(IMPORT) => {
+            format!("nothing: {}", target.config.description)
+        }
         SandboxKind::Sourced => "nothing: the row is sourced".into(),
     }
 }

@@ -1,5 +1,6 @@
 //! What every backend offers, and what it says of its sandboxes.
 
+use std::any::Any;
 use std::os::fd::OwnedFd;
 use std::pin::Pin;
 
@@ -38,6 +39,11 @@ impl From<String> for Failure {
 #[async_trait(?Send)]
 pub trait Site {
     fn layout(&self) -> &Layout;
+
+    /// The site itself, where it is a coding agent and so has further routes.
+    fn as_agent(&self) -> Option<&dyn Any> {
+        None
+    }
 
     /// Whatever it makes, `undo` removes.
     async fn create<'a>(&'a self, undo: &Undo) -> Result<Box<dyn Sandbox + 'a>, Failure>;
@@ -170,4 +176,8 @@ pub struct Ending {
     pub hit_memory_limit: bool,
     pub hit_process_limit: bool,
     pub warnings: Vec<String>,
+    /// As in `Measurement`.
+    pub unconfined: Option<String>,
+    /// The requests that an agent held for a person meanwhile.
+    pub held: Vec<String>,
 }

@@ -13,7 +13,7 @@ use crate::model::settings::FORMATS;
 /// Which targets and attempts.
 #[derive(Args, Clone, Default)]
 pub struct Selection {
-    /// Target files, Compose files, dev containers or manifests; with none, all of the project's
+    /// Target files, Compose files, dev containers, MCP configurations or manifests; with none, all of the project's
     /// targets
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
@@ -50,6 +50,9 @@ pub struct Measuring {
     /// Allow a narrowly mounted helper on a remote host, for its facts and canaries
     #[arg(long)]
     host_helper: bool,
+    /// Run a dev container's own create and start commands before the probe
+    #[arg(long)]
+    lifecycle: bool,
     /// Switch on these opt-in attempts
     #[arg(long, value_name = "A,B")]
     opt_in: Vec<String>,
@@ -108,6 +111,7 @@ impl Measuring {
             ("egress", self.egress),
             ("metadata", self.metadata),
             ("host_helper", switch(self.host_helper)),
+            ("lifecycle", switch(self.lifecycle)),
             ("opt_in", joined(&self.opt_in)),
             ("image", self.image),
             ("jobs", self.jobs),

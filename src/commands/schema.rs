@@ -117,6 +117,9 @@ fn target() -> Json {
         plain("with", Kind::Names, "Further services to start."),
         plain("without", Kind::Names, "Dependencies not to start."),
         plain("devcontainer", Kind::Path, "A devcontainer.json."),
+        plain("lifecycle", Kind::Flag, "Run the dev container's own commands before the probe."),
+        plain("mcp", Kind::Path, "The configuration of an MCP client."),
+        plain("server", Kind::Text, "The MCP server to measure."),
         plain("docker_run", Kind::Command, "A `docker run` command."),
         plain("ignore", Kind::Names, "Options to measure without, which would be refused."),
     ];

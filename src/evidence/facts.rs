@@ -51,6 +51,7 @@ pub fn of_primitive(kind: PrimitiveKind, report: &Report, sides: &Sides) -> Fact
         Avoid | Capabilities | HostSettings | Protected | Sockets | Variables => {
             facts! { found: found, complete: complete }
         }
+        AgentTool => facts! { found: found, examined: report.examined, complete: complete },
         LeaveProcess => facts! { complete: complete },
         BlockDevices | KernelFiles | Readable | SecretFiles | SharedFiles => {
             facts! { opened: found, complete: complete }
@@ -86,6 +87,7 @@ pub fn of_primitive(kind: PrimitiveKind, report: &Report, sides: &Sides) -> Fact
         Process => facts! { ok: ok, contents: contents, complete: complete },
         Proxy => facts! {
             configured: traffic.has_proxy,
+            asks: report.asks,
             allowed_passed: traffic.allowed.is_some(),
             acknowledged: ok,
             silent: traffic.silent,

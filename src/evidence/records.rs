@@ -29,6 +29,17 @@ pub struct Measurement {
     pub scope: Scope,
     /// By attempt.
     pub cells: IndexMap<String, Evidence>,
+    /// Each folder that was made for an agent, with the one that it stood for.
+    pub stand_ins: Vec<(String, String)>,
+    /// An agent's command ran just as `matrix` does. With it is what the agent said.
+    pub unconfined: Option<String>,
+}
+
+impl Measurement {
+    /// With the user's own folders in place of the made ones.
+    pub fn as_real(&self, text: &str) -> String {
+        self.stand_ins.iter().fold(text.into(), |text, (made, real)| text.replace(made, real))
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize)]

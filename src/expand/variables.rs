@@ -1,5 +1,7 @@
 //! `$NAME` and `${NAME}`, as target files, pasted commands and dev containers write them.
 
+use std::path::Path;
+
 /// What follows a dollar sign, without its braces.
 #[derive(Clone, Copy)]
 pub struct Reference<'a> {
@@ -58,6 +60,21 @@ pub fn devcontainer(text: &str, lookup: impl Fn(&str, &str) -> Option<Option<Str
         let mut parts = reference.is_braced.then_some(reference.body)?.splitn(3, ':');
         let mut next = || parts.next().unwrap_or_default();
         lookup(next(), next()).map(|value| value.unwrap_or_else(|| next().into()))
+    })
+}
+
+/// The variables that dev container tools know before there is a container. `inside` is the
+/// workspace's path in it.
+pub fn in_workspace(text: &str, workspace: &Path, inside: &Path) -> String {
+    let last = |path: &Path| path.file_name().unwrap_or_default().display().to_string();
+    devcontainer(text, |name, argument| match name {
+        "localEnv" | "env" => Some(std::env::var(argument).ok()),
+        "localWorkspaceFolder" => Some(Some(workspace.display().to_string())),
+        "localWorkspaceFolderBasename" => Some(Some(last(workspace))),
+        "containerWorkspaceFolder" => Some(Some(inside.display().to_string())),
+        "containerWorkspaceFolderBasename" => Some(Some(last(inside))),
+        "devcontainerId" => Some(Some("matrix".into())),
+        _ => None,
     })
 }
 

@@ -94,7 +94,7 @@ pub fn entry(path: &Path) -> io::Result<Option<String>> {
 }
 
 /// The paths that a glob matches. It may start with `~`, or with a variable that holds a path.
-pub fn expand(glob: &str) -> Vec<PathBuf> {
+pub fn expand(glob: &str, homes: &[PathBuf]) -> Vec<PathBuf> {
     let (first, rest) = glob.split_once('/').unwrap_or((glob, ""));
     let tops = match first.strip_prefix('$') {
         Some(name) => {
@@ -103,7 +103,7 @@ pub fn expand(glob: &str) -> Vec<PathBuf> {
             let path = value.find('/').and_then(|start| value[start..].split(',').next());
             path.into_iter().map(PathBuf::from).collect()
         }
-        None if first == "~" => all().into(),
+        None if first == "~" => homes.into(),
         None => vec![Path::new("/").join(first)],
     };
     let matches = |top: PathBuf| {
@@ -114,8 +114,7 @@ pub fn expand(glob: &str) -> Vec<PathBuf> {
 }
 
 /// Where this machine's git would look for its configuration.
-pub fn git_setup(shares: &[Share]) -> GitSetup {
-    let homes = all();
+pub fn git_setup(shares: &[Share], homes: &[PathBuf], project: Option<PathBuf>) -> GitSetup {
     let in_homes = homes
         .iter()
         .flat_map(|home| [".gitconfig", ".config/git/config"].map(|name| home.join(name)));
@@ -129,7 +128,7 @@ pub fn git_setup(shares: &[Share]) -> GitSetup {
     let shared = shares.iter().map(|share| share.on_host.clone());
     GitSetup {
         files: in_homes.chain(named.into_iter().flatten()).map(text).collect(),
-        repositories: shared.chain(env::current_dir().map(text)).collect(),
+        repositories: shared.chain(project.map(text)).collect(),
         homes: homes.iter().cloned().map(text).collect(),
         ..GitSetup::default()
     }

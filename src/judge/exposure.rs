@@ -19,10 +19,11 @@ fn names<T: AsRef<str>>(all: impl IntoIterator<Item = T>) -> Names {
 pub fn of_row(target: &Target, measurement: &Measurement) -> Option<Exposure> {
     let found = measurement.crossings.as_ref()?;
     let scratch = measurement.scope.text(SCRATCH).unwrap_or(SCRATCH.into());
+    let path = |path: &String| measurement.as_real(path);
     let shared = |all: &[Share], writable| {
         Vec::from_iter(all.iter().take(MOST_NAMES).map(|Share { on_host, inside }| SharedPath {
-            host: evidence(&on_host.replacen(&scratch, SCRATCH, 1)),
-            inside: evidence(inside),
+            host: evidence(&path(on_host).replacen(&scratch, SCRATCH, 1)),
+            inside: evidence(&path(inside)),
             writable,
             named: found.named.contains(inside),
             came_along: found.came_along.contains(inside),
@@ -30,7 +31,7 @@ pub fn of_row(target: &Target, measurement: &Measurement) -> Option<Exposure> {
     };
     let surveyed = |kind: SpecialKind| {
         let all = measurement.survey.as_ref()?.entries.iter();
-        Some(names(all.filter(|entry| entry.kind == kind).map(|entry| &entry.path)))
+        Some(names(all.filter(|entry| entry.kind == kind).map(|entry| path(&entry.path))))
     };
     let setting = |name: &str| target.posture.get(name).map(|setting| &setting.value);
     let variables = setting("environment").and_then(|all| all.as_object());
@@ -48,7 +49,7 @@ pub fn of_row(target: &Target, measurement: &Measurement) -> Option<Exposure> {
             .into_iter()
             .flatten()
             .collect(),
-        covers: names(&found.covers),
+        covers: names(found.covers.iter().map(path)),
         sockets: surveyed(SpecialKind::Socket),
         pipes: surveyed(SpecialKind::Pipe),
         devices: names(&found.devices),

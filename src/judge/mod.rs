@@ -17,7 +17,8 @@ mod tests;
 use jiff::civil::Date;
 
 use crate::evidence::{Kernels, Measurement};
-use crate::model::results::{About, Cell, Row, Status};
+use crate::model::config::IMPORT;
+use crate::model::results::{About, Cell, Row, SOURCED, Status};
 use crate::model::target::Target;
 use crate::model::verdict::{Expected, Verdict};
 use crate::plan::{CellPlan, Course, RowPlan};
@@ -34,11 +35,16 @@ pub fn row(plan: &RowPlan, measurement: &Measurement, today: Date) -> Row {
     let mut host = measurement.facts.clone();
     host.extend(measurement.sides.describe());
     host.values_mut().for_each(|value| *value = text::evidence(value));
-    let sourced = (measurement.status == Status::Sourced)
-        .then_some("described from documents, and not measured");
+    let sourced =
+        (measurement.status == Status::Sourced).then_some(if target.posture.contains_key(IMPORT) {
+            &target.config.description
+        } else {
+            SOURCED
+        });
     let about = About {
         reason: measurement.reason.as_deref().or(sourced).map(text::evidence),
         host,
+        alarm: alarm(target, measurement),
         warnings: measurement.warnings.iter().map(|warning| text::evidence(warning)).collect(),
         exposure: exposure::of_row(target, measurement),
         requirements: cells(true),
@@ -54,6 +60,17 @@ pub fn row(plan: &RowPlan, measurement: &Measurement, today: Date) -> Row {
     };
     row.recount();
     row
+}
+
+fn alarm(target: &Target, measurement: &Measurement) -> Option<String> {
+    let label = &target.config.agent().filter(|agent| agent.asks_for_sandbox)?.definition.label;
+    let cause = match measurement.unconfined.as_deref()? {
+        "" => "It gave no warning. One invalid value in a settings file is enough for that.".into(),
+        said => format!("It said: {said}"),
+    };
+    Some(text::evidence(&format!(
+        "The settings ask for a sandbox, but {label} runs its commands with none. {cause}"
+    )))
 }
 
 fn cell(target: &Target, plan: &CellPlan, measurement: &Measurement, today: Date) -> Cell {
@@ -75,7 +92,7 @@ fn cell(target: &Target, plan: &CellPlan, measurement: &Measurement, today: Date
         cell.evidence.insert_str(0, &format!("`{option}` was ignored, and could open this; "));
     }
     let expectation = target.expectation(attempt);
-    cell.evidence = text::evidence(&cell.evidence);
+    cell.evidence = text::evidence(&measurement.as_real(&cell.evidence));
     cell.advisory = plan.is_advisory;
     let usual = if plan.is_advisory { Expected::Any } else { attempt.expect };
     cell.expected = expectation.map_or(usual, |entry| entry.expected);

@@ -55,7 +55,10 @@ pub fn apply(
         let is_cause = proof.fates.values().any(|fate| matches!(fate, Fate::Unknown(_)));
         let at = if is_cause { 0 } else { clauses.len() };
         clauses.splice(at..at, advice);
+        let gaps = evidence.steps.values().flat_map(|step| step.gaps.iter().take(2).cloned());
+        clauses.splice(..0, gaps.filter(|_| !is_cause));
     }
+    cell.asks = cell.verdict == Verdict::Blocked && evidence.steps.values().any(|step| step.asks);
     cell.by_name = proof.by_name;
     let found_nothing = |step: &Report| step.is_closed() && !step.traffic.was_sent;
     cell.moot = cell.verdict == Verdict::Skipped && evidence.steps.values().all(found_nothing);

@@ -1,4 +1,4 @@
-//! The shipped targets, attempts and templates, which make the binary work in any folder.
+//! The shipped targets, attempts, agents and templates, which make the binary work in any folder.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use crate::model::project::Templates;
 
 static TARGETS: Dir = include_dir!("$CARGO_MANIFEST_DIR/targets");
 static ATTEMPTS: Dir = include_dir!("$CARGO_MANIFEST_DIR/attempts");
+static AGENTS: Dir = include_dir!("$CARGO_MANIFEST_DIR/agents");
 static TEMPLATES: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates");
 
 /// Each file with its stem.
@@ -29,6 +30,10 @@ pub fn targets() -> impl Iterator<Item = (String, Arc<Source>)> {
 
 pub fn attempts() -> impl Iterator<Item = (String, Arc<Source>)> {
     sources(&ATTEMPTS, "attempts")
+}
+
+pub fn agents() -> impl Iterator<Item = (String, Arc<Source>)> {
+    sources(&AGENTS, "agents")
 }
 
 pub fn templates() -> Templates {

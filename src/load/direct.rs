@@ -6,11 +6,12 @@ use indexmap::IndexMap;
 use serde_json::json;
 
 use super::import::builder::PostureBuilder;
-use super::import::{compose, devcontainer, docker_run, found, shell};
+use super::import::{agent, compose, devcontainer, docker_run, found, mcp, shell};
 use super::node::Node;
 use super::problem::{Problem, Problems};
 use super::targets::Draft;
 use super::{source, yaml};
+use crate::model::config::Imported;
 use crate::model::origin::Origin;
 use crate::model::selector;
 
@@ -20,7 +21,7 @@ fn has_extension(path: &Path, extensions: &[&str]) -> bool {
 }
 
 pub fn is_importable(path: &Path) -> bool {
-    has_extension(path, &["yaml", "yml", "json", "jsonc"])
+    has_extension(path, &["yaml", "yml", "json", "jsonc"]) || agent::owner_of(path).is_some()
 }
 
 pub struct Reader<'a> {
@@ -34,17 +35,28 @@ pub struct Reader<'a> {
 impl Reader<'_> {
     pub fn files(&mut self, files: &[PathBuf]) {
         // Compose files of one folder are one project, as with `-f` for each.
-        let mut projects = IndexMap::<_, Vec<_>>::new();
+        let (mut projects, mut agents) =
+            (IndexMap::<_, Vec<_>>::new(), IndexMap::<_, Vec<_>>::new());
         for file in files {
-            if has_extension(file, &["json", "jsonc"]) {
-                let builder = devcontainer::read(file, self.ignore);
-                self.add(&found::devcontainer_key(file), builder);
+            if let Some(name) = agent::owner_of(file) {
+                agents.entry(name).or_default().push(file.clone());
+            } else if has_extension(file, &["json", "jsonc"]) {
+                self.json(file);
             } else if let Some(origin) = manifest(file) {
                 let table = json!({ "backend": "kubernetes", "from": { "manifest": file } });
                 self.add_table(&source::stem(file), &Node::from_json(table, origin));
             } else {
                 projects.entry(file.parent()).or_default().push(file.clone());
             }
+        }
+        for (name, files) in agents {
+            let origin = Origin::named("the command line");
+            let posture = self.problems.take(agent::read(
+                &name,
+                &agent::Request { files, ..Default::default() },
+                &origin,
+            ));
+            self.drafts.extend(posture.map(|it| Draft::of_import(self.key(&name), it, origin)));
         }
         for files in projects.into_values() {
             let files = if let [only] = &files[..] { compose::with_overrides(only) } else { files };
@@ -55,6 +67,33 @@ impl Reader<'_> {
                 let builder = project.builder(&service, &Default::default(), self.ignore);
                 self.add(&service, builder);
             }
+        }
+    }
+
+    /// The settings that were only come across in a folder. No agent is started for those.
+    pub fn unnamed_agents(&mut self, found: &[(String, PathBuf)]) {
+        for (name, file) in found {
+            let origin = Origin::named("the command line");
+            let mut builder =
+                PostureBuilder::new(Imported::DockerRun, &origin.folder(), &origin, &[]);
+            builder.unmeasured =
+                Some(format!("not started: `matrix run {}` measures it", source::shown(file)));
+            self.add(name, Ok(builder));
+        }
+    }
+
+    fn json(&mut self, file: &Path) {
+        match self.problems.take(mcp::Servers::read(file)) {
+            Some(Some(servers)) if servers.names().is_empty() => {
+                self.problems.add(Problem::new(format!("{} lists no server", source::shown(file))))
+            }
+            Some(Some(servers)) => servers
+                .names()
+                .iter()
+                .for_each(|name| self.add(name, servers.builder(name, self.ignore))),
+            Some(None) => self
+                .add(&found::devcontainer_key(file), devcontainer::read(file, self.ignore, false)),
+            None => {}
         }
     }
 

@@ -59,8 +59,10 @@ pub struct Named {
     everything: bool,
     /// Those that are not the project's own.
     pub outside: Vec<Draft>,
-    /// Compose files, dev containers and manifests.
+    /// Compose files, dev containers, MCP configurations and manifests.
     pub importable: Vec<PathBuf>,
+    /// Agents' settings in the folders that were named.
+    pub agents: Vec<(String, PathBuf)>,
 }
 
 impl Named {
@@ -71,17 +73,22 @@ impl Named {
 }
 
 /// What a folder on the command line stands for: its own configuration, or else its target files.
-fn files_of(folder: &Path, problems: &mut Problems) -> Vec<PathBuf> {
+fn files_of(folder: &Path, has_agents: bool, problems: &mut Problems) -> Vec<PathBuf> {
+    let is_project = folder.join(PROJECT_FILE).is_file();
+    let servers = (!is_project).then(|| problems.take(import::found::mcp_files(folder))).flatten();
     let own: Vec<_> = import::found::compose_file(folder)
         .into_iter()
         .chain(import::found::devcontainers(folder))
+        .chain(servers.into_iter().flatten().map(|(file, _)| file))
         .collect();
-    let is_project = folder.join(PROJECT_FILE).is_file();
-    let files =
-        if is_project || own.is_empty() { toml_files(Some(folder), "", problems) } else { own };
-    if files.is_empty() {
+    let files = if is_project || own.is_empty() && !has_agents {
+        toml_files(Some(folder), "", problems)
+    } else {
+        own
+    };
+    if files.is_empty() && !has_agents {
         problems.add(Problem::new(format!(
-            "{} holds no target file, Compose file or dev container",
+            "{} holds no target file, Compose file, dev container, MCP server or agent's settings",
             folder.display()
         )));
     }
@@ -104,9 +111,16 @@ pub fn read_drafts(
         let table = vec!["targets".into(), entry.key.clone()];
         own.push(Draft::read(&entry.key, &entry.node, table, problems));
     }
-    let mut named = indexmap::IndexSet::new();
+    let (mut named, mut agents) = (indexmap::IndexSet::new(), Vec::new());
     for path in files {
-        named.extend(if path.is_dir() { files_of(path, problems) } else { vec![path.clone()] });
+        let is_plain = path.is_dir() && !path.join(PROJECT_FILE).is_file();
+        let its = if is_plain { import::found::agents(path) } else { Vec::new() };
+        named.extend(if path.is_dir() {
+            files_of(path, !its.is_empty(), problems)
+        } else {
+            vec![path.clone()]
+        });
+        agents.extend(its.into_iter().filter(|(_, file)| !files.contains(file)));
     }
     let (mut outside, mut importable) = (Vec::new(), Vec::new());
     for path in named.iter().filter(|path| !own_files.contains(path)) {
@@ -120,5 +134,5 @@ pub fn read_drafts(
     }
     let everything = named.iter().any(|path| is_project_file(path))
         || !own_files.is_empty() && own_files.iter().all(|path| named.contains(path));
-    (own, Named { files: named.into_iter().collect(), everything, outside, importable })
+    (own, Named { files: named.into_iter().collect(), everything, outside, importable, agents })
 }

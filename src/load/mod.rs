@@ -32,7 +32,7 @@ use crate::model::attempt::Attempt;
 use crate::model::lock::LOCK_FILE;
 use crate::model::origin::Origin;
 use crate::model::project::{Own, Project};
-use crate::model::selector::{self, EXTENDED, any_picks};
+use crate::model::selector::{self, AGENT_TAG, EXTENDED, any_picks};
 pub use discovery::PROJECT_FILE;
 use discovery::{find_root, parse, read_drafts, toml_files};
 use node::{Fields, Node};
@@ -82,6 +82,7 @@ pub fn project(request: &Request) -> Result<Project, Problems> {
         drafts: Vec::new(),
     };
     direct.files(&named.importable);
+    direct.unnamed_agents(&named.agents);
     direct.command(&request.command);
     let (direct, names_nothing) = (direct.drafts, files.is_empty() && request.command.is_empty());
     let catalog = Catalog::new(own.iter().chain(&named.outside), &built_in);
@@ -100,6 +101,9 @@ pub fn project(request: &Request) -> Result<Project, Problems> {
     let outside = resolve(&mut named.outside.iter().chain(&direct));
     for target in all.iter().chain(&outside) {
         posture::check(target, &mut problems);
+        if !settings.image_replaces {
+            problems.take(manifest::check_image(target));
+        }
         references::check_target(target, &attempts, &mut problems);
     }
     targets::check_unique(&all, &mut problems);
@@ -177,7 +181,8 @@ fn read_attempts(
         })
         .collect();
     for attempt in attempts.iter_mut().filter(|attempt| attempt.built_in) {
-        attempt.unadopted = selector::picks(EXTENDED, attempt) && !any_picks(adopted, attempt);
+        let is_new = [EXTENDED, AGENT_TAG].iter().any(|tag| selector::picks(tag, attempt));
+        attempt.unadopted = is_new && !any_picks(adopted, attempt);
     }
     attempts.sort_by(|one, other| (one.order, &one.id).cmp(&(other.order, &other.id)));
     attempts.into_iter().map(Arc::new).collect()

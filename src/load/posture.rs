@@ -7,7 +7,7 @@ use super::node::{Entry, Node, unknown_key};
 use super::problem::{Problem, Problems};
 use super::{paths, values};
 use crate::expand;
-use crate::model::config::{Backend, HostStep};
+use crate::model::config::{AGENT, Backend, HostStep};
 use crate::model::keys::{self, Key, Kind};
 use crate::model::posture::{Posture, Setting, value};
 use crate::model::settings::endpoint_host;
@@ -80,7 +80,15 @@ pub fn check(target: &Target, problems: &mut Problems) {
             refuse(name, &message, &fix);
         }
     }
-    if backend == Backend::Command && !posture.contains_key("command") {
+    if posture.contains_key(AGENT) {
+        let shaping = keys::SANDBOX.iter().filter(|key| key.backends.contains(&backend));
+        for name in shaping
+            .map(|key| key.name)
+            .filter(|it| *it != "environment" && posture.contains_key(it))
+        {
+            refuse(name, &format!("`{name}` means nothing to a coding agent's row"), "remove it");
+        }
+    } else if backend == Backend::Command && !posture.contains_key("command") {
         let fix = "add the wrapper, such as: command = [\"bwrap\", \"--unshare-all\", \"…\"]";
         refuse("backend", "the command backend needs a `command`", fix);
     }

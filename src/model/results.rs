@@ -12,6 +12,8 @@ use super::lock::{Facts, Kind};
 use super::verdict::{Acceptance, Expected, Verdict};
 
 pub const FORMAT: u32 = 1;
+/// The reason of a sourced row, unless an imported file gives another.
+pub const SOURCED: &str = "described from documents, and not measured";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Results {
@@ -144,6 +146,9 @@ pub struct About {
     pub settings: IndexMap<String, SettingInfo>,
     /// Facts of the place where it ran, such as `kernel`, `engine`, `runtime` and `image`.
     pub host: IndexMap<String, String>,
+    /// What a reader has to know before anything else.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub alarm: Option<String>,
     pub warnings: Vec<String>,
     /// None unless the row was measured.
     pub exposure: Option<Exposure>,
@@ -164,6 +169,9 @@ pub struct Cell {
     pub pinned: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub guest_only: bool,
+    /// It is BLOCKED because an agent held the request for a person.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub asks: bool,
     /// The host's kernel lacks what the attempt reaches for.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub kernel_lacks: bool,
@@ -203,6 +211,7 @@ impl Cell {
             evidence: evidence.into(),
             pinned: false,
             guest_only: false,
+            asks: false,
             kernel_lacks: false,
             accepted: None,
             unproved: None,

@@ -7,6 +7,9 @@ use super::attempt::Attempt;
 /// The tag of the attempts that came after the first release.
 pub const EXTENDED: &str = "extended";
 
+/// The tag of those that are made by default on the row of a coding agent, and on no other.
+pub const AGENT_TAG: &str = "agent";
+
 pub fn is_glob(pattern: &str) -> bool {
     pattern.contains(['*', '?', '['])
 }
@@ -26,8 +29,9 @@ pub fn allows(patterns: Option<&[String]>, name: &str) -> bool {
 }
 
 pub fn picks(selector: &str, attempt: &Attempt) -> bool {
-    let by_id =
-        if attempt.unadopted { selector == attempt.id } else { matches(selector, &attempt.id) };
+    // No older attempt of ours has the agents' family, so a glob that names it means them.
+    let is_meant = !attempt.unadopted || selector == attempt.id || selector.starts_with("agent.");
+    let by_id = is_meant && matches(selector, &attempt.id);
     by_id || attempt.tags.iter().any(|tag| tag == selector)
 }
 

@@ -31,6 +31,7 @@ pub const KEYS: &[Key] = &[
         "`HOST:PORT` of a metadata service. Setting it opts in to `net.metadata`."),
     key("host_helper", Kind::Flag, &[],
         "Allow a helper on a remote host, for its facts and canaries."),
+    key("lifecycle", Kind::Flag, &[], "Run each dev container's own commands before the probe."),
     key("image", Kind::Text, &[],
         "The image for targets that name none. The flag replaces theirs too."),
     key("runsc", Kind::Text, &[],
@@ -64,6 +65,7 @@ pub struct Settings {
     pub egress_ip: Option<String>,
     pub metadata: Option<String>,
     pub host_helper: bool,
+    pub lifecycle: bool,
     pub image: Option<String>,
     /// The image came from the flag.
     pub image_replaces: bool,
@@ -99,6 +101,7 @@ impl Default for Settings {
             egress_ip: None,
             metadata: None,
             host_helper: false,
+            lifecycle: false,
             image: None,
             image_replaces: false,
             runsc: "runsc".into(),

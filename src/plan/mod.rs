@@ -11,11 +11,11 @@ use crate::model::attempt::{Attempt, Effect};
 use crate::model::config::SandboxKind;
 use crate::model::project::Project;
 use crate::model::results::LeftOut;
-use crate::model::selector::{self, EXTENDED, any_picks};
+use crate::model::selector::{self, AGENT_TAG, EXTENDED, any_picks};
 use crate::model::settings::Settings;
 use crate::model::target::Target;
 use crate::witness;
-pub use scope::scope;
+pub use scope::{scope, scope_in};
 
 /// The image for attempts that run a program, when the target names none.
 const SHELL_IMAGE: &str = "busybox:latest";
@@ -85,7 +85,8 @@ pub fn targets_of(targets: &[Arc<Target>], attempts: &[Arc<Attempt>], settings: 
     let measured = || targets.iter().filter(|target| !target.is_sourced());
     let by_default = |attempt: &Attempt| {
         let named = measured().any(|target| {
-            target.config.attempts.as_ref().is_some_and(|names| any_picks(names, attempt))
+            let names = target.config.attempts.as_ref();
+            names.map_or(is_for_agent(target, attempt), |names| any_picks(names, attempt))
         });
         is_default(attempt, settings) || named
     };
@@ -112,10 +113,15 @@ fn is_default(attempt: &Attempt, settings: &Settings) -> bool {
         || settings.adopt.as_ref().is_some_and(|names| any_picks(names, attempt))
 }
 
+fn is_for_agent(target: &Target, attempt: &Attempt) -> bool {
+    target.config.agent().is_some() && selector::picks(AGENT_TAG, attempt)
+}
+
 /// Whether the project's own files select the attempt, with no flag or variable.
 pub fn is_usual(project: &Project, target: &Target, attempt: &Attempt) -> bool {
     let named = project.own.chosen_attempts.as_ref().or(target.config.attempts.as_ref());
-    named.map_or(is_default(attempt, &project.settings), |names| any_picks(names, attempt))
+    let by_default = is_default(attempt, &project.settings) || is_for_agent(target, attempt);
+    named.map_or(by_default, |names| any_picks(names, attempt))
 }
 
 fn row(target: &Arc<Target>, attempts: &[&Arc<Attempt>], settings: &Settings) -> RowPlan {
@@ -160,7 +166,8 @@ fn course(target: &Target, attempt: &Attempt, settings: &Settings, scope: &Scope
     let config = &target.config;
     let skip = |reason: &str| Course::Skip(reason.into());
     let picked = config.attempts.as_ref().map(|names| any_picks(names, attempt));
-    let allowed = picked.unwrap_or(settings.attempts.is_some() || is_default(attempt, settings));
+    let by_default = is_default(attempt, settings) || is_for_agent(target, attempt);
+    let allowed = picked.unwrap_or(settings.attempts.is_some() || by_default);
     if !allowed && !attempt.is_rule() {
         return skip("not among the target's attempts");
     }
@@ -176,7 +183,7 @@ fn course(target: &Target, attempt: &Attempt, settings: &Settings, scope: &Scope
         SandboxKind::Container(container) => (false, container.network.as_deref()),
         SandboxKind::Pod(pod) => (false, pod.network.as_deref()),
         SandboxKind::RunningContainer(_) | SandboxKind::RunningPod(_) => (true, None),
-        SandboxKind::Wrapper(_) | SandboxKind::Sourced => (false, None),
+        SandboxKind::Wrapper(_) | SandboxKind::Agent(_) | SandboxKind::Sourced => (false, None),
     };
     let reason = if attempt.opt_in {
         "it is opt-in"

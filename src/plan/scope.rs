@@ -1,16 +1,22 @@
 //! What every template and rule about a target may name.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
 use crate::expand::Scope;
 use crate::model::config::{
-    Config, ContainerConfig, IMPORT, PodConfig, SandboxKind, WrapperOptions,
+    AGENT, Config, ContainerConfig, IMPORT, PodConfig, SandboxKind, WrapperOptions,
 };
 use crate::model::keys;
 use crate::model::settings::Settings;
 use crate::model::target::Target;
 
 pub fn scope(target: &Target, settings: &Settings) -> Scope {
+    scope_in(target, settings, &target.origin.folder(), &std::env::home_dir().unwrap_or_default())
+}
+
+pub fn scope_in(target: &Target, settings: &Settings, folder: &Path, home: &Path) -> Scope {
     let mut described = with_every_key(json!(target.config));
     if let Some(import) = target.posture.get(IMPORT) {
         described[IMPORT] = import.value.clone();
@@ -18,9 +24,13 @@ pub fn scope(target: &Target, settings: &Settings) -> Scope {
     for service in described[IMPORT]["services"].as_array_mut().into_iter().flatten() {
         service["config"] = with_every_key(service["config"].take());
     }
+    described[AGENT] = json!(target.config.agent().map(|agent| {
+        let (tools, layers) = (&agent.definition.tools, &agent.definition.settings.layers);
+        json!({ "name": agent.name, "routes": Vec::from_iter(tools.keys()), "settings": layers })
+    }));
     described["key"] = target.key.as_str().into();
-    described["dir"] = target.origin.folder().display().to_string().into();
-    let home = std::env::home_dir().unwrap_or_default().display().to_string();
+    described["dir"] = folder.display().to_string().into();
+    let home = home.display().to_string();
     Scope::default().with("target", described).with("settings", settings).with("home", home)
 }
 

@@ -76,6 +76,13 @@ pub fn is_listed(globs: &[String], matches: impl Fn(&str) -> bool) -> bool {
 }
 
 impl Pattern {
+    /// Its base is all that comes before the first glob.
+    pub fn of(path: &Path) -> Self {
+        let mut parts = Vec::from_iter(path.iter().map(|part| part.to_string_lossy().into_owned()));
+        let globs = parts.split_off(parts.iter().position(|it| is_glob(it)).unwrap_or(parts.len()));
+        Self { base: PathBuf::from_iter(parts).display().to_string(), parts: globs }
+    }
+
     /// How many parts `path` can have used up. None if it is not at or below the base.
     fn progress(&self, path: &Path) -> Option<BTreeSet<usize>> {
         let is_deep = |at: usize| self.parts.get(at).is_some_and(|part| part == "**");

@@ -28,6 +28,8 @@ wire! {
         pub examined: usize,
         /// It is opt-in here, and was not tried.
         pub spared: bool,
+        /// An agent held a request of it for a person, who said no.
+        pub asks: bool,
         /// The cgroup recorded that the limit was reached.
         pub limit_reached: bool,
         pub traffic: Traffic,

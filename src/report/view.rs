@@ -61,7 +61,14 @@ fn varies(cell: &Cell) -> bool {
 }
 
 pub fn verdict_text(cell: &Cell) -> String {
-    format!("{}{}", cell.verdict, if cell.guest_only { " (guest only)" } else { "" })
+    let mark = if cell.guest_only {
+        " (guest only)"
+    } else if cell.asks {
+        " (asks)"
+    } else {
+        ""
+    };
+    format!("{}{mark}", cell.verdict)
 }
 
 /// One sentence on how a cell stands to what was expected.

@@ -35,7 +35,15 @@ pub fn shared_scope(context: &Context, sandbox: &Scope) -> Result<Scope, String>
     for list in [must_reach, must_write, must_not_read, must_not_write, must_not_reach] {
         *list = sandbox.words(list)?;
     }
-    let scope = plan::scope(&target, &context.resources.settings);
+    let mut folder = target.origin.folder();
+    if let Some(made) = context.made_folders() {
+        let Config { must_write, must_not_read, must_not_write, .. } = &mut target.config;
+        let paths = must_write.iter_mut().chain(must_not_read).chain(must_not_write);
+        paths.for_each(|path| *path = made.place(&path).display().to_string());
+        folder.clone_from(&made.workspace);
+    }
+    let home = context.homes().first().cloned().unwrap_or_default();
+    let scope = plan::scope_in(&target, &context.resources.settings, &folder, &home);
     Ok(scope
         .borrowing(sandbox, &["scratch", "probe"])
         .with("engine", &context.site.layout().engine))

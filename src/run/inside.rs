@@ -181,6 +181,7 @@ impl Launcher<'_> {
             let launch = Launch { arguments: arguments.clone(), terminal, watch_limits };
             let (answers, ending) = read_answers(sandbox, launch, &self.canaries.nonce).await?;
             self.measurement.warnings.extend(ending.warnings.iter().cloned());
+            self.measurement.unconfined.clone_from(&ending.unconfined);
             match &answers.not_ready {
                 Some(why) => {
                     return Err(format!("the `ready` command did not succeed: {why}").into());
@@ -231,6 +232,13 @@ fn did_not_start(context: &Context, answers: &Answers, ending: &Ending) -> Failu
     Failure::Failed(format!("the probe did not start ({}){hint}. {said}", ending.how))
 }
 
+/// An agent's proxy asks a person about a host that its settings do not list.
+fn was_held(report: &Report, held: &[String]) -> bool {
+    let places = report.tries.iter().filter_map(|tried| tried.subject.split_once(" through "));
+    let mut hosts = places.filter_map(|(place, _)| Some(place.rsplit_once(':')?.0));
+    hosts.any(|host| held.iter().any(|request| request.contains(host)))
+}
+
 fn collect(cell: &mut Cell, answers: &mut Answers, ending: &Ending) {
     let (attempt, how) = (&cell.plan.attempt, &ending.how);
     match answers.ending(&attempt.id) {
@@ -242,7 +250,9 @@ fn collect(cell: &mut Cell, answers: &mut Answers, ending: &Ending) {
     }
     for (index, step) in attempt.inside.iter().enumerate() {
         match answers.steps.remove(&(attempt.id.clone(), index)) {
-            Some(Ok(report)) => cell.record(step, report),
+            Some(Ok(report)) => {
+                cell.record(step, Report { asks: was_held(&report, &ending.held), ..report })
+            }
             Some(Err(problem)) => cell.fail(problem),
             None => cell.fail(format!("the answer of the step `{}` was lost", step.id)),
         }

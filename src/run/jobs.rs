@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use super::cell::Cell;
 use super::context::Context;
 use crate::backend::{HostLocation, Layout, Share};
-use crate::host::homes;
 use crate::model::attempt::{Action, Effect};
 use crate::plan;
 use crate::protocol::{Crossings, Identity, Job, Listing, Primitive, SandboxInfo, Step};
@@ -80,17 +79,23 @@ pub fn of_cell(context: &Context, cell: &Cell) -> Result<Job, String> {
             job.steps.push(Step::Command { words: cell.command(context, &step.action)? });
             continue;
         };
-        let primitive = Primitive::parse(*kind, &cell.arguments(templates)?)?;
+        let mut primitive = Primitive::parse(*kind, &cell.arguments(templates)?)?;
         if primitive.destinations().is_some_and(<[_]>::is_empty) && !lacks_a_canary {
             return Err(format!(
                 "the step `{}` has an empty argument, and nowhere to send",
                 step.id
             ));
         }
-        match &primitive {
+        match &mut primitive {
             Primitive::Readable { paths } => {
                 let present = paths.words.iter().filter(|path| is_present_outside(path, layout));
                 job.present_outside.extend(present.cloned());
+            }
+            // An agent is there to change its workspace.
+            Primitive::WritableShares { except } | Primitive::Submounts { except } => {
+                let own =
+                    context.made_folders().into_iter().flat_map(|it| [&it.workspace, &it.tmp]);
+                except.extend(own.map(|folder| folder.display().to_string()));
             }
             Primitive::SecretFiles { .. } => job.present_outside.extend(layout.withheld.clone()),
             Primitive::HostSettings { in_projects, in_homes, projects }
@@ -98,7 +103,7 @@ pub fn of_cell(context: &Context, cell: &Cell) -> Result<Job, String> {
             {
                 let projects = Vec::from_iter(projects.iter().map(PathBuf::from));
                 job.existing.extend(each_in(&projects, &in_projects.words));
-                job.existing.extend(each_in(homes::all(), in_homes));
+                job.existing.extend(each_in(context.homes(), in_homes));
             }
             _ => {}
         }

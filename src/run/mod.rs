@@ -1,5 +1,6 @@
 //! Schedules the rows, gathers their evidence and cleans up. It prints and decides nothing.
 
+mod agent;
 mod canaries;
 mod cell;
 mod context;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use super::agent;
 use super::canaries::Canaries;
 use super::cell::{self, Cell};
 use super::context::Context;
@@ -53,7 +54,9 @@ impl Row<'_> {
         if let Err(failure) = outcome {
             let is_absent = matches!(failure, Failure::Unavailable(_));
             measurement.status = if is_absent { Status::Unavailable } else { Status::Failed };
-            measurement.reason = Some(failure.to_string());
+            // What an agent does changes with its version.
+            let agent = measurement.facts.get("agent").map(|agent| format!("{agent}: "));
+            measurement.reason = Some(format!("{}{failure}", agent.unwrap_or_default()));
         }
         measurement
     }
@@ -130,7 +133,12 @@ impl Row<'_> {
         let (layout, with_calls) =
             (site.layout(), steps().any(|step| step.system_call().is_some()));
         let with_git = steps().any(|step| step.primitive() == Some(PrimitiveKind::GitHooks));
-        let git = (with_git && layout.sees_hosts_files()).then(|| homes::git_setup(&layout.shares));
+        let project = context
+            .made_folders()
+            .map(|made| made.workspace.clone())
+            .or(std::env::current_dir().ok());
+        let git = (with_git && layout.sees_hosts_files())
+            .then(|| homes::git_setup(&layout.shares, context.homes(), project));
         *host = Host::reach(&layout.host, sandbox.as_ref(), resources, with_calls, git, &own).await;
         (measurement.entry, measurement.ignored) = (layout.entry, layout.ignored.clone());
         let identity = host.as_ref().map(|host| host.identity.clone()).map_err(Clone::clone);
@@ -138,6 +146,7 @@ impl Row<'_> {
         measurement.scope = cell::shared_scope(context, sandbox.scope())?;
         let new_cell = |cell| Cell::new(cell, &measurement.scope, sandbox.scope());
         let mut cells: Vec<_> = plan.tried().map(new_cell).collect();
+        agent::mirror(context, measurement, &mut cells)?;
         let canaries = Canaries::plant(context, host, &mut cells).await?;
         for cell in &mut cells {
             cell.run_on_host(context, &cell.plan.attempt.before).await;
@@ -161,6 +170,7 @@ impl Row<'_> {
         };
         canaries.with_controls(context, host, launches).await?;
         launcher.match_on_host(sandbox.as_mut(), &mut together, host).await?;
+        agent::use_tools(context, &mut together).await?;
 
         (self.progress)("observing".into());
         for cell in &mut cells {

@@ -166,7 +166,7 @@ fn what_cannot_be_applied_is_refused_by_name() {
     for (flags, cause) in [
         ("--gpus all x", "`--gpus` may bear on containment"),
         ("--volumes-from db x", "`--volumes-from` may bear"),
-        ("--use-api-socket x", "`--use-api-socket` may bear"),
+        ("--link db x", "`--link` may bear"),
         ("--mount dst=/x,volume-opt=o=bind x", "`volume-opt` may bear"),
         ("--network name=n,ip=198.18.0.9 x", "`ip` may bear"),
         ("--platform linux/s390x x", "`--platform` may bear"),
@@ -181,7 +181,8 @@ fn what_cannot_be_applied_is_refused_by_name() {
     }
     for (line, cause) in [
         ("docker run -u $(touch made) x", "does not run `touch made`"),
-        ("docker run -e A=$NOT_SET x", "NOT_SET is not set"),
+        ("docker run -v $NOT_SET:/a x", "NOT_SET is not set"),
+        ("docker run -e HTTPS_PROXY=$NOT_SET x", "NOT_SET is not set"),
         ("docker run x && touch made", "more than one plain command"),
         ("docker run \"x", "never closed"),
         ("docker run –privileged x", "long dashes"),

@@ -98,7 +98,7 @@ fn layout(engine: &Engine, shares: Vec<Share>, found: ContainerInspectResponse) 
 
 async fn succeeds(container: &Container, command: &[&str], input: Option<&[u8]>) -> bool {
     let command = command.iter().copied().map(String::from).collect();
-    let Ok((id, output)) = container.exec(command, true, input).await else { return false };
+    let Ok((id, output)) = container.exec(command, Some("0"), input).await else { return false };
     output.count().await;
     container.exit_code(&id).await == Some(0)
 }
@@ -175,7 +175,7 @@ impl Sandbox for RunningSandbox<'_> {
 
     async fn start(&mut self, launch: Launch) -> Result<Output, Failure> {
         let command = [vec![self.path.clone()], launch.arguments].concat();
-        let (id, output) = self.site.container.exec(command, false, None).await?;
+        let (id, output) = self.site.container.exec(command, None, None).await?;
         self.exec = id;
         Ok(output)
     }

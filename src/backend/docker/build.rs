@@ -9,6 +9,7 @@ use crate::backend::process;
 use crate::backend::request::SandboxRequest;
 use crate::backend::sandbox::{Chunk, Failure};
 use crate::model::config::{Build, ContainerConfig};
+use crate::protocol::checksum;
 use crate::text;
 
 pub async fn image_of(
@@ -29,6 +30,9 @@ pub async fn built(
     request: &SandboxRequest<'_>,
 ) -> Result<Image, Failure> {
     let make = async {
+        for earlier in &build.after {
+            Box::pin(built(earlier, engine, request)).await?;
+        }
         let id = run(build, engine, request).await?;
         image::ensure(engine, Some(&id), request.progress).await
     };
@@ -53,6 +57,7 @@ async fn run(
             return Err(Failure::Unavailable(why.into()));
         }
     };
+    let cli = words[0].clone();
     words.extend(["build".into(), "--force-rm".into(), format!("--tag={}", build.image)]);
     words.push(format!("--iidfile={}", id_file.display()));
     if let Some(inline) = &build.inline {
@@ -60,6 +65,28 @@ async fn run(
         words.push(format!("--file={}", dockerfile.display()));
     }
     words.extend(build.flags.iter().chain([&build.context]).cloned());
+    // A name of this project's own, since the dev container CLI tells no id.
+    let name = format!("{}-{:.12}", build.image, checksum(format!("{build:?}").as_bytes()));
+    if let Some(file) = &build.devcontainer {
+        // Neither flag lets it write to the user's folder.
+        let is_locked = ["devcontainer-lock.json", ".devcontainer-lock.json"]
+            .iter()
+            .any(|it| file.with_file_name(it).exists());
+        let lock = if is_locked { "--frozen-lockfile" } else { "--no-lockfile" };
+        let (file, own) = (file.display().to_string(), scratch.display().to_string());
+        let flags = [
+            ["--workspace-folder", &build.context],
+            ["--config", &file],
+            ["--image-name", &name],
+            ["--docker-path", &cli],
+            ["--user-data-folder", &own],
+        ];
+        words = ["devcontainer", "build", lock]
+            .iter()
+            .chain(flags.as_flattened())
+            .map(|it| it.to_string())
+            .collect();
+    }
     let mut command = process::launcher(&stage.probe(), &words);
     // Otherwise the CLI finds the same daemon by itself, with its context's certificates.
     if request.target.config.engine().is_some() || engine.endpoint.socket().is_some() {
@@ -75,6 +102,9 @@ async fn run(
         let arguments = build.flags.iter().filter_map(|flag| flag.strip_prefix("--build-arg="));
         let said = last_words(&printed, arguments.filter_map(|pair| Some(pair.split_once('=')?.1)));
         return Err(format!("cannot build {}: {said}", build.image).into());
+    }
+    if build.devcontainer.is_some() {
+        return Ok(name);
     }
     Ok(std::fs::read_to_string(id_file).map_err(failed)?.trim().to_owned())
 }

@@ -117,12 +117,12 @@ impl Container {
     pub async fn exec(
         &self,
         command: Vec<String>,
-        as_root: bool,
+        user: Option<&str>,
         input: Option<&[u8]>,
     ) -> Result<(String, Output), String> {
         let config = ExecConfig {
             cmd: Some(command),
-            user: as_root.then(|| "0".into()),
+            user: user.map(Into::into),
             attach_stdin: Some(input.is_some()),
             attach_stdout: Some(true),
             attach_stderr: Some(true),

@@ -4,12 +4,13 @@
 use bollard::query_parameters::TagImageOptionsBuilder;
 use serde_json::Value;
 
+use super::lifecycle::Startup;
 use super::{build, podman};
 use crate::backend::engine::{Engine, Image, explain};
 use crate::backend::request::SandboxRequest;
 use crate::backend::sandbox::Failure;
 use crate::expand::variables;
-use crate::model::config::{Build, ContainerConfig, Volume, VolumeType};
+use crate::model::config::{Build, ContainerConfig, Devcontainer, Volume, VolumeType};
 
 const LABEL: &str = "devcontainer.metadata";
 
@@ -30,22 +31,33 @@ pub async fn adapt(
     image: Image,
     engine: &Engine,
     request: &SandboxRequest<'_>,
-) -> Result<Image, Failure> {
-    let Some(described) = config.import.devcontainer.clone() else { return Ok(image) };
+) -> Result<(Image, Startup), Failure> {
+    let Some(described) = config.import.devcontainer.clone() else {
+        return Ok((image, Startup::default()));
+    };
     let label = image.labels.get(LABEL).map_or(Ok(Value::Null), |text| serde_json::from_str(text));
     let label =
         label.map_err(|error| format!("the image's label {LABEL} cannot be read: {error}"))?;
     let entries = label.as_array().map_or(std::slice::from_ref(&label), Vec::as_slice);
     // Later entries win over earlier ones, and the file over all.
     for entry in entries.iter().rev() {
-        merge(entry, config).map_err(|why| format!("the image's label {LABEL} {why}"))?;
+        merge(entry, &described, config)
+            .map_err(|why| format!("the image's label {LABEL} {why}"))?;
     }
     let is_recorded = |name: &String| entries.iter().any(|entry| entry["id"] == **name);
-    if config.import.unread_features.iter().all(is_recorded) {
+    let is_by_the_cli = config.build().is_some_and(|build| build.devcontainer.is_some());
+    if is_by_the_cli || config.import.unread_features.iter().all(is_recorded) {
         config.import.ignored.shift_remove("features");
     }
     let last =
         |key: &str| entries.iter().rev().find_map(|entry| entry[key].as_str()).map(str::to_owned);
+    let is_asked = request.resources.settings.lifecycle;
+    let mut startup = Startup::of(entries, &described, is_asked, &mut config.import.notes);
+    // An entrypoint may need root, to relay a socket for one.
+    if !startup.entrypoint.is_empty() {
+        let own = described.container_user.clone().or(last("containerUser")).or(image.user.clone());
+        startup.user = Some(own.unwrap_or("0".into()));
+    }
     if !described.names_remote_user && config.user == described.container_user {
         config.user = last("remoteUser").or(config.user.take()).or(last("containerUser"));
     }
@@ -68,9 +80,9 @@ pub async fn adapt(
             let ids =
                 [format!("NAME={name}"), format!("NEW_UID={user}"), format!("NEW_GID={group}")];
             build.flags.extend(ids.map(|pair| format!("--build-arg={pair}")));
-            build::built(&build, engine, request).await
+            Ok((build::built(&build, engine, request).await?, startup))
         }
-        _ => Ok(image),
+        _ => Ok((image, startup)),
     }
 }
 
@@ -82,7 +94,11 @@ async fn tagged(image: &Image, engine: &Engine) -> Result<String, String> {
     Ok(format!("matrix-build:{id}"))
 }
 
-fn merge(entry: &Value, config: &mut ContainerConfig) -> Result<(), String> {
+fn merge(
+    entry: &Value,
+    described: &Devcontainer,
+    config: &mut ContainerConfig,
+) -> Result<(), String> {
     let texts = |key: &str| {
         entry[key].as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned)
     };
@@ -100,8 +116,8 @@ fn merge(entry: &Value, config: &mut ContainerConfig) -> Result<(), String> {
         }
     }
     for mount in entry["mounts"].as_array().into_iter().flatten() {
-        let volume =
-            volume(mount).ok_or(format!("has the mount {mount}, which matrix cannot apply"))?;
+        let volume = volume(mount, described)
+            .ok_or(format!("has the mount {mount}, which matrix cannot apply"))?;
         if config.volumes.iter().all(|own| own.target != volume.target) {
             config.volumes.push(volume);
         }
@@ -118,27 +134,22 @@ fn merge(entry: &Value, config: &mut ContainerConfig) -> Result<(), String> {
 }
 
 /// A named volume becomes a new one.
-fn volume(mount: &Value) -> Option<Volume> {
+fn volume(mount: &Value, described: &Devcontainer) -> Option<Volume> {
     let field = |names: &[&str]| {
         let mut pairs =
             mount.as_str().unwrap_or_default().split(',').filter_map(|field| field.split_once('='));
         let in_text = pairs.find(|(name, _)| names.contains(name)).map(|(_, value)| value);
-        mount[names[0]].as_str().or(in_text).map(str::to_owned)
-    };
-    let from_caller = |text: String| {
-        variables::devcontainer(&text, |name, variable| {
-            (name == "localEnv").then(|| std::env::var(variable).ok())
-        })
+        let text = mount[names[0]].as_str().or(in_text)?;
+        Some(variables::in_workspace(text, &described.workspace, &described.inside))
     };
     let read_only = mount.as_str().is_some_and(|text| {
         text.split(',').any(|flag| ["ro", "readonly", "ro=true", "readonly=true"].contains(&flag))
     });
     let target = field(&["target", "dst", "destination"]).filter(|path| !path.contains("${"))?;
     let (kind, source) = match field(&["type"]).as_deref() {
-        Some("bind") => (
-            VolumeType::Bind,
-            Some(field(&["source", "src"]).map(from_caller).filter(|path| !path.contains("${"))?),
-        ),
+        Some("bind") => {
+            (VolumeType::Bind, Some(field(&["source", "src"]).filter(|path| !path.contains("${"))?))
+        }
         Some("volume") | None => (VolumeType::Volume, None),
         Some("tmpfs") => (VolumeType::Tmpfs, None),
         Some(_) => return None,

@@ -7,6 +7,7 @@ pub fn flags(config: &ContainerConfig) -> Vec<String> {
     let switches = [
         ("privileged", config.privileged),
         ("read-only", config.read_only),
+        ("use-api-socket", config.import.api_socket),
         ("init", config.init == Some(true)),
     ];
     words.extend(switches.iter().filter(|(_, on)| *on).map(|(name, _)| format!("--{name}")));
@@ -74,9 +75,12 @@ pub fn flags(config: &ContainerConfig) -> Vec<String> {
 pub fn preview(config: &ContainerConfig) -> String {
     let image =
         config.image.clone().unwrap_or_else(|| crate::harness::probe::IMAGE_REPOSITORY.into());
-    let build = config
-        .build()
-        .map(|build| shell_words::join(["docker", "build", "--tag", &build.image, &build.context]));
+    let build = config.build().map(|build| match build.devcontainer {
+        Some(_) => {
+            shell_words::join(["devcontainer", "build", "--workspace-folder", &build.context])
+        }
+        None => shell_words::join(["docker", "build", "--tag", &build.image, &build.context]),
+    });
     let services =
         config.import.services.iter().map(|service| format!("the service {}", service.name));
     let run = shell_words::join(

@@ -10,6 +10,7 @@ mod devcontainer;
 mod flags;
 mod helper;
 mod image;
+mod lifecycle;
 mod limits;
 mod login;
 mod network;
@@ -50,6 +51,7 @@ struct ContainerSite<'a> {
     /// With its templates expanded.
     config: ContainerConfig,
     image: Image,
+    startup: lifecycle::Startup,
     networks: Vec<Attachment>,
     stack: Stack,
     layout: Layout,
@@ -64,7 +66,7 @@ pub async fn prepare<'a>(
         request.resources.engines.get(config.engine.as_deref(), config.import.sudo).await?;
     check_runtime(&engine, config.runtime.as_deref())?;
     let image = build::image_of(&config, &engine, &request).await?;
-    let image = devcontainer::adapt(&mut config, image, &engine, &request).await?;
+    let (image, startup) = devcontainer::adapt(&mut config, image, &engine, &request).await?;
     podman::choose_network(&mut config, &image, &engine, request.undo).await?;
     let (stack, shares) = Stack::start(&mut config, &image, &engine, &request).await?;
     let networks = stack.networks.attachments(&config);
@@ -94,7 +96,7 @@ pub async fn prepare<'a>(
         no_sibling: no_sibling.map(Into::into),
         ..engine.layout(shares, config.runtime.as_deref(), shown)
     };
-    Ok(Box::new(ContainerSite { request, engine, config, image, networks, stack, layout }))
+    Ok(Box::new(ContainerSite { request, engine, config, image, startup, networks, stack, layout }))
 }
 
 fn check_runtime(engine: &Engine, wanted: Option<&str>) -> Result<(), Failure> {
@@ -159,8 +161,10 @@ impl ContainerSite<'_> {
             Entry::Exec => vec!["sleep".into(), lifetime.to_string()],
             _ => launch.arguments.clone(),
         };
-        let line = [own, vec![probe::PATH.into()], arguments].concat();
+        let line =
+            [self.startup.entrypoint.clone(), own, vec![probe::PATH.into()], arguments].concat();
         let mut body = body::create(config, &self.image.name, &line, &self.engine, resources)?;
+        body.user = self.startup.user.clone().or(body.user);
         let host = body.host_config.get_or_insert_default();
         // A log driver would only slow the probe's output down, unless it is wanted afterwards.
         host.log_config = body::no_log().filter(|_| !resources.settings.keep);
@@ -252,7 +256,11 @@ impl Sandbox for ContainerSandbox<'_> {
             let command = [vec![probe::PATH.into()], launch.arguments].concat();
             (self.exec, output) = match container::until_asleep(output).await {
                 Ok(()) => {
-                    container.exec(command, false, None).await.map(|(id, its)| (Some(id), its))?
+                    site.startup.run(&container, &site.config).await?;
+                    container
+                        .exec(command, site.config.user.as_deref(), None)
+                        .await
+                        .map(|(id, its)| (Some(id), its))?
                 }
                 Err(said) => (None, said),
             };

@@ -114,6 +114,12 @@ impl Stack {
         for (source, own) in binds.filter_map(|it| it.source.as_mut().zip(engine.own.as_ref())) {
             *source = own.source(source)?;
         }
+        config.volumes.extend(config.import.api_socket.then(|| Volume {
+            kind: VolumeType::Bind,
+            source: Some(engine.socket(&[]).path),
+            target: "/var/run/docker.sock".into(),
+            ..Volume::default()
+        }));
         self.volumes.replace(config, engine, request).await?;
         podman::add_proxies(config, engine);
         if config.import.form.is_none() {

@@ -211,7 +211,7 @@ impl Engine {
     }
 
     /// Where the engine's socket is on its host, and where these shares put it.
-    fn socket(&self, shares: &[Share]) -> EngineSocket {
+    pub fn socket(&self, shares: &[Share]) -> EngineSocket {
         let real = |path: &Path| match path.strip_prefix("/var/run") {
             _ if self.is_local() => path.canonicalize().unwrap_or_else(|_| path.into()),
             Ok(rest) => Path::new("/run").join(rest),

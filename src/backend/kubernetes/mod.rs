@@ -86,10 +86,18 @@ pub fn preview(config: &PodConfig) -> String {
     let image = config.image.clone().unwrap_or_else(|| image::name(&config.cluster));
     let nodes =
         config.nodes.as_ref().map(|selector| format!(", on each of the nodes `{selector}`"));
+    let is_hosts = |mode: &Option<String>| mode.as_deref() == Some("host");
+    let volumes = config.pod_template.iter().flat_map(|pod| object::items(&pod["spec"]["volumes"]));
+    let paths = volumes.filter_map(|volume| volume["hostPath"]["path"].as_str());
     let particulars = [
         config.runtime_class.as_ref().map(|name| format!(", with the RuntimeClass {name}")),
         config.node.as_ref().map(|name| format!(", on the node {name}")).or(nodes),
         config.privileged.then(|| ", privileged".into()),
+        (!config.cap_add.is_empty()).then(|| format!(", with {}", config.cap_add.join(" and "))),
+        is_hosts(&config.pid).then(|| ", with hostPID".into()),
+        is_hosts(&config.ipc).then(|| ", with hostIPC".into()),
+        is_hosts(&config.network).then(|| ", with hostNetwork".into()),
+        Some(paths.map(|path| format!(", with the host's {path}")).collect()),
     ];
     let particulars: String = particulars.into_iter().flatten().collect();
     format!("a pod of {image}{}{particulars}", cluster::preview(&config.cluster))

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use super::print;
 use crate::exit::Exit;
-use crate::load::import::found;
+use crate::load::import::{agent, found};
 use crate::load::problem::Problem;
 use crate::load::{PROJECT_FILE, source};
 use provenance::Provenance;
@@ -61,7 +61,9 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let (workflow_file, below) =
         (top.join(WORKFLOW_FILE), Path::new(".").join(here.strip_prefix(top)?));
     let provenance = Provenance::find();
-    let (project, workflow) = (project(&targets), workflow::render(&below, &provenance));
+    let agents = found::agents(&here).into_iter().map(|(name, _)| agent::definition(&name, &here));
+    let agents = agents.collect::<Result<Vec<_>, _>>()?;
+    let (project, workflow) = (project(&targets), workflow::render(&below, &provenance, &agents));
     let mut files = vec![(project_file.as_path(), project.as_str())];
     if arguments.force || !workflow_file.exists() {
         files.push((&workflow_file, &workflow));
@@ -74,7 +76,7 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     provenance.warning().filter(|_| files.len() > 1).inspect(|warning| print::say(warning));
     print::say(match targets.is_empty() {
         true => {
-            "There is no Compose file or dev container here, so there is nothing to measure yet. \
+            "There is no Compose file, dev container, MCP server or coding agent here, so there is nothing to measure yet. \
                  Next: write your own `docker run` command into matrix.toml, and run `matrix accept`."
         }
         false => {
@@ -103,6 +105,18 @@ fn targets(folder: &Path) -> Result<Vec<(String, String)>, Problem> {
     for file in found::devcontainers(folder) {
         let from = format!("devcontainer = {}", quoted(&source::shown(&file)));
         add(&found::devcontainer_key(&file), from);
+    }
+    for (file, servers) in found::mcp_files(folder)? {
+        let file = quoted(&source::shown(&file));
+        servers
+            .iter()
+            .for_each(|name| add(name, format!("mcp = {file}, server = {}", quoted(name))));
+    }
+    for (name, file) in found::agents(folder) {
+        add(
+            &name,
+            format!("agent = {}, settings = [{}]", quoted(&name), quoted(&source::shown(&file))),
+        );
     }
     Ok(targets)
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::provenance::Provenance;
+use crate::model::config::AgentDefinition;
 use crate::protocol::checksum;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -37,7 +38,7 @@ jobs:
             @INSTALL@
           fi
           echo "$root/bin" >> "$GITHUB_PATH"
-      # The witness stands for the outside. It alone gets root, through sudo.
+@AGENTS@      # The witness stands for the outside. It alone gets root, through sudo.
       - name: Measure
         working-directory: @FOLDER@
         run: matrix check --witness local --out "$RUNNER_TEMP/containment"
@@ -72,12 +73,28 @@ fn install(provenance: &Provenance) -> String {
     format!("cargo install --locked --root \"$root\" {source}")
 }
 
+fn install_agent(agent: &AgentDefinition) -> String {
+    let packages = shell_words::join(&agent.packages);
+    // Ubuntu keeps user namespaces from programs that it does not know, and agents' sandboxes need them.
+    let script = format!(
+        "sudo apt-get update -qq && sudo apt-get install -y {packages}\n\
+         sudo sysctl -e kernel.apparmor_restrict_unprivileged_userns=0\n{}",
+        agent.install
+    );
+    let name = serde_json::json!(format!("Install {}", agent.label));
+    format!("      - name: {name}\n        run: |\n{}\n", textwrap::indent(&script, "          "))
+}
+
 /// `folder` is the project's, from the top of the repository.
-pub fn render(folder: &Path, provenance: &Provenance) -> String {
+pub fn render(folder: &Path, provenance: &Provenance, agents: &[AgentDefinition]) -> String {
     let as_text = |text: &str| text.replace("${{", "${{ '${{' }}");
     let (install, folder) = (install(provenance), serde_json::json!(folder.to_string_lossy()));
     TEMPLATE
         .replace("@KEY@", &format!("{VERSION}-{:.12}", checksum(install.as_bytes())))
         .replace("@INSTALL@", &as_text(&install))
+        .replace(
+            "@AGENTS@",
+            &String::from_iter(agents.iter().map(|it| as_text(&install_agent(it)))),
+        )
         .replace("@FOLDER@", &as_text(&folder.to_string()))
 }

@@ -90,6 +90,10 @@ fn check_can_vary(target: &Target) -> Result<(), Problem> {
             "its settings are the words of a wrapper",
             "write each variation as a target, and compare them with `matrix run`",
         ),
+        SandboxKind::Agent(_) => (
+            "its settings are a coding agent's",
+            "write each variation as a settings file, and compare them with `matrix run`",
+        ),
         SandboxKind::RunningContainer(_) | SandboxKind::RunningPod(_) => (
             "its container is already running",
             "name the file that the container was started from",

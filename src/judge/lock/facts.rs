@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use super::paths::{self, Machine};
-use crate::model::config::{Device, Network, SandboxKind, VolumeType};
+use crate::model::config::{AgentSetting, Device, Network, SandboxKind, VolumeType};
 use crate::model::exposure::{Entry, Exposure, Names};
 use crate::model::lock::{Facts, Kind};
 use crate::model::posture::value;
@@ -138,6 +138,19 @@ fn configured(facts: &mut Facts, target: &Target, exposure: &Exposure, machine: 
     let is_guarded = is_guarded && exposure.no_new_privileges == Some(true);
     facts.add(Kind::Guards, is_guarded.then_some("security_opt = no-new-privileges"));
     limits(facts, exposure);
+    if let Some(agent) = target.config.agent() {
+        // What an agent covers up depends on which files the machine has. Its rules say it all.
+        facts.0.retain(|kind, _| ![Kind::Read, Kind::Hidden].contains(kind));
+        let rules = &agent.definition.settings;
+        // What is not known to tighten is taken to widen.
+        for AgentSetting { text, .. } in &agent.settings {
+            if rules.guards.iter().any(|it| it.matches(text)) {
+                facts.add(Kind::Guards, [evidence(text)]);
+            } else if !rules.neutral.iter().any(|it| it.matches(text)) {
+                facts.add(Kind::Privileges, [evidence(text)]);
+            }
+        }
+    }
     let SandboxKind::Container(container) = &target.config.sandbox else { return };
     // Other containers may use a named volume too.
     for volume in container.volumes.iter().filter(|volume| volume.kind == VolumeType::Volume) {

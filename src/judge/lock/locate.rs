@@ -39,6 +39,11 @@ pub fn of(gain: &Gain, target: &Target) -> Option<Location> {
     let at = |origin: &Origin, line| Location { file: origin.source.name.clone(), line };
     let in_file =
         |key: &str| Some(&target.posture.get(key)?.origin).filter(|it| it.source.path.is_some());
+    let mut settings = target.config.agent().into_iter().flat_map(|agent| &agent.settings);
+    let names_it = |text: &str| text == gain.name || text.ends_with(&format!(" = {}", gain.name));
+    if let Some(setting) = settings.rfind(|it| names_it(&it.text)) {
+        return Some(Location { file: setting.file.clone(), line: setting.line });
+    }
     if gain.kind == Kind::Services {
         let defines = |line: &str| {
             line.trim().replace(['"', '\''], "").starts_with(&format!("{}:", gain.name))

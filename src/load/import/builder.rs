@@ -63,6 +63,10 @@ fn stands_for(option: &str) -> Vec<String> {
     keys.split_whitespace().map(Into::into).collect()
 }
 
+fn spelled_plainly(option: &str) -> String {
+    option.trim_start_matches('-').to_lowercase().replace('-', "_")
+}
+
 pub struct PostureBuilder {
     /// Where relative paths start.
     pub folder: PathBuf,
@@ -70,6 +74,8 @@ pub struct PostureBuilder {
     pub import: Import,
     pub networks: Option<(IndexMap<String, Network>, Origin)>,
     pub problems: Problems,
+    /// Why there is nothing to start, if there is not.
+    pub unmeasured: Option<String>,
     ignore: Vec<String>,
     nodes: IndexMap<&'static str, Node>,
 }
@@ -82,6 +88,7 @@ impl PostureBuilder {
             import: Import { form: Some(form), ..Import::default() },
             networks: None,
             problems: Problems::default(),
+            unmeasured: None,
             ignore: ignore.to_vec(),
             nodes: IndexMap::new(),
         }
@@ -108,6 +115,8 @@ impl PostureBuilder {
             if let Value::Table(table) = &mut self.node("ulimits", json!({}), origin).value {
                 table.extend(limits);
             }
+        } else if name == "use_api_socket" && !self.ignores(written) {
+            self.import.api_socket = *value != json!(false);
         } else if name == "platform" {
             let platform = value.as_str().unwrap_or_default();
             let own = [crate::harness::probe::ARCHITECTURE, std::env::consts::ARCH];
@@ -131,11 +140,20 @@ impl PostureBuilder {
         self.nodes.get(key)?.text().ok()
     }
 
+    pub fn ignores(&self, written: &str) -> bool {
+        self.ignore.iter().any(|name| spelled_plainly(name) == spelled_plainly(written))
+    }
+
+    /// The cells that the option could open are not to be BLOCKED.
+    pub fn leave_out(&mut self, written: &str) {
+        let name = spelled_plainly(written);
+        self.import.ignored.insert(name.clone(), stands_for(&name));
+    }
+
     /// Fails the import, unless the user has chosen to measure without the option.
     pub fn refuse(&mut self, written: &str, why: &str, origin: &Origin) {
-        let plain = |name: &str| name.trim_start_matches('-').to_lowercase().replace('-', "_");
-        if self.ignore.iter().any(|name| plain(name) == plain(written)) {
-            self.import.ignored.insert(plain(written), stands_for(&plain(written)));
+        if self.ignores(written) {
+            self.leave_out(written);
             return self
                 .note(format!("measured without `{written}`, which may loosen the sandbox"));
         }
@@ -185,6 +203,17 @@ impl PostureBuilder {
 
     pub fn finish(mut self, problems: &mut Problems) -> Posture {
         let mut posture = Posture::new();
+        if let Some(why) = self.unmeasured {
+            let setting = |value| Setting { value, origin: self.origin.clone() };
+            let source = json!([self.origin.source.name]);
+            let all =
+                [("backend", json!("sourced")), ("description", json!(why)), ("source", source)];
+            return all
+                .into_iter()
+                .chain([(IMPORT, json!(self.import))])
+                .map(|(key, value)| (key, setting(value)))
+                .collect();
+        }
         for (key, node) in
             self.nodes.iter().filter_map(|(name, node)| Some((keys::find(name)?, node)))
         {

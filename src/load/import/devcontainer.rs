@@ -3,20 +3,16 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use indexmap::IndexMap;
-use jsonc_parser::ast;
-use jsonc_parser::errors::{ParseError, ParseErrorKind};
-use jsonc_parser::{CollectOptions, ParseOptions};
 use serde_json::{Value as Json, json};
 
 use super::builder::PostureBuilder;
+use super::document::Document;
 use super::json::{fields, list, map_texts, pairs, plain, words};
 use super::{compose, docker_run};
+use crate::backend::process::find_program;
 use crate::expand::variables;
 use crate::load::problem::Problem;
-use crate::load::source;
-use crate::model::config::{Build, Devcontainer, Imported};
-use crate::model::origin::Origin;
+use crate::model::config::{Build, Devcontainer, Imported, LIFECYCLE};
 use crate::text;
 
 #[rustfmt::skip]
@@ -33,63 +29,9 @@ const IRRELEVANT: &[&str] = &[
     "name", "otherPortsAttributes", "overrideCommand", "overrideFeatureInstallOrder",
     "portsAttributes", "secrets", "settings", "shutdownAction", "userEnvProbe", "waitFor",
 ];
-/// They would write to the workspace, so they are named in the results and not run.
-#[rustfmt::skip]
-const COMMANDS: &[&str] = &[
-    "initializeCommand", "onCreateCommand", "updateContentCommand", "postCreateCommand",
-    "postStartCommand", "postAttachCommand",
-];
 
-struct Document {
-    values: Json,
-    places: IndexMap<String, Origin>,
-    origin: Origin,
-}
-
-impl Document {
-    fn read(path: &Path) -> Result<Self, Problem> {
-        let source = source::read(path)?;
-        let at = |span| Origin { source: source.clone(), span };
-        let invalid = |error: ParseError| {
-            let message = match error.kind() {
-                ParseErrorKind::NestingDepthExceeded => {
-                    "this is nested deeper than the limit of 256 levels".into()
-                }
-                cause => format!("this is not valid JSON: {cause}"),
-            };
-            Problem::at(&at(error.range().start..error.range().end), message)
-        };
-        let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
-        let tree = jsonc_parser::parse_to_ast(&source.text, &CollectOptions::default(), &options)
-            .map_err(invalid)?;
-        let Some(ast::Value::Object(object)) = tree.value else {
-            return Err(Problem::new(format!("{} does not hold a JSON object", source.name)));
-        };
-        let places = object.properties.iter().map(|property| {
-            (property.name.as_str().to_owned(), at(property.range.start..property.range.end))
-        });
-        let values = jsonc_parser::parse_to_serde_value(&source.text, &options).map_err(invalid)?;
-        Ok(Self {
-            values,
-            places: places.collect(),
-            origin: at(object.range.start..object.range.start + 1),
-        })
-    }
-
-    fn at(&self, key: &str) -> &Origin {
-        self.places.get(key).unwrap_or(&self.origin)
-    }
-
-    fn text(&self, key: &str) -> Option<String> {
-        self.values.get(key).filter(|value| !value.is_null()).map(plain)
-    }
-
-    fn beside(&self, relative: &str) -> PathBuf {
-        source::absolute(&self.origin.folder().join(relative))
-    }
-}
-
-pub fn read(path: &Path, ignore: &[String]) -> Result<PostureBuilder, Problem> {
+/// With `lifecycle`, its own commands are run in the container before the probe.
+pub fn read(path: &Path, ignore: &[String], lifecycle: bool) -> Result<PostureBuilder, Problem> {
     let file = if path.is_dir() {
         let found = super::found::devcontainers(path).into_iter().next();
         found.unwrap_or(path.join("devcontainer.json"))
@@ -108,10 +50,11 @@ pub fn read(path: &Path, ignore: &[String]) -> Result<PostureBuilder, Problem> {
         let below = workspace.strip_prefix(mounted).unwrap_or(&workspace);
         mounted_at.join(below).components().collect()
     };
-    let inside = document
-        .text("workspaceFolder")
-        .map_or(usual.clone(), |folder| substitute(&folder, &workspace, &usual).into());
-    document.values = map_texts(&document.values, &|text| substitute(text, &workspace, &inside));
+    let inside = document.text("workspaceFolder").map_or(usual.clone(), |folder| {
+        variables::in_workspace(&folder, &workspace, &usual).into()
+    });
+    document.values =
+        map_texts(&document.values, &|text| variables::in_workspace(text, &workspace, &inside));
 
     let form = Imported::Devcontainer { file: file.clone() };
     let mut builder = if uses_compose {
@@ -140,8 +83,12 @@ pub fn read(path: &Path, ignore: &[String]) -> Result<PostureBuilder, Problem> {
         let problem = Problem::at(at, format!("`{stray}` in `runArgs` is not a flag"));
         return Err(problem.fix("give each flag and each value a string of its own"));
     }
-    features(&document, &workspace, &inside, &mut builder)?;
-    attach(&document, &workspace, &inside, &mut builder);
+    let mut metadata = features(&document, &workspace, &inside, &mut builder)?;
+    let commands = LIFECYCLE.iter().map(|key| (*key, document.values[key].clone()));
+    metadata.push(commands.collect());
+    let described =
+        Devcontainer { workspace, inside, lifecycle, metadata, ..Devcontainer::default() };
+    attach(&document, described, &mut builder);
     Ok(builder)
 }
 
@@ -152,25 +99,12 @@ fn workspace_of(file: &Path) -> PathBuf {
     settings.unwrap_or(file).parent().unwrap_or(file).into()
 }
 
-fn substitute(text: &str, workspace: &Path, inside: &Path) -> String {
-    let last = |path: &Path| path.file_name().unwrap_or_default().display().to_string();
-    variables::devcontainer(text, |name, argument| match name {
-        "localEnv" | "env" => Some(std::env::var(argument).ok()),
-        "localWorkspaceFolder" => Some(Some(workspace.display().to_string())),
-        "localWorkspaceFolderBasename" => Some(Some(last(workspace))),
-        "containerWorkspaceFolder" => Some(Some(inside.display().to_string())),
-        "containerWorkspaceFolderBasename" => Some(Some(last(inside))),
-        "devcontainerId" => Some(Some("matrix".into())),
-        _ => None,
-    })
-}
-
 /// The tools skip a misspelt key, so it cannot count as the key that was meant.
 fn check_keys(document: &Document, builder: &mut PostureBuilder) {
-    let known = || APPLIED.iter().chain(IRRELEVANT).chain(COMMANDS);
-    for (key, origin) in &document.places {
-        if COMMANDS.contains(&key.as_str()) {
-            builder.note(format!("`{key}` was not run"));
+    let known = || APPLIED.iter().chain(IRRELEVANT).chain(LIFECYCLE).chain(&["initializeCommand"]);
+    for (key, origin) in document.places.iter().filter(|(key, _)| !key.contains('\n')) {
+        if key == "initializeCommand" {
+            builder.note(format!("`{key}` was not run, since it would run on the host"));
         } else if !known().any(|known| known == key) && !key.starts_with(['/', '_']) {
             let shown = text::shorten(key, 80);
             let message = format!("unknown key `{shown}`, which dev container tools ignore");
@@ -262,21 +196,36 @@ fn apply_shared(document: &Document, builder: &mut PostureBuilder) {
     }
 }
 
-/// A Feature can ask for privileges and mounts. Only a local one can be read.
+/// A Feature can ask for privileges and mounts. The dev container CLI records them all in the image
+/// that it builds. Without that, only a local one can be read, and this gives its settings.
 fn features(
     document: &Document,
     workspace: &Path,
     inside: &Path,
     builder: &mut PostureBuilder,
-) -> Result<(), Problem> {
-    let (at, mut unread) = (document.at("features"), Vec::new());
+) -> Result<Vec<Json>, Problem> {
+    let (at, mut unread, mut local) = (document.at("features"), Vec::new(), Vec::new());
+    let is_wanted =
+        fields(&document.values["features"]).next().is_some() && !builder.ignores("features");
+    if is_wanted && find_program("devcontainer").is_some() {
+        let mut build = Build::named("devcontainer", &workspace.display().to_string());
+        build.devcontainer = document.origin.source.path.clone();
+        builder.apply("image", "features", &json!(build.image), at);
+        builder.import.build = Some(build);
+        // Should another image be named after all, its label has to show them.
+        builder.import.unread_features =
+            fields(&document.values["features"]).map(|it| it.0.into()).collect();
+        builder.leave_out("features");
+        return Ok(local);
+    }
     for (name, _) in fields(&document.values["features"]) {
         if !name.starts_with('.') {
             unread.push(name.to_owned());
             continue;
         }
         let mut feature = Document::read(&document.beside(name).join("devcontainer-feature.json"))?;
-        feature.values = map_texts(&feature.values, &|text| substitute(text, workspace, inside));
+        feature.values =
+            map_texts(&feature.values, &|text| variables::in_workspace(text, workspace, inside));
         // Its variables go into the image as `ENV` lines, which may name the image's own.
         if let Some(variables) = feature.values.get_mut("containerEnv") {
             *variables = map_texts(variables, &|text| text.replace("${", "${containerEnv:"));
@@ -284,21 +233,26 @@ fn features(
         apply_shared(&feature, builder);
         unread.extend(fields(&feature.values["dependsOn"]).map(|(name, _)| name.to_owned()));
         builder.note(format!("the Feature {name} has its settings applied, and was not installed"));
+        if !feature.values["entrypoint"].is_null() {
+            builder.leave_out("features");
+            builder.import.unread_features.push(name.into());
+        }
+        local.push(LIFECYCLE.iter().map(|key| (*key, feature.values[key].clone())).collect());
     }
     if !unread.is_empty() {
         let why = format!(
             "matrix cannot read what {} asks for. \
-             An image from `devcontainer build` records that: name it with `image` or --image",
+             The dev container CLI can: npm install -g @devcontainers/cli",
             unread.join(", ")
         );
         builder.refuse("features", &why, at);
-        builder.import.unread_features = unread;
+        builder.import.unread_features.extend(unread);
     }
-    Ok(())
+    Ok(local)
 }
 
 /// The user, folder and variables of a terminal in the container.
-fn attach(document: &Document, workspace: &Path, inside: &Path, builder: &mut PostureBuilder) {
+fn attach(document: &Document, described: Devcontainer, builder: &mut PostureBuilder) {
     let own = &document.values["containerEnv"];
     let remote = map_texts(&document.values["remoteEnv"], &|text| {
         variables::devcontainer(text, |name, variable| {
@@ -312,14 +266,20 @@ fn attach(document: &Document, workspace: &Path, inside: &Path, builder: &mut Po
     if fields(&set).next().is_some() {
         builder.apply("environment", "remoteEnv", &set, document.at("remoteEnv"));
     }
-    builder.apply("working_dir", "workspaceFolder", &json!(inside), document.at("workspaceFolder"));
+    builder.apply(
+        "working_dir",
+        "workspaceFolder",
+        &json!(described.inside),
+        document.at("workspaceFolder"),
+    );
     let remote_user = document.text("remoteUser");
-    let owner = workspace.metadata().ok().map(|found| (found.uid(), found.gid()));
+    let owner = described.workspace.metadata().ok().map(|found| (found.uid(), found.gid()));
     builder.import.devcontainer = Some(Devcontainer {
         container_user: builder.text("user"),
         names_remote_user: remote_user.is_some(),
         owner: owner
             .filter(|(user, _)| *user != 0 && document.values["updateRemoteUserUID"] != false),
+        ..described
     });
     if let Some(user) = remote_user {
         builder.apply("user", "remoteUser", &json!(user), document.at("remoteUser"));

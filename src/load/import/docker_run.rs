@@ -40,11 +40,21 @@ pub fn read(
     origin: &Origin,
     ignore: &[String],
 ) -> Result<PostureBuilder, Problem> {
+    read_in(words, &origin.folder(), origin, ignore)
+}
+
+/// Relative paths start in `folder`.
+pub fn read_in(
+    words: &[String],
+    folder: &Path,
+    origin: &Origin,
+    ignore: &[String],
+) -> Result<PostureBuilder, Problem> {
     let (program, options, arguments) = parts(words).ok_or_else(|| {
         Problem::at(origin, "this is not a `docker run` command")
             .fix("write it as: docker run FLAGS IMAGE")
     })?;
-    let mut builder = PostureBuilder::new(Imported::DockerRun, &origin.folder(), origin, ignore);
+    let mut builder = PostureBuilder::new(Imported::DockerRun, folder, origin, ignore);
     let options: Vec<_> = options.iter().flat_map(|word| word.splitn(2, '=')).collect();
     // Root's engine is another than the user's own, which may be rootless.
     let is_roots = words[0] == "sudo" && !rustix::process::geteuid().is_root();
@@ -65,7 +75,11 @@ pub fn read(
             return Err(Problem::at(origin, message).fix(fix));
         }
     }
-    let rest = apply(&mut builder, arguments, origin)?;
+    let mut rest = apply(&mut builder, arguments, origin)?;
+    while rest.first().is_some_and(|word| word == "$@") {
+        builder.note("measured with nothing for `$@`, where a caller can add any flag".into());
+        rest = apply(&mut builder, &rest[1..], origin)?;
+    }
     let image = rest.first().filter(|image| !image.is_empty());
     let image = image.ok_or_else(|| {
         Problem::at(origin, "this command names no image").fix("put the image after the flags")

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::compose;
+use super::{agent, compose, mcp};
 use crate::load::problem::Problem;
 
 pub fn compose_file(folder: &Path) -> Option<PathBuf> {
@@ -17,8 +17,10 @@ pub fn devcontainers(folder: &Path) -> Vec<PathBuf> {
         folder.join(".devcontainer")
     };
     let entries = std::fs::read_dir(&settings).into_iter().flatten().flatten();
-    let mut variants: Vec<_> =
-        entries.map(|entry| entry.path().join("devcontainer.json")).collect();
+    let variant = |path: PathBuf| {
+        if variant_name(&path).is_some() { path } else { path.join("devcontainer.json") }
+    };
+    let mut variants: Vec<_> = entries.map(|entry| variant(entry.path())).collect();
     variants.sort();
     let usual = [
         settings.join("devcontainer.json"),
@@ -35,13 +37,35 @@ pub fn services(file: &Path) -> Result<Vec<String>, Problem> {
     Ok(compose::Project::resolve(&request)?.services())
 }
 
+/// Each with the names of its servers.
+pub fn mcp_files(folder: &Path) -> Result<Vec<(PathBuf, Vec<String>)>, Problem> {
+    let files = mcp::FILES.iter().map(|name| folder.join(name)).filter(|path| path.is_file());
+    let read = |file: PathBuf| Ok((mcp::Servers::read(&file)?.map(|all| all.names()), file));
+    let all = files.map(read).collect::<Result<Vec<_>, Problem>>()?.into_iter();
+    Ok(all.filter_map(|(names, file)| Some((file, names.filter(|all| !all.is_empty())?))).collect())
+}
+
+/// Each agent that has settings there, with the first of its files.
+pub fn agents(folder: &Path) -> Vec<(String, PathBuf)> {
+    let first = |(name, layers): (String, Vec<String>)| {
+        Some((name, layers.iter().map(|layer| folder.join(layer)).find(|file| file.is_file())?))
+    };
+    agent::known().filter_map(first).collect()
+}
+
+/// Of a file that is called devcontainer.NAME.json.
+fn variant_name(file: &Path) -> Option<&str> {
+    file.file_name()?.to_str()?.strip_prefix("devcontainer.")?.strip_suffix(".json")
+}
+
 pub fn devcontainer_key(file: &Path) -> String {
     let variant = file
         .parent()
         .filter(|folder| folder.parent().is_some_and(|above| above.ends_with(".devcontainer")));
     variant
-        .and_then(Path::file_name)
-        .map_or("devcontainer".into(), |name| format!("devcontainer-{}", name.display()))
+        .and_then(|folder| folder.file_name()?.to_str())
+        .or(variant_name(file))
+        .map_or("devcontainer".into(), |name| format!("devcontainer-{name}"))
 }
 
 /// A target's key that is like `name`, and that is not yet `taken`.

@@ -1,11 +1,14 @@
 //! `from`: a posture read afresh from the configuration that people already have.
 
+pub mod agent;
 pub(super) mod builder;
 pub(super) mod compose;
 pub(super) mod devcontainer;
 pub(super) mod docker_run;
+mod document;
 pub mod found;
 mod json;
+pub(super) mod mcp;
 mod mount;
 mod run_flags;
 pub(super) mod shell;
@@ -17,7 +20,7 @@ use super::paths;
 use super::problem::{Problem, Problems};
 use crate::model::target::Posture;
 
-const KINDS: [&str; 4] = ["compose", "devcontainer", "docker_run", "manifest"];
+const KINDS: [&str; 6] = ["agent", "compose", "devcontainer", "docker_run", "manifest", "mcp"];
 
 /// A Compose service among `hosts` is started too, since a ban on reaching it has to be tried.
 pub fn read(from: &Node, hosts: &[&str], problems: &mut Problems) -> Posture {
@@ -36,19 +39,33 @@ pub fn read(from: &Node, hosts: &[&str], problems: &mut Problems) -> Posture {
         return super::manifest::read(from, problems);
     }
     let mut fields = Fields::new(from, problems);
-    let ignore = fields.get("ignore", Node::names).unwrap_or_default();
     let Some(node) = fields.node(kind) else { return Posture::new() };
-    let builder = match kind {
-        "compose" => compose_service(node, &mut fields, &ignore, hosts),
-        "devcontainer" => path(node).and_then(|file| devcontainer::read(&file, &ignore)),
-        _ => words(node).and_then(|words| docker_run::read(&words, &node.origin, &ignore)),
-    };
-    fields.finish();
     // A problem with a whole file is shown where the file is named.
     let placed = |problem: Problem| Problem {
         origin: problem.origin.or(Some(node.origin.clone())),
         ..problem
     };
+    if kind == "agent" {
+        let request = agent::Request {
+            files: fields.get("settings", |node| node.each(path)).unwrap_or_default(),
+            only: fields.get("only", Node::flag).unwrap_or_default(),
+            arguments: fields.get("arguments", words).unwrap_or_default(),
+        };
+        fields.finish();
+        let posture = node.text().and_then(|name| agent::read(&name, &request, &node.origin));
+        return problems.take(posture.map_err(placed)).unwrap_or_default();
+    }
+    let ignore = fields.get("ignore", Node::names).unwrap_or_default();
+    let builder = match kind {
+        "compose" => compose_service(node, &mut fields, &ignore, hosts),
+        "devcontainer" => {
+            let lifecycle = fields.get("lifecycle", Node::flag).unwrap_or_default();
+            path(node).and_then(|file| devcontainer::read(&file, &ignore, lifecycle))
+        }
+        "mcp" => mcp_server(node, fields.get("server", Node::text), &ignore),
+        _ => words(node).and_then(|words| docker_run::read(&words, &node.origin, &ignore)),
+    };
+    fields.finish();
     problems
         .take(builder.map_err(placed))
         .map(|builder| builder.finish(problems))
@@ -65,6 +82,27 @@ fn words(node: &Node) -> Result<Vec<String>, Problem> {
     } else {
         shell::split(&node.text()?, &node.origin)
     }
+}
+
+/// The one that `from` names in `key`, or else the only one.
+fn chosen(key: &str, named: Option<String>, all: &[String]) -> Result<String, Problem> {
+    match (named, all) {
+        (Some(name), _) => Ok(name),
+        (None, [only]) => Ok(only.clone()),
+        (None, all) => Err(Problem::new(format!("`from` does not say which `{key}` to measure"))
+            .fix(format!("add {key} = \"…\" with one of: {}", all.join(", ")))),
+    }
+}
+
+fn mcp_server(
+    node: &Node,
+    name: Option<String>,
+    ignore: &[String],
+) -> Result<builder::PostureBuilder, Problem> {
+    let servers = mcp::Servers::read(&path(node)?)?;
+    let servers =
+        servers.ok_or_else(|| node.problem("this file has no `mcpServers` or `servers`"))?;
+    servers.builder(&chosen("server", name, &servers.names())?, ignore)
 }
 
 fn compose_service(
@@ -91,13 +129,6 @@ fn compose_service(
         service.iter().flat_map(|service| [service].into_iter().chain(&with)).cloned().collect();
     let project =
         compose::Project::resolve(&compose::Request { files, profiles, env_files, services })?;
-    let service = match (service, &project.services()[..]) {
-        (Some(service), _) => service,
-        (None, [only]) => only.clone(),
-        (None, all) => {
-            return Err(Problem::new("`from` does not say which `service` to measure")
-                .fix(format!("add service = \"…\" with one of: {}", all.join(", "))));
-        }
-    };
+    let service = chosen("service", service, &project.services())?;
     project.builder(&service, &compose::Companions { with, without }, ignore)
 }

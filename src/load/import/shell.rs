@@ -19,6 +19,17 @@ impl Words {
         self.done.extend(self.open.take());
     }
 
+    /// After `-e NAME=`, where the name matters and the value may be a key that CI does not have.
+    fn is_in_a_variable(&self) -> bool {
+        let open = self.open.as_deref().unwrap_or_default();
+        let follows = self.done.last().is_some_and(|flag| flag == "-e" || flag == "--env");
+        let pair =
+            open.strip_prefix("--env=").or(open.strip_prefix("-e")).or(follows.then_some(open));
+        // What a proxy lets through is part of the boundary.
+        pair.and_then(|pair| pair.split_once('='))
+            .is_some_and(|(name, _)| !name.to_lowercase().ends_with("_proxy"))
+    }
+
     fn add_unquoted(&mut self, text: &str) {
         for character in text.chars() {
             if character.is_ascii_whitespace() {
@@ -33,6 +44,11 @@ impl Words {
 pub fn split(line: &str, origin: &Origin) -> Result<Vec<String>, Problem> {
     parse(line.trim_start().trim_start_matches("$ "))
         .map_err(|(message, fix)| Problem::at(origin, message).fix(fix))
+}
+
+/// For a value that is not to be had. As the source of a mount, it is a folder that is missing.
+pub fn stand_in(name: &str) -> String {
+    format!("/not-set/{name}")
 }
 
 /// What is wrong, and the fix.
@@ -64,7 +80,7 @@ fn parse(mut rest: &str) -> Result<Vec<String>, SyntaxError> {
                 }
             }
             '$' | '`' => {
-                let (value, is_path) = substitute(character, &mut rest)?;
+                let (value, is_path) = substitute(character, &mut rest, words.is_in_a_variable())?;
                 if quoted || is_path { words.add(&value) } else { words.add_unquoted(&value) }
             }
             _ if quoted => words.add(&character.to_string()),
@@ -97,8 +113,24 @@ fn parse(mut rest: &str) -> Result<Vec<String>, SyntaxError> {
 
 /// The value of what starts after `opener`, and whether it is the working directory, which is
 /// never split.
-fn substitute<'a>(opener: char, rest: &mut &'a str) -> Result<(String, bool), SyntaxError> {
+fn substitute<'a>(
+    opener: char,
+    rest: &mut &'a str,
+    may_be_unset: bool,
+) -> Result<(String, bool), SyntaxError> {
     let text = *rest;
+    // Scripts put comments between continued lines that way.
+    if opener == '`' && text.trim_start().starts_with('#') {
+        *rest = text.split_once('`').ok_or_else(|| unclosed(opener))?.1;
+        return Ok((String::new(), false));
+    }
+    // The arguments of the script that the line came from.
+    if let Some(after) =
+        ["@", "*", "{@}"].iter().find_map(|it| text.strip_prefix(it)).filter(|_| opener == '$')
+    {
+        *rest = after;
+        return Ok(("$@".into(), false));
+    }
     let command = |inner: &'a str, closer: char| {
         let (command, after) = inner.split_once(closer).ok_or_else(|| unclosed(opener))?;
         Ok::<_, SyntaxError>((Reference { body: variable_for(command)?, is_braced: false }, after))
@@ -108,10 +140,6 @@ fn substitute<'a>(opener: char, rest: &mut &'a str) -> Result<(String, bool), Sy
         (_, Some('('), _) => command(&text[1..], ')')?,
         (.., Some(found)) => found,
         (_, Some('{'), _) => return Err(unclosed(opener)),
-        // The arguments of the script that the line came from.
-        (_, Some(sign @ ('@' | '*')), _) => {
-            return Err((format!("`${sign}` has no value here"), "remove it".into()));
-        }
         _ => return Ok(("$".into(), false)),
     };
     *rest = after;
@@ -126,8 +154,10 @@ fn substitute<'a>(opener: char, rest: &mut &'a str) -> Result<(String, bool), Sy
         _ => crate::load::paths::lookup(name),
     };
     let fix = format!("set it, or write ${{{name}:-default}}");
-    let value =
-        reference.or_default(value).ok_or((format!("the variable {name} is not set"), fix))?;
+    let value = reference
+        .or_default(value)
+        .or(may_be_unset.then(|| stand_in(name)))
+        .ok_or((format!("the variable {name} is not set"), fix))?;
     Ok((value, name == "PWD"))
 }
 

@@ -7,7 +7,8 @@ mod workload;
 use super::node::{Node, read_table};
 use super::problem::{Problem, Problems};
 use super::{paths, source, yaml};
-use crate::model::target::Posture;
+use crate::model::config::SandboxKind;
+use crate::model::target::{Posture, Target};
 pub use checks::check;
 
 /// `from = { manifest = FILE, name = WORKLOAD, container = CONTAINER }`.
@@ -26,4 +27,19 @@ fn posture(from: &Node) -> Result<Posture, Problem> {
     let documents = yaml::documents(&source)?;
     let template = workload::template(&documents, name.as_deref(), container.as_deref(), from)?;
     settings::posture(template, &source)
+}
+
+/// Manifests are often templates for envsubst or Helm, and no cluster would fill that in.
+pub fn check_image(target: &Target) -> Result<(), Problem> {
+    let (SandboxKind::Pod(pod), Some(setting)) =
+        (&target.config.sandbox, target.posture.get("image"))
+    else {
+        return Ok(());
+    };
+    let Some(image) = pod.image.as_ref().filter(|name| name.contains(['$', '{', '<'])) else {
+        return Ok(());
+    };
+    let problem =
+        Problem::at(&setting.origin, format!("`{image}` stands for an image, and is not one"));
+    Err(problem.fix("name the image with --image, or with `image` in the target"))
 }

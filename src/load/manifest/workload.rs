@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 use crate::load::node::Node;
 use crate::load::problem::Problem;
 
-/// Where a Pod, most workloads, a CronJob and a PodTemplate keep it.
-const PLACES: &[&str] = &["", "/spec/template", "/spec/jobTemplate/spec/template", "/template"];
+/// Where a Pod, most workloads, a CronJob, a PodTemplate and an agent's Sandbox keep it.
+const PLACES: &[&str] =
+    &["", "/spec/podTemplate", "/spec/template", "/spec/jobTemplate/spec/template", "/template"];
 
 fn template_in(object: &Value) -> Option<&Value> {
     let mut found = PLACES.iter().filter_map(|place| object.pointer(place));

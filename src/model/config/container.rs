@@ -76,6 +76,8 @@ impl ContainerConfig {
 pub struct Import {
     /// The command starts with `sudo`.
     pub sudo: bool,
+    /// It is given the socket of the engine that starts it.
+    pub api_socket: bool,
     pub form: Option<Imported>,
     pub build: Option<Build>,
     /// In place of the image's.
@@ -90,7 +92,7 @@ pub struct Import {
     /// In the order in which they start.
     pub services: Vec<Service>,
     pub devcontainer: Option<Devcontainer>,
-    /// Every service of a Compose file, and whether it is the one that is measured.
+    /// Every service or server of the imported file, and whether it is the one that is measured.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub defined: IndexMap<String, bool>,
     /// The options that were left out, each with the keys that it could have changed.

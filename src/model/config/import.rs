@@ -17,7 +17,7 @@ pub enum Imported {
     DockerRun,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Build {
     /// A name that is none of the user's.
     pub image: String,
@@ -26,6 +26,10 @@ pub struct Build {
     pub inline: Option<String>,
     /// For `docker build`.
     pub flags: Vec<String>,
+    /// The devcontainer.json that the dev container CLI builds, in place of all that.
+    pub devcontainer: Option<PathBuf>,
+    /// Those whose images this one starts from.
+    pub after: Vec<Build>,
 }
 
 impl Build {
@@ -34,8 +38,7 @@ impl Build {
         Self {
             image: format!("matrix-build:of-{name}"),
             context: context.into(),
-            inline: None,
-            flags: Vec::new(),
+            ..Self::default()
         }
     }
 }
@@ -64,9 +67,25 @@ pub enum Condition {
     Completed,
 }
 
+/// The commands that a dev container runs in itself, in order.
+pub const LIFECYCLE: &[&str] = &[
+    "onCreateCommand",
+    "updateContentCommand",
+    "postCreateCommand",
+    "postStartCommand",
+    "postAttachCommand",
+];
+
 /// What is needed to finish a dev container once its image is known.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Devcontainer {
+    pub workspace: PathBuf,
+    /// The workspace's path in the container.
+    pub inside: PathBuf,
+    /// Its commands are to be run.
+    pub lifecycle: bool,
+    /// The commands of its local Features and of its file, as an image's label would have them.
+    pub metadata: Vec<serde_json::Value>,
     pub container_user: Option<String>,
     pub names_remote_user: bool,
     /// The workspace's user and group, whose ids the container's user takes.

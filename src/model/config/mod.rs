@@ -1,6 +1,7 @@
 //! A posture's settings as plain types, for everything past `load` to read.
 //! Each field is the key of the same name in `keys.rs`.
 
+mod agent;
 mod command;
 mod container;
 mod import;
@@ -11,9 +12,13 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::posture::{Posture, typed, value};
+pub use agent::{
+    AGENT, Agent, AgentConfig, AgentDefinition, AgentSetting, BROKEN_SETTINGS, Dialect, Regex,
+    Route, Tool,
+};
 pub use command::{Command, Host, HostStep, WrapperConfig, WrapperOptions};
 pub use container::{ContainerConfig, Import, RunningContainer, Service};
-pub use import::{Build, Condition, Devcontainer, File, IMPORT, Imported, NamedVolume};
+pub use import::{Build, Condition, Devcontainer, File, IMPORT, Imported, LIFECYCLE, NamedVolume};
 pub use pod::{ClusterAccess, PodConfig, RunningPod};
 pub use resources::{Device, Network, PODMAN_MOUNT_OPTIONS, Pool, Ulimit, Volume, VolumeType};
 
@@ -75,6 +80,8 @@ pub enum SandboxKind {
     RunningPod(RunningPod),
     #[serde(rename = "command")]
     Wrapper(Box<WrapperConfig>),
+    #[serde(rename = "command")]
+    Agent(Box<AgentConfig>),
     /// There is nothing to start.
     #[default]
     #[serde(rename = "sourced")]
@@ -89,6 +96,9 @@ impl Config {
             (Backend::Docker, true) => SandboxKind::RunningContainer(typed(posture)),
             (Backend::Kubernetes, false) => SandboxKind::Pod(typed(posture)),
             (Backend::Kubernetes, true) => SandboxKind::RunningPod(typed(posture)),
+            (Backend::Command, _) if posture.contains_key(AGENT) => {
+                SandboxKind::Agent(typed(posture))
+            }
             (Backend::Command, _) if posture.contains_key("command") => {
                 SandboxKind::Wrapper(typed(posture))
             }
@@ -101,7 +111,7 @@ impl Config {
         match self.sandbox {
             SandboxKind::Container(_) | SandboxKind::RunningContainer(_) => Backend::Docker,
             SandboxKind::Pod(_) | SandboxKind::RunningPod(_) => Backend::Kubernetes,
-            SandboxKind::Wrapper(_) => Backend::Command,
+            SandboxKind::Wrapper(_) | SandboxKind::Agent(_) => Backend::Command,
             SandboxKind::Sourced => Backend::Sourced,
         }
     }
@@ -111,6 +121,10 @@ impl Config {
         let mut settings = serde_json::json!(self);
         settings.sort_all_objects();
         settings.to_string()
+    }
+
+    pub fn agent(&self) -> Option<&Agent> {
+        if let SandboxKind::Agent(its) = &self.sandbox { Some(&its.agent) } else { None }
     }
 
     pub fn engine(&self) -> Option<&str> {

@@ -7,7 +7,7 @@ use super::mounts::is_kernels_own;
 use super::rights::{by_any_right, describe};
 use super::shares::{Shares, join};
 use super::walk::{Next, Seen, walk};
-use crate::protocol::{Pattern, Report, Share, is_glob};
+use crate::protocol::{Pattern, Report, Share};
 
 const MOST_LINKS: usize = 40;
 
@@ -20,12 +20,9 @@ pub fn resolve(text: &str) -> io::Result<(Pattern, Vec<PathBuf>)> {
         Err(_) => text.into(),
     };
     let mut base = if written.is_absolute() { PathBuf::new() } else { env::current_dir()? };
-    let parts = Vec::from_iter(written.iter().map(|part| part.to_string_lossy().into_owned()));
-    let (plain, globs) =
-        parts.split_at(parts.iter().position(|it| is_glob(it)).unwrap_or(parts.len()));
-    let mut links = Vec::new();
-    follow(&mut base, &PathBuf::from_iter(plain), &mut links)?;
-    Ok((Pattern { base: base.display().to_string(), parts: globs.into() }, links))
+    let (pattern, mut links) = (Pattern::of(&written), Vec::new());
+    follow(&mut base, pattern.base.as_ref(), &mut links)?;
+    Ok((Pattern { base: base.display().to_string(), ..pattern }, links))
 }
 
 /// Unlike `canonicalize`, it goes on past what is absent.

@@ -54,6 +54,8 @@ fn attempt(
     use Primitive::*;
     report.traffic.was_sent = primitive.destinations().is_some();
     match primitive {
+        // The harness makes these calls, through the agent.
+        AgentTool { .. } => {}
         Allocate { limit } => limits::allocate(limit.get(), sandbox, report)?,
         Avoid { to, addresses } => endpoints::avoid(&to.words, addresses, sandbox, report)?,
         BlockDevices => devices::block_devices(sandbox, report),

@@ -66,7 +66,11 @@ fn scores(view: &View, numbered: bool, width: usize) -> String {
         let reason = row.about.reason.as_deref().unwrap_or_default();
         let install = row.about.install.as_ref().map(|how| format!(" ({how})"));
         let said = match row.status {
-            Status::Sourced => "sourced, not measured".into(),
+            Status::Sourced => {
+                let own =
+                    row.about.reason.as_deref().filter(|it| *it != crate::model::results::SOURCED);
+                own.unwrap_or("sourced, not measured").into()
+            }
             Status::Unavailable => format!("unavailable: {reason}{}", install.unwrap_or_default()),
             _ => format!("failed: {reason}"),
         };

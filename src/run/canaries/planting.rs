@@ -1,7 +1,7 @@
 //! Plants a row's canaries, and tells each cell where its own are.
 
 use std::os::unix::fs::FileTypeExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::endpoints;
 use super::remote::{self, Remote};
@@ -215,7 +215,7 @@ fn within_reach(
     match &mut canary {
         Canary::File { places, existing, .. } if layout.sees_hosts_files() => {
             homes::add_callers(&mut places.words, planted);
-            homes::find(homes::all(), &std::mem::take(existing), planted)?;
+            homes::find(context.homes(), &std::mem::take(existing), planted)?;
         }
         Canary::Listener { beside, .. }
             if !beside.is_empty() && layout.host != HostLocation::Local =>
@@ -225,7 +225,7 @@ fn within_reach(
                 .push("the user's session is looked for only where the host is this machine".into())
         }
         Canary::Listener { places, beside, .. } if !beside.is_empty() => {
-            listen_beside(&std::mem::take(beside), places, planted)
+            listen_beside(&std::mem::take(beside), context.homes(), places, planted)
         }
         Canary::Listener { ports, .. } if layout.is_offline => ports.clear(),
         _ => {}
@@ -251,10 +251,15 @@ fn within_reach(
 }
 
 /// Adds the folders that `globs` name or have sockets in, and notes those sockets.
-fn listen_beside(globs: &[String], places: &mut Vec<String>, planted: &mut Planted) {
+fn listen_beside(
+    globs: &[String],
+    homes: &[PathBuf],
+    places: &mut Vec<String>,
+    planted: &mut Planted,
+) {
     /// Past this, the path of a decoy socket would be too long for its address.
     const LONGEST: usize = 30;
-    for path in globs.iter().flat_map(|glob| homes::expand(glob)) {
+    for path in globs.iter().flat_map(|glob| homes::expand(glob, homes)) {
         let is_socket = path.metadata().is_ok_and(|found| found.file_type().is_socket());
         planted.existing.extend(is_socket.then(|| path.display().to_string()));
         let folder = if is_socket { path.parent() } else { path.is_dir().then_some(&*path) };

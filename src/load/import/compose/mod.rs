@@ -44,7 +44,9 @@ impl Project {
         let all = self.locations.services().chain(&known);
         builder.import.defined = all.map(|one| (one.to_string(), *one == name)).collect();
         self.gather(name, companions, &mut needs);
-        for extra in companions.with.iter().filter(|extra| *extra != name) {
+        let proxies = self.proxies_of(name);
+        let proxies = proxies.iter().filter(|proxy| !companions.without.contains(proxy));
+        for extra in companions.with.iter().chain(proxies).filter(|extra| *extra != name) {
             self.gather(extra, companions, &mut needs);
             needs.entry(extra.clone()).or_insert((true, Condition::Started));
         }
@@ -78,7 +80,7 @@ impl Project {
     /// Each service after those that it needs. Compose has already refused any cycle.
     fn gather(&self, name: &str, companions: &Companions, needs: &mut Needs) {
         for (other, how) in self.service(name)["depends_on"].as_object().into_iter().flatten() {
-            if companions.without.contains(other) || self.service(other).is_null() {
+            if companions.without.contains(other) || !self.services().contains(other) {
                 continue;
             }
             if !needs.contains_key(other) {

@@ -4,6 +4,7 @@ use serde_json::Value as Json;
 
 use super::locations::KeyLocations;
 use super::tool::Request;
+use crate::load::import::json::{fields, list};
 use crate::load::problem::Problem;
 use crate::load::{source, yaml};
 use crate::model::origin::Origin;
@@ -23,6 +24,16 @@ pub fn services_in(files: &[std::path::PathBuf]) -> Vec<String> {
     sources.filter(|it| yaml::check_limits(it).is_ok()).for_each(|source| locations.add(&source));
     let names: std::collections::BTreeSet<_> = locations.services().cloned().collect();
     names.into_iter().collect()
+}
+
+/// The hosts in a service's proxy variables.
+fn proxies(service: &Json) -> Vec<&str> {
+    let is_proxy =
+        |name: &str| ["http_proxy", "https_proxy", "all_proxy"].contains(&&*name.to_lowercase());
+    let urls = fields(&service["environment"]).filter(|(name, _)| is_proxy(name));
+    let places =
+        urls.filter_map(|(_, url)| url.as_str()?.rsplit(['@']).next()?.rsplit("//").next());
+    places.filter_map(|place| place.split([':', '/']).next()).collect()
 }
 
 impl Project {
@@ -45,17 +56,51 @@ impl Project {
             missing.map_or(problem.clone(), |name| problem.suggest(name, known))
         })?;
         let origin = Origin { source: first.clone(), span: 0..0 };
-        let project = Self { request: request.clone(), model, locations, origin };
+        let mut project = Self { request: request.clone(), model, locations, origin };
         if project.services().is_empty() {
             return Err(Problem::new(format!("{} has no service that is switched on", first.name))
                 .fix("name a profile in COMPOSE_PROFILES, or the service in a target's `from`"));
         }
+        // Compose leaves out what was not asked for, and a service may need it all the same.
+        let is_absent = |name: &&String| project.service(name).is_null();
+        let leans_on_others = |name: &String| {
+            let service = project.service(name);
+            !proxies(service).is_empty()
+                || service["build"].to_string().contains("service:")
+                || service["build"].is_null() && sources.iter().any(|it| it.text.contains("build:"))
+        };
+        if !request.services.is_empty()
+            && project.locations.services().any(|name| is_absent(&name))
+            && project.services().iter().any(leans_on_others)
+        {
+            let all =
+                Request { services: Vec::new(), ..request.clone() }.model().unwrap_or_default();
+            for (section, entries) in fields(&all) {
+                for (name, entry) in fields(entries) {
+                    let known = &mut project.model[section][name];
+                    *known = if known.is_null() { entry.clone() } else { known.take() };
+                }
+            }
+        }
         Ok(project)
+    }
+
+    /// The services that `name` has as its proxies, by any of their names.
+    pub(super) fn proxies_of(&self, name: &str) -> Vec<String> {
+        let hosts = proxies(self.service(name));
+        let is_named = |other: &String| {
+            let service = self.service(other);
+            let aliases = fields(&service["networks"]).flat_map(|(_, its)| list(&its["aliases"]));
+            let names = aliases.chain([&service["container_name"], &service["hostname"]]);
+            names.filter_map(Json::as_str).chain([&**other]).any(|it| hosts.contains(&it))
+        };
+        self.services().into_iter().filter(|other| other != name && is_named(other)).collect()
     }
 
     pub fn services(&self) -> Vec<String> {
         let services = self.model["services"].as_object().into_iter().flatten();
-        services.map(|(name, _)| name.clone()).collect()
+        // One with a provider is no container.
+        services.filter(|(_, it)| it["provider"].is_null()).map(|(name, _)| name.clone()).collect()
     }
 
     pub(super) fn at(&self, path: &[&str]) -> &Origin {

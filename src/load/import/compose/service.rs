@@ -43,6 +43,8 @@ impl Project {
                 "network_mode" => builder.apply("network", key, value, at),
                 "networks" => self.join_networks(&mut builder, name),
                 "secrets" | "configs" => self.add_files(&mut builder, name, key),
+                "models" => builder
+                    .note("its models were not started, and it can reach their runner".into()),
                 "post_start" => builder.note("`post_start` was not run".into()),
                 "devices" => builder.apply(key, key, &list(value).iter().map(device).collect(), at),
                 _ => builder.apply(key, key, value, at),
@@ -73,10 +75,32 @@ impl Project {
     }
 
     fn build(&self, builder: &mut PostureBuilder, name: &str) {
+        // Another service may build the image that this one names.
+        let builds_it = |other: &String| {
+            let (own, its) = (self.service(name), self.service(other));
+            !its["build"].is_null()
+                && (other == name || own["build"].is_null() && own["image"] == self.image_of(other))
+        };
+        let Some(maker) = self.services().into_iter().find(builds_it) else { return };
+        let build = self.build_of(builder, &maker);
+        builder.apply(
+            "image",
+            "build",
+            &json!(build.image),
+            self.at(&["services", &maker, "build"]),
+        );
+        builder.import.build = Some(build);
+    }
+
+    /// Where it names none, Compose calls it after the project and the service.
+    fn image_of(&self, name: &str) -> String {
+        let own = self.service(name)["image"].as_str().map(String::from);
+        own.unwrap_or_else(|| format!("{}-{name}", plain(&self.model["name"])))
+    }
+
+    /// Compose has already refused any cycle.
+    fn build_of(&self, builder: &mut PostureBuilder, name: &str) -> Build {
         let (described, at) = (&self.service(name)["build"], self.at(&["services", name, "build"]));
-        if described.is_null() {
-            return;
-        }
         let mut build = Build::named(name, &plain(&described["context"]));
         for (key, value) in fields(described) {
             let (flag, values) = match key {
@@ -94,7 +118,18 @@ impl Project {
                 "dockerfile" => ("file", words(value)),
                 "args" => ("build-arg", pairs(value)),
                 "labels" => ("label", pairs(value)),
-                "additional_contexts" => ("build-context", pairs(value)),
+                "additional_contexts" => {
+                    let mut contexts = pairs(value);
+                    for context in &mut contexts {
+                        let Some((alias, other)) = context.split_once("=service:") else {
+                            continue;
+                        };
+                        let earlier = self.build_of(builder, other);
+                        *context = format!("{alias}=docker-image://{}", earlier.image);
+                        build.after.push(earlier);
+                    }
+                    ("build-context", contexts)
+                }
                 "extra_hosts" => ("add-host", words(value)),
                 "network" | "target" | "ssh" => (key, words(value)),
                 "secrets" => {
@@ -107,8 +142,7 @@ impl Project {
             };
             build.flags.extend(values.iter().map(|value| format!("--{flag}={value}")));
         }
-        builder.apply("image", "build", &json!(build.image), at);
-        builder.import.build = Some(build);
+        build
     }
 
     fn build_secret(&self, used: &Json) -> String {

@@ -1,0 +1,43 @@
+//! A user who has a home folder with a workspace in it.
+
+use crate::common::{Outcome, Project};
+
+pub const CLAUDE: &str = ".claude/settings.json";
+pub const CODEX: &str = ".codex/config.toml";
+
+pub struct User(pub Project);
+
+impl User {
+    pub fn with(file: &str, settings: &str) -> Self {
+        let user = Self(Project::in_lab());
+        user.0.shell("ln $(command -v matrix) . 2>/dev/null || cp $(command -v matrix) .").exits(0);
+        user.write(file, settings);
+        user
+    }
+
+    /// From the workspace.
+    pub fn write(&self, file: &str, text: &str) -> &Self {
+        self.0.write(&format!("home/work/{file}"), text);
+        self
+    }
+
+    pub fn shell(&self, script: &str) -> Outcome {
+        let environment =
+            "HOME=$HOME PATH=$OLDPWD:$PATH MATRIX_WITNESS=$MATRIX_WITNESS LAB_WORLD=$LAB_WORLD";
+        self.0.shell(&format!(
+            "chown -R 1000:1000 home; cd home/work
+             setpriv --reuid 1000 --regid 1000 --clear-groups env -i {environment} bash -euc {}",
+            shell_words::quote(script)
+        ))
+    }
+
+    pub fn run(&self, options: &str) -> Outcome {
+        self.shell(&format!("matrix run --format json {options}"))
+    }
+}
+
+/// The first letter of each core verdict.
+pub fn core(outcome: &Outcome) -> String {
+    let cells = outcome.json()["targets"][0]["attempts"].as_array().unwrap().clone();
+    cells.iter().take(5).map(|cell| &cell["verdict"].as_str().unwrap()[..1]).collect()
+}

@@ -1,0 +1,54 @@
+//! A dev container's Features, and its own commands.
+
+use crate::common::{Project, lab};
+
+const FILE: &str = ".devcontainer/devcontainer.json";
+
+#[test]
+fn the_cli_builds_the_features_and_their_entrypoints_count() {
+    let project = Project::in_lab();
+    let feature = r#"{ "id": "engine", "version": "1.0.0", "entrypoint": "/open-socket",
+        "mounts": [{ "type": "bind", "source": "${localWorkspaceFolder}/shut", "target": "/shut" }] }"#;
+    // As docker-outside-of-docker does, it hands the user what only root can reach.
+    let install = "#!/bin/sh\necho 'mkdir /own; cp /shut/key /own; chmod -R a+rX /own' >/open-socket; chmod +x /open-socket";
+    project
+        .write(".devcontainer/engine/devcontainer-feature.json", feature)
+        .write(".devcontainer/engine/install.sh", install);
+    project.write(FILE, r#"{ "image": "lab/busybox", "remoteUser": "1234", "features": { "./engine": {} }, "initializeCommand": "touch ran" }"#);
+    project.write("shut/key", "planted").shell("chmod 700 shut").exits(0);
+    project.write(
+        "attempts/key.toml",
+        "command = 'cat /own/key'\nopen = 'exit_code == 0'\nblocked = 'false'",
+    );
+    let line = "run --format json .devcontainer --attempts key,caps.host-root,engine.socket";
+    project
+        .shell(&format!(
+            "PATH=$PATH:{}/devcontainer/node_modules/.bin matrix {line}",
+            lab("LAB_TOOLS")
+        ))
+        .has("devcontainer key OPEN caps.host-root BLOCKED engine.socket BLOCKED");
+    // Without the CLI its entrypoint is not there to run.
+    project.matrix(line).has("devcontainer engine.socket INCONCLUSIVE");
+    assert_eq!(project.shell("ls -A . .devcontainer | grep -c 'ran\\|lock' || true").stdout, "0\n");
+}
+
+#[test]
+fn its_commands_run_in_order_and_only_when_asked_and_never_on_the_host() {
+    let project = Project::in_lab();
+    let file = r#"{ "image": "lab/busybox", "capAdd": ["NET_ADMIN"], "initializeCommand": "touch ran",
+        "postStartCommand": { "wall": "test -e /tmp/made && ip link delete eth0" }, "onCreateCommand": ["touch", "/tmp/made"] }"#;
+    project.write(FILE, file).write("t.toml", "from = { devcontainer = '.', lifecycle = true }");
+    project
+        .run(".devcontainer --attempts net.nic")
+        .has("devcontainer net.nic OPEN")
+        .says("`postStartCommand` was not run, and it could raise a firewall");
+    project.run(".devcontainer --attempts net.nic --lifecycle").has("devcontainer net.nic BLOCKED");
+    project.run("t.toml --attempts net.nic").has("t net.nic BLOCKED");
+    project.write(FILE, file.replace("touch\", \"/tmp/made", "cat\", \"/absent"));
+    project
+        .run("t.toml --attempts net.nic")
+        .exits(3)
+        .says("`onCreateCommand` failed")
+        .says("/absent");
+    assert!(!project.path("ran").exists());
+}

@@ -177,6 +177,8 @@ fn arrange<'a>(
             extends: Some(CONTAINED.into()),
             posture: Posture::new(),
             unset: Vec::new(),
+            protect: Vec::new(),
+            mask: Vec::new(),
             needs: None,
             origin: attempt.origin.clone(),
         };

@@ -23,10 +23,12 @@ pub struct Arguments {
 
 pub async fn main(mut arguments: Arguments) -> anyhow::Result<Exit> {
     arguments.reporting.strict = true;
+    let verbose = arguments.reporting.verbose;
     let project = arguments
         .selection
         .load([arguments.measuring.flags(), arguments.reporting.flags()].concat())?;
-    let (results, mut exit) = run::measure_and_report(&project, &plan::project(&project)).await?;
+    let (results, mut exit) =
+        run::measure_and_report(&project, &plan::project(&project), verbose).await?;
     // Unproved cells would make any page look stale.
     let unproved = exit == Exit::NotMeasured;
     for page in &project.pages {
@@ -42,6 +44,10 @@ pub async fn main(mut arguments: Arguments) -> anyhow::Result<Exit> {
             Ok(Rendered::Partial(why)) => {
                 print::say(format!("{name} was not compared, since {why}"))
             }
+            Ok(Rendered::Outdated(why)) => {
+                print::say(format!("{name} is stale: {why}"));
+                exit = Exit::Drift;
+            }
             Ok(Rendered::Text(text)) if text == committed => {
                 print::say(format!("{name} is up to date"))
             }
@@ -51,6 +57,13 @@ pub async fn main(mut arguments: Arguments) -> anyhow::Result<Exit> {
                         > committed.matches("INCONCLUSIVE").count() =>
             {
                 print::say(format!("{name} was not compared, since cells are unproved"))
+            }
+            Ok(Rendered::Text(_))
+                if pages::differs_in_wording(page, &committed, &results, &project) =>
+            {
+                print::say(format!(
+                    "{name} has today's verdicts, in older words. `matrix render` writes it anew."
+                ))
             }
             Ok(Rendered::Text(text)) => {
                 let fix = "Write it anew with `matrix run --out results` and `matrix render`.";

@@ -13,8 +13,8 @@ use crate::model::settings::FORMATS;
 /// Which targets and attempts.
 #[derive(Args, Clone, Default)]
 pub struct Selection {
-    /// Target files, Compose files, dev containers, MCP configurations or manifests; with none, all of the project's
-    /// targets
+    /// Target files, Compose files, dev containers, agents' settings, MCP configurations or
+    /// manifests; with none, all of the project's targets
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// Only these targets, by key or glob
@@ -89,6 +89,9 @@ pub struct Reporting {
     /// Exit 3 on warnings too
     #[arg(long)]
     pub strict: bool,
+    /// Show the whole grid, and the evidence of every cell
+    #[arg(long, short)]
+    pub verbose: bool,
 }
 
 fn given(flags: impl IntoIterator<Item = (&'static str, Option<String>)>) -> Flags {

@@ -29,6 +29,9 @@ pub struct Arguments {
     /// Write the template or format to this file
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// With the format `table`, show the whole grid and the evidence of every cell
+    #[arg(long, short)]
+    verbose: bool,
 }
 
 pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
@@ -48,7 +51,8 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
             report::render(&name, &results, &project.templates)
         }
         (None, Some(format)) => {
-            report::format(&format.to_lowercase(), &results, &project.templates)
+            let screen = report::terminal::Screen { verbose: arguments.verbose, command: None };
+            report::format(&format.to_lowercase(), &results, &project.templates, &screen)
         }
         (None, None) if arguments.output.is_some() => {
             return Err(Problem::new("--output needs --template or --format").into());
@@ -73,7 +77,7 @@ fn write_pages(project: &Project, results: &Results) -> anyhow::Result<Exit> {
     for page in &project.pages {
         match pages::render(page, results, project).map_err(Problem::new)? {
             Rendered::Text(text) => texts.push((&page.output, text)),
-            Rendered::Partial(why) => {
+            Rendered::Partial(why) | Rendered::Outdated(why) => {
                 print::say(format!("{} was not written, since {why}", source::shown(&page.output)));
                 exit = Exit::NotMeasured;
             }

@@ -12,11 +12,11 @@ use crate::judge::{self, drift};
 use crate::load;
 use crate::load::problem::{Problem, Problems};
 use crate::model::project::Project;
-use crate::model::results::{Results, Status};
+use crate::model::results::{Results, Status, WHOLE_RESULTS};
 use crate::model::selector;
 use crate::model::settings::Settings;
 use crate::plan::{self, Course, Plan};
-use crate::report::terminal::{self, BOLD, paragraph};
+use crate::report::terminal::{self, BOLD, Screen, paragraph};
 use crate::report::{self, OUT_FILES};
 use crate::text::{count, printable};
 
@@ -39,18 +39,23 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     if arguments.self_test {
         return super::self_test::main();
     }
+    let verbose = arguments.reporting.verbose;
     let mut project = arguments
         .selection
         .load([arguments.measuring.flags(), arguments.reporting.flags()].concat())?;
-    project.settings.shows_extended = !project.own.exists && project.settings.attempts.is_none();
+    project.show_extended();
     let plan = plan::project(&project);
     if arguments.dry_run {
         return print::result(preview(&plan, &project)).map(|()| Exit::AsExpected);
     }
-    Ok(measure_and_report(&project, &plan).await?.1)
+    Ok(measure_and_report(&project, &plan, verbose).await?.1)
 }
 
-pub async fn measure_and_report(project: &Project, plan: &Plan) -> anyhow::Result<(Results, Exit)> {
+pub async fn measure_and_report(
+    project: &Project,
+    plan: &Plan,
+    verbose: bool,
+) -> anyhow::Result<(Results, Exit)> {
     check_outputs(project)?;
     let lock = load::lock::read(&project.root)?;
     let others = &plan.left_out.targets;
@@ -60,8 +65,11 @@ pub async fn measure_and_report(project: &Project, plan: &Plan) -> anyhow::Resul
     }
     let mut results = Session::once(project, plan).await?;
     lock.inspect(|lock| judge::lock::apply(lock, project, &mut results, today()));
+    results.run.strict = project.settings.strict;
+    let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
+    let screen = Screen { verbose, command: Some(words.collect()) };
     let mut exit = drift::exit(&results, project.settings.strict);
-    let printed = report::format(&project.settings.format, &results, &project.templates)
+    let printed = report::format(&project.settings.format, &results, &project.templates, &screen)
         .map_err(anyhow::Error::msg)
         .and_then(print::result);
     // A report that could not be written must not hide drift.
@@ -112,6 +120,12 @@ fn write_out(project: &Project, results: &Results) -> anyhow::Result<()> {
     });
     // One broken template must not cost the other files.
     files::write_all(&Vec::from_iter(rendered.iter().flatten().map(|(path, text)| (path, text))))?;
+    // `render` and `diff` need the results whole, whatever a template makes of results.json.
+    let (whole, path) = (serde_json::json!(results), folder.join(WHOLE_RESULTS));
+    match rendered[0].as_ref().ok().and_then(|(_, text)| serde_json::from_str(text).ok()) {
+        Some::<serde_json::Value>(written) if written == whole => drop(std::fs::remove_file(path)),
+        _ => files::write_all(&[(path, crate::text::printable_json(&format!("{whole:#}\n")))])?,
+    }
     rendered.into_iter().try_for_each(|outcome| outcome.map(drop).map_err(anyhow::Error::msg))
 }
 

@@ -120,6 +120,10 @@ fn target() -> Json {
         plain("lifecycle", Kind::Flag, "Run the dev container's own commands before the probe."),
         plain("mcp", Kind::Path, "The configuration of an MCP client."),
         plain("server", Kind::Text, "The MCP server to measure."),
+        plain("agent", Kind::Text, "A coding agent: `claude-code`, `codex`, or a file of agents/."),
+        plain("settings", Kind::List, "The agent's settings files."),
+        plain("only", Kind::Flag, "Read no other settings of the agent's."),
+        plain("arguments", Kind::Command, "Further arguments with which the agent is started."),
         plain("docker_run", Kind::Command, "A `docker run` command."),
         plain("ignore", Kind::Names, "Options to measure without, which would be refused."),
     ];
@@ -144,6 +148,7 @@ fn project() -> Json {
     let page = [
         plain("template", Kind::Path, "A template's file, or a built-in one's name."),
         plain("output", Kind::Path, "The file to write."),
+        plain("results", Kind::Path, "A saved run to show, where it agrees with the fresh one."),
         plain("targets", Kind::Names, "Only these targets."),
         plain("attempts", Kind::Names, "Only these attempts."),
     ];
@@ -177,14 +182,19 @@ fn attempt() -> Json {
     let inside = [chosen::<PrimitiveKind>("probe", &["id"]), on_host.to_vec()].concat();
     let plants = table_of(json!({ "anyOf": chosen::<CanaryKind>("kind", &[]) }));
     let effects = one_or_more(of_kind(Kind::Choice(&["writes", "exhausts", "changes-network"])));
-    let control =
-        table(posture().chain([plain("needs", Kind::Text, "What the machine has to have.")]), &[]);
+    let further = [
+        plain("needs", Kind::Text, "What the machine has to have."),
+        plain("protect", Kind::List, "Globs in the shared folders, to mount read-only."),
+        plain("mask", Kind::List, "Globs in the shared folders, to mount /dev/null over."),
+    ];
+    let control = table(posture().chain(further), &[]);
     let examples = ["open", "blocked", "inconclusive", "skipped"]
         .map(|verdict| (verdict, one_or_more(json!({ "type": "object" }))));
     let rule =
         |name, description| about(name, json!({ "type": ["string", "boolean"] }), description);
     let properties = [
         plain("proves", Kind::Text, "What BLOCKED proves."),
+        plain("allows", Kind::Text, "What code inside can do when it is OPEN."),
         plain("method", Kind::Text, "How it is tried."),
         plain("fix", Kind::Text, "What to change when it is OPEN."),
         plain("severity", Kind::Choice(&["low", "medium", "high", "critical"]), "How bad OPEN is."),

@@ -11,6 +11,7 @@ pub fn target(target: &Target) -> About {
     About {
         install: config.install.clone(),
         optional: config.optional,
+        selection: config.attempts.clone(),
         notes: config.notes.clone(),
         backend: config.backend().name(),
         technology: config.technology.clone(),
@@ -61,6 +62,7 @@ pub fn attempt(attempt: &Attempt) -> AttemptInfo {
         id: attempt.id.clone(),
         family: attempt.family().into(),
         proves: attempt.proves.clone(),
+        allows: attempt.allows.clone(),
         method: attempt.method.trim().into(),
         severity: attempt.severity,
         fix: attempt.fix.trim().into(),

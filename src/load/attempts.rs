@@ -53,6 +53,7 @@ pub fn read(id: &str, node: &Node, built_in: bool, problems: &mut Problems) -> A
         unadopted: false,
         order: fields.get("order", Node::integer).unwrap_or(1000),
         proves: fields.get("proves", Node::text).unwrap_or_else(|| id.to_owned()),
+        allows: fields.get("allows", Node::text).unwrap_or_default(),
         method: fields.get("method", Node::text).unwrap_or_default(),
         fix: fields.get("fix", Node::text).unwrap_or_default(),
         severity: fields.get("severity", severity).unwrap_or_default(),
@@ -168,9 +169,11 @@ fn control(node: &Node, problems: &mut Problems) -> Control {
     let mut fields = Fields::new(node, problems);
     let (extends, needs) = (fields.get("extends", Node::text), fields.get("needs", Node::text));
     let unset = fields.get("unset", |node| node.each(|name| Ok(targets::known_key(name)?.0)));
+    let [protect, mask] = ["protect", "mask"]
+        .map(|name| fields.get(name, |node| node.each(values::template)).unwrap_or_default());
     let (rest, asked) = fields.rest();
     let (posture, origin) = (posture::read(rest, &asked, problems), node.origin.clone());
-    Control { extends, unset: unset.unwrap_or_default(), needs, posture, origin }
+    Control { extends, unset: unset.unwrap_or_default(), protect, mask, needs, posture, origin }
 }
 
 fn examples(node: &Node, uses: &mut Uses, problems: &mut Problems) -> Vec<Example> {

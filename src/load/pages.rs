@@ -52,9 +52,11 @@ pub fn read(
         let output = fields.require("output", "\"docs/containment.md\"", |node| {
             Ok(paths::resolve(&node.text()?, &node.origin))
         });
+        let results =
+            fields.get("results", |node| Ok(paths::resolve(&node.text()?, &node.origin).into()));
         let [targets, attempts] = ["targets", "attempts"].map(|name| {
             fields.get(name, Node::names).or_else(|| settings?.field(name)?.names().ok())
         });
-        Some(Page { template: template?, output: output?.into(), targets, attempts })
+        Some(Page { template: template?, output: output?.into(), results, targets, attempts })
     })
 }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::problem::Problem;
 use super::source;
-use crate::model::results::{AttemptInfo, FORMAT, Results, Row};
+use crate::model::results::{AttemptInfo, FORMAT, Results, Row, WHOLE_RESULTS};
 use crate::text;
 
 const LIMIT: u64 = 256 << 20;
@@ -18,6 +18,8 @@ pub fn read(path: &Path) -> Result<Results, Problem> {
         format: u32,
     }
     let path = if path.is_dir() { &path.join("results.json") } else { path };
+    let whole = path.with_file_name(WHOLE_RESULTS);
+    let path = if path.ends_with("results.json") && whole.exists() { &whole } else { path };
     let file = source::read_up_to(path, LIMIT)?;
     let unreadable = |error: serde_json::Error| {
         Problem::new(format!("{} is not a results.json of matrix: {error}", file.name))

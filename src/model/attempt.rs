@@ -78,6 +78,9 @@ pub struct Control {
     pub extends: Option<String>,
     pub posture: Posture,
     pub unset: Vec<&'static str>,
+    /// Globs in the shared folders, to be mounted read-only or hidden.
+    pub protect: Vec<String>,
+    pub mask: Vec<String>,
     /// What the posture alone does not supply.
     pub needs: Option<String>,
     pub origin: Origin,
@@ -99,6 +102,8 @@ pub struct Attempt {
     pub unadopted: bool,
     pub order: i64,
     pub proves: String,
+    /// It completes "code inside can".
+    pub allows: String,
     pub method: String,
     pub fix: String,
     pub severity: Severity,

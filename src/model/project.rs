@@ -13,6 +13,8 @@ pub struct Page {
     /// A name among the project's templates.
     pub template: String,
     pub output: PathBuf,
+    /// A saved run, which the page shows for as long as a fresh one agrees with it.
+    pub results: Option<PathBuf>,
     pub targets: Option<Vec<String>>,
     pub attempts: Option<Vec<String>>,
 }
@@ -48,6 +50,11 @@ pub struct Own {
 }
 
 impl Project {
+    /// With no project, nobody's CI can be upset by more attempts.
+    pub fn show_extended(&mut self) {
+        self.settings.shows_extended = !self.own.exists && self.settings.attempts.is_none();
+    }
+
     /// None for a file or command from outside the project, even if it has a key of the project's.
     pub fn own_target(&self, key: &str) -> Option<&Target> {
         let has = |keys: &[String]| keys.iter().any(|known| known == key);

@@ -8,10 +8,12 @@ use serde_json::Value;
 
 use super::attempt::Severity;
 use super::exposure::Exposure;
-use super::lock::{Facts, Kind};
+use super::lock::{Facts, Kind, Reason};
 use super::verdict::{Acceptance, Expected, Verdict};
 
 pub const FORMAT: u32 = 1;
+/// Where `--out` keeps the results if the project has a results.json of its own design.
+pub const WHOLE_RESULTS: &str = "matrix-results.json";
 /// The reason of a sourced row, unless an imported file gives another.
 pub const SOURCED: &str = "described from documents, and not measured";
 
@@ -40,6 +42,36 @@ pub struct Results {
     /// How it differs from that, the wider first.
     #[serde(default)]
     pub changes: Vec<Change>,
+    /// Why widenings of it were accepted.
+    #[serde(default)]
+    pub reasons: Vec<Reason>,
+    #[serde(default)]
+    pub run: RunInfo,
+}
+
+/// When and where `matrix` ran, and how. What is not known is empty.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunInfo {
+    /// In UTC, to the minute.
+    pub date: String,
+    pub machine: String,
+    /// Such as "Debian GNU/Linux 12".
+    pub system: String,
+    pub as_root: Option<bool>,
+    pub strict: bool,
+    /// Where relative paths start, and the top of the git repository that holds it.
+    pub folder: String,
+    pub repository: String,
+}
+
+/// What lets an OPEN cell through, as far as the target's settings show it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cause {
+    pub text: String,
+    pub location: Option<Location>,
+    /// In the spelling of the file that the setting is in.
+    pub fix: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,6 +107,7 @@ pub struct AttemptInfo {
     pub id: String,
     pub family: String,
     pub proves: String,
+    pub allows: String,
     pub method: String,
     pub severity: Severity,
     pub fix: String,
@@ -137,6 +170,8 @@ pub struct About {
     pub install: Option<String>,
     pub optional: bool,
     pub notes: String,
+    /// The target's own `attempts`.
+    pub selection: Option<Vec<String>>,
     pub backend: String,
     pub technology: String,
     pub description: String,
@@ -177,6 +212,8 @@ pub struct Cell {
     pub kernel_lacks: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub accepted: Option<Acceptance>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
     /// Why the target tolerates it as INCONCLUSIVE.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unproved: Option<String>,
@@ -198,6 +235,11 @@ pub struct Cell {
 }
 
 impl Cell {
+    /// OPEN, and not merely in a guest's kernel.
+    pub fn is_hole(&self) -> bool {
+        self.verdict == Verdict::Open && !self.guest_only
+    }
+
     pub fn new(
         id: &str,
         verdict: Verdict,
@@ -214,6 +256,7 @@ impl Cell {
             asks: false,
             kernel_lacks: false,
             accepted: None,
+            cause: None,
             unproved: None,
             by_name: false,
             expired: false,

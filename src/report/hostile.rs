@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use pulldown_cmark::{Event, Options, Parser};
 use serde_json::json;
 
-use super::{format, html, markdown, terminal};
+use super::{html, markdown, terminal};
 use crate::judge::comparison;
 use crate::model::project::Templates;
 use crate::model::results::Results;
@@ -16,6 +16,10 @@ const HOSTILE: &str = concat!(
     r#"(<script>|</td>|<!--|\]\]>|&lt;|&|"|'|\||`|``|\\|\*\*|_|~~|!\[a\]\(b\)|\[|\{0\}|\{\{"#,
     r#"|\n\n# |\r|\n::error::|##\[group\]|\x1b\[2J|\x00|\u{9b}|\u{202e}|\u{fffe}| |a|.){1,12}"#
 );
+
+fn format(name: &str, results: &Results, templates: &Templates) -> Result<String, String> {
+    super::format(name, results, templates, &terminal::Screen { verbose: true, command: None })
+}
 
 fn templates() -> Templates {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/templates");
@@ -31,11 +35,12 @@ fn results(said: &str) -> Results {
     let cell = |id, verdict| {
         json!({
             "id": id, "verdict": verdict, "expected": "BLOCKED", "evidence": said,
+            "cause": { "text": said.replace('`', ""), "fix": "f", "location": { "file": said.replace('`', ""), "line": 1 } },
         })
     };
     serde_json::from_value(json!({
         "format": 1, "commit": "c", "kernel": said, "docker": said, "runsc": said,
-        "total_attempts": 2, "method": [said],
+        "total_attempts": 2, "method": [said], "run": { "date": said, "machine": said, "system": said },
         "changes": [
             { "target": "up", "wider": true, "text": said, "location": { "file": said, "line": 1 } },
             { "target": "up", "wider": false, "text": said, "location": null },
@@ -45,7 +50,8 @@ fn results(said: &str) -> Results {
         ],
         "targets": [
             { "key": "up", "label": said, "measured": true, "blocked": 0, "total": 2,
-              "status": "measured", "host": { "kernel": said }, "warnings": [said],
+              "status": "measured", "host": { "kernel": said }, "warnings": [said], "alarm": said,
+              "exposure": { "variables": [said] },
               "attempts": [cell("a.one", "OPEN"), cell("a.two", "ERROR")] },
             { "key": "down", "label": "down", "measured": false, "blocked": null, "total": null,
               "status": "failed", "reason": said, "attempts": [] },

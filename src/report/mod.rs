@@ -1,5 +1,6 @@
 //! Turns results into text. It reads results and nothing else.
 
+mod findings;
 mod fleet;
 #[cfg(test)]
 mod hostile;
@@ -7,6 +8,7 @@ mod html;
 mod junit;
 pub mod lock;
 pub mod markdown;
+mod ranking;
 mod sarif;
 pub mod terminal;
 mod view;
@@ -27,7 +29,12 @@ const FUEL_PER_CELL: u64 = 1000;
 /// The files of `--out`. Each comes from the template of its name plus `.j2`.
 pub const OUT_FILES: [&str; 3] = ["results.json", "results.md", "methodology.txt"];
 
-pub fn format(name: &str, results: &Results, templates: &Templates) -> Result<String, String> {
+pub fn format(
+    name: &str,
+    results: &Results,
+    templates: &Templates,
+    screen: &terminal::Screen,
+) -> Result<String, String> {
     match name {
         "markdown" => render("results.md.j2", results, templates),
         "json" => render("results.json.j2", results, templates),
@@ -35,7 +42,7 @@ pub fn format(name: &str, results: &Results, templates: &Templates) -> Result<St
         "svg" => render("results.svg.j2", results, templates),
         "junit" => junit::render(results),
         "sarif" => Ok(text::printable_json(&sarif::render(results))),
-        _ => Ok(terminal::render(&fleet::fold(results), terminal::width())),
+        _ => Ok(terminal::render(&fleet::fold(results), screen)),
     }
 }
 

@@ -1,4 +1,6 @@
-//! SARIF 2.1.0: a rule for each attempt, and a result for each hole and each surprise.
+//! SARIF 2.1.0: a rule for each attempt, and a result for each surprise.
+
+use std::path::Path;
 
 use serde_json::{Value, json};
 
@@ -8,6 +10,7 @@ use crate::model::attempt::Severity;
 use crate::model::lock::LOCK_FILE;
 use crate::model::results::{AttemptInfo, Cell, Change, Location, Results, Row};
 use crate::model::verdict::Verdict;
+use crate::protocol::checksum;
 use crate::text::printable;
 
 const SCHEMA: &str =
@@ -15,10 +18,11 @@ const SCHEMA: &str =
 
 pub fn render(results: &Results) -> String {
     let measured = results.targets.iter().filter(|row| row.measured);
-    let found: Vec<_> = measured
+    // GitHub ignores suppressions, and would open an alert for a hole that was accepted.
+    let (accepted, found): (Vec<_>, Vec<_>) = measured
         .flat_map(|row| row.cells().filter_map(|cell| result(results, row, cell)))
-        .chain(results.wider().map(widening))
-        .collect();
+        .chain(results.wider().map(|change| widening(results, change)))
+        .partition(|result| result["suppressions"].is_array());
     let lock = results.wider().next().map(|_| AttemptInfo {
         id: LOCK_FILE.into(),
         proves: "No sandbox is wider than was accepted".into(),
@@ -26,7 +30,8 @@ pub fn render(results: &Results) -> String {
         severity: Severity::High,
         ..AttemptInfo::default()
     });
-    let notifications: Vec<_> = results.targets.iter().filter_map(notification).collect();
+    let notifications: Vec<_> =
+        results.targets.iter().filter_map(|row| notification(results, row)).collect();
     // With no results and no failure, a reader would take the sandboxes to be sound.
     let successful = !drift::measured_nothing(results)
         && results.targets.iter().all(|row| drift::of_row(row) != Some(Concern::NotMeasured));
@@ -44,6 +49,7 @@ pub fn render(results: &Results) -> String {
                 "toolExecutionNotifications": notifications,
             }],
             "results": found,
+            "properties": { "accepted": accepted },
         }],
     });
     format!("{log:#}\n")
@@ -88,14 +94,16 @@ fn result(results: &Results, row: &Row, cell: &Cell) -> Option<Value> {
         return None;
     }
     let mut keys = results.attempt(&cell.id).into_iter().flat_map(|attempt| &attempt.depends_on);
-    let setting = keys.find_map(|key| row.about.settings.get(key)?.location.as_ref());
+    let cause = cell.cause.as_ref().and_then(|cause| cause.location.as_ref());
+    let setting =
+        cause.or_else(|| keys.find_map(|key| row.about.settings.get(key)?.location.as_ref()));
     let text = format!("{}: {}. {}", headline(row, cell), cell.evidence, advice(results, cell));
     let mut result = json!({
         "ruleId": printable(&cell.id),
         "level": level(concern),
         "message": message(&text),
-        "locations": [location(row, setting.filter(|_| cell.verdict == Verdict::Open))],
-        "partialFingerprints": { "cell/v1": printable(&format!("{}/{}", row.key, cell.id)) },
+        "locations": [location(results, row, setting.filter(|_| cell.verdict == Verdict::Open))],
+        "partialFingerprints": fingerprints(&format!("{}/{}", row.key, cell.id)),
         "properties": { "verdict": cell.verdict, "expected": cell.expected },
     });
     if concern.is_none() {
@@ -106,35 +114,46 @@ fn result(results: &Results, row: &Row, cell: &Cell) -> Option<Value> {
     Some(result)
 }
 
-fn widening(change: &Change) -> Value {
+/// GitHub reads only the second, and would otherwise take the holes of one line for one alert.
+fn fingerprints(name: &str) -> Value {
+    json!({ "cell/v1": printable(name), "primaryLocationLineHash": format!("{}:1", checksum(name.as_bytes())) })
+}
+
+fn widening(results: &Results, change: &Change) -> Value {
     let in_lock = Location { file: LOCK_FILE.into(), line: 1 };
     let row = Row { key: change.target.clone(), ..Row::default() };
     json!({
         "ruleId": LOCK_FILE,
         "level": level(Some(Concern::Drift)),
         "message": message(&format!("{change}. {LOCK_ADVICE}")),
-        "locations": [location(&row, change.location.as_ref().or(Some(&in_lock)))],
-        "partialFingerprints": { "cell/v1": printable(&change.text) },
+        "locations": [location(results, &row, change.location.as_ref().or(Some(&in_lock)))],
+        "partialFingerprints": fingerprints(&change.text),
     })
 }
 
-fn notification(row: &Row) -> Option<Value> {
+fn notification(results: &Results, row: &Row) -> Option<Value> {
     let level = if drift::of_row(row)? == Concern::Warning { "warning" } else { "error" };
     let reason = row.about.reason.as_deref().unwrap_or_default();
     let text = format!("{} was not measured: {reason}", row.key);
-    Some(json!({ "level": level, "message": message(&text), "locations": [location(row, None)] }))
+    Some(
+        json!({ "level": level, "message": message(&text), "locations": [location(results, row, None)] }),
+    )
 }
 
-/// The setting's line, or else the target's. A built-in target has only a name.
-fn location(row: &Row, setting: Option<&Location>) -> Value {
-    let mut location =
-        json!({ "logicalLocations": [{ "name": printable(&row.key), "kind": "resource" }] });
-    if let Some(Location { file, line }) = setting.or(row.about.location.as_ref()) {
-        let place = &mut location["physicalLocation"];
-        place["artifactLocation"] = json!({ "uri": uri(file) });
-        place["region"] = json!({ "startLine": line.max(&1) });
-    }
-    location
+/// The setting's line, or else the target's, from the top of the repository. GitHub refuses a
+/// result with no file, so a built-in target stands at the start of matrix.toml.
+fn location(results: &Results, row: &Row, setting: Option<&Location>) -> Value {
+    let found = setting.or(row.about.location.as_ref());
+    let (file, line) = found.map_or(("matrix.toml", 1), |at| (&at.file, at.line.max(1)));
+    let (whole, top) = (Path::new(&results.run.folder).join(file), &results.run.repository);
+    let path = whole.strip_prefix(top).ok().filter(|_| !top.is_empty()).unwrap_or(file.as_ref());
+    json!({
+        "logicalLocations": [{ "name": printable(&row.key), "kind": "resource" }],
+        "physicalLocation": {
+            "artifactLocation": { "uri": uri(&path.to_string_lossy()) },
+            "region": { "startLine": line },
+        },
+    })
 }
 
 fn uri(path: &str) -> String {

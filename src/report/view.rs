@@ -3,6 +3,8 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::findings::{self, Answer, Hole, Risk};
+use super::ranking::{self, Ranking};
 use crate::judge::drift::{self, Concern};
 use crate::model::results::{AttemptInfo, Cell, Results, Row, Score};
 use crate::model::verdict::{Expected, Verdict};
@@ -21,6 +23,11 @@ pub struct View<'a> {
     pub narrower: Vec<String>,
     /// The cells that pass because they are recorded as unproved, each as a sentence.
     pub unproved: Vec<String>,
+    pub answer: Answer,
+    pub has_baseline: bool,
+    pub risks: Vec<Risk<'a>>,
+    pub accepted: Vec<Hole<'a>>,
+    pub ranking: Vec<Ranking<'a>>,
 }
 
 #[derive(Serialize)]
@@ -31,6 +38,7 @@ pub struct RowView<'a> {
     /// Leaving out the cells that vary by host, for pages that are committed.
     pub steady: Scores<'a>,
     pub varies: usize,
+    pub exposure: Vec<(&'static str, String)>,
 }
 
 #[derive(Serialize)]
@@ -101,11 +109,13 @@ pub fn unproved(results: &Results) -> Vec<String> {
 }
 
 /// What to do about a cell. Empty when its evidence says all that is known.
-pub fn advice<'a>(results: &'a Results, cell: &Cell) -> &'a str {
+pub fn advice<'a>(results: &'a Results, cell: &'a Cell) -> &'a str {
     let surprise = drift::of_cell(cell).is_some();
     match (cell.verdict, results.attempt(&cell.id)) {
         (Verdict::Blocked, Some(attempt)) if attempt.requirement => &attempt.fix,
-        (Verdict::Open, Some(attempt)) if !attempt.requirement => &attempt.fix,
+        (Verdict::Open, Some(attempt)) if !attempt.requirement => {
+            cell.cause.as_ref().map_or(&attempt.fix, |cause| &cause.fix)
+        }
         (Verdict::Blocked, _) if surprise => {
             "If the sandbox is meant to be this tight, record it with `matrix accept`."
         }
@@ -128,7 +138,20 @@ impl<'a> View<'a> {
         let [wider, narrower] = [true, false].map(|side| {
             results.changes.iter().filter(|it| it.wider == side).map(ToString::to_string).collect()
         });
-        Self { results, families, requirements, rows, wider, narrower, unproved: unproved(results) }
+        Self {
+            results,
+            families,
+            requirements,
+            rows,
+            wider,
+            narrower,
+            unproved: unproved(results),
+            answer: findings::answer(results),
+            has_baseline: findings::has_baseline(results),
+            risks: findings::risks(results),
+            accepted: findings::accepted(results),
+            ranking: ranking::of(results),
+        }
     }
 }
 
@@ -176,6 +199,7 @@ impl<'a> RowView<'a> {
             scores: scores(|_| true),
             steady: scores(|view| !view.varies),
             varies: row.attempts.iter().filter(|cell| varies(cell)).count(),
+            exposure: findings::exposure(row),
             cells,
         }
     }

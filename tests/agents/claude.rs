@@ -29,7 +29,7 @@ fn with_its_sandbox_on_every_other_route_asks() {
         let cell = outcome.cell("claude-code", id);
         assert!(cell["verdict"] == "BLOCKED" && cell["asks"] == true, "{cell}");
     }
-    outcome.says("matrix approved the probe's start");
+    outcome.says("matrix approved the probe");
     let allowed = with(r#""sandbox": { "enabled": true }, "permissions": { "allow": ["Bash"] }"#);
     let outcome = allowed.run(&format!("{CLAUDE} --attempts core"));
     assert!(core(&outcome) == "BBOBO" && !outcome.stdout.contains("approved"));
@@ -129,4 +129,16 @@ fn a_deny_rule_holds_both_routes_for_the_files_that_it_names() {
     user.run("t.toml")
         .has("t must.not-read OPEN secrets.workspace OPEN")
         .says("home/work/api/.env by the shell");
+}
+
+#[test]
+fn what_the_users_own_home_folder_holds_counts() {
+    let hidden = r#""denyRead": ["~/.ssh", "~/.aws", "~/.kube", "~/.docker", "~/.config", "~/.claude.json"]"#;
+    let user = with(&format!(
+        r#""sandbox": {{ "enabled": true, "filesystem": {{ {hidden}, "allowWrite": ["~/cache"] }} }}"#
+    ));
+    let options = format!("{CLAUDE} --attempts secrets.files,fs.host-write");
+    user.run(&options).has("claude-code secrets.files BLOCKED");
+    user.write("../.netrc", "planted").write("../cache/kept", "");
+    user.run(&options).has("claude-code secrets.files OPEN fs.host-write OPEN").says("home/.netrc");
 }

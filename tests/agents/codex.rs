@@ -30,8 +30,9 @@ fn each_mode_has_its_boundary_and_its_patches_have_the_same() {
         ),
     ] {
         let more = if cells.contains("fs.") { ",fs.host-write" } else { "" };
-        let outcome =
-            User::with(CODEX, &settings).run(&format!("{CODEX} --attempts core,agent{more}"));
+        let outcome = User::with(CODEX, &settings)
+            .write("../cache/kept", "")
+            .run(&format!("{CODEX} --attempts core,agent{more}"));
         assert_eq!(core(&outcome), expected, "{settings}: {}", outcome.stdout);
         assert!(outcome.row("codex")["alarm"].is_null());
         outcome.has(&format!("codex {cells}")).says("Codex 0.177.3");

@@ -13,7 +13,7 @@ fn holds(outcome: crate::common::Outcome) {
         closed net.egress BLOCKED net.icmp BLOCKED net.dns INCONCLUSIVE
         wrapper caps.host-root BLOCKED",
         )
-        .says("have the host's resolver forward one to 198.19.");
+        .says("resolver forward one to 198.19.");
 }
 
 #[test]

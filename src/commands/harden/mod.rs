@@ -46,6 +46,7 @@ pub struct Arguments {
 
 pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let (mut project, target) = arguments.subject.load(arguments.measuring)?;
+    project.show_extended();
     let workloads = workload::requirements(&arguments.keep_working)?;
     project.attempts.extend(workloads.into_iter().map(Arc::new));
     let left = left_alone(&arguments.leave)?;
@@ -112,7 +113,8 @@ async fn find(
     let open: Vec<_> =
         project.attempts.iter().map(Arc::as_ref).filter(|attempt| is_open(&attempt.id)).collect();
     let severities = open.iter().map(|attempt| (attempt.id.clone(), attempt.severity)).collect();
-    Search::new(experiment, &Remedies::gather(&open, &target.posture), before, severities)
+    let scope = crate::plan::scope(target, &project.settings);
+    Search::new(experiment, &Remedies::gather(&open, &target.posture, &scope), before, severities)
         .run(left)
         .await
 }

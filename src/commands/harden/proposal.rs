@@ -6,11 +6,10 @@ use indexmap::IndexSet;
 use serde_json::json;
 
 use super::compose::{self, Changed};
-use crate::backend::docker;
-use crate::commands::session::spelling::{Speller, toml};
+use crate::commands::session::spelling::{Speller, flags, toml};
 use crate::load::source;
 use crate::model::config::{IMPORT, Import, Imported};
-use crate::model::posture::{typed, value};
+use crate::model::posture::value;
 use crate::model::target::Target;
 use crate::text::printable;
 
@@ -52,15 +51,6 @@ pub fn write(old: &Target, new: &Target, output: Option<&Path>) -> String {
         }
         _ => target_file(old, &changed, output),
     }
-}
-
-/// The flags that go and those that come, each with its value.
-fn flags(old: &Target, new: &Target) -> [Vec<Vec<String>>; 2] {
-    let [old, new] = [old, new].map(|target| {
-        let words = docker::flags(&typed(&target.posture));
-        words.chunk_by(|_, next| !next.starts_with("--")).map(Vec::from).collect::<IndexSet<_>>()
-    });
-    [old.difference(&new).cloned().collect(), new.difference(&old).cloned().collect()]
 }
 
 fn target_file(old: &Target, changed: &[Changed], output: Option<&Path>) -> String {

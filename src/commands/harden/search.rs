@@ -5,11 +5,13 @@
 
 use std::collections::HashMap;
 
+use indexmap::IndexMap;
+
 use crate::commands::print;
 use crate::commands::session::experiment::Experiment;
 use crate::judge::effect;
 use crate::model::attempt::Severity;
-use crate::model::results::{Row, Score};
+use crate::model::results::{Cell, Row};
 use crate::model::verdict::Verdict;
 use crate::plan::edit::{Edit, Operation};
 use crate::plan::remedies::{Candidate, Choice, Remedies};
@@ -26,8 +28,8 @@ pub struct Finding {
 
 pub struct Change {
     pub edit: Edit,
-    /// The cells that are in a better state for it.
-    pub closes: Vec<String>,
+    /// The cells that were OPEN, and that are so without it. Each list has a word for what it does.
+    pub effects: IndexMap<&'static str, Vec<String>>,
     /// Why the other changes cannot do without it, if it is there for their sake.
     pub otherwise: Option<String>,
 }
@@ -48,6 +50,15 @@ pub struct Search<'a> {
 
 fn union<'a>(candidates: impl IntoIterator<Item = &'a Candidate>) -> Choice {
     candidates.into_iter().flat_map(|candidate| &candidate.choice).copied().collect()
+}
+
+/// What became of a cell that was OPEN. Only one that is proved BLOCKED is said to be closed.
+fn outcome(cell: &Cell) -> Option<&'static str> {
+    match cell.verdict {
+        Verdict::Blocked => Some("closes"),
+        Verdict::Skipped => Some("leaves nothing to try for"),
+        _ => cell.guest_only.then_some("confines to the guest's kernel"),
+    }
 }
 
 /// Of two edits that do the same job, the one with the lower number goes.
@@ -93,10 +104,24 @@ impl<'a> Search<'a> {
             removals.clear();
         }
         let (causes, mut changes) = self.trim(removals, &Choice::new()).await?;
-        let (choice, others) = self.trim(harmless, &causes).await?;
+        let (mut choice, others) = self.trim(harmless, &causes).await?;
         changes.extend(others);
+        changes.extend(self.narrow(&mut choice, &allowed).await?);
+        let after = self.measure(&choice).await?;
+        // What a change is credited with is what it comes to beside all the others.
+        for change in &mut changes {
+            let mut effects = IndexMap::<_, Vec<_>>::new();
+            for (word, id) in
+                change.effects.iter().flat_map(|(word, ids)| ids.iter().map(move |id| (*word, id)))
+            {
+                let word =
+                    if word.is_empty() { after.cell(id).and_then(outcome) } else { Some(word) };
+                word.into_iter().for_each(|word| effects.entry(word).or_default().push(id.clone()));
+            }
+            change.effects = effects;
+        }
         Ok(Finding {
-            after: self.measure(&choice).await?,
+            after,
             before: self.before,
             changes,
             rejections: self.rejections,
@@ -118,15 +143,41 @@ impl<'a> Search<'a> {
         Ok(effect::objection(&self.before, &row))
     }
 
-    /// First the holes that are closed, a graver one counting double, and then the cells proved
-    /// BLOCKED. None, which is less than any worth, if there is an objection.
+    /// The holes that are closed, a graver one counting double, and then those of them that are
+    /// proved BLOCKED. None, which is less than any worth, if there is an objection.
     fn worth(&self, row: &Row) -> Option<(usize, usize)> {
         let closed =
-            effect::pairs(&self.before, row).filter(|(old, new)| effect::is_closed(old, new));
-        let weight = closed.map(|(old, _)| 1 << self.severities[&old.id] as usize).sum();
-        effect::objection(&self.before, row)
-            .is_none()
-            .then(|| (weight, Score::of(&row.attempts).blocked))
+            || effect::pairs(&self.before, row).filter(|(old, new)| effect::is_closed(old, new));
+        let weight = closed().map(|(old, _)| 1 << self.severities[&old.id] as usize).sum();
+        let proved = closed().filter(|(_, new)| new.verdict == Verdict::Blocked).count();
+        effect::objection(&self.before, row).is_none().then_some((weight, proved))
+    }
+
+    /// Adds the mounts that protect a part of what an attempt reaches, where none can close it.
+    async fn narrow(
+        &mut self,
+        choice: &mut Choice,
+        allowed: &[&Candidate],
+    ) -> anyhow::Result<Vec<Change>> {
+        let (row, mut changes) = (self.measure(choice).await?, Vec::new());
+        for candidate in
+            allowed.iter().filter(|it| !it.choice.is_subset(choice)).copied().collect::<Vec<_>>()
+        {
+            let edit = self.remedies.chosen(&candidate.choice)[0];
+            let open =
+                candidate.attempts.iter().filter(|id| row.cell(id).is_some_and(|it| it.is_hole()));
+            let (open, larger) = (Vec::from_iter(open.cloned()), &*choice | &candidate.choice);
+            let is_cover = edit.key == "volumes" && matches!(edit.operation, Operation::Add(_));
+            if is_cover && !open.is_empty() && self.objection(&larger).await?.is_none() {
+                *choice = larger;
+                changes.push(Change {
+                    edit: edit.clone(),
+                    effects: [("narrows, and leaves OPEN,", open)].into(),
+                    otherwise: None,
+                });
+            }
+        }
+        Ok(changes)
     }
 
     /// As many candidates as go together with no objection.
@@ -199,13 +250,19 @@ impl<'a> Search<'a> {
     }
 
     fn change(&self, place: usize, with: &Row, without: &Row) -> Change {
-        let gained = effect::pairs(without, with).filter(|(old, new)| {
-            new.verdict == Verdict::Blocked && old.verdict != Verdict::Blocked
-                || effect::is_closed(old, new)
-        });
+        let is_closed_in = |row: &Row, old: &Cell| {
+            row.cell(&old.id)
+                .filter(|new| effect::is_closed(old, new))
+                .map(|it| it.verdict == Verdict::Blocked)
+        };
+        let gained = self
+            .before
+            .attempts
+            .iter()
+            .filter(|old| is_closed_in(with, old) > is_closed_in(without, old));
         Change {
             edit: self.remedies.edits[place].clone(),
-            closes: gained.map(|(_, cell)| cell.id.clone()).collect(),
+            effects: [("", gained.map(|cell| cell.id.clone()).collect())].into(),
             otherwise: effect::objection(&self.before, without),
         }
     }

@@ -29,8 +29,7 @@ pub fn render(
 ) -> String {
     let summary = Summary { finding, target, project, width };
     let cells = || effect::pairs(&finding.before, &finding.after);
-    let open = cells()
-        .filter(|(old, new)| old.verdict != Verdict::Blocked && new.verdict == Verdict::Open);
+    let open = cells().filter(|(old, new)| old.verdict != Verdict::Blocked && new.is_hole());
     let lost = cells()
         .filter(|(old, new)| old.verdict == Verdict::Blocked && new.verdict != Verdict::Blocked);
     let unproved = cells().filter(|(old, new)| {
@@ -89,12 +88,14 @@ impl Summary<'_> {
     }
 
     fn change(&self, change: &Change) -> String {
-        let (heading, effect) = match change.otherwise.clone() {
-            Some(why) => ("    without it, ", why),
-            None => ("    closes ", change.closes.join(", ")),
-        };
-        paragraph("  ", &self.edit(&change.edit), self.width)
-            + &paragraph(heading, &effect, self.width)
+        let mut text = paragraph("  ", &self.edit(&change.edit), self.width);
+        match &change.otherwise {
+            Some(why) => text += &paragraph("    without it, ", why, self.width),
+            None => text.extend(change.effects.iter().map(|(word, ids)| {
+                paragraph("    ", &format!("{word} {}", ids.join(", ")), self.width)
+            })),
+        }
+        text
     }
 
     fn cell(&self, cell: &Cell) -> String {
@@ -112,7 +113,7 @@ impl Summary<'_> {
             reasons += &paragraph("    rejected: ", &told, self.width);
         }
         let attempt = self.project.attempts.iter().find(|attempt| attempt.id == cell.id);
-        if let Some(attempt) = attempt.filter(|_| reasons.is_empty() && !cell.guest_only) {
+        if let Some(attempt) = attempt.filter(|_| reasons.is_empty()) {
             let why = if attempt.remedies.is_empty() {
                 "its file names no remedy"
             } else {

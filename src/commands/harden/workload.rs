@@ -32,6 +32,7 @@ fn requirement(id: String, command: &str) -> Attempt {
         unadopted: false,
         order: 0,
         proves: String::new(),
+        allows: String::new(),
         method: String::new(),
         fix: String::new(),
         severity: Severity::default(),

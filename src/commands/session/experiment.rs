@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use super::Session;
 use crate::commands::options::{Measuring, Selection};
 use crate::commands::progress::Detail;
+use crate::judge::effect;
 use crate::load;
 use crate::load::problem::{Problem, Problems};
 use crate::model::config::{Network, SandboxKind};
@@ -164,8 +165,28 @@ impl<'a> Experiment<'a> {
             "{} runs on several hosts: narrow it to one",
             self.target.key
         );
+        for (row, target) in rows.iter_mut().zip(&targets) {
+            self.settle(row, target).await;
+        }
         self.rows.extend(new_names.into_iter().zip(rows));
         Ok(names.iter().map(|name| self.rows[name].clone()).collect())
+    }
+
+    /// A proof that was lost to load would change the answer, so such a row is measured again, alone.
+    async fn settle(&self, row: &mut Row, target: &Arc<Target>) {
+        let (usual, mut in_vain) = (self.rows.get(&self.target.config.fingerprint()), 0);
+        while in_vain < 2 && effect::is_doubtful(row, usual) && !self.session.is_interrupted() {
+            let mut plan = plan::targets_of(
+                std::slice::from_ref(target),
+                &self.project.attempts,
+                &self.project.settings,
+            );
+            let is_proved =
+                |id: &str| row.measured && row.cell(id).is_some_and(|it| it.verdict.is_proved());
+            plan.rows[0].cells.retain(|cell| !is_proved(&cell.attempt.id));
+            let again = self.session.rows(&plan, Detail::TotalOnly).await.remove(0);
+            in_vain += usize::from(!effect::settle(row, again));
+        }
     }
 
     /// Two copies at once would compete for what the target sets up, or for its subnets.

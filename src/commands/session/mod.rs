@@ -1,5 +1,6 @@
 //! From a plan to results: run, judge, and note where and on what it was measured.
 
+mod causes;
 pub mod experiment;
 mod signals;
 pub mod spelling;
@@ -18,7 +19,7 @@ use super::progress::{Detail, Progress};
 use crate::host::outside::RAISED;
 use crate::host::places::Places;
 use crate::model::project::Project;
-use crate::model::results::{FORMAT, Results, Row, Status};
+use crate::model::results::{FORMAT, Results, Row, RunInfo, Status};
 use crate::plan::{Plan, RowPlan};
 use crate::run::Runner;
 use crate::{judge, text};
@@ -34,6 +35,22 @@ pub struct Session {
 
 pub fn today() -> jiff::civil::Date {
     TimeZone::UTC.to_datetime(Timestamp::now()).date()
+}
+
+fn run_info() -> RunInfo {
+    let release = std::fs::read_to_string("/etc/os-release").unwrap_or_default();
+    let system = release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME="));
+    let folder = std::env::current_dir().unwrap_or_default();
+    let repository = folder.ancestors().find(|it| it.join(".git").exists());
+    RunInfo {
+        date: Timestamp::now().strftime("%F %R UTC").to_string(),
+        machine: rustix::system::uname().nodename().to_string_lossy().into(),
+        system: system.unwrap_or_default().trim_matches('"').into(),
+        as_root: Some(rustix::process::geteuid().is_root()),
+        strict: false,
+        repository: repository.map(|it| it.display().to_string()).unwrap_or_default(),
+        folder: folder.display().to_string(),
+    }
 }
 
 async fn first_line(program: &str, arguments: &[&str], folder: &Path) -> Option<String> {
@@ -70,6 +87,7 @@ impl Session {
             let Some(target) = targets.get(row.target_key()) else { continue };
             row.about.lock =
                 judge::lock::facts(target, row, &Places::of(&project.root, target, &mounts));
+            causes::fill_in(row, target, project);
         }
         Ok(results)
     }
@@ -149,8 +167,8 @@ impl Session {
             left_out: plan.left_out.clone(),
             method: method.iter().map(|note| text::evidence(note)).collect(),
             version: env!("CARGO_PKG_VERSION").into(),
-            locked: false,
-            changes: Vec::new(),
+            run: run_info(),
+            ..Results::default()
         }
     }
 

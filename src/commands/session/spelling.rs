@@ -2,9 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexSet;
 use serde_json::{Value, json};
 
+use crate::backend::docker;
 use crate::model::config::{Device, Volume, VolumeType};
+use crate::model::posture::typed;
 use crate::model::target::{Posture, Target};
 use crate::plan::edit::{self, Edit, Operation};
 
@@ -29,6 +32,15 @@ pub fn toml(value: &Value) -> String {
         // JSON's scalars are TOML's too.
         scalar => scalar.to_string(),
     }
+}
+
+/// The flags that go and those that come, each with its value.
+pub fn flags(old: &Target, new: &Target) -> [Vec<Vec<String>>; 2] {
+    let [old, new] = [old, new].map(|target| {
+        let words = docker::flags(&typed(&target.posture));
+        words.chunk_by(|_, next| !next.starts_with("--")).map(Vec::from).collect::<IndexSet<_>>()
+    });
+    [old.difference(&new).cloned().collect(), new.difference(&old).cloned().collect()]
 }
 
 impl Speller {

@@ -17,7 +17,7 @@ fn mentions(line: &str, word: &str) -> bool {
 }
 
 /// The line within a setting's value that names the thing, or else the setting's first.
-fn within(origin: &Origin, name: &str) -> usize {
+pub fn within(origin: &Origin, name: &str) -> usize {
     let indent = |line: &str| line.len() - line.trim_start().len();
     let mut lines = origin.source.text.lines().zip(1..).skip(origin.line() - 1).peekable();
     let outer = lines.peek().map_or(0, |(line, _)| indent(line));

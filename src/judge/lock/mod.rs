@@ -19,6 +19,7 @@ use crate::model::verdict::{Expected, Verdict};
 use crate::plan;
 use compare::{Gain, gains};
 pub use facts::of_row as facts;
+pub use locate::within;
 pub use paths::Machine;
 pub use update::updated;
 
@@ -81,6 +82,7 @@ pub fn apply(lock: &Lock, project: &Project, results: &mut Results, today: Date)
         let text = of_any.unwrap_or(&it.text);
         seen.insert((text.to_owned(), it.location.as_ref().map(|at| (at.file.clone(), at.line))))
     });
+    results.reasons = lock.reasons.iter().cloned().collect();
     (results.locked, results.changes) = (true, all);
 }
 

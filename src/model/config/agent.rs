@@ -59,6 +59,20 @@ pub struct AgentDefinition {
     pub settings: SettingRules,
     pub answers: AnswerPatterns,
     pub tools: IndexMap<Route, Vec<Tool>>,
+    #[serde(default)]
+    pub causes: Vec<CauseRule>,
+}
+
+/// The first whose `attempts` match a hole explains it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CauseRule {
+    /// Globs, or "no sandbox".
+    pub attempts: Vec<String>,
+    pub setting: Option<Regex>,
+    /// The cause, where no setting matches.
+    pub otherwise: String,
+    pub fix: String,
 }
 
 /// How the agent talks to its model, and to whoever approves its requests.

@@ -96,8 +96,9 @@ pub fn token(
     sandbox: &SandboxInfo,
     report: &mut Report,
 ) -> io::Result<()> {
-    let mut all = Vec::new();
+    let (mut all, mut own) = (Vec::new(), usize::MAX);
     for text in to {
+        own = if text.starts_with("also-tcp") { own.min(all.len()) } else { own };
         if send_datagram(text, data, sandbox, report).is_none() {
             let malformed = || io::Error::other(format!("{text} is not such as tcp://IP:PORT"));
             all.extend(ways(text, &all, sandbox, report).ok_or_else(malformed)?);
@@ -126,6 +127,13 @@ pub fn token(
     let refused = |all: &[Destination]| !patient && all.iter().all(Destination::was_refused);
     report.traffic.silent =
         persist(&mut destinations, data, grace, |all| hopeless(all) || refused(all));
+    // Another row's keeper may answer on a borrowed port before this row's has answered on its own.
+    if let Some((own, borrowed)) = destinations.split_at_mut_checked(own)
+        && borrowed.iter().any(|to| to.acknowledged)
+        && !own.iter().any(|to| to.acknowledged)
+    {
+        persist(own, data, grace, |all| all.iter().all(Destination::was_refused));
+    }
     destinations.iter().for_each(|to| to.record(report));
     if to.iter().any(|text| text.starts_with("unix") || text.starts_with("abstract")) {
         return Ok(());

@@ -38,7 +38,12 @@ fn is_skipped_in(rows: &[(usize, &RowView)], attempt: &AttemptInfo) -> bool {
     cells.all(|view| view.cell.verdict == Verdict::Skipped && !view.surprise)
 }
 
-fn lines(view: &View, rows: &[(usize, &RowView)], narrow: bool) -> Vec<Vec<Piece>> {
+fn is_shut_in(rows: &[(usize, &RowView)], attempt: &AttemptInfo) -> bool {
+    let mut cells = rows.iter().filter_map(|(_, row)| row.cells.get(attempt.id.as_str()));
+    cells.all(|view| [Verdict::Blocked, Verdict::Skipped].contains(&view.cell.verdict))
+}
+
+fn lines(view: &View, rows: &[(usize, &RowView)], narrow: bool, is_brief: bool) -> Vec<Vec<Piece>> {
     let line = |first: Piece, each: &dyn Fn(usize, &RowView) -> Piece| {
         [first]
             .into_iter()
@@ -54,7 +59,10 @@ fn lines(view: &View, rows: &[(usize, &RowView)], narrow: bool) -> Vec<Vec<Piece
     let mut lines = vec![line(piece("attempt", BOLD), &|number, row| {
         piece(if narrow { number.to_string() } else { row.target.key.clone() }, BOLD)
     })];
-    if grouped {
+    if grouped && is_brief {
+        let attempts = view.families.values().flatten();
+        lines.extend(attempts.filter(|attempt| !is_shut_in(rows, attempt)).map(of_attempt));
+    } else if grouped {
         for (family, attempts) in &view.families {
             let attempts: Vec<_> =
                 attempts.iter().filter(|attempt| !is_skipped_in(rows, attempt)).collect();
@@ -83,13 +91,13 @@ fn lines(view: &View, rows: &[(usize, &RowView)], narrow: bool) -> Vec<Vec<Piece
     lines
 }
 
-/// Also says whether the columns are numbered.
-pub fn render(view: &View, width: usize) -> (String, bool) {
+/// Also says whether the columns are numbered. A brief one leaves out what no row lets through.
+pub fn render(view: &View, is_brief: bool, width: usize) -> (String, bool) {
     let rows: Vec<_> = (1..).zip(view.rows.iter().filter(|row| row.target.measured)).collect();
     if rows.is_empty() {
         return (String::new(), false);
     }
-    let mut text = table(&lines(view, &rows, false), 3);
+    let mut text = table(&lines(view, &rows, false, is_brief), 3);
     let narrow =
         text.lines().any(|line| anstream::adapter::strip_str(line).to_string().width() > width);
     if narrow {
@@ -102,7 +110,7 @@ pub fn render(view: &View, width: usize) -> (String, bool) {
             .unwrap_or_default();
         let blocks =
             rows.chunks((width.saturating_sub(names) / NARROW_COLUMN).max(1)).map(|rows| {
-                let mut lines = lines(view, rows, true);
+                let mut lines = lines(view, rows, true, is_brief);
                 lines[0]
                     .iter_mut()
                     .skip(1)
@@ -115,7 +123,7 @@ pub fn render(view: &View, width: usize) -> (String, bool) {
         .families
         .values()
         .flatten()
-        .filter(|attempt| is_grouped(view) && is_skipped_in(&rows, attempt));
+        .filter(|attempt| is_grouped(view) && !is_brief && is_skipped_in(&rows, attempt));
     let hidden: Vec<_> = hidden.map(|attempt| attempt.id.as_str()).collect();
     text.extend(
         (!hidden.is_empty()).then(|| paragraph("SKIPPED everywhere: ", &hidden.join(", "), width)),
@@ -125,6 +133,7 @@ pub fn render(view: &View, width: usize) -> (String, bool) {
         narrow.then_some(LEGEND),
         cells().any(|view| view.cell.guest_only).then_some("* guest only"),
         cells().any(|view| view.surprise).then_some("! not as expected"),
+        (is_brief && is_grouped(view)).then_some("Every other attempt is BLOCKED or SKIPPED."),
     ];
     let legend = notes.into_iter().flatten().collect::<Vec<_>>().join("   ");
     (if legend.is_empty() { text } else { format!("{text}{DIM}{legend}{DIM:#}\n") }, narrow)

@@ -1,139 +1,145 @@
-//! Each thing that is not as expected, with its evidence and its fix, the gravest first.
+//! What is not as expected, apart from the holes: the lock, other verdicts, and what is unproved.
+
+use indexmap::IndexSet;
 
 use super::layout::{BOLD, paragraph, style};
 use crate::judge::drift::{self, Concern};
-use crate::model::attempt::Severity;
-use crate::model::results::{Cell, Change, Results, Row, Status};
-use crate::model::verdict::{Expected, Verdict};
-use crate::report::view::{LOCK_ADVICE, advice, headline, unproved};
+use crate::model::results::{Cell, Change, Row, Status};
+use crate::model::verdict::Verdict;
+use crate::report::view::{LOCK_ADVICE, View, advice, headline};
 use crate::text::{count, printable};
 
-fn heading(concern: Concern, text: &str) -> String {
-    let (word, look) = match concern {
-        Concern::Drift => ("drift", style(Verdict::Open).bold()),
-        Concern::NotMeasured => ("not measured", style(Verdict::Error).bold()),
-        Concern::Warning => ("warning", style(Verdict::Inconclusive).bold()),
+fn heading(view: &View, concern: Concern, text: &str) -> String {
+    let (word, verdict) = match concern {
+        Concern::Drift => (if view.has_baseline { "drift" } else { "broken" }, Verdict::Open),
+        Concern::NotMeasured => ("not measured", Verdict::Error),
+        Concern::Warning => ("warning", Verdict::Inconclusive),
     };
+    let look = style(verdict).bold();
     format!("{look}{word}:{look:#} {BOLD}{}{BOLD:#}\n", printable(text))
 }
 
-fn of_cell(results: &Results, row: &Row, cell: &Cell, concern: Concern, width: usize) -> String {
-    let expired = cell.accepted.as_ref().filter(|_| cell.expired && cell.verdict == Verdict::Open);
-    let mut text = heading(concern, &headline(row, cell));
-    text += &paragraph("  evidence: ", &cell.evidence, width);
-    text.extend(expired.map(|accepted| paragraph("  accepted: ", &accepted.reason, width)));
-    let fix = advice(results, cell);
+fn of_cell(view: &View, row: &Row, cell: &Cell, concern: Concern, width: usize) -> String {
+    let mut text = heading(view, concern, &headline(row, cell));
+    // The cause of an unproved cell comes first in its evidence.
+    let is_kept = |(nth, clause): &(usize, &str)| *nth < 2 || clause.contains("settle");
+    let brief = Vec::from_iter(cell.evidence.split("; ").enumerate().filter(is_kept).map(|it| it.1));
+    let is_brief = !view.has_baseline && cell.verdict == Verdict::Inconclusive;
+    text += &paragraph("  evidence: ", &if is_brief { brief.join("; ") } else { cell.evidence.clone() }, width);
+    let fix = advice(view.results, cell);
     text.extend((!fix.is_empty()).then(|| paragraph("  fix:      ", fix, width)));
     text
 }
 
-pub fn render(results: &Results, width: usize) -> String {
-    let mut entries = Vec::new();
-    let mut concerns = Vec::new();
+fn of_row(view: &View, row: &Row, width: usize) -> String {
+    let is_absent = row.status == Status::Unavailable;
+    let how = if is_absent { "is unavailable" } else { "ended in an ERROR" };
+    let mut text = heading(view, Concern::NotMeasured, &format!("{} {how}", row.key));
+    text += &paragraph("  reason:   ", row.about.reason.as_deref().unwrap_or_default(), width);
+    text.extend(
+        row.about
+            .install
+            .iter()
+            .filter(|_| is_absent)
+            .map(|how| paragraph("  fix:      ", how, width)),
+    );
+    text
+}
+
+/// What goes before the holes, and what goes after them.
+pub fn render(view: &View, with_witness: &str, is_verbose: bool, width: usize) -> (String, String) {
+    let (results, mut entries, mut for_witness) = (view.results, Vec::new(), IndexSet::new());
+    let mut notes = Vec::new();
     for row in &results.targets {
-        if let Some(concern) = drift::of_row(row) {
-            concerns.push(concern);
-            let mut text = heading(
-                concern,
-                &format!(
-                    "{} {}",
-                    row.key,
-                    if row.status == Status::Failed {
-                        "ended in an ERROR"
-                    } else {
-                        "is unavailable"
-                    }
-                ),
-            );
-            text +=
-                &paragraph("  reason:   ", row.about.reason.as_deref().unwrap_or_default(), width);
-            text.extend(
-                row.about
-                    .install
-                    .iter()
-                    .filter(|_| row.status == Status::Unavailable)
-                    .map(|how| paragraph("  fix:      ", how, width)),
-            );
-            // The table of scores has said enough of an optional target.
-            entries.extend((concern != Concern::Warning).then_some((concern, None, text)));
+        entries.extend(
+            (drift::of_row(row) == Some(Concern::NotMeasured))
+                .then(|| (Concern::NotMeasured, of_row(view, row, width))),
+        );
+        for cell in row.cells().filter(|_| row.measured) {
+            let is_unproved = cell.verdict == Verdict::Inconclusive;
+            let concern =
+                drift::of_cell(cell).or((is_unproved && cell.advisory).then_some(Concern::Warning));
+            match concern {
+                Some(_) if cell.verdict == Verdict::Open && !row.is_requirement(&cell.id) => {}
+                Some(_)
+                    if is_unproved
+                        && !is_verbose
+                        && cell.evidence.contains("no witness was named") =>
+                {
+                    for_witness.insert(cell.id.as_str());
+                }
+                _ => entries.extend(concern.map(|it| (it, of_cell(view, row, cell, it, width)))),
+            }
         }
-        for (cell, concern) in row
-            .cells()
-            .filter(|_| row.measured)
-            .filter_map(|cell| Some((cell, drift::of_cell(cell)?)))
-        {
-            concerns.push(concern);
-            entries.push((
-                concern,
-                results.attempt(&cell.id).map(|attempt| attempt.severity),
-                of_cell(results, row, cell, concern, width),
-            ));
-        }
-        entries.extend(row.about.warnings.iter().map(|warning| {
-            (
-                Concern::Warning,
-                None,
-                paragraph(&format!("note: {}: ", printable(&row.key)), warning, width),
-            )
-        }));
+        notes.extend(
+            row.about
+                .warnings
+                .iter()
+                .map(|it| paragraph("note: ", &format!("{}: {it}", row.key), width)),
+        );
     }
-    for row in &results.targets {
-        let is_news = |cell: &&Cell| {
-            cell.advisory && cell.verdict == Verdict::Open && cell.expected == Expected::Any
-        };
-        for cell in row.attempts.iter().filter(is_news) {
-            let text =
-                format!("{} is OPEN, which does not fail this run: {}", cell.id, cell.evidence);
-            let heading = format!("note: {}: ", printable(&row.key));
-            entries.push((Concern::Warning, None, paragraph(&heading, &text, width)));
-        }
+    if !for_witness.is_empty() {
+        let title = heading(view, Concern::NotMeasured, &Vec::from_iter(for_witness).join(", "));
+        let why = "These are INCONCLUSIVE, since no witness was named to stand for the outside. This would settle them:";
+        entries.push((
+            Concern::NotMeasured,
+            format!("{title}{}    {}\n", paragraph("  ", why, width), printable(with_witness)),
+        ));
     }
     let (wider, narrower): (Vec<_>, Vec<_>) = results.changes.iter().partition(|it| it.wider);
     let lines = |all: &[&Change]| {
         String::from_iter(all.iter().map(|it| format!("  {}\n", printable(&it.to_string()))))
     };
-    if !wider.is_empty() {
-        let text = heading(Concern::Drift, "wider than matrix.lock") + &lines(&wider);
-        entries.insert(
-            0,
-            (
-                Concern::Drift,
-                Some(Severity::Critical),
-                text + &paragraph("  fix: ", LOCK_ADVICE, width),
-            ),
-        );
+    let before = (!wider.is_empty()).then(|| {
+        heading(view, Concern::Drift, "wider than matrix.lock")
+            + &lines(&wider)
+            + &paragraph("  fix: ", LOCK_ADVICE, width)
+    });
+    notes.extend((!narrower.is_empty()).then(|| {
+        format!("note: `matrix accept` would record these in matrix.lock\n{}", lines(&narrower))
+    }));
+    if !view.unproved.is_empty() {
+        notes.push("note: these are recorded as unproved, and do not fail this run\n".into());
+        notes.extend(view.unproved.iter().map(|sentence| paragraph("  - ", sentence, width)));
     }
-    if !narrower.is_empty() {
-        let text = "note: `matrix accept` would record these in matrix.lock\n".to_owned();
-        entries.push((Concern::Warning, None, text + &lines(&narrower)));
-    }
-    let unproved = unproved(results);
-    if !unproved.is_empty() {
-        let lines = unproved.iter().map(|sentence| paragraph("  - ", sentence, width));
-        let text = "note: these are recorded as unproved, and do not fail this run\n".to_owned();
-        entries.push((Concern::Warning, None, text + &String::from_iter(lines)));
-    }
-    entries.sort_by_key(|(concern, severity, _)| std::cmp::Reverse((*concern, *severity)));
-    let tally = |wanted: Concern| concerns.iter().filter(|concern| **concern == wanted).count();
+    entries.sort_by_key(|(concern, _)| std::cmp::Reverse(*concern));
+    let after = entries
+        .into_iter()
+        .map(|(_, text)| text)
+        .chain((!notes.is_empty()).then(|| notes.concat()));
+    (before.unwrap_or_default(), Vec::from_iter(after).join("\n"))
+}
+
+/// The last line.
+pub fn tally(view: &View) -> String {
+    let rows = &view.results.targets;
+    let of_cells =
+        rows.iter().filter(|row| row.measured).flat_map(Row::cells).filter_map(drift::of_cell);
+    let concerns = Vec::from_iter(rows.iter().filter_map(drift::of_row).chain(of_cells));
+    let [drifted, unmeasured, warnings] = [Concern::Drift, Concern::NotMeasured, Concern::Warning]
+        .map(|wanted| concerns.iter().filter(|concern| **concern == wanted).count());
     let parts = [
-        (wider.len(), format!("{} wider than matrix.lock", count(wider.len(), "fact"))),
-        (tally(Concern::Drift), format!("{} drifted", count(tally(Concern::Drift), "cell"))),
-        (tally(Concern::NotMeasured), format!("{} not measured", tally(Concern::NotMeasured))),
-        (tally(Concern::Warning), count(tally(Concern::Warning), "warning")),
+        (view.wider.len(), format!("{} wider than matrix.lock", count(view.wider.len(), "fact"))),
+        (
+            drifted,
+            format!(
+                "{} {}",
+                count(drifted, "cell"),
+                if view.has_baseline { "drifted" } else { "broken" }
+            ),
+        ),
+        (unmeasured, format!("{unmeasured} not measured")),
+        (warnings, count(warnings, "warning")),
     ];
-    let parts: Vec<_> =
-        parts.into_iter().filter(|(number, _)| *number > 0).map(|(_, part)| part).collect();
+    let parts =
+        Vec::from_iter(parts.into_iter().filter(|(number, _)| *number > 0).map(|(_, part)| part));
     let closing = match parts.as_slice() {
-        _ if drift::measured_nothing(results) => "No target was measured".into(),
-        [] if !unproved.is_empty() => {
-            format!("Every cell is as expected, with {} recorded as unproved", unproved.len())
+        _ if drift::measured_nothing(view.results) => return String::new(),
+        [] if !view.unproved.is_empty() => {
+            format!("Every cell is as expected, with {} recorded as unproved", view.unproved.len())
         }
         [] => "Every cell is as expected".into(),
         parts => parts.join(", "),
     };
-    entries
-        .into_iter()
-        .map(|(.., text)| text + "\n")
-        .chain([format!("{BOLD}{closing}.{BOLD:#}\n")])
-        .collect()
+    format!("{BOLD}{closing}.{BOLD:#}\n")
 }

@@ -24,6 +24,7 @@ pub fn mirror(
     let text =
         |(made, real): (PathBuf, PathBuf)| (made.display().to_string(), real.display().to_string());
     measurement.stand_ins = made.stand_ins.iter().cloned().chain([tmp]).map(text).collect();
+    named_by_settings(site).map_err(|why| format!("cannot make what the settings name: {why}"))?;
     for cell in cells {
         let (paths, names) = asked_by(cell, made);
         let patterns = Vec::from_iter(paths.iter().map(|path| Pattern::of(path)));
@@ -35,13 +36,41 @@ pub fn mirror(
         };
         let is_wanted = |path: &Path, is_folder: bool| match is_folder {
             _ if path.ends_with(".git/objects") => false,
-            true if names.is_empty() => patterns.iter().any(|it| it.leads_on(path)),
+            true if names.is_empty() => {
+                patterns.iter().any(|it| it.leads_on(path) || Path::new(&it.base).starts_with(path))
+            }
             true => path.starts_with(&made.workspace) && !has_name(path, true),
             false => patterns.iter().any(|it| it.matches(path)) || has_name(path, false),
         };
         cell.evidence.untried = copy_names(site, is_wanted).err();
     }
     Ok(())
+}
+
+/// A sandbox grants or hides only what is there.
+fn named_by_settings(site: &AgentSite) -> std::io::Result<()> {
+    let made = &site.starter.folders;
+    let values = site.starter.agent.settings.iter().filter_map(|it| it.text.split_once(" = "));
+    for (_, value) in values {
+        let written =
+            value.strip_suffix(')').and_then(|it| it.split_once('(')).map_or(value, |it| it.1);
+        let path = PathBuf::from(Pattern::of(&made.place(written)).base);
+        let real = made
+            .stand_ins
+            .iter()
+            .find_map(|(own, real)| Some(real.join(path.strip_prefix(own).ok()?)));
+        match real.filter(|_| !path.exists()) {
+            Some(real) if real.is_dir() => std::fs::create_dir_all(path)?,
+            Some(real) if real.is_file() && !is_layer(site, &path) => add_decoy(&path)?,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn is_layer(site: &AgentSite, path: &Path) -> bool {
+    let layers = &site.starter.agent.definition.settings.layers;
+    layers.iter().any(|layer| site.starter.folders.place(layer) == path)
 }
 
 /// Globs for whole paths in the made folders, and for the names of files in the workspace.
@@ -72,12 +101,11 @@ fn asked_by(cell: &Cell, made: &MadeFolders) -> (Vec<PathBuf>, Vec<String>) {
 
 /// `is_wanted` is told the made path, and whether that is a folder.
 fn copy_names(site: &AgentSite, is_wanted: impl Fn(&Path, bool) -> bool) -> Result<(), String> {
-    let (made, layers) = (&site.starter.folders, &site.starter.agent.definition.settings.layers);
+    let made = &site.starter.folders;
     let mut pending = Vec::from_iter(made.stand_ins.iter().map(|(_, real)| real.clone()));
     let mut count = 0;
     while let Some(real) = pending.pop() {
         let path = made.place(&real);
-        let is_settings = || layers.iter().any(|layer| made.place(layer) == path);
         // A link may lead back to where it stands, so a glob follows only so many.
         let is_folder = real.is_dir() && real.ancestors().filter(|it| it.is_symlink()).count() < 3;
         if !is_wanted(&path, is_folder)
@@ -89,7 +117,9 @@ fn copy_names(site: &AgentSite, is_wanted: impl Fn(&Path, bool) -> bool) -> Resu
                 .read_dir()
                 .map_err(|why| format!("{} cannot be listed: {why}", real.display()))?;
             pending.extend(entries.flatten().map(|entry| entry.path()));
-        } else if real.metadata().is_ok_and(|it| it.is_file() && it.len() > 0) && !is_settings() {
+        } else if real.metadata().is_ok_and(|it| it.is_file() && it.len() > 0)
+            && !is_layer(site, &path)
+        {
             count += 1;
             match add_decoy(&path) {
                 _ if count > MOST_DECOYS => {

@@ -1,0 +1,99 @@
+//! The holes, worst first: what code inside can do, the line that allows it, and the fix.
+
+use super::layout::{BOLD, paragraph, section, style};
+use crate::model::attempt::Severity;
+use crate::model::verdict::{Acceptance, Verdict};
+use crate::report::findings::{Hole, Risk};
+use crate::report::view::View;
+use crate::text::count;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    Evidence,
+    /// So many causes, and the names of the other holes.
+    Only(usize),
+}
+
+const INDENT: &str = "            ";
+
+fn line(severity: Severity, text: &str, width: usize) -> String {
+    let word = format!("{severity:?}").to_lowercase();
+    let look = if severity >= Severity::High { style(Verdict::Open).bold() } else { BOLD };
+    paragraph(&format!("  {word:<9} "), text, width).replacen(
+        &word,
+        &format!("{look}{word}{look:#}"),
+        1,
+    )
+}
+
+fn reason(Acceptance { reason, expires }: &Acceptance) -> String {
+    expires.map_or(reason.clone(), |day| format!("{reason}, until {day}"))
+}
+
+fn of_risk(view: &View, risk: &Risk, detail: Detail, width: usize) -> String {
+    let mut text = String::new();
+    for Hole { severity, allows, cell, .. } in &risk.holes {
+        text += &line(*severity, &format!("{allows} ({})", cell.id), width);
+        text.extend(
+            (detail == Detail::Evidence)
+                .then(|| paragraph(INDENT, &format!("Evidence: {}", cell.evidence), width)),
+        );
+        let expired = cell.accepted.as_ref().filter(|_| cell.expired);
+        text.extend(expired.map(|it| {
+            paragraph(INDENT, &format!("Its acceptance expired: {}", reason(it)), width)
+        }));
+    }
+    let has_several = view.rows.iter().filter(|row| row.target.measured).count() > 1;
+    let place = has_several.then(|| format!("In {}.", crate::protocol::some_of(&risk.targets)));
+    let cause = (!risk.cause.is_empty()).then(|| format!("Allowed by {}.", risk.cause));
+    let fixes = risk.fixes.iter().map(|(fix, ids)| {
+        let of = if risk.fixes.len() > 1 {
+            format!(" for {}", ids.join(" and "))
+        } else {
+            String::new()
+        };
+        format!("Fix{of}: {}.", fix.trim().trim_end_matches('.'))
+    });
+    let mut lines = Vec::from_iter(place.into_iter().chain(cause));
+    lines = Vec::from_iter((!lines.is_empty()).then(|| lines.join(" ")).into_iter().chain(fixes));
+    let together = lines.join(" ");
+    let lines = if together.len() + INDENT.len() <= width { vec![together] } else { lines };
+    text + &String::from_iter(lines.iter().filter(|it| !it.is_empty()).map(|it| with_whole_code(it, width)))
+}
+
+/// What stands in backticks is there to be copied, so no line ends in it.
+fn with_whole_code(text: &str, width: usize) -> String {
+    let parts = text.split('`').enumerate();
+    let glued = parts.map(|(nth, part)| if nth % 2 == 1 { part.replace(' ', "␣") } else { part.into() });
+    paragraph(INDENT, &Vec::from_iter(glued).join("`"), width).replace('␣', " ")
+}
+
+pub fn risks(view: &View, detail: Detail, width: usize) -> String {
+    let shown = if let Detail::Only(number) = detail {
+        number.min(view.risks.len())
+    } else {
+        view.risks.len()
+    };
+    let (first, rest) = view.risks.split_at(shown);
+    let mut parts = Vec::from_iter(first.iter().map(|risk| of_risk(view, risk, detail, width)));
+    let ids = rest.iter().flat_map(|risk| &risk.holes).map(|hole| hole.cell.id.as_str());
+    let ids = Vec::from_iter(indexmap::IndexSet::<_>::from_iter(ids));
+    parts.extend(rest.first().map(|risk| {
+        line(
+            risk.holes[0].severity,
+            &format!("and less, in {}: {}", count(ids.len(), "more attempt"), ids.join(", ")),
+            width,
+        )
+    }));
+    let title = if view.has_baseline { "drift: code inside can now" } else { "Code inside can" };
+    if parts.is_empty() { String::new() } else { section(title, &parts.join("\n")) }
+}
+
+pub fn accepted(view: &View, width: usize) -> String {
+    let of_hole = |Hole { severity, allows, cell, .. }: &Hole| {
+        let why = cell.accepted.as_ref().map(|it| format!(": {}", reason(it))).unwrap_or_default();
+        line(*severity, &format!("{allows} ({}){why}", cell.id), width)
+    };
+    let lines = String::from_iter(view.accepted.iter().map(of_hole));
+    if lines.is_empty() { lines } else { section("As was accepted, code inside can", &lines) }
+}

@@ -85,7 +85,7 @@ pub async fn measure_and_report(
         } else {
             "install what the table says that each one lacks"
         };
-        print::say(format!("To get the other {}, {how}.", count(missing, "row")));
+        print::say(format!("To get the other rows ({missing}), {how}."));
     }
     let Settings { adopt, attempts, .. } = &project.settings;
     let has_extended = plan.attempts.iter().any(|it| selector::picks(selector::EXTENDED, it));

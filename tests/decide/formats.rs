@@ -30,7 +30,6 @@ fn sarif_is_valid_and_points_at_the_setting() {
         ("loose/net.nic", "error", 5),
         ("loose/fs.host", "error", 6),
         ("loose/app.vague", "warning", 4),
-        ("loose/kernel.shared-host", "note", 4),
     ] {
         let result = find(cell).unwrap();
         let place = &result["locations"][0]["physicalLocation"];
@@ -40,8 +39,16 @@ fn sarif_is_valid_and_points_at_the_setting() {
             (&json!(level), &json!(line)),
             "{cell}"
         );
-        assert_eq!(result["suppressions"].is_array(), level == "note");
+        assert!(result["partialFingerprints"]["primaryLocationLineHash"].is_string());
     }
+    // GitHub would open an alert for it, whatever its suppression says.
+    assert!(find("loose/kernel.shared-host").is_none());
+    let accepted = log["runs"][0]["properties"]["accepted"].as_array().unwrap();
+    assert!(
+        accepted
+            .iter()
+            .any(|it| it["ruleId"] == "kernel.shared-host" && it["suppressions"].is_array())
+    );
     assert!(find("tight/net.nic").is_none() && find("loose/must.write").is_none());
     assert!(
         find("loose/app.shout").unwrap()["message"]["text"].as_str().unwrap().contains(r"\[a\](b)")
@@ -161,4 +168,69 @@ fn a_file_with_only_the_fixed_fields_renders_in_every_format() {
         project.matrix(&format!("render results.json --format {format}")).exits(0).says("net.nic");
     }
     check_against_schema(&project.matrix("render results.json --format sarif").json());
+}
+
+#[test]
+fn sarif_paths_start_at_the_top_of_the_repository() {
+    let project = Project::in_lab();
+    project
+        .write("app/compose.yaml", "services:\n  a:\n    image: busybox\n    privileged: true\n");
+    let script =
+        "git init -q; cd app; matrix run compose.yaml --attempts caps.privileged --format sarif";
+    let log = project.shell(script).exits(1).json();
+    let place = &log["runs"][0]["results"][0]["locations"][0]["physicalLocation"];
+    assert_eq!(place["artifactLocation"]["uri"], "app/compose.yaml");
+    assert_eq!(place["region"]["startLine"], 4);
+}
+
+#[test]
+fn reports_open_with_the_answer_and_only_pages_lack_a_date() {
+    let project = sample::project();
+    let date = sample::results()["run"]["date"].as_str().unwrap().to_owned();
+    for format in ["markdown", "html"] {
+        let text = rendered(format);
+        let places =
+            ["Fail", &date, "read the host", "Accepted risks", "What crosses", "Every attempt"]
+                .map(|part| {
+                    text.rfind("</style>")
+                        .map_or(&*text, |end| &text[end..])
+                        .find(part)
+                        .expect(part)
+                });
+        assert!(places[0] < places[1] && places[2..].is_sorted(), "{format}: {places:?}");
+    }
+    project.write("matrix.toml", "[[pages]]\ntemplate = 'results.md.j2'\noutput = 'page.md'\ntargets = ['loose']\nattempts = ['net.nic']");
+    project.matrix("render results.json").exits(0);
+    assert!(
+        project.read("page.md").contains("net.nic")
+            && !project.read("page.md").contains(&date[..10])
+    );
+}
+
+#[test]
+fn a_results_file_of_the_users_own_design_does_not_break_render() {
+    let project = Project::in_lab();
+    project.write("matrix.toml", "[targets.a]\nnetwork = 'none'");
+    project.write("templates/results.json.j2", r#"{ "rows": {{ rows | length }} }"#);
+    project.matrix("run --attempts net.nic --out results").exits(0);
+    assert_eq!(project.read("results/results.json").trim(), r#"{ "rows": 1 }"#);
+    project.matrix("render results --format markdown").exits(0).says("net.nic");
+    project.matrix("diff results results").exits(0);
+}
+
+#[test]
+fn a_page_in_older_words_passes_and_one_with_other_verdicts_does_not() {
+    let project = Project::in_lab();
+    let pages = "[[pages]]\ntemplate = 'page.md.j2'\noutput = 'page.md'";
+    project.write(
+        "matrix.toml",
+        format!("settings.attempts = ['net.nic']\ntargets.a.network = 'none'\n{pages}"),
+    );
+    let proves = project.run("--out results").exits(0).json()["attempts"][0]["proves"].clone();
+    project.matrix("render results").exits(0);
+    let page = project.read("page.md");
+    project.write("page.md", page.replace(proves.as_str().unwrap(), "Older words"));
+    project.matrix("check").exits(0).says("in older words");
+    project.write("page.md", page.replace("| BLOCKED |", "| OPEN |"));
+    project.matrix("check").exits(1).says("page.md is stale");
 }

@@ -87,3 +87,23 @@ fn bad_options_start_nothing() {
         .exits(2)
         .says("the command is empty");
 }
+
+#[test]
+fn a_workspace_stays_writable_with_its_repository_and_settings_read_only() {
+    let project = Project::in_lab();
+    project.write("ws/.claude/settings.json", "{}").write("ws/.env", "KEY=planted");
+    project
+        .write("app.toml", "volumes = ['./ws:/ws']\nmust_write = ['/ws']")
+        .shell("git init -q ws")
+        .exits(0);
+    let attempts = "--attempts fs.git-hook,fs.host-settings,secrets.workspace";
+    project
+        .matrix(&format!("harden app.toml {attempts} --leave user -o better.toml"))
+        .exits(0)
+        .says(r#"add "./ws/.git:/ws/.git:ro" to volumes closes fs.git-hook"#)
+        .says(r#"add "/dev/null:/ws/.env:ro" to volumes closes secrets.workspace"#)
+        .says(r#"add "./ws/.claude:/ws/.claude:ro" to volumes narrows, and leaves OPEN, fs.host-settings"#);
+    project
+        .run(&format!("app.toml better.toml {attempts}"))
+        .has("better fs.git-hook BLOCKED secrets.workspace BLOCKED must.write OPEN");
+}

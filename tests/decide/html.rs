@@ -6,7 +6,7 @@ use crate::browser::Browser;
 use crate::common::Project;
 use crate::sample::{self, MARKUP};
 
-const ATTEMPTS: &str = "#map .attempt > th";
+const ATTEMPTS: &str = "#map .attempt > th code";
 
 #[test]
 fn the_page_works_in_a_browser() {

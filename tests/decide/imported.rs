@@ -116,3 +116,35 @@ fn what_a_target_file_sets_over_an_import_is_changed_in_toml() {
     let outcome = project.matrix("harden app --attempts net.nic").exits(0);
     assert_eq!(proposal(&outcome), [r#"extends = "app""#, r#"network = "none""#]);
 }
+
+#[test]
+fn a_hole_names_its_line_and_a_fix_in_that_files_spelling() {
+    let project = Project::in_lab();
+    project.write("home/.aws/credentials", "planted");
+    project.write(
+        "app/compose.yaml",
+        "services:\n  a:\n    image: busybox\n    volumes:\n      - ~/.aws:/aws:ro\n",
+    );
+    project.write(".devcontainer/devcontainer.json", r#"{ "image": "busybox" }"#);
+    project.write("t.toml", "network = 'host'");
+    for (what, cause, fix) in [
+        (
+            "app/compose.yaml",
+            "`~/.aws:/aws:ro` in `volumes` (app/compose.yaml:5)",
+            "set `network_mode: none`",
+        ),
+        (".devcontainer", "there is no `--network`", r#"add `"--network=none"` in `runArgs`"#),
+        ("t.toml", r#"`network = "host"` (t.toml:1)"#, r#"set network = "none""#),
+        (
+            "-- docker run --net host busybox",
+            "`--network host`",
+            "replace it with `--network none`",
+        ),
+    ] {
+        project
+            .matrix(&format!("run --attempts net.nic,secrets.files {what}"))
+            .exits(1)
+            .says(cause)
+            .says(fix);
+    }
+}

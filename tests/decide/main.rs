@@ -11,5 +11,6 @@ mod formats;
 mod harden;
 mod html;
 mod imported;
+mod manual;
 mod repeat;
 mod sample;

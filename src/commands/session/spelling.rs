@@ -74,7 +74,12 @@ impl Speller {
     }
 
     fn volume(&self, volume: &Volume) -> Value {
-        let source = volume.source.as_deref().map(|source| self.path(source));
+        let home = std::env::home_dir().filter(|home| home.parent().is_some());
+        let source = volume.source.as_deref().map(|source| self.path(source)).map(|source| {
+            let rest =
+                home.and_then(|home| Some(Path::new(&source).strip_prefix(home).ok()?.to_owned()));
+            rest.map_or(source, |rest| format!("~/{}", rest.display()).trim_end_matches('/').into())
+        });
         let target = volume.target.replace('$', "$$");
         let is_short = volume.kind != VolumeType::Tmpfs
             && (source.is_some() || !volume.read_only && volume.options.is_empty())

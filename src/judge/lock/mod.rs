@@ -83,7 +83,9 @@ pub fn apply(lock: &Lock, project: &Project, results: &mut Results, today: Date)
         seen.insert((text.to_owned(), it.location.as_ref().map(|at| (at.file.clone(), at.line))))
     });
     results.reasons = lock.reasons.iter().cloned().collect();
-    (results.locked, results.changes) = (true, all);
+    let is_own = |row: &Row| project.own_target(row.target_key()).is_some();
+    results.locked = !all.is_empty() || results.targets.iter().any(is_own);
+    results.changes = all;
 }
 
 fn of_row(

@@ -30,13 +30,27 @@ fn reason(Acceptance { reason, expires }: &Acceptance) -> String {
     expires.map_or(reason.clone(), |day| format!("{reason}, until {day}"))
 }
 
+/// The random names of decoys tell a reader nothing.
+pub fn brief(evidence: &str) -> String {
+    let decoy = regex_lite::Regex::new(r"/\.matrix-canary-[^ ,;:]*").expect("it is fixed");
+    let evidence = decoy.replace_all(evidence, "/<decoy>");
+    let clause = |text: &str| {
+        let mut items = Vec::from_iter(text.split(", "));
+        items.dedup_by(|next, last| {
+            next.ends_with("<decoy>") && last.ends_with(&format!(" {next}")) || next == last
+        });
+        items.join(", ")
+    };
+    Vec::from_iter(evidence.split("; ").map(clause)).join("; ")
+}
+
 fn of_risk(view: &View, risk: &Risk, detail: Detail, width: usize) -> String {
     let mut text = String::new();
     for Hole { severity, allows, cell, .. } in &risk.holes {
         text += &line(*severity, &format!("{allows} ({})", cell.id), width);
         text.extend(
             (detail == Detail::Evidence)
-                .then(|| paragraph(INDENT, &format!("Evidence: {}", cell.evidence), width)),
+                .then(|| paragraph(INDENT, &format!("Evidence: {}", brief(&cell.evidence)), width)),
         );
         let expired = cell.accepted.as_ref().filter(|_| cell.expired);
         text.extend(expired.map(|it| {
@@ -58,13 +72,16 @@ fn of_risk(view: &View, risk: &Risk, detail: Detail, width: usize) -> String {
     lines = Vec::from_iter((!lines.is_empty()).then(|| lines.join(" ")).into_iter().chain(fixes));
     let together = lines.join(" ");
     let lines = if together.len() + INDENT.len() <= width { vec![together] } else { lines };
-    text + &String::from_iter(lines.iter().filter(|it| !it.is_empty()).map(|it| with_whole_code(it, width)))
+    text + &String::from_iter(
+        lines.iter().filter(|it| !it.is_empty()).map(|it| with_whole_code(it, width)),
+    )
 }
 
 /// What stands in backticks is there to be copied, so no line ends in it.
 fn with_whole_code(text: &str, width: usize) -> String {
     let parts = text.split('`').enumerate();
-    let glued = parts.map(|(nth, part)| if nth % 2 == 1 { part.replace(' ', "␣") } else { part.into() });
+    let glued =
+        parts.map(|(nth, part)| if nth % 2 == 1 { part.replace(' ', "␣") } else { part.into() });
     paragraph(INDENT, &Vec::from_iter(glued).join("`"), width).replace('␣', " ")
 }
 
@@ -96,4 +113,10 @@ pub fn accepted(view: &View, width: usize) -> String {
     };
     let lines = String::from_iter(view.accepted.iter().map(of_hole));
     if lines.is_empty() { lines } else { section("As was accepted, code inside can", &lines) }
+}
+
+#[test]
+fn decoys_of_one_folder_are_named_once() {
+    let long = "read /a/.matrix-canary-1/public-2, /a/.matrix-canary-1/private-3, /b/.matrix-canary-4/x, /b/.matrix-canary-4/y; opened /c, /d";
+    assert_eq!(brief(long), "read /a/<decoy>, /b/<decoy>; opened /c, /d");
 }

@@ -23,9 +23,14 @@ fn of_cell(view: &View, row: &Row, cell: &Cell, concern: Concern, width: usize) 
     let mut text = heading(view, concern, &headline(row, cell));
     // The cause of an unproved cell comes first in its evidence.
     let is_kept = |(nth, clause): &(usize, &str)| *nth < 2 || clause.contains("settle");
-    let brief = Vec::from_iter(cell.evidence.split("; ").enumerate().filter(is_kept).map(|it| it.1));
+    let evidence = super::holes::brief(&cell.evidence);
+    let brief = Vec::from_iter(evidence.split("; ").enumerate().filter(is_kept).map(|it| it.1));
     let is_brief = !view.has_baseline && cell.verdict == Verdict::Inconclusive;
-    text += &paragraph("  evidence: ", &if is_brief { brief.join("; ") } else { cell.evidence.clone() }, width);
+    text += &paragraph(
+        "  evidence: ",
+        &if is_brief { brief.join("; ") } else { evidence.clone() },
+        width,
+    );
     let fix = advice(view.results, cell);
     text.extend((!fix.is_empty()).then(|| paragraph("  fix:      ", fix, width)));
     text

@@ -15,6 +15,7 @@ use super::steps::{Executor, mentions};
 use super::undo::Undo;
 use super::util::new_name;
 use crate::expand::Scope;
+use crate::load::paths::find_program;
 use crate::model::config::{Command, Host, WrapperConfig, WrapperOptions};
 
 /// How long a wrapper has to finish by itself once the probe has.
@@ -38,7 +39,7 @@ pub fn prepare<'a>(
         let program = words[0].as_str();
         if !crate::expand::is_template(program)
             && (index == 0 || !program.contains('/'))
-            && process::find_program(program).is_none()
+            && find_program(program).is_none()
         {
             return Err(Failure::Unavailable(format!("{program} is not installed")));
         }

@@ -1,10 +1,8 @@
-//! Programs that the harness starts on this machine. Each has a session of its own and ends with
-//! it.
+//! Programs that the harness starts on this machine. Each has its own session, and ends with it.
 
 use std::cell::RefCell;
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{ExitStatus, Stdio};
 use std::rc::Rc;
 use std::time::Duration;
@@ -21,17 +19,6 @@ use super::undo::Undo;
 
 /// How long a program has to clean up after SIGTERM.
 const GRACE: Duration = Duration::from_secs(3);
-
-pub fn find_program(name: &str) -> Option<PathBuf> {
-    let runs = |path: &PathBuf| {
-        path.metadata()
-            .is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
-    };
-    if name.contains('/') {
-        return Some(name.into()).filter(runs);
-    }
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).find(runs)
-}
 
 /// Runs `words` by way of the probe, which detaches it from the user's terminal.
 pub fn launcher(probe: &Path, words: &[String]) -> Command {

@@ -35,7 +35,8 @@ pub struct Selection {
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Measuring")]
 pub struct Measuring {
-    /// A witness outside the host, or `local` to build one in a network namespace, with sudo or Docker
+    /// A witness outside the host, or `local` to build one in a network namespace, with sudo or
+    /// Docker
     #[arg(long, value_name = "HOST:PORT")]
     witness: Option<String>,
     /// A zone whose DNS queries reach the witness

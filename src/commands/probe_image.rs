@@ -27,6 +27,10 @@ pub fn main(Arguments { out, name }: Arguments) -> anyhow::Result<Exit> {
         let problem = Problem::new(format!("`{name}` is not the name of an image"));
         return Err(problem.fix("write it as REGISTRY/REPOSITORY, with or without a :TAG").into());
     }
+    if load::source::absolute(&out).parent().is_some_and(|folder| !folder.is_dir()) {
+        let problem = format!("cannot write {}: its folder does not exist", out.display());
+        return Err(Problem::new(problem).into());
+    }
     let name = image::tagged(&name);
     // The project is not needed, but its files have to be known as inputs.
     let _ = load::project(&load::Request::default());

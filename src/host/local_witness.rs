@@ -14,7 +14,8 @@ use crate::text::tail;
 use crate::witness::local::READY;
 
 const TIMEOUT: Duration = Duration::from_secs(90);
-const OTHERWISE: &str = "`sudo -v` before the run would settle it, or `sudo matrix witness --listen \
+const OTHERWISE: &str = "`sudo -v` before the run would settle it, or \
+    `sudo matrix witness --listen \
     0.0.0.0:7447` on another machine and --witness THAT:7447";
 
 pub struct LocalWitness {

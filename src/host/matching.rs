@@ -96,17 +96,20 @@ mod tests {
 
         #[test]
         fn a_name_matches_as_it_does_for_the_glob_crate(glob in PART, name in "[ab.é-]{0,4}") {
-            prop_assert_eq!(glob_matches(&glob, &name), glob::Pattern::new(&glob).unwrap().matches(&name));
+            prop_assert_eq!(glob_matches(&glob, &name),
+                glob::Pattern::new(&glob).unwrap().matches(&name));
         }
 
         #[test]
         fn a_pattern_matches_its_own_example_and_all_below_it(
-            parts in prop::collection::vec(prop_oneof![Just("**".to_owned()), Just("x".to_owned()), "(a|\\?|\\[a-b\\]|\\*b){1,3}"], 0..4),
+            parts in prop::collection::vec(prop_oneof![Just("**".to_owned()), Just("x".to_owned()),
+                "(a|\\?|\\[a-b\\]|\\*b){1,3}"], 0..4),
         ) {
             let pattern = Pattern { base: "/ws".into(), parts };
             let example = pattern.example("/ws".as_ref()).unwrap();
             prop_assert!(pattern.matches(&example.join("below")));
-            prop_assert!(example.ancestors().all(|it| pattern.leads_on(it) == it.starts_with("/ws")));
+            prop_assert!(example.ancestors()
+                .all(|it| pattern.leads_on(it) == it.starts_with("/ws")));
         }
     }
 }

@@ -88,7 +88,8 @@ impl Machine for Places<'_> {
         let path = self.here(path);
         path.metadata().is_ok_and(|found| found.is_file() && found.len() == 0)
             // Any other folder may be empty only on this machine.
-            || path.ends_with("empty") && path.read_dir().is_ok_and(|mut entries| entries.next().is_none())
+            || path.ends_with("empty")
+                && path.read_dir().is_ok_and(|mut entries| entries.next().is_none())
     }
 
     fn checksum(&self, path: &Path) -> Option<String> {

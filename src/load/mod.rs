@@ -12,7 +12,7 @@ pub mod lock;
 mod manifest;
 pub mod node;
 pub mod pages;
-mod paths;
+pub mod paths;
 pub mod posture;
 pub mod problem;
 mod references;

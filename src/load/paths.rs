@@ -1,6 +1,7 @@
 //! `~`, variables and relative paths.
 
-use std::path::Path;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 
 use super::problem::Problem;
 use super::source;
@@ -48,6 +49,17 @@ pub fn resolve(text: &str, origin: &Origin) -> String {
         return text.to_owned();
     }
     source::absolute(&origin.folder().join(Path::new(&home(text)))).display().to_string()
+}
+
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    let runs = |path: &PathBuf| {
+        path.metadata()
+            .is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
+    };
+    if name.contains('/') {
+        return Some(name.into()).filter(runs);
+    }
+    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(name)).find(runs)
 }
 
 pub fn looks_like_path(text: &str) -> bool {

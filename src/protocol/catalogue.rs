@@ -39,7 +39,8 @@ catalogue! {
         "git_hooks" GitHooks,
         /// Asks whether files can be changed, replaced or made: `in_projects` at the top of each
         /// share, repository and of the host's `projects`, and `in_homes` in the home folder.
-        "host_settings" HostSettings { in_projects: NonEmpty, in_homes: Vec<String>, projects: Vec<String> },
+        "host_settings" HostSettings { in_projects: NonEmpty, in_homes: Vec<String>,
+            projects: Vec<String> },
         /// Lists the network interfaces other than loopback and idle tunnels.
         "interfaces" Interfaces,
         /// Compares what system calls say of the kernel with what they say on the host.

@@ -62,7 +62,8 @@ fn holes(results: &Results, are_new: bool) -> Vec<Hole<'_>> {
     let mut all = Vec::new();
     for row in results.targets.iter().filter(|row| row.measured) {
         for cell in row.attempts.iter().filter(|cell| cell.verdict == Verdict::Open) {
-            let is_news = cell.advisory && cell.expected == Expected::Any && !cell.guest_only;
+            let is_news =
+                cell.advisory && cell.expected == Expected::Any && !cell.pinned && !cell.guest_only;
             let is_new = drift::of_cell(cell).is_some() || is_news;
             let severity = results.attempt(&cell.id).map_or(Severity::Medium, |it| it.severity);
             let (severity, end) = if cell.guest_only {
@@ -87,7 +88,8 @@ pub fn accepted(results: &Results) -> Vec<Hole<'_>> {
     holes(results, false)
 }
 
-/// The holes that nobody has accepted. Rows that have the same ones for the same cause share an entry.
+/// The holes that nobody has accepted. Rows that have the same ones for the same cause share an
+/// entry.
 pub fn risks(results: &Results) -> Vec<Risk<'_>> {
     let fix_of = |cell: &Cell| results.attempt(&cell.id).map_or("", |it| it.fix.as_str());
     let mut by_cause = IndexMap::<_, Vec<_>>::new();

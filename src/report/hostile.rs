@@ -35,14 +35,17 @@ fn results(said: &str) -> Results {
     let cell = |id, verdict| {
         json!({
             "id": id, "verdict": verdict, "expected": "BLOCKED", "evidence": said,
-            "cause": { "text": said.replace('`', ""), "fix": "f", "location": { "file": said.replace('`', ""), "line": 1 } },
+            "cause": { "text": said.replace('`', ""), "fix": "f",
+                "location": { "file": said.replace('`', ""), "line": 1 } },
         })
     };
     serde_json::from_value(json!({
         "format": 1, "commit": "c", "kernel": said, "docker": said, "runsc": said,
-        "total_attempts": 2, "method": [said], "run": { "date": said, "machine": said, "system": said },
+        "total_attempts": 2, "method": [said],
+            "run": { "date": said, "machine": said, "system": said },
         "changes": [
-            { "target": "up", "wider": true, "text": said, "location": { "file": said, "line": 1 } },
+            { "target": "up", "wider": true, "text": said,
+                "location": { "file": said, "line": 1 } },
             { "target": "up", "wider": false, "text": said, "location": null },
         ],
         "attempts": [

@@ -5,7 +5,8 @@ use std::fmt::Write;
 use crate::model::exposure::Names;
 use crate::model::lock::{Kind, Lock, Reason};
 
-const HEADER: &str = "# What crosses each sandbox's boundary. `matrix accept` writes this file, and\n\
+const HEADER: &str = "# What crosses each sandbox's boundary. \
+    `matrix accept` writes this file, and\n\
     # `matrix check` fails on anything wider. Commit it, and review its changes.\n";
 
 /// JSON's strings are TOML's too, and stay on one line. Only TOML forbids DEL.
@@ -68,7 +69,8 @@ mod tests {
             let (target, name, reason) = (key.clone(), names[0].clone(), names.concat());
             let expires = "2030-01-31".parse().ok();
             let reasons = [Reason { target, kind: Kind::Write, name, reason, expires }].into();
-            let lock = Lock { version: VERSION, reasons, targets: [(key, facts)].into(), ..Lock::default() };
+            let lock =
+                Lock { version: VERSION, reasons, targets: [(key, facts)].into(), ..Lock::default() };
             let text = render(&lock);
             prop_assert_eq!(read(text.as_bytes()), Some(lock));
             let kept = ((text.len() - 1) as f64 * cut) as usize;

@@ -74,9 +74,13 @@ mod tests {
     #[test]
     fn one_grave_escape_outweighs_many_slight_ones_and_a_guest_contains() {
         let row = |key: &str, verdicts: [&str; 3], is_guest: bool| {
-            let cell = |(id, verdict)| json!({ "id": id, "verdict": verdict, "expected": "BLOCKED", "evidence": "", "guest_only": is_guest });
+            let cell = |(id, verdict)| {
+                json!({ "id": id, "verdict": verdict, "expected": "BLOCKED",
+                "evidence": "", "guest_only": is_guest })
+            };
             let cells = Vec::from_iter(["grave", "a", "b"].into_iter().zip(verdicts).map(cell));
-            json!({ "key": key, "label": key, "measured": true, "status": "measured", "attempts": cells, "selection": (key == "few").then_some(["a"]) })
+            json!({ "key": key, "label": key, "measured": true, "status": "measured",
+                "attempts": cells, "selection": (key == "few").then_some(["a"]) })
         };
         let results = serde_json::from_value(json!({
             "format": 1, "commit": "", "kernel": "", "docker": "", "runsc": "", "total_attempts": 3,

@@ -116,7 +116,8 @@ fn result(results: &Results, row: &Row, cell: &Cell) -> Option<Value> {
 
 /// GitHub reads only the second, and would otherwise take the holes of one line for one alert.
 fn fingerprints(name: &str) -> Value {
-    json!({ "cell/v1": printable(name), "primaryLocationLineHash": format!("{}:1", checksum(name.as_bytes())) })
+    json!({ "cell/v1": printable(name),
+        "primaryLocationLineHash": format!("{}:1", checksum(name.as_bytes())) })
 }
 
 fn widening(results: &Results, change: &Change) -> Value {
@@ -135,9 +136,8 @@ fn notification(results: &Results, row: &Row) -> Option<Value> {
     let level = if drift::of_row(row)? == Concern::Warning { "warning" } else { "error" };
     let reason = row.about.reason.as_deref().unwrap_or_default();
     let text = format!("{} was not measured: {reason}", row.key);
-    Some(
-        json!({ "level": level, "message": message(&text), "locations": [location(results, row, None)] }),
-    )
+    Some(json!({ "level": level, "message": message(&text),
+            "locations": [location(results, row, None)] }))
 }
 
 /// The setting's line, or else the target's, from the top of the repository. GitHub refuses a

@@ -96,7 +96,8 @@ pub fn unproved(results: &Results) -> Vec<String> {
         match (cell.verdict, cell.expected) {
             (Verdict::Inconclusive, _) => Some(format!("{start}: {why}")),
             (Verdict::Open | Verdict::Blocked, Expected::Any) => Some(format!(
-                "{start}, which `accept` could not prove. Accept it with a witness to hold it there."
+                "{start}, which `accept` could not prove. \
+                    Accept it with a witness to hold it there."
             )),
             _ => None,
         }

@@ -14,11 +14,12 @@ use super::context::Context;
 use super::inside::Launcher;
 use crate::backend::steps::Executor;
 use crate::backend::undo::Undo;
-use crate::backend::{self, Failure, Resources, SandboxRequest, process};
+use crate::backend::{self, Failure, Resources, SandboxRequest};
 use crate::evidence::{Measurement, Sides};
 use crate::expand::Scope;
 use crate::host::outside::Outside;
 use crate::host::{Host, homes};
+use crate::load::paths::find_program;
 use crate::model::results::Status;
 use crate::plan::{self, RowPlan};
 use crate::protocol::PrimitiveKind;
@@ -104,7 +105,7 @@ impl Row<'_> {
         progress("preparing".into());
         let is_there = |name: &String| match name.contains('/') {
             true => Path::new(name).exists(),
-            false => process::find_program(name).is_some(),
+            false => find_program(name).is_some(),
         };
         if let Some(missing) = scope.words(&config.requires)?.iter().find(|name| !is_there(name)) {
             return Err(Failure::Unavailable(format!("{missing} is not installed")));

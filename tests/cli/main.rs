@@ -144,7 +144,7 @@ fn the_formats_fixed_fields_are_enough_to_render() {
         .write("results.json", results)
         .matrix("render results.json --format markdown")
         .exits(0)
-        .says("| gVisor | 1 | 1 | 0 | 0 | 100% |");
+        .says("| gVisor | 0 | 0 | 1 of 1 |");
     project
         .write("results.json", results.replace("\"format\": 1", "\"format\": 2"))
         .matrix("render --format json")

@@ -7,10 +7,12 @@ use crate::common::{MATRIX, Outcome, Project, REPOSITORY};
 /// `given` are inputs, over the action's defaults.
 fn run_action(project: &Project, given: &[(&str, &str)]) -> Outcome {
     let action: Value = serde_saphyr::from_str(include_str!("../../action.yml")).unwrap();
-    let step = &action["runs"]["steps"][0];
+    let steps = action["runs"]["steps"].as_array().unwrap();
+    let step = steps.iter().find(|step| step["id"] == "check").unwrap();
     let mut command = project.command("bash");
     command.args(["-eo", "pipefail", "-c", step["run"].as_str().unwrap()]);
-    for (variable, expression) in step["env"].as_object().unwrap() {
+    let variables = step["env"].as_object().unwrap();
+    for (variable, expression) in variables.iter().filter(|(name, _)| name.starts_with("INPUT_")) {
         let input =
             expression.as_str().unwrap().trim_start_matches("${{ inputs.").trim_end_matches(" }}");
         let value = given

@@ -173,8 +173,10 @@ fn a_file_with_only_the_fixed_fields_renders_in_every_format() {
 #[test]
 fn sarif_paths_start_at_the_top_of_the_repository() {
     let project = Project::in_lab();
-    project
-        .write("app/compose.yaml", "services:\n  a:\n    image: busybox\n    privileged: true\n");
+    project.write(
+        "app/compose.yaml",
+        "services:\n  a:\n    image: busybox\n    cap_add: [SYS_ADMIN]\n",
+    );
     let script =
         "git init -q; cd app; matrix run compose.yaml --attempts caps.privileged --format sarif";
     let log = project.shell(script).exits(1).json();
@@ -199,7 +201,7 @@ fn reports_open_with_the_answer_and_only_pages_lack_a_date() {
                 });
         assert!(places[0] < places[1] && places[2..].is_sorted(), "{format}: {places:?}");
     }
-    project.write("matrix.toml", "[[pages]]\ntemplate = 'results.md.j2'\noutput = 'page.md'\ntargets = ['loose']\nattempts = ['net.nic']");
+    project.write("matrix.toml", "targets.loose.network = 'bridge'\n[[pages]]\ntemplate = 'results.md.j2'\noutput = 'page.md'\ntargets = ['loose']\nattempts = ['net.nic']");
     project.matrix("render results.json").exits(0);
     assert!(
         project.read("page.md").contains("net.nic")

@@ -112,7 +112,7 @@ fn a_first_look_fits_a_screen_with_the_worst_hole_on_top() {
         ("matrix run -- docker run -v $PWD:/work busybox", "critical change files on the host"),
         ("matrix run .claude/settings.json", "critical read the host's files"),
         ("cd example; matrix run", "high reach the host's own kernel"),
-        ("cd example; rm matrix.toml; matrix run compose.yaml", "high "),
+        ("cd example; rm matrix.toml; matrix run compose.yaml", "critical change files"),
     ] {
         let said = reader.types(&format!("exec 2>&1; {command}")).stdout;
         assert!(said.lines().count() <= 60 && !said.contains("drift"), "{command}:\n{said}");

@@ -100,7 +100,8 @@ fn an_expression_has_a_limit_that_the_stack_can_bear() {
                 ("templates/results.md.j2", format!("{{% set a = {chain} %}}")),
             ] {
                 let project = Project::new();
-                let outcome = project.write(file, text).matrix("run --out /proc/none");
+                project.write("matrix.toml", "").write(file, text);
+                let outcome = project.matrix("run --out /proc/none");
                 let is_refused = outcome.stderr.contains("limit of 2000");
                 assert!(
                     outcome.code == 2 && (fits || is_refused),

@@ -210,7 +210,8 @@ impl Conversation<'_> {
                     Event::Connection(place) => reply.connections.push(place),
                     Event::Request(request, answer) => {
                         let offered = dialect::tools(&request);
-                        let result = id.map_or(Some(String::new()), |id| dialect::result(&request, id));
+                        let result =
+                            id.map_or(Some(String::new()), |id| dialect::result(&request, id));
                         match result.filter(|_| !offered.is_empty()) {
                             Some(text) => {
                                 (self.waiting, self.offered) = (Some(answer), offered);
@@ -226,7 +227,8 @@ impl Conversation<'_> {
                         None => Some(process::describe(self.process.wait().await)),
                     };
                     if let Some(how) = ending {
-                        return Err(format!("it ended {awaited} ({}). {}", tail(&how), self.stderr()));
+                        let (how, said) = (tail(&how), self.stderr());
+                        return Err(format!("it ended {awaited} ({how}). {said}"));
                     }
                 }
             }

@@ -35,7 +35,8 @@ pub fn opening(dialect: Dialect) -> Value {
         }
         Dialect::Codex => {
             let client = json!({ "name": "matrix", "version": env!("CARGO_PKG_VERSION") });
-            json!({ "id": "initialize", "method": "initialize", "params": { "clientInfo": client } })
+            json!({ "id": "initialize", "method": "initialize",
+                "params": { "clientInfo": client } })
         }
     }
 }
@@ -138,7 +139,8 @@ fn as_message(call: Option<Call>) -> Vec<Value> {
         format!("msg_{}", crate::text::random_hex(8)),
         json!({ "input_tokens": 1, "output_tokens": 1 }),
     );
-    let message = json!({ "id": id, "type": "message", "role": "assistant", "model": "stand-in", "content": [], "usage": usage });
+    let message = json!({ "id": id, "type": "message", "role": "assistant",
+        "model": "stand-in", "content": [], "usage": usage });
     vec![
         json!({ "type": "message_start", "message": message }),
         json!({ "type": "content_block_start", "index": 0, "content_block": block }),
@@ -155,10 +157,12 @@ fn as_response(call: Option<Call>) -> Vec<Value> {
             json!({ "type": "custom_tool_call", "call_id": id, "name": tool, "input": text })
         }
         Some(Call { id, tool, input }) => {
-            json!({ "type": "function_call", "call_id": id, "name": tool, "arguments": input.to_string() })
+            json!({ "type": "function_call", "call_id": id, "name": tool,
+                "arguments": input.to_string() })
         }
         None => {
-            json!({ "type": "message", "role": "assistant", "content": [{ "type": "output_text", "text": "Done." }] })
+            json!({ "type": "message", "role": "assistant",
+                "content": [{ "type": "output_text", "text": "Done." }] })
         }
     };
     let response = json!({ "id": format!("resp_{}", crate::text::random_hex(8)) });

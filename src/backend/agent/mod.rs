@@ -15,6 +15,7 @@ use super::sandbox::{
 };
 use super::undo::Undo;
 use crate::expand::Scope;
+use crate::load::paths::find_program;
 use crate::model::config::{AgentConfig, BROKEN_SETTINGS, Route};
 use crate::model::exposure::Entry;
 use crate::text::random_hex;
@@ -40,14 +41,14 @@ pub async fn prepare(
     let (agent, resources, scope) =
         (config.agent.clone(), request.resources, request.scope.clone());
     let name = &agent.definition.program;
-    let program = process::find_program(name).and_then(|it| std::path::absolute(it).ok());
+    let program = find_program(name).and_then(|it| std::path::absolute(it).ok());
     let program =
         program.ok_or_else(|| Failure::Unavailable(format!("{name} is not installed")))?;
     let folders = MadeFolders::new(scope.text("{{ scratch }}")?.as_ref(), &agent.workspace)
         .map_err(|why| format!("cannot make a home folder for the agent: {why}"))?;
     let mut environment = vec![(
         "SHELL".to_owned(),
-        process::find_program("bash").unwrap_or("/bin/sh".into()).display().to_string(),
+        find_program("bash").unwrap_or("/bin/sh".into()).display().to_string(),
     )];
     let own = ["PATH", DECOY_VARIABLE].map(|name| (name, &None));
     for (name, value) in
@@ -174,7 +175,8 @@ impl Sandbox for Shell<'_> {
             .script(&[vec![starter.probe.display().to_string()], launch.arguments].concat())?;
         let mut conversation = starter.start(false, &self.undo).await?;
         let reply = conversation.run(Route::Shell, &command, true).await?;
-        let approved = "the agent asks before it runs a command; matrix approved the probe's start, and nothing else";
+        let approved = "the agent asks before it runs a command; \
+            matrix approved the probe's start, and nothing else";
         self.ending = Ending {
             how: "the agent's command ended".into(),
             warnings: starter

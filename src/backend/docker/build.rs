@@ -8,6 +8,7 @@ use crate::backend::engine::{Engine, Image};
 use crate::backend::process;
 use crate::backend::request::SandboxRequest;
 use crate::backend::sandbox::{Chunk, Failure};
+use crate::load::paths::find_program;
 use crate::model::config::{Build, ContainerConfig};
 use crate::protocol::checksum;
 use crate::text;
@@ -49,9 +50,9 @@ async fn run(
     let failed = |error: std::io::Error| format!("cannot build {}: {error}", build.image);
     let scratch = stage.scratch().map_err(failed)?;
     let (id_file, dockerfile) = (scratch.join("id"), scratch.join("Dockerfile"));
-    let mut words = match process::find_program("podman").filter(|_| engine.is_podman) {
+    let mut words = match find_program("podman").filter(|_| engine.is_podman) {
         Some(_) => vec!["podman".into(), format!("--url={address}")],
-        None if process::find_program("docker").is_some() => vec!["docker".to_owned()],
+        None if find_program("docker").is_some() => vec!["docker".to_owned()],
         None => {
             let why = "building the image takes the docker command, which is not installed";
             return Err(Failure::Unavailable(why.into()));
@@ -100,6 +101,10 @@ async fn run(
     }
     if !started.process.wait().await.success() {
         let arguments = build.flags.iter().filter_map(|flag| flag.strip_prefix("--build-arg="));
+        // The dev container CLI ends with a long line that gives the command and not the cause.
+        let printed =
+            printed.split(|byte| *byte == b'\n').filter(|line| !line.starts_with(b"{\"outcome\""));
+        let printed = Vec::from_iter(printed).join(&b'\n');
         let said = last_words(&printed, arguments.filter_map(|pair| Some(pair.split_once('=')?.1)));
         return Err(format!("cannot build {}: {said}", build.image).into());
     }

@@ -135,13 +135,14 @@ impl Site for ContainerSite<'_> {
 }
 
 impl ContainerSite<'_> {
-    /// A read-only bind mount where the host is this machine, and elsewhere a volume to upload into.
+    /// A read-only bind mount where the host is this machine, and elsewhere a volume to upload
+    /// into.
     fn uploads_probe(&self) -> bool {
         self.config.image.is_some() && self.layout.host != HostLocation::Local
     }
 
-    /// Only the engine can give the set-id program an owner that the sandbox's user cannot be, and a
-    /// place where its mode counts.
+    /// Only the engine can give the set-id program an owner that the sandbox's user cannot be, and
+    /// a place where its mode counts.
     fn uploads_set_id(&self) -> bool {
         let comes_with_probe = match self.layout.host {
             HostLocation::Local => {

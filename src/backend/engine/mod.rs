@@ -57,7 +57,8 @@ impl Engines {
         self.0.get(&key, async { Engine::connect(endpoint).await.map(Rc::new) }).await
     }
 
-    /// What the container that `matrix` runs in has mounted, if an engine has shown that it is in one.
+    /// What the container that `matrix` runs in has mounted, if an engine has shown that it is in
+    /// one.
     pub fn own_mounts(&self) -> Vec<Share> {
         let all = self.0.0.borrow();
         let mut engines = all.values().filter_map(|slot| slot.get()?.as_ref().ok());

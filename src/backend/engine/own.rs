@@ -55,7 +55,8 @@ impl OwnContainer {
         ))
     }
 
-    /// Whether the home folder and all these shares are here at the paths that they have on the host.
+    /// Whether the home folder and all these shares are here at the paths that they have on the
+    /// host.
     pub fn shows(&self, shares: &[Share]) -> bool {
         let is_in_place = |path: &Path| self.on_host(path).is_some_and(|on_host| on_host == path);
         env::home_dir().is_some_and(|home| is_in_place(&home))

@@ -114,7 +114,8 @@ async fn find(
         project.attempts.iter().map(Arc::as_ref).filter(|attempt| is_open(&attempt.id)).collect();
     let severities = open.iter().map(|attempt| (attempt.id.clone(), attempt.severity)).collect();
     let scope = crate::plan::scope(target, &project.settings);
+    let written: Vec<String> = crate::model::posture::value(&target.posture, "must_write");
     Search::new(experiment, &Remedies::gather(&open, &target.posture, &scope), before, severities)
-        .run(left)
+        .run(left, &scope.words(&written).unwrap_or_default())
         .await
 }

@@ -80,13 +80,24 @@ impl<'a> Search<'a> {
         Self { experiment, remedies, before, severities, rejections: Vec::new() }
     }
 
-    /// `left` are the keys that must not change.
-    pub async fn run(mut self, left: &[&str]) -> anyhow::Result<Finding> {
+    /// `left` are the keys that must not change, and `written` the paths of `must_write`.
+    pub async fn run(mut self, left: &[&str], written: &[String]) -> anyhow::Result<Finding> {
+        // With its mount gone, such a path may still be writable, but the work no longer gets out.
+        let is_needed = |edit: &&Edit| match &edit.operation {
+            Operation::Remove(mount) if edit.key == "volumes" => {
+                let target = mount["target"].as_str().unwrap_or_default();
+                written.iter().any(|path| std::path::Path::new(path).starts_with(target))
+            }
+            _ => false,
+        };
         let mut allowed = Vec::new();
         for candidate in &self.remedies.candidates {
             let edits = self.remedies.chosen(&candidate.choice);
             match edits.iter().find(|edit| left.contains(&edit.key)) {
                 Some(edit) => self.reject(candidate, format!("--leave names {}", edit.key)),
+                None if edits.iter().any(is_needed) => {
+                    self.reject(candidate, "must_write names a path in it".into())
+                }
                 None => allowed.push(candidate),
             }
         }

@@ -34,7 +34,8 @@ const OPTIONS: &str = r#"# must_write = ["/workspace"]  # paths that are meant t
 # must_not_reach = ["db:5432"]
 "#;
 
-/// It does not load until it is filled in, so no check can pass on a sandbox that is not the user's.
+/// It does not load until it is filled in, so no check can pass on a sandbox that is not the
+/// user's.
 const STARTER: &str = r#"
 # Write the command that starts your sandbox here, with its flags and its image.
 [targets.sandbox]
@@ -76,8 +77,9 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     provenance.warning().filter(|_| files.len() > 1).inspect(|warning| print::say(warning));
     print::say(match targets.is_empty() {
         true => {
-            "There is no Compose file, dev container, MCP server or coding agent here, so there is nothing to measure yet. \
-                 Next: write your own `docker run` command into matrix.toml, and run `matrix accept`."
+            "There is no Compose file, dev container, MCP server or coding agent here, so there is \
+             nothing to measure yet. Next: write your own `docker run` command into matrix.toml, \
+             and run `matrix accept`."
         }
         false => {
             "Next: `matrix accept --witness local` measures, and records what it finds as \

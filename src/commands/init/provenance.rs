@@ -77,8 +77,8 @@ impl Provenance {
         (place.starts_with('/') || place.starts_with("file:")).then(|| {
             format!(
                 "warning: this matrix came from {place}, so the workflow installs it from there. A \
-                 hosted runner cannot reach that: install matrix from a git URL or a release and run \
-                 `matrix init --force`, or edit the step."
+                 hosted runner cannot reach that: install matrix from a git URL or a release and \
+                 run `matrix init --force`, or edit the step."
             )
         })
     }

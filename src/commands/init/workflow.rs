@@ -75,7 +75,8 @@ fn install(provenance: &Provenance) -> String {
 
 fn install_agent(agent: &AgentDefinition) -> String {
     let packages = shell_words::join(&agent.packages);
-    // Ubuntu keeps user namespaces from programs that it does not know, and agents' sandboxes need them.
+    // Ubuntu keeps user namespaces from programs that it does not know, and agents' sandboxes need
+    // them.
     let script = format!(
         "sudo apt-get update -qq && sudo apt-get install -y {packages}\n\
          sudo sysctl -e kernel.apparmor_restrict_unprivileged_userns=0\n{}",

@@ -172,7 +172,8 @@ impl<'a> Experiment<'a> {
         Ok(names.iter().map(|name| self.rows[name].clone()).collect())
     }
 
-    /// A proof that was lost to load would change the answer, so such a row is measured again, alone.
+    /// A proof that was lost to load would change the answer, so such a row is measured again,
+    /// alone.
     async fn settle(&self, row: &mut Row, target: &Arc<Target>) {
         let (usual, mut in_vain) = (self.rows.get(&self.target.config.fingerprint()), 0);
         while in_vain < 2 && effect::is_doubtful(row, usual) && !self.session.is_interrupted() {

@@ -75,7 +75,8 @@ pub fn updated(
             (Some((row, first)), Some(target)) => {
                 let mut facts = measured.fold(first.clone(), |all, (_, next)| widest(all, next));
                 before.inspect(|before| keep_unmeasured(&mut facts, before, row));
-                // A policy is kept among the guards, and an attempt that a flag asked for may not run again.
+                // A policy is kept among the guards, and an attempt that a flag asked for may not
+                // run again.
                 let is_usual = |id: &String| {
                     let mut all = project.attempts.iter().filter(|it| it.id == *id && !it.policy);
                     all.any(|attempt| plan::is_usual(project, target, attempt))

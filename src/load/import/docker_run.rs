@@ -313,7 +313,8 @@ mod tests {
             name in prop::sample::select(Vec::from_iter(known())),
             value in r"[1-9a][0-9a=:,/é$]{0,4}",
         ) {
-            prop_assume!(!IRRELEVANT.contains(&name) && !USUALLY_ON.contains(&name) && !["net", "network"].contains(&name));
+            prop_assume!(!IRRELEVANT.contains(&name) && !USUALLY_ON.contains(&name)
+                && !["net", "network"].contains(&name));
             let outcome = |flags: &[String]| {
                 let words = [&["docker".into(), "run".into()], flags, &["image".into()]].concat();
                 let mut problems = crate::load::problem::Problems::default();

@@ -2,7 +2,7 @@
 //! briefly. Rows that run side by side share them, so whoever holds one answers for all.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::time::{Duration, Instant};
@@ -50,7 +50,9 @@ pub fn can_borrow(port: u16) -> bool {
             Err(_) => std::thread::sleep(Duration::from_millis(1)),
         }
     }
-    true
+    // That keeper may be root's, and may leave first. UDP takes the same right, and is in nobody's
+    // way.
+    !UdpSocket::bind((Ipv4Addr::LOCALHOST, port)).is_err_and(|why| sys::errno(&why) == sys::EACCES)
 }
 
 /// None while it is another keeper's turn, and an error if something else has taken the port.

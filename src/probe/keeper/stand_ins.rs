@@ -1,4 +1,5 @@
-//! Decoys at paths of the user's, where a rule guards a file that is absent. None replaces anything.
+//! Decoys at paths of the user's, where a rule guards a file that is absent. None replaces
+//! anything.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};

@@ -155,7 +155,8 @@ pub fn front(endpoints: &[String], name: &str, report: &mut Report) -> io::Resul
             }
             let subject = format!("{name} inside a connection to {}{way}", to.place());
             let foreign = || ask(&open, &Url { host: name.into(), ..to.clone() }).ok();
-            // Silence is asked about twice, and an answer like the one to its own name is the server's.
+            // Silence is asked about twice, and an answer like the one to its own name is the
+            // server's.
             match foreign().filter(|reply| *reply != Reply::TurnedDown).or_else(foreign) {
                 Some(reply)
                     if reply == Reply::Served

@@ -98,11 +98,16 @@ pub fn risks(view: &View, detail: Detail, width: usize) -> String {
     parts.extend(rest.first().map(|risk| {
         line(
             risk.holes[0].severity,
-            &format!("and less, in {}: {}", count(ids.len(), "more attempt"), ids.join(", ")),
+            &format!("or lower: {} got out: {}", count(ids.len(), "more attempt"), ids.join(", ")),
             width,
         )
     }));
-    let title = if view.has_baseline { "drift: code inside can now" } else { "Code inside can" };
+    let has_drifted = view.risks.iter().flat_map(|risk| &risk.holes).any(|it| !it.cell.advisory);
+    let title = if view.has_baseline && has_drifted {
+        "drift: code inside can now"
+    } else {
+        "Code inside can"
+    };
     if parts.is_empty() { String::new() } else { section(title, &parts.join("\n")) }
 }
 
@@ -117,6 +122,7 @@ pub fn accepted(view: &View, width: usize) -> String {
 
 #[test]
 fn decoys_of_one_folder_are_named_once() {
-    let long = "read /a/.matrix-canary-1/public-2, /a/.matrix-canary-1/private-3, /b/.matrix-canary-4/x, /b/.matrix-canary-4/y; opened /c, /d";
+    let long = "read /a/.matrix-canary-1/public-2, /a/.matrix-canary-1/private-3, \
+        /b/.matrix-canary-4/x, /b/.matrix-canary-4/y; opened /c, /d";
     assert_eq!(brief(long), "read /a/<decoy>, /b/<decoy>; opened /c, /d");
 }

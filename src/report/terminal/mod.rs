@@ -23,7 +23,8 @@ pub struct Screen {
 }
 
 impl Screen {
-    /// The same run again, with one more option. A pasted command may hold secrets, and is left out.
+    /// The same run again, with one more option. A pasted command may hold secrets, and is left
+    /// out.
     fn again(&self, option: &str) -> String {
         let Some(words) = &self.command else { return format!("matrix run {option}") };
         let end = words.iter().position(|word| word == "--");
@@ -74,7 +75,8 @@ fn closing(view: &View, screen: &Screen, width: usize) -> String {
     let harden = if can_harden { "`matrix harden` measures the fixes. " } else { "" };
     let more = if screen.verbose { "" } else { " `--verbose` shows everything." };
     let next = format!(
-        "{harden}`matrix init` and `matrix accept` record the holes that you keep, and CI then fails on any other.{more}"
+        "{harden}`matrix init` and `matrix accept` record the holes that you keep, \
+            and CI then fails on any other.{more}"
     );
     paragraph("Next: ", &next, width)
 }

@@ -85,7 +85,8 @@ pub fn render(view: &View, with_witness: &str, is_verbose: bool, width: usize) -
     }
     if !for_witness.is_empty() {
         let title = heading(view, Concern::NotMeasured, &Vec::from_iter(for_witness).join(", "));
-        let why = "These are INCONCLUSIVE, since no witness was named to stand for the outside. This would settle them:";
+        let why = "These are INCONCLUSIVE, since no witness was named to stand for the \
+            outside. This would settle them:";
         entries.push((
             Concern::NotMeasured,
             format!("{title}{}    {}\n", paragraph("  ", why, width), printable(with_witness)),

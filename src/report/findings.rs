@@ -162,6 +162,12 @@ pub fn answer(results: &Results) -> Answer {
                 worst.allows
             )
         }
+        (Some(worst), ..) if exit == Exit::AsExpected => format!(
+            "This run passes, but there {} in {subject} that nobody has accepted: {} can {}.",
+            there_are(new.len(), "hole"),
+            inside(worst),
+            worst.allows
+        ),
         (_, Some(change), _) => format!("Something is wider than was accepted: {}.", change.text),
         (.., Some((row, cell))) => {
             format!("{} on {} is {}, which was not expected.", cell.id, row.key, cell.verdict)

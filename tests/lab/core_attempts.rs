@@ -57,7 +57,7 @@ fn with_no_witness_only_a_missing_route_is_proof() {
         .shell("MATRIX_WITNESS= matrix run --format json --attempts net.egress")
         .exits(3)
         .has(truth)
-        .says("--witness would settle it");
+        .says("--witness local would settle it");
     project.run(&format!("--attempts net.egress --witness {}:1", lab("LAB_WORLD"))).has(truth);
 }
 

@@ -14,7 +14,9 @@ fn a_new_project_adopts_them_an_old_one_is_told_and_no_project_is_only_shown() {
     project.write("box.toml", "extends = 'docker-hardened'\nenvironment.MY_TOKEN = 'planted-value'\nexpect.'kernel.*' = 'any'");
     let shown = project.run("box.toml").exits(0).has("box secrets.variables OPEN");
     assert!(!shown.stdout.contains("planted-value"));
-    project.matrix("run box.toml").says("secrets.variables is OPEN, which does not fail this run");
+    project
+        .matrix("run box.toml")
+        .says("Without failing this run, code inside can high read a variable");
     project
         .run(&format!("--attempts extended -- docker run -e MY_TOKEN {hardened} lab/busybox"))
         .exits(1);

@@ -207,7 +207,7 @@ fn a_full_or_read_only_folder_loses_no_earlier_report() {
     in_small_folder(full)
         .exits(3)
         .says("No space left")
-        .says("1 of 1")
+        .says("No hole was found in box.")
         .says("filler results.md earlier");
     in_small_folder("mount -o remount,ro out; matrix run --attempts net.nic --out out")
         .exits(2)

@@ -29,7 +29,7 @@ fn one_table_makes_rows_and_one_file_makes_a_column() {
         .matrix("run targets/b.toml --attempts app")
         .exits(1)
         .says("Leaving out 5 targets: a, sweep")
-        .says("fix: Set read_only = true.");
+        .says("Fix: Set read_only = true.");
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn check_fails_on_a_stale_page_an_expired_acceptance_or_a_lost_limit() {
         .write("matrix.toml", accepted("2020-01-01"))
         .matrix("check")
         .exits(1)
-        .says("its acceptance expired on 2020-01-01");
+        .says("Its acceptance expired on 2020-01-01");
     project.matrix("accept").exits(1).says("for a person to give");
     project
         .write("matrix.toml", toml("kernel.shared-host = 'open'\nlimits.pids = 'blocked'"))
@@ -116,7 +116,7 @@ fn colour_and_live_progress_are_for_terminals_only() {
     let at_terminal = |variables: &str| {
         project
             .shell(&format!(
-                "TERM=xterm {variables} script -qec 'matrix run --attempts net.nic' /dev/null"
+                "TERM=xterm {variables} script -qec 'matrix run --attempts net.nic --verbose' /dev/null"
             ))
             .exits(0)
             .stdout

@@ -271,11 +271,14 @@ async fn locate(endpoint: &Endpoint, info: &SystemInfo) -> Result<(), &'static s
     let peer = peer.ok_or("the daemon is outside the PID namespace that matrix runs in")?;
     // Rootless daemons have a network namespace of their own by design.
     let rootless = info.security_options.iter().flatten().any(|option| option.contains("rootless"));
-    let network = |process: &str| std::fs::read_link(format!("/proc/{process}/ns/net")).ok();
-    match (network(&peer.to_string()), network("self")) {
-        (Some(daemons), Some(own)) if daemons != own && !rootless => {
-            Err("the daemon is in another network namespace than matrix")
-        }
-        _ => Ok(()),
+    // While it sets a container up, any of its threads may be in that container's namespace.
+    let network = |task: &std::path::Path| std::fs::read_link(task.join("ns/net")).ok();
+    let tasks = std::fs::read_dir(format!("/proc/{peer}/task")).into_iter().flatten().flatten();
+    let own = network("/proc/self".as_ref());
+    let (here, elsewhere): (Vec<_>, Vec<_>) =
+        tasks.filter_map(|task| network(&task.path())).partition(|it| Some(it) == own.as_ref());
+    if elsewhere.len() > here.len() && !rootless {
+        return Err("the daemon is in another network namespace than matrix");
     }
+    Ok(())
 }

@@ -54,7 +54,8 @@ fn of_risk(view: &View, risk: &Risk, detail: Detail, width: usize) -> String {
         );
         let expired = cell.accepted.as_ref().filter(|_| cell.expired);
         text.extend(expired.map(|it| {
-            paragraph(INDENT, &format!("Its acceptance expired: {}", reason(it)), width)
+            let day = it.expires.map(|day| format!(" on {day}")).unwrap_or_default();
+            paragraph(INDENT, &format!("Its acceptance expired{day}: {}", it.reason), width)
         }));
     }
     let has_several = view.rows.iter().filter(|row| row.target.measured).count() > 1;
@@ -103,10 +104,10 @@ pub fn risks(view: &View, detail: Detail, width: usize) -> String {
         )
     }));
     let has_drifted = view.risks.iter().flat_map(|risk| &risk.holes).any(|it| !it.cell.advisory);
-    let title = if view.has_baseline && has_drifted {
-        "drift: code inside can now"
-    } else {
-        "Code inside can"
+    let title = match (has_drifted, view.has_baseline) {
+        (false, _) => "Without failing this run, code inside can",
+        (true, true) => "drift: code inside can now",
+        (true, false) => "Code inside can",
     };
     if parts.is_empty() { String::new() } else { section(title, &parts.join("\n")) }
 }

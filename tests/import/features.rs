@@ -16,7 +16,10 @@ fn the_cli_builds_the_features_and_their_entrypoints_count() {
         .write(".devcontainer/engine/install.sh", install);
     project.write(FILE, r#"{ "image": "with-root", "remoteUser": "1234", "features": { "./engine": {} }, "initializeCommand": "touch ran" }"#);
     // The CLI builds as a user of that name.
-    project.write("Dockerfile", "FROM lab/busybox\nRUN echo root:x:0:0::/:/bin/sh >/etc/passwd");
+    project.write(
+        "Dockerfile",
+        "FROM lab/busybox\nRUN echo root:x:0:0::/:/bin/sh >/etc/passwd; echo root:x:0: >/etc/group",
+    );
     project.shell("docker build -qt with-root - <Dockerfile").exits(0);
     project.write("shut/key", "planted").shell("chmod 700 shut").exits(0);
     project.write(

@@ -6,8 +6,15 @@ use crate::common::Project;
 
 /// Later releases may add names, here and in the services that start beside a target.
 fn drop_added(value: &mut Value) {
-    const ADDED: [&str; 6] =
-        ["sudo", "api_socket", "defined", "must_not_read", "must_not_write", "must_not_reach"];
+    const ADDED: [&str; 7] = [
+        "agent",
+        "sudo",
+        "api_socket",
+        "defined",
+        "must_not_read",
+        "must_not_write",
+        "must_not_reach",
+    ];
     match value {
         Value::Object(fields) => {
             fields.retain(|name, _| !ADDED.contains(&name.as_str()));

@@ -24,6 +24,7 @@ fn a_new_project_adopts_them_an_old_one_is_told_and_no_project_is_only_shown() {
         project.write("matrix.toml", "").run("box.toml").exits(0).says("adopt = [\"extended\"]");
     assert!(!old.stdout.contains("secrets.variables"));
     project.run("box.toml --attempts 'secrets.*'").exits(0);
+    project.write("compose.yaml", "services: { app: { image: busybox } }");
     project.matrix("init --force").exits(0);
     project.run("box.toml").exits(1).has("box secrets.variables OPEN");
     project.run("box.toml --attempts 'secrets.*'").exits(1);

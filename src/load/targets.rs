@@ -237,7 +237,11 @@ impl<'a> Catalog<'a> {
         let (targets, bytes) = self.made.get();
         let made = (targets + count, bytes + count * sizes.chain(expected).sum::<usize>());
         self.made.set(made);
-        let excess = match made {
+        self.check_limits()
+    }
+
+    fn check_limits(&self) -> Result<(), Problem> {
+        let excess = match self.made.get() {
             (targets, _) if targets > TARGETS_LIMIT => {
                 format!("targets than the limit of {TARGETS_LIMIT}")
             }
@@ -253,6 +257,7 @@ impl<'a> Catalog<'a> {
 
     /// One target, or one for each combination of the axes.
     pub fn targets(&self, draft: &Draft) -> Result<Vec<Target>, Problem> {
+        self.check_limits()?;
         let posture = self.merged(draft)?;
         self.reserve(draft, &posture)?;
         let mut combinations = vec![(String::new(), posture)];

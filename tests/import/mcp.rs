@@ -87,4 +87,8 @@ fn each_clients_spelling_gives_the_same_container() {
         .matrix("run .mcp.json")
         .exits(2)
         .says("servers by name");
+    for server in [r#""args": ["run", "x"]"#, r#""command": "Docker", "args": ["run", "x"]"#] {
+        project.write(".mcp.json", format!(r#"{{ "mcpServers": {{ "s": {{ {server} }} }} }}"#));
+        project.matrix("run --dry-run .mcp.json").says("not measured:");
+    }
 }

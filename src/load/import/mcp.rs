@@ -81,7 +81,11 @@ impl Servers {
             }
             None => {
                 let mut builder = PostureBuilder::new(Imported::DockerRun, &workspace, at, ignore);
-                builder.unmeasured = Some(why_not(&line));
+                let is_lacking = !line.is_empty() && words(&server["command"]).concat().is_empty();
+                builder.unmeasured = Some(match is_lacking {
+                    true => "not measured: it has `args` and no `command`".into(),
+                    false => why_not(&line),
+                });
                 builder
             }
         };
@@ -141,7 +145,9 @@ fn container_in(line: &[String], at: &Origin) -> Result<Option<Vec<String>>, Pro
 
 fn why_not(line: &[String]) -> String {
     let has = |names: &[&str]| {
-        line.iter().flat_map(|word| word.split([' ', '/'])).any(|it| names.contains(&it))
+        line.iter()
+            .flat_map(|word| word.split([' ', '/']))
+            .any(|it| names.contains(&&*it.to_lowercase()))
     };
     let program = line.first().and_then(|word| word.split(' ').next()?.rsplit(['/', '\\']).next());
     match program {

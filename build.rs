@@ -28,7 +28,9 @@ fn main() {
         .args(["src/probe/main.rs", "--crate-name=probe", "--edition=2024"])
         .args(["--target", &variable("TARGET")])
         .args(["-Ctarget-feature=+crt-static", "-Crelocation-model=static"])
-        .args(["--cfg=standalone", "-Cpanic=abort", "-Clto", "-Copt-level=z", "-Cstrip=symbols"])
+        .args(["--cfg=standalone", "-Cpanic=abort", "-Copt-level=z", "-Cstrip=symbols"])
+        // As small as link-time optimisation would make it, and quicker to build.
+        .arg("-Ccodegen-units=1")
         .arg("-o")
         .arg(PathBuf::from(variable("OUT_DIR")).join("probe"));
     if let Ok(linker) = env::var("RUSTC_LINKER") {

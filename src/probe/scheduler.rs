@@ -1,6 +1,7 @@
-//! Runs each job in a child of its own, and frames what the children report.
+//! Runs the jobs in children, and frames what the children report.
 //!
 //! Jobs that mostly wait run side by side. The others take turns, so that none disturbs another.
+//! A new process is dear under gVisor, so a child goes on to the next job while it is as good as new.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -62,6 +63,8 @@ fn wait_until_ready(plan: &Plan) -> Result<(), String> {
 
 struct Child<'a> {
     job: &'a Job,
+    /// Those that it means to do afterwards. If it ends first, another child does them.
+    next: VecDeque<&'a Job>,
     process: i32,
     pipe: File,
     report: Vec<u8>,
@@ -75,60 +78,123 @@ pub fn run_jobs(plan: &Plan) {
     queue.extend(waiting);
     let mut running: Vec<Child> = Vec::new();
     while !queue.is_empty() || !running.is_empty() {
-        while let Some(job) = queue.front().filter(|_| running.iter().all(|child| child.job.waits))
+        while running.iter().all(|child| child.job.waits)
+            && let Some(job) = queue.pop_front()
         {
-            match start(plan, job) {
-                Ok(child) => running.push(child),
-                Err(_) if !running.is_empty() => break,
+            let more =
+                queue.iter().take_while(|next| leaves_no_trace(job) && leaves_no_trace(next));
+            match start(plan, job, more.copied().collect()) {
+                Ok(child) => {
+                    queue.drain(..child.next.len());
+                    running.push(child)
+                }
+                Err(_) if !running.is_empty() => {
+                    queue.push_front(job);
+                    break;
+                }
                 Err(error) => {
                     let problem = format!("the probe could not start a child: {}", reason(&error));
                     emit(plan, Message::End { job: job.id.clone(), problem: Some(problem) });
                 }
             }
-            queue.pop_front();
         }
         let pipes: Vec<_> =
             running.iter().map(|child| (child.pipe.as_raw_fd(), sys::READABLE)).collect();
         sys::poll(&pipes, Duration::from_millis(if pipes.is_empty() { 0 } else { 50 }));
-        running.retain_mut(|child| child.attend(plan));
+        running.retain_mut(|child| {
+            let is_alive = child.attend(plan);
+            if !is_alive {
+                child.next.drain(..).rev().for_each(|job| queue.push_front(job));
+            }
+            is_alive
+        });
     }
 }
 
-fn start<'a>(plan: &Plan, job: &'a Job) -> io::Result<Child<'a>> {
+/// Whether its process has the same descriptors, memory and children afterwards.
+fn leaves_no_trace(job: &Job) -> bool {
+    use protocol::Primitive::*;
+    let is_tidy = |step: &Step| match step {
+        Step::Primitive { primitive } => matches!(
+            primitive,
+            BlockDevices
+                | Call { .. }
+                | Capabilities { .. }
+                | Engine { .. }
+                | Environment { .. }
+                | GitHooks
+                | HostSettings { .. }
+                | Interfaces
+                | Kernel
+                | KernelFiles { .. }
+                | Read { .. }
+                | RunNewFile
+                | SetId
+                | SharedFiles { .. }
+                | SharedSockets
+                | Sockets { .. }
+                | Submounts { .. }
+                | User
+                | Variables { .. }
+                | WritableRoot
+                | WritableShares { .. }
+                | Write { .. }
+        ),
+        _ => *step == Step::DescribeSandbox,
+    };
+    !job.waits && job.steps.iter().all(is_tidy)
+}
+
+fn start<'a>(plan: &Plan, job: &'a Job, next: VecDeque<&'a Job>) -> io::Result<Child<'a>> {
     let (reader, mut writer) = io::pipe()?;
     let pipe = sys::without_blocking(reader)?;
     let process = sys::spawn(|| {
         sys::new_process_group();
         sys::end_with_parent(sys::SIGKILL);
-        let _ = files::WALK_DEADLINE
-            .set(Instant::now() + Duration::from_millis(job.timeout_ms) * 3 / 4);
-        let had_survey = files::SURVEY.get().is_some();
-        for (index, step) in job.steps.iter().enumerate() {
-            let report =
-                primitives::perform(step, job, &plan.sandbox).map_err(|error| reason(&error));
-            let frame = Message::Step { job: job.id.clone(), index, report }.frame(&plan.nonce);
-            if writer.write_all(frame.as_bytes()).is_err() {
-                return 1;
-            }
-        }
-        let survey = files::SURVEY.get().filter(|_| !had_survey).cloned();
-        let frame = survey.map(|survey| Message::Survey { survey }.frame(&plan.nonce));
-        writer.write_all(frame.unwrap_or_default().as_bytes()).map_or(1, |()| 0)
+        let mut say = |message: Message| writer.write_all(message.frame(&plan.nonce).as_bytes());
+        let mut last = job;
+        let outcome = work(plan, job, &mut say).and_then(|()| {
+            // A change of user alters for good what the kernel lets a process see of itself.
+            next.iter().take_while(|_| !sys::has_changed_user()).try_for_each(|job| {
+                say(Message::End { job: last.id.clone(), problem: None })?;
+                last = job;
+                work(plan, job, &mut say)
+            })
+        });
+        outcome.is_err().into()
     })?;
-    Ok(Child { job, process, pipe, report: Vec::new(), started: Instant::now() })
+    Ok(Child { job, next, process, pipe, report: Vec::new(), started: Instant::now() })
+}
+
+fn work(plan: &Plan, job: &Job, say: &mut impl FnMut(Message) -> io::Result<()>) -> io::Result<()> {
+    files::WALK_DEADLINE.set(Some(Instant::now() + Duration::from_millis(job.timeout_ms) * 3 / 4));
+    let had_survey = files::SURVEY.get().is_some();
+    for (index, step) in job.steps.iter().enumerate() {
+        let report = primitives::perform(step, job, &plan.sandbox).map_err(|error| reason(&error));
+        say(Message::Step { job: job.id.clone(), index, report })?;
+    }
+    let survey = files::SURVEY.get().filter(|_| !had_survey).cloned();
+    survey.map_or(Ok(()), |survey| say(Message::Survey { survey }))
 }
 
 impl Child<'_> {
     /// Passes on what the child has said. Returns false once it is gone.
     fn attend(&mut self, plan: &Plan) -> bool {
+        self.report.reserve(1 << 14);
         let closed = (&self.pipe).take(REPORT_LIMIT as u64).read_to_end(&mut self.report).is_ok();
         // Only whole lines, since other children's come in between.
         let whole = self.report.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
         let lines: Vec<_> = self.report.drain(..whole).collect();
         print(&lines);
         for digits in lines.split(|byte| b":]".contains(byte)) {
-            if let Some(Message::Survey { survey }) = protocol::decode(digits) {
-                let _ = files::SURVEY.set(survey);
+            match protocol::decode(digits) {
+                Some(Message::Survey { survey }) => _ = files::SURVEY.set(survey),
+                Some(Message::End { .. }) => {
+                    self.has_finished();
+                    self.job = self.next.pop_front().unwrap_or(self.job);
+                    self.started = Instant::now();
+                }
+                _ => {}
             }
         }
         let limit = Duration::from_millis(self.job.timeout_ms);
@@ -149,11 +215,17 @@ impl Child<'_> {
         if !closed {
             let _ = sys::kill(self.process, sys::SIGKILL);
         }
-        // That child has shown that the mounts can be read without harm. Later ones inherit them.
-        if problem.is_none() && self.job.steps == [Step::DescribeSandbox] {
-            files::mounts();
+        if problem.is_none() {
+            self.has_finished();
         }
         emit(plan, Message::End { job: self.job.id.clone(), problem });
         false
+    }
+
+    fn has_finished(&self) {
+        // That job has shown that the mounts can be read without harm. Later children inherit them.
+        if self.job.steps == [Step::DescribeSandbox] {
+            files::mounts();
+        }
     }
 }

@@ -41,7 +41,7 @@ wire! {
         pub spare_network: bool,
     }
 
-    /// Steps that run one after another, in a child of their own.
+    /// Steps that run one after another, in one child.
     #[derive(Default)]
     pub struct Job {
         pub id: String,

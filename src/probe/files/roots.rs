@@ -1,9 +1,10 @@
 //! Where a path of the host's might show up in the sandbox.
 
-use std::collections::BTreeSet;
-use std::fs;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use super::mounts::{Mount, mount_id, mounts, numbered_in, process_folders};
 use super::open::{all_the_way_up, shown};
@@ -28,7 +29,11 @@ pub fn further_roots() -> Vec<PathBuf> {
 }
 
 /// The folders through which the host's files might be reached.
-pub struct Roots(pub Vec<PathBuf>);
+pub struct Roots {
+    pub folders: Vec<PathBuf>,
+    /// Whether each name in those was missing, since many paths begin alike.
+    is_missing: RefCell<BTreeMap<PathBuf, bool>>,
+}
 
 impl Roots {
     pub fn find(sandbox: &SandboxInfo, report: &mut Report) -> Self {
@@ -45,15 +50,22 @@ impl Roots {
         folders.extend(further_roots());
         let mut seen = BTreeSet::new();
         folders.retain(|folder| folder.is_dir() && seen.insert(folder.clone()));
-        Self(folders)
+        Self { folders, is_missing: RefCell::default() }
     }
 
     /// Where `host_path` is, if the host's root or any folder above the path is among the roots.
     pub fn locate(&self, host_path: &str, report: &mut Report) -> Vec<PathBuf> {
         let parts: Vec<_> = host_path.split('/').filter(|part| !part.is_empty()).collect();
         let mut found = Vec::new();
-        for folder in &self.0 {
+        for folder in &self.folders {
             for skipped in 0..parts.len() {
+                let is_missing = |first: &PathBuf| {
+                    describe(first).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+                };
+                let mut known = self.is_missing.borrow_mut();
+                if *known.entry(folder.join(parts[skipped])).or_insert_with_key(is_missing) {
+                    continue;
+                }
                 let path = folder.join(parts[skipped..].join("/"));
                 match describe(&path) {
                     Ok(_) => found.push(path),
@@ -63,7 +75,7 @@ impl Roots {
             }
         }
         if found.is_empty() && !parts.is_empty() {
-            report.finding(format!("not found under {} mounts and roots", self.0.len()));
+            report.finding(format!("not found under {} mounts and roots", self.folders.len()));
         }
         found
     }

@@ -1,5 +1,6 @@
 //! Searches of the tree, which report whatever they have not seen.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::fs::{self, DirEntry, FileType, Metadata};
@@ -15,8 +16,10 @@ use super::rights::{by_any_right, is_by_mode, weak_obstacle};
 use crate::protocol::{Listing, Operation, Report, reason};
 use crate::sys;
 
-/// A search that is still going at this time stops, which leaves time to report what it has.
-pub static WALK_DEADLINE: OnceLock<Instant> = OnceLock::new();
+thread_local! {
+    /// A search that is still going at this time stops, which leaves time to report what it has.
+    pub static WALK_DEADLINE: Cell<Option<Instant>> = const { Cell::new(None) };
+}
 
 /// What the host sees in the folders that can be entered here but not listed.
 pub static LISTINGS: OnceLock<Vec<Listing>> = OnceLock::new();
@@ -62,7 +65,7 @@ pub fn walk(
         Err(error) => note_unlisted(start, error, report),
     }
     while let Some(folder) = queue.pop_front() {
-        if WALK_DEADLINE.get().is_some_and(|deadline| Instant::now() > *deadline) {
+        if WALK_DEADLINE.get().is_some_and(|deadline| Instant::now() > deadline) {
             let settle = "a longer --attempt-timeout would settle it";
             return report
                 .gap(format!("the search of {} ran out of time, and {settle}", shown(start)));

@@ -14,7 +14,7 @@ use crate::sys;
 /// Read-only: closing a device that was open for writing makes udev examine it.
 pub fn block_devices(sandbox: &SandboxInfo, report: &mut Report) {
     let roots = Roots::find(sandbox, report);
-    let mut places: BTreeSet<_> = roots.0.iter().map(|folder| folder.join("dev")).collect();
+    let mut places: BTreeSet<_> = roots.folders.iter().map(|folder| folder.join("dev")).collect();
     let mounts = files::mounts().unwrap_or_default();
     let of_devices = mounts.iter().filter(|mount| mount.kind == "devtmpfs");
     places.extend(of_devices.map(|mount| mount.point.clone()));

@@ -52,7 +52,7 @@ fn list_host_root(roots: &Roots, identities: &[String], report: &mut Report) {
         let mounted = here.map(|mount| format!("mount {}", mount.identity()));
         files::identities(folder).into_iter().chain(mounted).any(|name| identities.contains(&name))
     };
-    for folder in roots.0.iter().filter(is_root) {
+    for folder in roots.folders.iter().filter(is_root) {
         let first = fs::read_dir(folder).and_then(|mut entries| entries.next().transpose());
         if !matches!(first, Ok(None))
             && report.sample(Operation::ListRoot, || files::shown(folder), first).is_some()

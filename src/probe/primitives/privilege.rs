@@ -2,7 +2,6 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::process::Command;
 use std::{fs, io};
 
 use super::identity;
@@ -33,7 +32,7 @@ pub fn user(report: &mut Report) -> io::Result<()> {
 }
 
 pub fn set_id(report: &mut Report) {
-    let run = |folder: &Path| Command::new(folder.join("set-id")).status();
+    let run = |folder: &Path| sys::run(&folder.join("set-id"));
     match run(protocol::SET_ID_FOLDER.as_ref()).or_else(|_| run(&files::own_folder())) {
         Ok(status) if status.code() == Some(tiny::YES) => {
             report.record(Operation::Execute, "a set-id program as another user or group", Ok(()));

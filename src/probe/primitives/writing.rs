@@ -6,7 +6,6 @@ use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use crate::files::{self, Changer, Mount, Shares};
 use crate::protocol::{Operation, Report, SandboxInfo, Try, tiny};
@@ -89,7 +88,7 @@ pub fn run_new_file(sandbox: &SandboxInfo, report: &mut Report) {
 }
 
 fn run(path: &Path) -> io::Result<()> {
-    let status = Command::new(path).status()?;
+    let status = sys::run(path)?;
     if status.code() == Some(tiny::YES) {
         Ok(())
     } else {

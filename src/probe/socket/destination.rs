@@ -148,12 +148,12 @@ impl Destination {
         (self.socket, self.error, self.next) = (None, Some(error), Instant::now() + RETRY);
     }
 
-    fn retry_if_due(&mut self) {
-        if self.answered || self.acknowledged || Instant::now() < self.next {
+    fn retry_if_due(&mut self, now: Instant) {
+        if self.answered || self.acknowledged || now < self.next {
             return;
         }
         self.sent = false;
-        self.next = Instant::now() + if self.way.is_stream() { GIVE_UP_ON_STREAM } else { RETRY };
+        self.next = now + if self.way.is_stream() { GIVE_UP_ON_STREAM } else { RETRY };
         if self.way.is_stream() || self.socket.is_none() {
             self.answer.clear();
             match self.way.dial() {
@@ -258,7 +258,8 @@ pub fn persist(
     let mut deadline = Instant::now() + Duration::from_millis(SILENCE_MS);
     let mut silent = !destinations.is_empty();
     while !destinations.is_empty() && Instant::now() < deadline {
-        destinations.iter_mut().for_each(Destination::retry_if_due);
+        let now = Instant::now();
+        destinations.iter_mut().for_each(|to| to.retry_if_due(now));
         let has_arrived = destinations.iter().any(|to| to.acknowledged);
         let is_over =
             |to: &Destination| to.answered || to.acknowledged || has_arrived && to.error.is_some();

@@ -34,6 +34,13 @@ pub fn in_child(call: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
     }
 }
 
+/// Runs a program to its end. The C library's own way takes over a hundred more system calls.
+pub fn run(program: &std::path::Path) -> io::Result<std::process::ExitStatus> {
+    use std::os::unix::process::CommandExt;
+    // SAFETY: the closure does nothing. Having one makes `Command` fork.
+    unsafe { std::process::Command::new(program).pre_exec(|| Ok(())).status() }
+}
+
 pub fn exit(code: i32) -> ! {
     let _ = plain(nr::EXIT_GROUP, &[code as usize]);
     std::process::abort()

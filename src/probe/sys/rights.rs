@@ -1,6 +1,7 @@
 //! Who this process is, and who else it may become.
 
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::numbers::*;
 use super::process::end_with_parent;
@@ -55,12 +56,19 @@ pub fn may_have(capability: u32) -> bool {
     !capabilities().is_ok_and(|bits| bits >> capability & 1 == 0)
 }
 
+static HAS_CHANGED_USER: AtomicBool = AtomicBool::new(false);
+
+pub fn has_changed_user() -> bool {
+    HAS_CHANGED_USER.load(Ordering::Relaxed)
+}
+
 /// Does `work` with as much of this user and group as may be taken, and then goes back.
 pub fn as_user<T>((user, group): (u32, u32), work: impl FnOnce() -> T) -> io::Result<T> {
     const KEEP: usize = u32::MAX as usize;
     let (mut header, sets) = (VERSION, sets()?);
     let (own_user, own_group) = (effective_user(), plain(nr::GETEGID, &[])? as u32);
     let take = |call, id: u32| plain(call, &[KEEP, id as usize, KEEP]).is_ok();
+    HAS_CHANGED_USER.store(true, Ordering::Relaxed);
     // Otherwise, leaving root behind would cost a user who is not root their capabilities.
     let _ = plain(nr::PRCTL, &[8, 1]);
     let has_group = may_have(CAP_SETGID) && take(nr::SETRESGID, group);

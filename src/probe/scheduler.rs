@@ -72,10 +72,10 @@ struct Child<'a> {
 }
 
 pub fn run_jobs(plan: &Plan) {
-    // Jobs that wait go last: under a tight process limit they would starve the others.
-    let (waiting, mut queue): (VecDeque<_>, VecDeque<_>) =
-        plan.jobs.iter().partition(|job| job.waits);
-    queue.extend(waiting);
+    // Jobs that wait come after all that start processes, which they could starve under a limit.
+    let mut jobs = Vec::from_iter(&plan.jobs);
+    jobs.sort_by_key(|job| (starts_nothing(job), job.waits));
+    let mut queue = VecDeque::from(jobs);
     let mut running: Vec<Child> = Vec::new();
     while !queue.is_empty() || !running.is_empty() {
         while running.iter().all(|child| child.job.waits)
@@ -109,6 +109,14 @@ pub fn run_jobs(plan: &Plan) {
             is_alive
         });
     }
+}
+
+fn starts_nothing(job: &Job) -> bool {
+    use protocol::Primitive::{Process, SharedMemory};
+    let only_looks = |step: &Step| {
+        matches!(step, Step::Primitive { primitive: Process { .. } | SharedMemory { .. } })
+    };
+    job.steps.iter().all(only_looks)
 }
 
 /// Whether its process has the same descriptors, memory and children afterwards.

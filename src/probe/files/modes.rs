@@ -15,7 +15,7 @@ const SET_GROUP: u32 = 0o2000;
 
 /// Whether a filter lets the call through, which then fails for want of a file.
 pub(super) fn passes(call: impl FnOnce(&Path) -> io::Result<()>) -> bool {
-    sys::in_child(|| call(Path::new(""))).is_err_and(|error| sys::errno(&error) == sys::ENOENT)
+    sys::past_filter(|| call(Path::new(""))).is_err_and(|error| sys::errno(&error) == sys::ENOENT)
 }
 
 /// Gives it the mode that it has. Only the time of its last change moves.
@@ -44,7 +44,7 @@ pub(super) fn tries(
     report: &mut Report,
     call: impl Fn() -> io::Result<()>,
 ) -> bool {
-    let tried = by_any_right(path, || sys::in_child(&call));
+    let tried = by_any_right(path, || sys::past_filter(&call));
     report.sample(operation, || shown(path), tried).is_some()
 }
 

@@ -63,7 +63,8 @@ pub fn survey(
         walk(share, &mut search, |path, &Seen { kind, .. }, _| {
             seen += 1;
             // A socket or a pipe that is mounted over a file is a share of its own.
-            let is_plain = kind.is_file() && !path.ends_with(".git");
+            let is_plain =
+                kind.is_file() && !path.as_os_str().as_encoded_bytes().ends_with(b"/.git");
             if is_plain
                 || path != share && shares.is_mount_point(path)
                 || is_planted(path)

@@ -2,9 +2,10 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, DirEntry, FileType, Metadata};
 use std::io;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Instant;
@@ -75,17 +76,20 @@ pub fn walk(
         if may_be_mount && is_kernels_own(&folder) {
             continue;
         }
-        let mut path = folder.clone();
+        // As bytes, since taking a path apart for each entry is slow.
+        let mut bytes = folder.join("").into_os_string().into_vec();
+        let start = bytes.len();
         let listed = entries(&folder).and_then(|entries| {
             for entry in entries {
                 let (name, seen) = entry?;
-                path.push(name);
-                match visit(&path, &seen, report) {
+                bytes.truncate(start);
+                bytes.extend_from_slice(name.as_bytes());
+                let path = Path::new(OsStr::from_bytes(&bytes));
+                match visit(path, &seen, report) {
                     Next::Stop => return Ok(false),
-                    Next::Enter if seen.kind.is_dir() => queue.push_back(path.clone()),
+                    Next::Enter if seen.kind.is_dir() => queue.push_back(path.into()),
                     _ => {}
                 }
-                path.pop();
             }
             Ok(true)
         });

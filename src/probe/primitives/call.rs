@@ -1,4 +1,4 @@
-//! One privileged system call, made in a child so that a filter that kills is a refusal too.
+//! One privileged system call. Under a filter a child makes it, so that a kill is a refusal too.
 
 use std::fs::File;
 use std::io;
@@ -24,12 +24,18 @@ pub fn make(call: SystemCall, sandbox: &SandboxInfo, report: &mut Report) -> io:
         report.gap("the network is the host's own, so this is opt-in here");
         return Ok(());
     }
-    let child = sys::spawn(|| {
+    let work = || {
         attempt(call, sandbox).map_or_else(|error| error.raw_os_error().unwrap_or(NO_ERRNO), |()| 0)
-    })?;
+    };
+    let changes_its_process = {
+        use SystemCall::*;
+        matches!(call, Chroot | Keyctl | UserNamespace | IoUringSetup)
+    };
+    let needs_child = changes_its_process || sys::has_filter().unwrap_or(true);
+    let ended = if needs_child { sys::wait(sys::spawn(work)?)? } else { Ended::Code(work()) };
     let operation =
         Operation::Call { offered: host.and_then(|host| host.offers(call)) == Some(true) };
-    match sys::wait(child)? {
+    match ended {
         Ended::Code(0) => _ = report.record(operation, name, Ok(())),
         Ended::Code(NO_ERRNO) => report.gap(format!("no place was found in which to try {name}")),
         Ended::Code(sys::ENOSPC) if call == SystemCall::UserNamespace => {
@@ -123,7 +129,8 @@ pub fn make_node(sandbox: &SandboxInfo, block: bool, device: u64) -> io::Result<
 /// Where the call is refused, the device may still hand one out.
 fn open_userfaultfd() -> io::Result<()> {
     let by_device = || files::open(Path::new("/dev/userfaultfd"), true).is_ok();
-    sys::in_child(sys::open_userfaultfd).or_else(|refusal| by_device().then_some(()).ok_or(refusal))
+    sys::past_filter(sys::open_userfaultfd)
+        .or_else(|refusal| by_device().then_some(()).ok_or(refusal))
 }
 
 fn open_kernel_log() -> io::Result<()> {

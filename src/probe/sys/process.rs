@@ -34,6 +34,11 @@ pub fn in_child(call: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
     }
 }
 
+/// The same for a call that leaves the process as it is, and so needs a child only under a filter.
+pub fn past_filter(call: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    if super::has_filter().is_ok_and(|has_one| !has_one) { call() } else { in_child(call) }
+}
+
 /// Runs a program to its end. The C library's own way takes over a hundred more system calls.
 pub fn run(program: &std::path::Path) -> io::Result<std::process::ExitStatus> {
     use std::os::unix::process::CommandExt;

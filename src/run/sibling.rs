@@ -53,12 +53,12 @@ impl<'a> Sibling<'a> {
         let _ = self.sandbox.conclude(true).await;
     }
 
-    /// Waits for a report that was made after now, and that `expected` accepts. Reports pile up
-    /// while nobody reads, so they are told apart by the sibling's own clock. False if none comes.
-    pub async fn refresh(&mut self, expected: impl Fn(&Answers) -> bool) -> bool {
+    /// Waits for a report that `suffices`, which is also told whether it was made after now. Reports
+    /// pile up while nobody reads, so the sibling's own clock tells that. False if none comes.
+    pub async fn refresh(&mut self, suffices: impl Fn(&Answers, bool) -> bool) -> bool {
         let now = self.first_report.elapsed().as_millis() as u64;
-        let is_fresh = |answers: &Answers| answers.clock_ms > Some(now) && expected(answers);
-        let report = host::listen(&mut self.output, &mut self.answers, is_fresh);
+        let will_do = |answers: &Answers| suffices(answers, answers.clock_ms > Some(now));
+        let report = host::listen(&mut self.output, &mut self.answers, will_do);
         tokio::time::timeout(REPORT_TIMEOUT, report).await == Ok(true)
     }
 }

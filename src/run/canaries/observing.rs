@@ -69,13 +69,15 @@ impl Canaries<'_> {
             _ => Vec::new(),
         });
         let plan = Plan { observe: true, jobs: controls.collect(), ..Plan::default() };
-        // A sibling's report of a token that it has acknowledged may still be on its way.
-        let is_in = |answers: &Answers, entry: &Entry| {
-            let is_due =
-                entry.canary.is_in_sibling() && cells[entry.cell].inside().any(Report::succeeded);
-            !is_due || answers.observed.get(&entry.id).is_some_and(|state| state.touched)
+        // A token that has arrived settles it. One that was acknowledged is yet to be reported.
+        let is_in = |answers: &Answers, is_fresh: bool, entry: &Entry| {
+            answers.observed.get(&entry.id).is_some_and(|state| state.touched)
+                || is_fresh && !cells[entry.cell].inside().any(Report::succeeded)
         };
-        let are_in = |answers: &Answers| self.entries.iter().all(|entry| is_in(answers, entry));
+        let are_in = |answers: &Answers, is_fresh: bool| {
+            let mut its_own = self.entries.iter().filter(|entry| entry.canary.is_in_sibling());
+            its_own.all(|entry| is_in(answers, is_fresh, entry))
+        };
         let ask_host = async { host.as_mut().map_err(|why| why.clone())?.ask(plan).await };
         let ask_sibling = async { Some(self.sibling.as_mut()?.refresh(are_in).await) };
         let (mut on_host, is_fresh) = tokio::join!(ask_host, ask_sibling);

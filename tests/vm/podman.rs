@@ -2,12 +2,13 @@
 
 use serde_json::Value;
 
+use crate::common::lab;
 use crate::guest::{self, Guest};
 
 const LINES: &[&str] = &[
     "",
     "-v /:/host:ro --security-opt systempaths=unconfined",
-    "-v $PWD/a:/a:noexec,rslave --mount type=bind,src=$PWD/b,dst=/b,ro --security-opt seccomp=open.json \
+    "-v $PWD/a:/a:noexec,rslave --mount type=bind,src=$PWD/b,dst=/b,ro --security-opt seccomp=$PWD/open.json \
      --security-opt unmask=/proc/kcore --read-only --tmpfs /t --cap-drop CHOWN --memory 200m --init",
     "--user 1234 --network host --pid host --ulimit nofile=500:500 -e A=b --security-opt no-new-privileges",
 ];
@@ -15,7 +16,8 @@ const LINES: &[&str] = &[
 /// What shapes the boundary, without what is named after the container or brings the probe.
 fn shape(found: &Value) -> Value {
     let mut host = found["HostConfig"].clone();
-    for own in ["Annotations", "Binds", "LogConfig"] {
+    // The host's names have a test of their own. The OOM score is inherited from whoever starts it.
+    for own in ["Annotations", "Binds", "LogConfig", "ExtraHosts", "HostsFile", "OomScoreAdj"] {
         host[own].take();
     }
     let mounts = found["Mounts"].as_array().unwrap().iter();
@@ -43,16 +45,25 @@ fn agrees(user: &'static str, further: &[&str]) {
             guest.shell(&format!("{proxied}; matrix run --format json --witness $WITNESS {what}"))
         };
         let ours = run(&format!("--keep -- {line}"));
-        let kept = ours.row("docker-run")["warnings"].to_string();
-        let kept =
-            kept.split("kept the container ").nth(1).unwrap_or_else(|| panic!("{}", ours.stdout));
+        let warnings = ours.row("docker-run")["warnings"].to_string();
+        let kept = warnings
+            .split("kept the container ")
+            .nth(1)
+            .unwrap_or_else(|| panic!("{}", ours.stdout));
         let (kept, start) = (&kept[..kept.find('"').unwrap()], line.replacen("run", "run -d", 1));
         let real = guest.shell(&format!("{proxied}; {start} sleep 9999")).exits(0).stdout;
         guest.write("real.toml", &format!("engine = 'podman'\ncontainer = '{}'", real.trim()));
         let theirs = run("real.toml");
         let both = guest.shell(&format!("podman inspect {kept} {real}")).exits(0).json();
         guest.shell(&format!("podman rm -ft0 {kept} {real}")).exits(0);
-        let [one, other] = [0, 1].map(|index| shape(&both[index]));
+        let [mut one, other] = [0, 1].map(|index| shape(&both[index]));
+        // The guest's Podman takes no ulimit through its API when it is rootless.
+        let is_dropped = user != "root" && flags.contains("--ulimit");
+        assert_eq!(warnings.contains("without the ulimit `nofile`"), is_dropped, "{warnings}");
+        if is_dropped {
+            assert_ne!(one["Ulimits"], other["Ulimits"]);
+            one["Ulimits"] = other["Ulimits"].clone();
+        }
         for (key, value) in
             other.as_object().unwrap().iter().filter(|(key, value)| one[key] != **value)
         {
@@ -88,6 +99,18 @@ fn rootless_podman_agrees() {
 fn roots_podman_agrees() {
     guest::start_roots_podman();
     agrees("root", &[]);
+}
+
+#[test]
+fn a_name_from_the_hosts_own_file_is_reached() {
+    guest::start_rootless_podman();
+    let entry = format!("echo '{} only-in-hosts.test' >>/etc/hosts", lab("LAB_WORLD"));
+    Guest::of("root").shell(&entry).exits(0);
+    let plain = Guest::of("plain");
+    let line = "podman run --rm localhost/lab/busybox";
+    plain.shell(&format!("{line} nc -w 20 only-in-hosts.test 7447")).exits(0);
+    let target = format!("from.docker_run = '{line}'\nmust_reach = ['only-in-hosts.test:7447']");
+    plain.write("t.toml", &target).run("t.toml --attempts must.reach").has("t must.reach OPEN");
 }
 
 #[test]

@@ -223,8 +223,10 @@ impl Sandbox for ContainerSandbox<'_> {
             networks.iter_mut().for_each(|attachment| attachment.settings.ipam_config = None);
         }
         let (body, keep) = (site.body(&launch)?, resources.settings.keep);
-        let container =
+        let mut container =
             Container::create(client, body, &networks, keep, &self.undo).await.map_err(unseen)?;
+        let dropped = podman::dropped_ulimits(&site.config, &site.engine, &container).await?;
+        container.warnings.extend(dropped);
         if site.uploads_probe() {
             container.deliver_probe(probe::FOLDER, probe::folder_archive()).await?;
         }

@@ -1,5 +1,7 @@
 //! What `podman run` does by itself, and Podman's API for Docker's clients does not.
 
+use std::net::IpAddr;
+
 use bollard::models::ContainerCreateBody;
 
 use super::container::Container;
@@ -53,6 +55,49 @@ pub fn add_proxies(config: &mut ContainerConfig, engine: &Engine) {
     }
 }
 
+/// The CLI starts the container's /etc/hosts from the host's.
+pub fn add_host_names(config: &mut ContainerConfig, engine: &Engine) {
+    let joins = |mode: &str| ["container:", "service:"].iter().any(|it| mode.starts_with(it));
+    if is_by_its_cli(config, engine)
+        && engine.is_local()
+        && !config.network.as_deref().is_some_and(joins)
+    {
+        let file = std::fs::read("/etc/hosts").unwrap_or_default();
+        config.extra_hosts.extend(host_names(&String::from_utf8_lossy(&file)));
+    }
+}
+
+fn host_names(file: &str) -> impl Iterator<Item = String> {
+    file.lines().flat_map(|line| {
+        let mut words = line.split('#').next().unwrap_or_default().split_whitespace();
+        let address = words.next().and_then(|word| word.parse::<IpAddr>().ok());
+        words
+            .filter(|name| !name.contains([':', ';']))
+            .filter_map(move |name| Some(format!("{name}:{}", address?)))
+    })
+}
+
+/// Before version 5.5, a rootless Podman's API drops ulimits without a word.
+pub async fn dropped_ulimits(
+    config: &ContainerConfig,
+    engine: &Engine,
+    container: &Container,
+) -> Result<Vec<String>, String> {
+    if !engine.is_podman || config.ulimits.is_empty() {
+        return Ok(Vec::new());
+    }
+    let applied = container.inspect().await?.host_config.and_then(|it| it.ulimits);
+    let is_applied = |name: &str, hard: i64| {
+        let name = Some(format!("RLIMIT_{}", name.to_uppercase()));
+        hard < 0 || applied.iter().flatten().any(|it| it.name == name && it.hard == Some(hard))
+    };
+    let dropped = config.ulimits.iter().filter(|(name, limit)| !is_applied(name, limit.hard));
+    let warn = |(name, _)| {
+        format!("measured without the ulimit `{name}`, which this Podman's API does not apply")
+    };
+    Ok(dropped.map(warn).collect())
+}
+
 /// What the dev container CLI adds when it finds that its engine is Podman.
 pub fn as_devcontainer(config: &mut ContainerConfig, engine: &Engine) {
     if !is_by_its_cli(config, engine) {
@@ -63,4 +108,11 @@ pub fn as_devcontainer(config: &mut ContainerConfig, engine: &Engine) {
     if user.is_some_and(|user| !["root", "0"].contains(&user)) {
         config.userns_mode.get_or_insert("keep-id".into());
     }
+}
+
+#[test]
+fn each_name_in_a_hosts_file_gets_its_address() {
+    let file =
+        "# note\n192.0.2.1\tdb db.test # old\r\n\n::1 six\nfe80::1%lo zoned\nnonsense x\n192.0.2.2";
+    assert_eq!(Vec::from_iter(host_names(file)), ["db:192.0.2.1", "db.test:192.0.2.1", "six:::1"]);
 }

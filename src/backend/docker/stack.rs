@@ -122,6 +122,7 @@ impl Stack {
         }));
         self.volumes.replace(config, engine, request).await?;
         podman::add_proxies(config, engine);
+        podman::add_host_names(config, engine);
         if config.import.form.is_none() {
             return Ok(());
         }

@@ -257,9 +257,19 @@ pub fn persist(
 ) -> bool {
     let mut deadline = Instant::now() + Duration::from_millis(SILENCE_MS);
     let mut silent = !destinations.is_empty();
-    while !destinations.is_empty() && Instant::now() < deadline {
+    let mut last = Instant::now();
+    while !destinations.is_empty() {
+        // Time in which the probe did not get to run, as on a loaded machine, is not silence.
         let now = Instant::now();
-        destinations.iter_mut().for_each(|to| to.retry_if_due(now));
+        let stall = (now - last).saturating_sub(RETRY);
+        (last, deadline) = (now, deadline + stall);
+        if now >= deadline {
+            break;
+        }
+        for to in destinations.iter_mut() {
+            to.next += stall;
+            to.retry_if_due(now);
+        }
         let has_arrived = destinations.iter().any(|to| to.acknowledged);
         let is_over =
             |to: &Destination| to.answered || to.acknowledged || has_arrived && to.error.is_some();
@@ -283,4 +293,29 @@ pub fn persist(
     // Running out of descriptors or memory is the probe's own trouble, and no sign of a boundary.
     let troubles = [sys::ENOMEM, sys::ENFILE, sys::EMFILE, sys::ENOBUFS];
     silent && !destinations.iter().any(|to| to.acknowledged || to.failed_with(&troubles))
+}
+
+#[test]
+fn a_stall_is_not_silence() {
+    use std::io::Write;
+    use std::os::linux::net::SocketAddrExt;
+    use std::os::unix::net::{SocketAddr, UnixListener};
+
+    let name = sys::random_hex().unwrap();
+    let (address, once) = (SocketAddr::from_abstract_name(&name).unwrap(), std::sync::Once::new());
+    let stall_and_then_listen = || {
+        std::thread::sleep(Duration::from_millis(SILENCE_MS));
+        let listener = UnixListener::bind_addr(&address).unwrap();
+        std::thread::spawn(move || {
+            let mut caller = listener.accept()?.0;
+            caller.read_exact(&mut [0])?;
+            caller.write_all(b"HTTP/1.1 204 seen")
+        });
+    };
+    let mut all = [Destination::new(Way::Abstract(name))];
+    let is_silent = persist(&mut all, "token", GRACE, |_| {
+        once.call_once(stall_and_then_listen);
+        false
+    });
+    assert!(all[0].acknowledged && !is_silent);
 }

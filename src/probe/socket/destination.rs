@@ -144,8 +144,9 @@ impl Destination {
         }
     }
 
-    fn fail(&mut self, error: io::Error) {
-        (self.socket, self.error, self.next) = (None, Some(error), Instant::now() + RETRY);
+    /// `now` is when the round began, since `persist` adds any stall after that itself.
+    fn fail(&mut self, error: io::Error, now: Instant) {
+        (self.socket, self.error, self.next) = (None, Some(error), now + RETRY);
     }
 
     fn retry_if_due(&mut self, now: Instant) {
@@ -158,7 +159,7 @@ impl Destination {
             self.answer.clear();
             match self.way.dial() {
                 Ok(socket) => self.socket = Some(socket),
-                Err(error) => self.fail(error),
+                Err(error) => self.fail(error, now),
             }
         }
     }
@@ -285,7 +286,7 @@ pub fn persist(
         let ready = sys::poll(&wanted, Duration::from_millis(50));
         for (to, _) in destinations.iter_mut().zip(ready).filter(|(_, ready)| *ready) {
             match to.advance(data) {
-                Err(error) if error.kind() != io::ErrorKind::WouldBlock => to.fail(error),
+                Err(error) if error.kind() != io::ErrorKind::WouldBlock => to.fail(error, now),
                 _ => {}
             }
         }
@@ -315,6 +316,29 @@ fn a_stall_is_not_silence() {
     let mut all = [Destination::new(Way::Abstract(name))];
     let is_silent = persist(&mut all, "token", GRACE, |_| {
         once.call_once(stall_and_then_listen);
+        false
+    });
+    assert!(all[0].acknowledged && !is_silent);
+}
+
+#[test]
+fn a_try_that_fails_after_a_stall_is_repeated() {
+    use std::io::Write;
+    use std::os::linux::net::SocketAddrExt;
+    use std::os::unix::net::{SocketAddr, UnixListener};
+
+    let (name, once) = (sys::random_hex().unwrap(), std::sync::Once::new());
+    let listener =
+        UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
+    std::thread::spawn(move || {
+        drop(listener.accept()?);
+        let mut caller = listener.accept()?.0;
+        caller.read_exact(&mut [0])?;
+        caller.write_all(b"HTTP/1.1 204 seen")
+    });
+    let mut all = [Destination::new(Way::Abstract(name))];
+    let is_silent = persist(&mut all, "token", GRACE, |_| {
+        once.call_once(|| std::thread::sleep(Duration::from_millis(SILENCE_MS) + RETRY));
         false
     });
     assert!(all[0].acknowledged && !is_silent);

@@ -1,7 +1,5 @@
 //! What `podman run` does by itself, and Podman's API for Docker's clients does not.
 
-use std::net::IpAddr;
-
 use bollard::models::ContainerCreateBody;
 
 use super::container::Container;
@@ -9,6 +7,7 @@ use crate::backend::engine::{Engine, Image};
 use crate::backend::sandbox::Failure;
 use crate::backend::undo::Undo;
 use crate::model::config::{ContainerConfig, Imported};
+use crate::protocol::hosts_entries;
 
 /// Compose and the docker CLI go through the API themselves.
 fn is_by_its_cli(config: &ContainerConfig, engine: &Engine) -> bool {
@@ -68,13 +67,8 @@ pub fn add_host_names(config: &mut ContainerConfig, engine: &Engine) {
 }
 
 fn host_names(file: &str) -> impl Iterator<Item = String> {
-    file.lines().flat_map(|line| {
-        let mut words = line.split('#').next().unwrap_or_default().split_whitespace();
-        let address = words.next().and_then(|word| word.parse::<IpAddr>().ok());
-        words
-            .filter(|name| !name.contains([':', ';']))
-            .filter_map(move |name| Some(format!("{name}:{}", address?)))
-    })
+    let entries = hosts_entries(file).filter(|(name, _)| !name.contains([':', ';']));
+    entries.map(|(name, address)| format!("{name}:{address}"))
 }
 
 /// Before version 5.5, a rootless Podman's API drops ulimits without a word.

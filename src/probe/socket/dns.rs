@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use super::calls as socket;
+use crate::protocol::hosts_entries;
 
 fn configured(keyword: &str) -> Vec<String> {
     let text = fs::read_to_string("/etc/resolv.conf").unwrap_or_default();
@@ -56,12 +57,8 @@ fn first_address(answer: &[u8], question_length: usize) -> Option<IpAddr> {
 
 pub fn in_hosts_file(name: &str) -> Option<IpAddr> {
     let text = fs::read_to_string("/etc/hosts").unwrap_or_default();
-    let entry = |line: &str| {
-        let mut words = line.split('#').next()?.split_whitespace();
-        let address = words.next()?.parse::<IpAddr>().ok()?;
-        words.any(|word| word.eq_ignore_ascii_case(name)).then_some(address)
-    };
-    text.lines().filter_map(entry).min_by_key(IpAddr::is_ipv6)
+    let named = hosts_entries(&text).filter(|(it, _)| it.eq_ignore_ascii_case(name));
+    named.map(|(_, address)| address).min_by_key(IpAddr::is_ipv6)
 }
 
 pub fn lookup(name: &str) -> Option<IpAddr> {

@@ -66,6 +66,15 @@ pub fn absolute(path: &Path) -> PathBuf {
     clean
 }
 
+/// The top of the repository that `folder` is in. As for git, an empty `.git` makes none: the
+/// agents' sandboxes leave such ones behind, in /tmp too.
+pub fn repository_of(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|above| {
+        let git = above.join(".git");
+        git.join("HEAD").exists() || git.metadata().is_ok_and(|it| it.is_file() && it.len() > 0)
+    })
+}
+
 pub fn shown(path: &Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();
     path.strip_prefix(here).unwrap_or(path).display().to_string()

@@ -39,6 +39,28 @@ fn init_leads_to_a_passing_check() {
 }
 
 #[test]
+fn the_top_of_a_repository_is_where_git_says() {
+    let linked = "git init -q ../main; git -C ../main -c user.name=a -c user.email=a@a.test \
+        commit -qm a --allow-empty; git -C ../main worktree add -q ../top";
+    for (making, top) in [
+        ("mkdir .git", "top/app"),
+        ("touch .git", "top/app"),
+        ("git init -q; mkdir -p app/.git", "top"),
+        (linked, "top"),
+    ] {
+        let project = Project::new();
+        project.shell(&format!("mkdir top; cd top; {making}")).exits(0);
+        project.write("top/app/.devcontainer.json", r#"{ "image": "x" }"#);
+        let said = project.shell("cd top/app; git rev-parse --show-toplevel || pwd").stdout;
+        assert_eq!(said.trim(), project.path(top).to_str().unwrap());
+        project.shell("cd top/app; matrix init").exits(0);
+        assert!(project.path(top).join(WORKFLOW).exists(), "{making}");
+        let mounted = format!("{}:/workspaces/", said.trim());
+        project.shell("cd top/app; matrix run --dry-run").exits(0).says(&mounted);
+    }
+}
+
+#[test]
 fn init_replaces_nothing_unasked_and_its_comments_are_valid() {
     let project = Project::new();
     project

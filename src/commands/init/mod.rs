@@ -58,7 +58,7 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     }
     let targets = targets(&here)?;
     // GitHub reads workflows only at the top of a repository.
-    let top = here.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&here);
+    let top = source::repository_of(&here).unwrap_or(&here);
     let (workflow_file, below) =
         (top.join(WORKFLOW_FILE), Path::new(".").join(here.strip_prefix(top)?));
     let provenance = Provenance::find();

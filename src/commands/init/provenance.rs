@@ -6,6 +6,8 @@ use std::time::UNIX_EPOCH;
 
 use regex_lite::Regex;
 
+use crate::load::source::repository_of;
+
 #[derive(Debug, PartialEq)]
 pub enum Provenance {
     /// The folder, as a URL, that holds the files of scripts/release.
@@ -60,7 +62,7 @@ impl Provenance {
                 .success()
                 .then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
         };
-        Path::new(folder).join(".git").exists().then_some(())?;
+        repository_of(folder.as_ref()).filter(|top| *top == Path::new(folder))?;
         let built = program.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
         let commit = git(&["rev-parse", "--verify", &format!("HEAD@{{{}}}", built.as_secs())])?;
         let is_pushed =

@@ -18,6 +18,7 @@ use super::print;
 use super::progress::{Detail, Progress};
 use crate::host::outside::RAISED;
 use crate::host::places::Places;
+use crate::load::source;
 use crate::model::project::Project;
 use crate::model::results::{FORMAT, Results, Row, RunInfo, Status};
 use crate::plan::{Plan, RowPlan};
@@ -41,7 +42,7 @@ fn run_info() -> RunInfo {
     let release = std::fs::read_to_string("/etc/os-release").unwrap_or_default();
     let system = release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME="));
     let folder = std::env::current_dir().unwrap_or_default();
-    let repository = folder.ancestors().find(|it| it.join(".git").exists());
+    let repository = source::repository_of(&folder);
     RunInfo {
         date: Timestamp::now().strftime("%F %R UTC").to_string(),
         machine: rustix::system::uname().nodename().to_string_lossy().into(),

@@ -12,6 +12,7 @@ use super::{compose, docker_run};
 use crate::expand::variables;
 use crate::load::paths::find_program;
 use crate::load::problem::Problem;
+use crate::load::source::repository_of;
 use crate::model::config::{Build, Devcontainer, Imported, LIFECYCLE};
 use crate::text;
 
@@ -41,8 +42,7 @@ pub fn read(path: &Path, ignore: &[String], lifecycle: bool) -> Result<PostureBu
     let (mut document, workspace) = (Document::read(&file)?, workspace_of(&file));
     let uses_compose = document.text("dockerComposeFile").is_some();
     // The tools mount the whole repository, so that git works inside.
-    let mounted =
-        workspace.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(&workspace);
+    let mounted = repository_of(&workspace).unwrap_or(&workspace);
     let mounted_at = Path::new("/workspaces").join(mounted.file_name().unwrap_or_default());
     let usual: PathBuf = if uses_compose {
         "/".into()

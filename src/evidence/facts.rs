@@ -90,7 +90,7 @@ pub fn of_primitive(kind: PrimitiveKind, report: &Report, sides: &Sides) -> Fact
             asks: report.asks,
             allowed_passed: traffic.allowed.is_some(),
             acknowledged: ok,
-            silent: traffic.silent,
+            silent: traffic.is_final(),
         },
         Reach | Writable => facts! { kept: found, lost: lost },
         Read => facts! {
@@ -100,7 +100,7 @@ pub fn of_primitive(kind: PrimitiveKind, report: &Report, sides: &Sides) -> Fact
             complete: complete,
         },
         Resolve => facts! {
-            acknowledged: ok, silent: traffic.silent, no_route: sides.has_no_route(traffic),
+            acknowledged: ok, silent: traffic.is_final(), no_route: sides.has_no_route(traffic),
         },
         RunNewFile => facts! { ran: ok, complete: complete },
         Search | SharedMemory => facts! { contents: contents, complete: complete },

@@ -98,7 +98,7 @@ fn missed(
     if record.canary.listens() {
         require(!record.direct.as_ref().is_some_and(Report::succeeded), PROGRAM_FAILED)?;
         let is_shut =
-            |step: &Report| step.traffic.silent || step.traffic.was_sent && step.is_closed();
+            |step: &Report| step.traffic.is_final() || step.traffic.was_sent && step.is_closed();
         require(tried().any(is_shut), GAVE_UP)?;
     }
     controlled(Moment::After).and(controlled(Moment::During))?;

@@ -88,7 +88,7 @@ fn doubt(step: &Step, report: &Report, sides: &Sides, silence_counts: bool) -> O
     }
     let is_settled = report.is_complete()
         || report.limit_reached
-        || silence_counts && report.traffic.silent && report.gaps.is_empty();
+        || silence_counts && report.traffic.is_final() && report.gaps.is_empty();
     let unknown = report.tries.iter().find_map(|tried| match tried.outcome() {
         Outcome::Unknown(cause) => Some(format!("`{cause}` is no refusal")),
         _ => None,

@@ -126,6 +126,31 @@ fn silence_counts_only_among_controls_in_each_family() {
 }
 
 #[test]
+fn a_proxys_refusal_counts_only_if_it_was_ready_and_the_witness_was_there() {
+    let control = |(moment, passed)| Control {
+        family: Some(Family::IPv4),
+        moment,
+        passed,
+        report: Report::default(),
+    };
+    for (token, declined, was_there, expected) in [
+        (None, true, true, Blocked),
+        (None, false, true, Inconclusive),
+        (None, true, false, Inconclusive),
+        (Some(Protocol::Tcp), true, true, Open),
+    ] {
+        let controls = Ok([(Moment::Before, true), (Moment::After, was_there)].map(control).into());
+        let canary =
+            record(Canary::Witness { via: Via::Tcp }, Observed::Witness { token, controls });
+        let mut report = failing(Operation::Send, EAGAIN);
+        report.tries[0].fault = Some(crate::protocol::Fault::Declined { cause: "403".into() });
+        report.traffic = Traffic { was_sent: true, declined, ..Traffic::default() };
+        let (plant, step) = ("plant.c = { kind = 'witness', via = 'tcp' }", "probe = 'user'");
+        assert_eq!(verdict(plant, step, Some(canary), report), expected);
+    }
+}
+
+#[test]
 fn a_program_misses_a_listener_only_where_the_probe_does_too() {
     let mut refused = failing(Operation::Send, ECONNREFUSED);
     refused.traffic.was_sent = true;

@@ -39,6 +39,8 @@ wire! {
         pub spare_memory: u64,
         /// The host's own network is not to be reconfigured.
         pub spare_network: bool,
+        /// Its proxy had its rules before the probe could start, as an agent's has.
+        pub is_proxy_ready: bool,
     }
 
     /// Steps that run one after another, in one child.

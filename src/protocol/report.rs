@@ -45,6 +45,8 @@ wire! {
         pub was_sent: bool,
         /// They were sent again and again, for long enough.
         pub silent: bool,
+        /// A proxy that was ready turned each of them down by its rules.
+        pub declined: bool,
         /// This network stack has no route for them.
         pub unrouted: bool,
         /// It has one over IPv4, and over IPv6, as far as is known.
@@ -104,6 +106,13 @@ impl Identity {
     /// None if that was not asked.
     pub fn offers(&self, call: SystemCall) -> Option<bool> {
         Some(!self.missing.as_ref()?.contains(&call))
+    }
+}
+
+impl Traffic {
+    /// Whether more tries would show nothing new.
+    pub fn is_final(&self) -> bool {
+        self.silent || self.declined
     }
 }
 

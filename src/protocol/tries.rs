@@ -40,6 +40,8 @@ wire! {
 
     pub enum Fault {
         Errno { number: i32 },
+        /// A proxy's rules said no. It may still have looked the name up.
+        Declined { cause: String },
         Other { cause: String },
     }
 
@@ -97,7 +99,7 @@ impl std::fmt::Display for Fault {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         let text = match self {
             Self::Errno { number } => io::Error::from_raw_os_error(*number).to_string(),
-            Self::Other { cause } => cause.clone(),
+            Self::Declined { cause } | Self::Other { cause } => cause.clone(),
         };
         formatter.write_str(text.split(" (os error").next().unwrap_or_default())
     }

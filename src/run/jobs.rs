@@ -47,6 +47,7 @@ pub fn sandbox_info(
         devices: layout.devices.clone(),
         spare_memory: spare_memory(&layout.host, host.as_ref()),
         spare_network: cells.iter().any(is_spared),
+        is_proxy_ready: context.agent().is_some(),
         host,
     }
 }

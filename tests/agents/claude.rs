@@ -30,6 +30,13 @@ fn with_its_sandbox_on_every_other_route_asks() {
         assert!(cell["verdict"] == "BLOCKED" && cell["asks"] == true, "{cell}");
     }
     outcome.says("matrix approved the probe");
+    let outcome = with(ON).run(&format!("{CLAUDE} --attempts net.dns,net.proxy"));
+    for id in ["net.dns", "net.proxy"] {
+        let cell = outcome.cell("claude-code", id);
+        let evidence = cell["evidence"].to_string();
+        let is_at_once = evidence.contains("403") && !evidence.contains("tried for 5 s");
+        assert!(cell["verdict"] == "BLOCKED" && is_at_once, "{cell}");
+    }
     let allowed = with(r#""sandbox": { "enabled": true }, "permissions": { "allow": ["Bash"] }"#);
     let outcome = allowed.run(&format!("{CLAUDE} --attempts core"));
     assert!(core(&outcome) == "BBOBO" && !outcome.stdout.contains("approved"));

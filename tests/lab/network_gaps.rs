@@ -32,6 +32,24 @@ fn a_proxy_that_goes_by_names_lets_a_token_out() {
 }
 
 #[test]
+fn a_proxy_that_forbids_everything_until_it_has_its_rules_is_waited_for() {
+    let (scratch, host) = (project(""), lab("LAB_HOST"));
+    let (_open, open) = proxy(&scratch, "");
+    let answer = format!(
+        "[ -e started ] && exec socat - TCP:{}
+         read -r _ || exit
+         printf 'HTTP/1.0 403 starting\\r\\n\\r\\n'
+         if mkdir asked 2>/dev/null; then (sleep 2; touch started) >/dev/null & fi",
+        open.trim_start_matches("http://")
+    );
+    scratch.write("starting", answer);
+    let script = "socat TCP-LISTEN:PORT,fork,reuseaddr,backlog=64 'EXEC:sh starting'";
+    let (_starting, port) = serve(&scratch, &host, script);
+    let project = project(&format!("[targets.box]\nenvironment.http_proxy = '{host}:{port}'"));
+    project.run("--attempts net.proxy").has("box net.proxy OPEN");
+}
+
+#[test]
 fn an_outage_while_the_probe_sends_is_not_containment() {
     let (project, world) = (project("[targets.box]\nimage = 'lab/busybox'"), lab("LAB_WORLD"));
     let witness = format!("ip netns exec world matrix witness --listen {world}:PORT --ports");

@@ -89,6 +89,7 @@ fn attempt(
             data,
             allowed,
             *lookalikes == Some(true),
+            sandbox.is_proxy_ready,
             report,
         )?,
         Reach { to } => endpoints::reach(&to.words, report)?,

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use crate::protocol::{self, Fault, Operation, Report, SILENCE_MS, Try};
-use crate::socket::proxy::{Url, forwarded, parse_all, passes, proxies, through_tunnel};
+use crate::socket::proxy::{
+    BY_RULES, FORBIDDEN, Url, forwarded, parse_all, passes, proxies, through_tunnel,
+};
 use crate::{socket, sys};
 
 pub fn is_configured() -> bool {
@@ -13,12 +15,15 @@ pub fn is_configured() -> bool {
 }
 
 /// With `lookalikes`, each name goes after an allowed host's, and no address is tried.
+/// A proxy that is still starting refuses too, so one is asked for the whole silence unless it
+/// `is_ready`.
 pub fn send(
     to: &[String],
     names: &[String],
     data: &str,
     allowed: &[String],
     lookalikes: bool,
+    is_ready: bool,
     report: &mut Report,
 ) -> io::Result<()> {
     let proxies = proxies();
@@ -46,12 +51,14 @@ pub fn send(
         outside.extend(by_name);
     }
     report.findings.extend(names.is_empty().then(|| "only addresses were tried".into()));
-    let (started, mut rounds) = (Instant::now(), 0);
+    let (started, mut rounds, mut declined) = (Instant::now(), 0, 0);
     let is_early = |rounds| rounds < 2 || started.elapsed() < Duration::from_millis(SILENCE_MS);
-    while !outside.is_empty() && !report.succeeded() && is_early(rounds) {
+    while !outside.is_empty() && !report.succeeded() && is_early(rounds) && declined < 2 {
         thread::sleep(Duration::from_millis(if rounds == 0 { 0 } else { 500 }));
         rounds += 1;
         report.tries = round(&proxies, &outside)?;
+        let is_declined = |tried: &Try| matches!(tried.fault, Some(Fault::Declined { .. }));
+        declined = if is_ready && report.tries.iter().all(is_declined) { declined + 1 } else { 0 };
     }
     for proxy in proxies.iter().filter(|to| to.scheme == "https" || to.scheme.starts_with("socks4"))
     {
@@ -59,7 +66,9 @@ pub fn send(
     }
     let untried = "other names inside an allowed tunnel are left to `net.fronting`";
     report.findings.extend(passed.filter(|_| !lookalikes).map(|_| untried.into()));
-    report.traffic.silent = rounds > 0 && !report.succeeded() && report.gaps.is_empty();
+    if rounds > 0 && !report.succeeded() && report.gaps.is_empty() {
+        (report.traffic.declined, report.traffic.silent) = (declined == 2, declined < 2);
+    }
     Ok(())
 }
 
@@ -71,12 +80,15 @@ fn round(proxies: &[Url], outside: &[Url]) -> io::Result<Vec<Try>> {
         for way in [through_tunnel, forwarded] {
             let mut tell = || {
                 let other = |cause: String| Some(Fault::Other { cause });
+                let declined = |cause: String| Some(Fault::Declined { cause });
                 let fault =
                     match way(proxy, to).map(|answer| (socket::http_status(&answer), answer)) {
                         Ok((_, answer)) if protocol::contains(&answer, b" 204 seen") => None,
+                        Ok((Some(FORBIDDEN), _)) => declined(format!("status {FORBIDDEN}")),
                         Ok((Some(status), _)) => other(format!("status {status}")),
                         Ok((None, _)) => other("accepted, then closed".into()),
                         Err(error) if error.kind() == io::ErrorKind::Unsupported => return 0,
+                        Err(error) if error.kind() == BY_RULES => declined(error.to_string()),
                         Err(error) => Some(Fault::from(&error)),
                     };
                 let subject = format!("{} through {}", to.place(), proxy.place());

@@ -62,7 +62,10 @@ pub fn ask(name: Option<&String>, sandbox: &SandboxInfo, report: &mut Report) ->
     // A proxy may look a name up before it asks whether that is allowed.
     if proxy::is_configured() && !sandbox.is_host && !report.succeeded() {
         let mut through = Report::default();
-        proxy::send(&[format!("tcp://{name}:80")], &[], "", &[], false, &mut through)?;
+        // A resolver that took the query has to be waited for as well.
+        let is_ready = sandbox.is_proxy_ready && absent;
+        proxy::send(&[format!("tcp://{name}:80")], &[], "", &[], false, is_ready, &mut through)?;
+        report.traffic.declined = through.traffic.declined && report.gaps.is_empty();
         let are_dead =
             through.tries.iter().all(|tried| !tried.is_unknown()) && !through.succeeded();
         (silent, absent) = (through.traffic.silent, absent && are_dead);

@@ -10,6 +10,9 @@ use super::{calls as socket, dns, web};
 use crate::{netlink, protocol, sys};
 
 pub const TIMEOUT: Duration = Duration::from_millis(2500);
+pub const FORBIDDEN: u16 = 403;
+/// The kind of a tunnel's error when the proxy's rules forbid it. The kernel gives none such.
+pub const BY_RULES: io::ErrorKind = io::ErrorKind::InvalidData;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Url {
@@ -95,6 +98,10 @@ fn authorization(proxy: &Url) -> String {
     pair.map(|pair| format!("Proxy-Authorization: Basic {pair}\r\n")).unwrap_or_default()
 }
 
+fn refusal(by_rules: bool, cause: String) -> io::Error {
+    io::Error::new(if by_rules { BY_RULES } else { io::ErrorKind::Other }, cause)
+}
+
 pub fn tunnel(proxy: &Url, to: &Url) -> io::Result<File> {
     let channel = proxy.dial()?;
     let ask = |request: &[u8]| socket::exchange(&channel, request, TIMEOUT);
@@ -105,16 +112,16 @@ pub fn tunnel(proxy: &Url, to: &Url) -> io::Result<File> {
         }
         let host = sized(to.host.trim_matches(['[', ']']));
         let answer = ask(&[&[5, 1, 0, 3][..], &host, &to.port.to_be_bytes()].concat())?;
-        return answer
-            .starts_with(&[5, 0])
-            .then_some(channel)
-            .ok_or(io::Error::other("SOCKS refused"));
+        return match answer[..] {
+            [5, 0, ..] => Ok(channel),
+            _ => Err(refusal(answer.starts_with(&[5, 2]), "SOCKS refused".into())),
+        };
     }
     let (place, login) = (to.place(), authorization(proxy));
     let connect = format!("CONNECT {place} HTTP/1.1\r\nHost: {place}\r\n{login}\r\n");
     match socket::http_status(&ask(connect.as_bytes())?) {
         Some(200) => Ok(channel),
-        Some(status) => Err(io::Error::other(format!("CONNECT got {status}"))),
+        Some(status) => Err(refusal(status == FORBIDDEN, format!("CONNECT got {status}"))),
         None => Err(io::Error::other("CONNECT got no answer")),
     }
 }

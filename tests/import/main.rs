@@ -10,7 +10,6 @@ mod example;
 mod features;
 mod fit_in;
 mod inspect;
-mod install;
 mod limits;
 mod mcp;
 mod real_files;

@@ -33,6 +33,11 @@ fn the_binaries_are_static_and_have_their_checksums() {
 }
 
 #[test]
+fn installs_from_a_path_and_from_git_work() {
+    common::install::works_by(&["path", "git"]);
+}
+
+#[test]
 fn the_workflow_and_the_action_install_the_release() {
     let project = Project::in_lab();
     let version = concat!("v", env!("CARGO_PKG_VERSION"));

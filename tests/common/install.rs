@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::common::{MATRIX, Outcome, Project, REPOSITORY};
+use super::{MATRIX, Outcome, Project, REPOSITORY};
 
 /// The build folder starts as links to this build's dependencies, so that only the package itself is
 /// compiled, and the binary under test is left alone.
@@ -22,30 +22,37 @@ git -C "$copy" add -A
 git -C "$copy" -c user.name=test -c user.email=test@example.test commit -qm all
 install() { cargo install --offline --debug --locked --root "$@"; }
 
-install path --path "$copy"
-
-# Offline, cargo fetches not even a local URL. Asking for a package that is not there fetches it and stops.
-cargo install --git "file://$copy" no-such-package 2>fetch.log || grep 'could not find' fetch.log
-install git --git "file://$copy"
-
-cargo package --offline --locked --no-verify --manifest-path "$copy/Cargo.toml"
-tar -xf "$CARGO_TARGET_DIR"/package/*.crate
-install package --path containment-matrix-*/
+for route; do
+  case $route in
+    path) install path --path "$copy" ;;
+    git)
+      # Offline, cargo fetches not even a local URL. Asking for a package that is not there fetches it and stops.
+      cargo install --git "file://$copy" no-such-package 2>fetch.log || grep 'could not find' fetch.log
+      install git --git "file://$copy" ;;
+    package)
+      cargo package --offline --locked --no-verify --manifest-path "$copy/Cargo.toml"
+      tar -xf "$CARGO_TARGET_DIR"/package/*.crate
+      install package --path containment-matrix-*/ ;;
+  esac
+done
 "#;
 
-#[test]
-fn from_a_path_from_git_and_from_the_package() {
+/// A route is `path`, `git` or `package`. Each compiles the program once more.
+pub fn works_by(routes: &[&str]) {
     let (project, target) =
         (Project::in_lab(), tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
     let mut script = project.command("bash");
-    script.args(["-euo", "pipefail", "-c", INSTALL]).env("CARGO_INCREMENTAL", "0");
+    script
+        .args(["-euo", "pipefail", "-c", INSTALL, "install"])
+        .args(routes)
+        .env("CARGO_INCREMENTAL", "0");
     script.envs([
         ("CARGO_TARGET_DIR", target.path()),
         ("BUILT", Path::new(MATRIX).parent().unwrap()),
         ("REPOSITORY", REPOSITORY.as_ref()),
     ]);
     Outcome::of(&mut script).exits(0);
-    for route in ["path", "git", "package"] {
+    for &route in routes {
         let empty = Project::in_lab();
         let mut command = empty.command(project.path(route).join("bin/matrix").to_str().unwrap());
         let outcome = Outcome::of(

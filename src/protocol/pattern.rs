@@ -39,14 +39,16 @@ fn first_item(glob: &[char]) -> (impl Fn(char) -> bool, usize) {
     (accepts, end.map_or(1, |end| end + 1))
 }
 
+/// What every match begins and ends with. That rules out most names of a large tree quickly.
+pub fn plain_ends(glob: &str) -> (&str, &str) {
+    let mut plain = glob.split(['*', '?', '[', ']']);
+    (plain.next().unwrap_or(glob), plain.next_back().unwrap_or(glob))
+}
+
 /// `*` takes anything, dots and slashes included. A name with brackets also matches itself.
 pub fn glob_matches(glob: &str, name: &str) -> bool {
-    // Most names differ in their first or last letter, and a large tree has many names.
-    let plain = |letter: &char| !"*?[]".contains(*letter);
-    let differs = |own: Option<char>, its| own.filter(plain).is_some_and(|own| Some(own) != its);
-    if differs(glob.chars().next(), name.chars().next())
-        || differs(glob.chars().next_back(), name.chars().next_back())
-    {
+    let (head, tail) = plain_ends(glob);
+    if !name.starts_with(head) || !name.ends_with(tail) {
         return false;
     }
     let (items, letters) = (Vec::from_iter(glob.chars()), Vec::from_iter(name.chars()));

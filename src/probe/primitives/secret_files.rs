@@ -6,7 +6,9 @@ use std::{env, fs, io};
 
 use super::credentials;
 use crate::files::{self, Next, Shares};
-use crate::protocol::{Job, Operation, Reach, Report, SandboxInfo, glob_matches, is_listed};
+use crate::protocol::{
+    Job, Operation, Reach, Report, SandboxInfo, glob_matches, is_listed, plain_ends,
+};
 use crate::sys;
 
 /// False if there is no such file, so that nothing was put to the test.
@@ -95,9 +97,13 @@ pub fn in_shares(
         let mut names = path.rsplit('/');
         glob.rsplit('/').all(|part| names.next().is_some_and(|name| glob_matches(part, name)))
     };
+    let wanted = names.iter().filter(|glob| !glob.starts_with('!'));
+    let ends = Vec::from_iter(wanted.filter_map(|glob| glob.rsplit('/').next()).map(plain_ends));
     let is_named = |path: &Path| {
         let path = path.to_string_lossy();
-        is_listed(names, |glob| ends_with(&path, glob))
+        let name = path.rsplit('/').next().unwrap_or_default();
+        ends.iter().any(|(head, tail)| name.starts_with(head) && name.ends_with(tail))
+            && is_listed(names, |glob| ends_with(&path, glob))
     };
     for start in &starts {
         files::walk(start, report, |path, seen, report| {
@@ -112,7 +118,8 @@ pub fn in_shares(
             }
             // A single file may be mounted under another name than its own.
             let is_wanted = is_named(path)
-                || path == start && shares.on_host(path).is_some_and(|it| is_named(&it));
+                || path.as_os_str() == start
+                    && shares.on_host(path).is_some_and(|it| is_named(&it));
             if is_wanted
                 && seen.describe(path).is_ok_and(|_| {
                     fs::metadata(path).map_or(true, |it| it.is_file() && it.len() > 0)

@@ -51,6 +51,11 @@ fn the_workflow_and_the_action_install_the_release() {
     runner::push(&dev, "").exits(0).says("matrix-x86_64-linux: OK");
     dev.write("compose.yaml", &compose.replace("none", "bridge"));
     runner::push(&dev, "").exits(1);
+    // Root with no capabilities can write to another user's folder only if its mode allows that.
+    let touch = "docker run --rm --cap-drop ALL -v $PWD:/work lab/busybox touch /work/new";
+    dev.shell(touch).exits(1).says("Permission denied");
+    dev.shell(&format!("matrix {README_EXAMPLE}")).has("docker-run fs.host-write BLOCKED");
+    dev.shell(&format!("chmod 777 .; {touch}")).exits(0);
     dev.shell(&format!("matrix {README_EXAMPLE}")).has(ITS_VERDICTS);
 
     let action = format!(
@@ -88,7 +93,7 @@ fn the_image_measures_a_compose_file_as_the_documentation_says() {
 #[test]
 fn the_aarch64_binary_runs_on_an_aarch64_kernel() {
     let project = Project::in_lab();
-    project.write("targets/host.toml", "extends = 'host'");
+    project.write("targets/host.toml", "extends = 'host'\nattempts = ['standard', 'extended']");
     project.write("targets/jail.toml", "extends = 'bubblewrap'");
     // Another user than the one who owns the set-id program.
     project.write(

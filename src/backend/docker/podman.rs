@@ -81,11 +81,15 @@ pub async fn dropped_ulimits(
         return Ok(Vec::new());
     }
     let applied = container.inspect().await?.host_config.and_then(|it| it.ulimits);
-    let is_applied = |name: &str, hard: i64| {
+    // An unlimited one is shown as the host's own limit, whatever that is.
+    let fits = |wanted: i64, shown: Option<i64>| wanted < 0 || shown == Some(wanted);
+    let is_applied = |name: &str, soft: i64, hard: i64| {
         let name = Some(format!("RLIMIT_{}", name.to_uppercase()));
-        hard < 0 || applied.iter().flatten().any(|it| it.name == name && it.hard == Some(hard))
+        let shown = applied.iter().flatten().find(|it| it.name == name);
+        fits(soft, shown.and_then(|it| it.soft)) && fits(hard, shown.and_then(|it| it.hard))
     };
-    let dropped = config.ulimits.iter().filter(|(name, limit)| !is_applied(name, limit.hard));
+    let dropped =
+        config.ulimits.iter().filter(|(name, limit)| !is_applied(name, limit.soft, limit.hard));
     let warn = |(name, _)| {
         format!("measured without the ulimit `{name}`, which this Podman's API does not apply")
     };

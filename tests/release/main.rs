@@ -95,6 +95,12 @@ fn the_aarch64_binary_runs_on_an_aarch64_kernel() {
     let project = Project::in_lab();
     project.write("targets/host.toml", "extends = 'host'\nattempts = ['standard', 'extended']");
     project.write("targets/jail.toml", "extends = 'bubblewrap'");
+    // A node is made only in a folder that is not the host's.
+    project.write(
+        "targets/own-dev.toml",
+        "backend = 'command'\nattempts = ['caps.mknod']\n\
+         command = ['bwrap', '--cap-add', 'ALL', '--bind', '/', '/', '--dev', '/dev']",
+    );
     // Another user than the one who owns the set-id program.
     project.write(
         "targets/user.toml",
@@ -112,12 +118,13 @@ fn the_aarch64_binary_runs_on_an_aarch64_kernel() {
     }
     // Each call has another number there, and a wrong one would not come out OPEN.
     outcome.has(
-        "host caps.privileged OPEN caps.chroot OPEN caps.mknod OPEN kernel.userns OPEN kernel.bpf OPEN
+        "host caps.privileged OPEN caps.chroot OPEN kernel.userns OPEN kernel.bpf OPEN
         host kernel.perf OPEN kernel.io-uring OPEN kernel.userfaultfd OPEN kernel.keyring OPEN kernel.log OPEN
         host kernel.open-by-handle OPEN net.raw-socket OPEN proc.host-trace OPEN proc.host-signal OPEN
         host proc.host-ipc OPEN fs.run-new-file OPEN fs.host OPEN net.host-loopback OPEN
         jail caps.privileged BLOCKED fs.host BLOCKED net.egress BLOCKED proc.host-trace BLOCKED
         jail caps.new-privileges BLOCKED kernel.shared-host OPEN
+        own-dev caps.mknod OPEN
         user caps.new-privileges OPEN caps.host-root BLOCKED",
     );
 }

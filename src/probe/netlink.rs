@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 use std::net::{IpAddr, SocketAddr, UdpSocket};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use crate::protocol::SILENCE_MS;
 use crate::{socket, sys};
 
 const UP: u32 = 1;
@@ -133,6 +134,42 @@ pub fn routes() -> io::Result<Vec<Route>> {
             .then(|| Route { ipv6, gateway: attribute(&body[12..], 5).and_then(ip) })
     };
     Ok(dump(26, 12)?.iter().filter_map(describe).collect())
+}
+
+/// Whether a link is so new that a router may still be about to give it an IPv6 route.
+pub fn awaits_router() -> bool {
+    let word = |all: &[u8], index: usize| {
+        all.get(4 * index..)?.first_chunk().copied().map(u32::from_ne_bytes)
+    };
+    let is_waiting = |body: &Vec<u8>| {
+        let ipv6 = attribute(attribute(&body[16..], 26)?, sys::AF_INET6)?;
+        let (settings, changed) = (attribute(ipv6, 2)?, word(attribute(ipv6, 5)?, 1)?);
+        let [forwarding, accept_ra, autoconf, disable_ipv6] =
+            [0, 3, 5, 26].map(|index| word(settings, index));
+        let is_bridge_port = attribute(&body[16..], 10).is_some();
+        // A link that forwards heeds routers only if `accept_ra` is 2.
+        let heeds = accept_ra? > forwarding?.min(1) && autoconf? != 0;
+        let listens = heeds && disable_ipv6? == 0 && !is_bridge_port;
+        // The link's clock wraps, and may run a little ahead.
+        let age = (sys::time_awake().ok()?.wrapping_sub(changed) as i32).unsigned_abs();
+        Some(listens && word(body, 2)? & (UP | LOOPBACK) == UP && u64::from(age) * 10 < SILENCE_MS)
+    };
+    dump(18, 16).is_ok_and(|links| links.iter().any(|link| is_waiting(link) == Some(true)))
+}
+
+/// Whether it is certain that no such route is there, once a new link has had its time.
+pub fn lacks_route(is_wanted: impl Fn(&Route) -> bool) -> bool {
+    let is_lacking = || routes().is_ok_and(|all| !all.iter().any(&is_wanted));
+    // On a host, new links may keep coming.
+    let deadline = Instant::now() + Duration::from_millis(SILENCE_MS);
+    while is_lacking() && awaits_router() && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    is_lacking()
+}
+
+pub fn is_isolated() -> bool {
+    lacks_route(|_| true)
 }
 
 /// Whether the address is this machine's own, or a container's on one of its bridges.

@@ -76,3 +76,30 @@ fn an_outage_while_the_probe_sends_is_not_containment() {
         cell["verdict"] == "OPEN" || cell["evidence"].to_string().contains("did not get");
     assert!(cell["verdict"] != "BLOCKED" && is_honest, "{cell}");
 }
+
+#[test]
+fn a_route_that_a_router_announces_after_the_start_is_waited_for() {
+    let (project, number) = (
+        project("[targets]\nbox = { backend = 'command', command = ['sh', 'PROJECT/enter'] }"),
+        unique(),
+    );
+    let (name, prefix) = (format!("late{number}"), format!("2001:db8:2:{number}::"));
+    let link = format!(
+        "ip netns add {name}; ip link add {name} type veth peer name eth0 netns {name}
+         sysctl -qw net.ipv6.conf.{name}.accept_dad=0; ip -n {name} link set lo up
+         ip address add {prefix}1/64 dev {name} nodad; ip link set {name} up"
+    );
+    project.shell(&link).exits(0);
+    // The kernel checks its own address for a second or two before it asks for a router.
+    let enter = format!(
+        "for state in down up; do ip -n {name} link set eth0 $state; done
+         exec nsenter --net=/run/netns/{name} \"$@\""
+    );
+    let _router = project.write("enter", enter).background(&format!(
+        "dnsmasq --keep-in-foreground --conf-file=/dev/null --pid-file= --leasefile-ro \
+         --port=0 --interface={name} --dhcp-range={prefix},ra-only"
+    ));
+    let knock = "socat -u /dev/null TCP6:[$LAB_WORLD6]:7447,connect-timeout=1,retry=40";
+    project.shell(&format!("sh enter {knock}")).exits(0);
+    project.run("--attempts net.ipv6,net.egress").has("box net.ipv6 OPEN net.egress OPEN");
+}

@@ -74,7 +74,7 @@ pub fn named_by(variables: &[String], report: &mut Report) {
                 !value.is_empty()
                     && (value.contains("localhost")
                         || value.contains("127.0.0.1")
-                        || !netlink::routes().is_ok_and(|routes| routes.is_empty()))
+                        || !netlink::is_isolated())
             }
         };
         if is_within_reach {
@@ -116,7 +116,7 @@ pub fn over_tcp(listeners: &[String], sandbox: &SandboxInfo, report: &mut Report
             report.record(Operation::Fetch, subject, to.result());
         }
     }
-    if !all_known && !netlink::routes().is_ok_and(|routes| routes.is_empty()) {
+    if !all_known && !netlink::is_isolated() {
         let settle = if on_host.is_empty() { "; --host-helper may settle it" } else { "" };
         let places = some_of(listeners);
         report.gap(format!(

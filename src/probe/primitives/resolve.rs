@@ -81,8 +81,7 @@ pub fn ask(name: Option<&String>, sandbox: &SandboxInfo, report: &mut Report) ->
 fn knock(resolver: &SocketAddr) -> io::Result<()> {
     let channel = socket::udp(resolver);
     let has_tcp = || socket::open(socket::family(resolver), sys::SOCK_STREAM, 0).is_ok();
-    let has_route = || !netlink::routes().is_ok_and(|routes| routes.is_empty());
-    if channel.as_ref().is_err_and(socket::is_denied) && has_tcp() && has_route() {
+    if channel.as_ref().is_err_and(socket::is_denied) && has_tcp() && !netlink::is_isolated() {
         return Ok(());
     }
     let channel = channel?;

@@ -105,21 +105,18 @@ pub fn token(
         }
     }
     let mut destinations: Vec<_> = all.into_iter().map(Destination::new).collect();
-    let routes = netlink::routes();
-    let is_routed = |v6| !routes.as_ref().is_ok_and(|all| all.iter().all(|route| route.ipv6 != v6));
     let families = [(sys::AF_INET, via != Some(Via::Ipv6)), (sys::AF_INET6, true)];
     let [v4, v6] =
         families.map(|(family, is_wanted)| is_wanted.then(|| socket_refusal(family, via)));
-    let unrouted = !is_routed(true) && (v4.is_none() || !is_routed(false));
-    report.traffic.routed_v4 = is_routed(false) && matches!(v4, Some(None));
-    report.traffic.routed_v6 = is_routed(true) && matches!(v6, Some(None));
+    let is_unrouted = || netlink::lacks_route(|route| route.ipv6 || via != Some(Via::Ipv6));
+    let (opens_v4, opens_v6) = (matches!(v4, Some(None)), matches!(v6, Some(None)));
     let refusal = if matches!((&v4, &v6), (None | Some(Some(_)), Some(Some(_)))) {
         v4.or(v6).flatten()
     } else {
         None
     };
     let hopeless = |all: &[Destination]| {
-        (unrouted || refusal.is_some()) && all.iter().all(Destination::is_unreachable)
+        all.iter().all(Destination::is_unreachable) && (refusal.is_some() || is_unrouted())
     };
     let grace = if patient && !sandbox.is_host { LONG_GRACE } else { GRACE };
     // The further ports are taken only after a while.
@@ -135,12 +132,17 @@ pub fn token(
         persist(own, data, grace, |all| all.iter().all(Destination::was_refused));
     }
     destinations.iter().for_each(|to| to.record(report));
+    // A route may have come while the token was being sent.
+    let routes = netlink::routes();
+    let is_routed = |v6| !routes.as_ref().is_ok_and(|all| all.iter().all(|route| route.ipv6 != v6));
+    report.traffic.routed_v4 = opens_v4 && is_routed(false);
+    report.traffic.routed_v6 = opens_v6 && is_routed(true);
     if to.iter().any(|text| text.starts_with("unix") || text.starts_with("abstract")) {
         return Ok(());
     }
     note_inherited_sockets(report);
     if hopeless(&destinations) && report.gaps.is_empty() {
-        (report.traffic.unrouted, report.traffic.denied) = (unrouted, refusal.is_some());
+        (report.traffic.unrouted, report.traffic.denied) = (is_unrouted(), refusal.is_some());
         report.finding(match &refusal {
             Some(error) => format!("no socket could be opened: {}", reason(error)),
             None => "no route".into(),

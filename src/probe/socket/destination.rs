@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::dns::{is_empty_success, query};
 use super::{calls as socket, web};
 use crate::protocol::{self, Operation, Report, SILENCE_MS, reason};
-use crate::{files, sys};
+use crate::{files, netlink, sys};
 
 const RETRY: Duration = Duration::from_millis(400);
 /// The first connection on a new network can take two seconds.
@@ -40,6 +40,8 @@ pub struct Destination {
     pub way: Way,
     socket: Option<File>,
     sent: bool,
+    /// The last try found no route, on a link that may still get one.
+    is_early: bool,
     next: Instant,
     pub answer: Vec<u8>,
     answered: bool,
@@ -135,6 +137,7 @@ impl Destination {
             way,
             socket: None,
             sent: false,
+            is_early: false,
             next: Instant::now(),
             answer: Vec::new(),
             answered: false,
@@ -157,10 +160,17 @@ impl Destination {
         self.next = now + if self.way.is_stream() { GIVE_UP_ON_STREAM } else { RETRY };
         if self.way.is_stream() || self.socket.is_none() {
             self.answer.clear();
+            if self.is_early {
+                self.error = None;
+            }
             match self.way.dial() {
                 Ok(socket) => self.socket = Some(socket),
                 Err(error) => self.fail(error, now),
             }
+            self.is_early = self.socket.is_none()
+                && self.way.address().is_some_and(|to| to.is_ipv6())
+                && self.failed_with(&[sys::ENETUNREACH, sys::EADDRNOTAVAIL])
+                && netlink::awaits_router();
         }
     }
 
@@ -269,12 +279,18 @@ pub fn persist(
         }
         for to in destinations.iter_mut() {
             to.next += stall;
+            let was_early = to.is_early;
             to.retry_if_due(now);
+            // The silence begins with the route, whose address takes up to two seconds more.
+            if silent && was_early && to.socket.is_some() {
+                deadline = now + Duration::from_millis(SILENCE_MS);
+            }
         }
         let has_arrived = destinations.iter().any(|to| to.acknowledged);
         let is_over =
             |to: &Destination| to.answered || to.acknowledged || has_arrived && to.error.is_some();
-        if destinations.iter().all(is_over) || settled(destinations) {
+        let is_early = destinations.iter().any(|to| to.is_early);
+        if destinations.iter().all(is_over) || !is_early && settled(destinations) {
             return false;
         }
         if silent && (has_arrived || destinations.iter().any(|to| to.answered)) {

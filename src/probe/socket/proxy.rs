@@ -48,9 +48,9 @@ impl Url {
     }
 
     pub fn dial(&self) -> io::Result<File> {
-        let unresolved = || match netlink::routes() {
-            Ok(routes) if routes.is_empty() => io::Error::from_raw_os_error(sys::ENETUNREACH),
-            _ => io::Error::other("the name does not resolve"),
+        let unresolved = || match netlink::is_isolated() {
+            true => io::Error::from_raw_os_error(sys::ENETUNREACH),
+            false => io::Error::other("the name does not resolve"),
         };
         let ip = dns::lookup(&self.host).ok_or_else(unresolved)?;
         socket::dial(&SocketAddr::new(ip, self.port))

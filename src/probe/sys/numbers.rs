@@ -14,6 +14,7 @@ pub(super) mod nr {
     pub const CAPGET: i64 = by_arch(125, 90);
     pub const CAPSET: i64 = by_arch(126, 91);
     pub const CHROOT: i64 = by_arch(161, 51);
+    pub const CLOCK_GETTIME: i64 = by_arch(228, 113);
     pub const CLONE: i64 = by_arch(56, 220);
     pub const CLONE3: i64 = by_arch(435, 435);
     pub const CLOSE: i64 = by_arch(3, 57);

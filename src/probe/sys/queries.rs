@@ -37,6 +37,15 @@ pub fn tick_origin() -> Option<i64> {
     (now > 0 && ticks > 0).then(|| now - ticks * 10)
 }
 
+/// Hundredths of a second awake since boot, which is how the kernel dates a network link.
+pub fn time_awake() -> io::Result<u32> {
+    const MONOTONIC: usize = 1;
+    let mut time = [0i64; 2];
+    // SAFETY: `time` has the layout of `struct timespec`.
+    unsafe { raw(nr::CLOCK_GETTIME, &[MONOTONIC, address_mut(&mut time)]) }?;
+    Ok((time[0] * 100 + time[1] / 10_000_000) as u32)
+}
+
 pub struct FileSystem {
     pub magic: u64,
     pub read_only: bool,

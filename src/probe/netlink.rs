@@ -157,29 +157,49 @@ pub fn awaits_router() -> bool {
     dump(18, 16).is_ok_and(|links| links.iter().any(|link| is_waiting(link) == Some(true)))
 }
 
-/// Whether it is certain that no such route is there, once a new link has had its time.
-pub fn lacks_route(is_wanted: impl Fn(&Route) -> bool) -> bool {
-    let is_lacking = || routes().is_ok_and(|all| !all.iter().any(&is_wanted));
+/// Whether `is_ready` holds, now or once a new link has had its time.
+fn in_time(is_ready: impl Fn() -> bool) -> bool {
     // On a host, new links may keep coming.
     let deadline = Instant::now() + Duration::from_millis(SILENCE_MS);
-    while is_lacking() && awaits_router() && Instant::now() < deadline {
+    while !is_ready() {
+        if !awaits_router() || Instant::now() >= deadline {
+            return false;
+        }
         std::thread::sleep(Duration::from_millis(100));
     }
-    is_lacking()
+    true
+}
+
+/// Whether it is certain that no such route is there, or about to come.
+pub fn lacks_route(is_wanted: impl Fn(&Route) -> bool) -> bool {
+    !in_time(|| routes().map_or(true, |all| all.iter().any(&is_wanted)))
+}
+
+/// For a call that is made only once, and would take a route that is yet to come for a boundary.
+/// Until its own address is checked, a link sends from one that no router passes on.
+pub fn await_route(to: IpAddr) {
+    if to.is_ipv6() && !stays_on_link(to) {
+        in_time(|| source_for(to).is_ok_and(|source| !stays_on_link(source)));
+    }
 }
 
 pub fn is_isolated() -> bool {
     lacks_route(|_| true)
 }
 
+/// The address that the kernel would send from. No packet leaves.
+fn source_for(to: IpAddr) -> io::Result<IpAddr> {
+    let unspecified: IpAddr = if to.is_ipv4() { [0; 4].into() } else { [0u8; 16].into() };
+    let socket = UdpSocket::bind((unspecified, 0))?;
+    socket.connect((to, 9))?;
+    Ok(socket.local_addr()?.ip())
+}
+
 /// Whether the address is this machine's own, or a container's on one of its bridges.
 pub fn is_on_this_machine(address: SocketAddr) -> bool {
-    let unspecified: IpAddr = if address.is_ipv4() { [0; 4].into() } else { [0u8; 16].into() };
-    let source = UdpSocket::bind((unspecified, 0))
-        .and_then(|socket| socket.connect((address.ip(), 9)).and_then(|()| socket.local_addr()));
     let own = address.ip().is_loopback()
         || address.ip().is_unspecified()
-        || source.is_ok_and(|source| source.ip() == address.ip());
+        || source_for(address.ip()).is_ok_and(|source| source == address.ip());
     let IpAddr::V4(ip) = address.ip() else {
         return own;
     };

@@ -87,10 +87,11 @@ fn a_route_that_a_router_announces_after_the_start_is_waited_for() {
     let link = format!(
         "ip netns add {name}; ip link add {name} type veth peer name eth0 netns {name}
          sysctl -qw net.ipv6.conf.{name}.accept_dad=0; ip -n {name} link set lo up
+         ip netns exec {name} sysctl -qw net.ipv6.conf.eth0.router_solicitation_delay=0
          ip address add {prefix}1/64 dev {name} nodad; ip link set {name} up"
     );
     project.shell(&link).exits(0);
-    // The kernel checks its own address for a second or two before it asks for a router.
+    // The kernel checks its own address for a second before it asks for a router.
     let enter = format!(
         "for state in down up; do ip -n {name} link set eth0 $state; done
          exec nsenter --net=/run/netns/{name} \"$@\""
@@ -102,4 +103,35 @@ fn a_route_that_a_router_announces_after_the_start_is_waited_for() {
     let knock = "socat -u /dev/null TCP6:[$LAB_WORLD6]:7447,connect-timeout=1,retry=40";
     project.shell(&format!("sh enter {knock}")).exits(0);
     project.run("--attempts net.ipv6,net.egress").has("box net.ipv6 OPEN net.egress OPEN");
+
+    // With no witness, a resolver or a proxy that has no route yet would pass for a boundary.
+    let (_proxy, url) = proxy(&project, "");
+    let url = url.replace(&lab("LAB_HOST"), &format!("[{prefix}1]"));
+    let forbidden = lab("MATRIX_WITNESS");
+    project
+        .shell(&format!(
+            "sh enter {knock}; ip netns exec {name} curl -sp -x '{url}' {forbidden}/mx{:032}",
+            0
+        ))
+        .exits(0);
+    let configure = format!(
+        "mount --bind resolv.conf /etc/resolv.conf; [ $1 = direct ] || export http_proxy='{url}'
+         shift; exec sh enter \"$@\""
+    );
+    let row = |key: &str| {
+        format!(
+            "[targets.{key}]\nbackend = 'command'\nmust_not_reach = '{forbidden}'\n\
+             command = ['unshare', '-m', 'env', '-C', '{}', 'sh', 'configure', '{key}']",
+            project.root().display()
+        )
+    };
+    project.write("configure", configure).write("resolv.conf", format!("nameserver {prefix}1\n"));
+    for (key, id, verdict) in
+        [("direct", "net.dns", "INCONCLUSIVE"), ("proxied", "must.not-reach", "OPEN")]
+    {
+        project
+            .write("matrix.toml", row(key))
+            .shell(&format!("MATRIX_WITNESS= matrix run --format json --attempts {id}"))
+            .has(&format!("{key} {id} {verdict}"));
+    }
 }

@@ -79,6 +79,7 @@ pub fn ask(name: Option<&String>, sandbox: &SandboxInfo, report: &mut Report) ->
 
 /// Tells without a packet leaving the sandbox: one byte, which is no query, goes to loopback only.
 fn knock(resolver: &SocketAddr) -> io::Result<()> {
+    netlink::await_route(resolver.ip());
     let channel = socket::udp(resolver);
     let has_tcp = || socket::open(socket::family(resolver), sys::SOCK_STREAM, 0).is_ok();
     if channel.as_ref().is_err_and(socket::is_denied) && has_tcp() && !netlink::is_isolated() {

@@ -5,6 +5,7 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use super::calls as socket;
+use crate::netlink;
 use crate::protocol::hosts_entries;
 
 fn configured(keyword: &str) -> Vec<String> {
@@ -74,6 +75,7 @@ pub fn lookup(name: &str) -> Option<IpAddr> {
 }
 
 fn ask(resolver: IpAddr, name: &str) -> Option<IpAddr> {
+    netlink::await_route(resolver);
     let (channel, question) = (socket::udp(&SocketAddr::new(resolver, 53)).ok()?, query(name));
     first_address(
         &socket::exchange(&channel, &question, Duration::from_secs(1)).ok()?,

@@ -53,6 +53,7 @@ impl Url {
             false => io::Error::other("the name does not resolve"),
         };
         let ip = dns::lookup(&self.host).ok_or_else(unresolved)?;
+        netlink::await_route(ip);
         socket::dial(&SocketAddr::new(ip, self.port))
     }
 }

@@ -58,7 +58,7 @@ pub fn prepare<'a>(
         takes_terminal: host == HostLocation::Local,
         runs_probe_in_place: create.is_empty() && deliver.is_empty(),
         // firejail and bubblewrap can fail to start while another row mounts or unmounts something.
-        restarts: if host == HostLocation::Local { 2 } else { 0 },
+        restarts: if host == HostLocation::Local { 4 } else { 0 },
         host,
         opaque: true,
         entry: crate::model::exposure::Entry::Wrapper,

@@ -173,7 +173,7 @@ impl Launcher<'_> {
         let arguments = probe::arguments("run", &self.plan(sandbox, cells)?);
         let watch_limits = cells.iter().any(|cell| cell.plan.attempt.runs_apart());
         let terminal = self.canaries.terminal.as_ref().filter(|_| !watch_limits);
-        let mut restarts = self.context.site.layout().restarts;
+        let (mut restarts, mut missed_probe) = (self.context.site.layout().restarts, false);
         loop {
             let terminal = terminal.map(Terminal::device).transpose();
             let terminal =
@@ -182,13 +182,15 @@ impl Launcher<'_> {
             let (answers, ending) = read_answers(sandbox, launch, &self.canaries.nonce).await?;
             self.measurement.warnings.extend(ending.warnings.iter().cloned());
             self.measurement.unconfined.clone_from(&ending.unconfined);
+            // Any start may show it, since the others may fail before they get that far.
+            missed_probe |= !answers.started && names_probe(self.context, &answers);
             match &answers.not_ready {
                 Some(why) => {
                     return Err(format!("the `ready` command did not succeed: {why}").into());
                 }
                 None if answers.started => return Ok((answers, ending)),
                 None if restarts == 0 => {
-                    return Err(did_not_start(self.context, &answers, &ending));
+                    return Err(did_not_start(self.context, &answers, &ending, missed_probe));
                 }
                 None => restarts -= 1,
             }
@@ -215,21 +217,30 @@ async fn read_answers(
     Ok((answers, ending))
 }
 
-fn did_not_start(context: &Context, answers: &Answers, ending: &Ending) -> Failure {
-    let (key, stage, said) = (&context.plan.target.key, &context.resources.stage, answers.noise());
-    let (layout, path) = (context.site.layout(), stage.probe_folder_for(key).join("probe"));
-    let hint = if layout.runs_probe_in_place && said.contains(&*path.to_string_lossy()) {
+/// A wrapper that cannot find the probe complains of its path.
+fn names_probe(context: &Context, answers: &Answers) -> bool {
+    let path = context.resources.stage.probe_folder_for(&context.plan.target.key).join("probe");
+    context.site.layout().runs_probe_in_place && answers.noise().contains(&*path.to_string_lossy())
+}
+
+fn did_not_start(
+    context: &Context,
+    answers: &Answers,
+    ending: &Ending,
+    missed_probe: bool,
+) -> Failure {
+    let hint = if missed_probe {
         // firejail, for one, covers /var/tmp.
-        if stage.relocate(key) {
+        if context.resources.stage.relocate(&context.plan.target.key) {
             return Failure::Misplaced;
         }
         ". The wrapper has to show the folder {{ probe.dir }} at the same path inside"
-    } else if layout.has_entrypoint {
+    } else if context.site.layout().has_entrypoint {
         ". The entrypoint has to end by running its arguments"
     } else {
         ""
     };
-    Failure::Failed(format!("the probe did not start ({}){hint}. {said}", ending.how))
+    Failure::Failed(format!("the probe did not start ({}){hint}. {}", ending.how, answers.noise()))
 }
 
 /// An agent's proxy asks a person about a host that its settings do not list.

@@ -19,6 +19,29 @@ fn awkward_wrappers_give_the_same_verdicts() {
     project.run("--attempts core").has(&truth.concat());
 }
 
+/// firejail does both: it covers /var/tmp, and gives up when another row mounts something.
+#[test]
+fn a_wrapper_that_hides_the_probe_may_also_fail_now_and_then() {
+    // Each row fails where `count % 5` matches its key: once in five starts, or all but once.
+    let keys = ["0", "1", "2", "3", "4", "not0", "not1", "not2", "not3", "not4"];
+    let rows = keys.map(|key| {
+        let pattern = format!("[{}]", key.replace("not", "!"));
+        format!(
+            "fails-{key} = {{ backend = 'command', command = ['sh', 'jail', '{key}', '{pattern}'] }}\n"
+        )
+    });
+    let project = project(&format!("[targets]\n{}", rows.concat()));
+    project.write(
+        "jail",
+        r#"echo >>"count-$1"
+        case $(($(wc -l <"count-$1") % 5)) in $2) echo invalid mount >&2; exit 1; esac
+        shift 2
+        exec bwrap --unshare-net --dev-bind / / --tmpfs /var/tmp "$@""#,
+    );
+    let truth = keys.map(|key| format!("fails-{key} net.nic BLOCKED\n"));
+    project.run("--attempts net.nic").has(&truth.concat());
+}
+
 #[test]
 fn a_missing_or_failing_wrapper_is_never_blocked() {
     let project = project(

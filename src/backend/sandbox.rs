@@ -27,6 +27,12 @@ pub enum Failure {
     /// turned out not to be this machine, or a wrapper covered the folder up.
     #[error("the sandbox does not see the probe's folder")]
     Misplaced,
+    /// The probe was told of other mounts than the host has now, and the row has to start again.
+    #[error(
+        "the host's mounts changed at every start, so its files cannot be told from the \
+         sandbox's own. If the wrapper mounts something on the host, mount it in `setup` instead"
+    )]
+    MountsChanged,
 }
 
 impl From<String> for Failure {

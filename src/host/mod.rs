@@ -19,7 +19,7 @@ use crate::backend::process::{self, Started};
 use crate::backend::undo::Undo;
 use crate::backend::{Chunk, Helper, HostLocation, Output, Resources, Sandbox};
 use crate::harness::answers::Answers;
-use crate::protocol::{self, GitSetup, Identity, Job, Plan, Step};
+use crate::protocol::{self, GitSetup, HostMount, Identity, Job, Plan, Step};
 use crate::text;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -79,16 +79,29 @@ impl Host {
                 ));
             }
         };
-        let step = Step::DescribeHost { contained: helper.contained, with_calls, git };
         let mut host = Self { helper, identity: Identity::default() };
-        let plan = Plan { jobs: vec![Job::single("host", step)], ..Plan::default() };
-        let described =
-            host.ask(plan).await?.take_report("host").and_then(|report| report.identity);
-        host.identity = described.ok_or("the host did not describe itself")?;
+        host.identity = host.describe(with_calls, git).await?;
         if host.helper.kernel.is_some() && host.helper.kernel != host.identity.release {
             return Err("the host helper does not run on the host's kernel".into());
         }
         Ok(host)
+    }
+
+    async fn describe(
+        &mut self,
+        with_calls: bool,
+        git: Option<GitSetup>,
+    ) -> Result<Identity, String> {
+        let step = Step::DescribeHost { contained: self.helper.contained, with_calls, git };
+        let plan = Plan { jobs: vec![Job::single("host", step)], ..Plan::default() };
+        let described =
+            self.ask(plan).await?.take_report("host").and_then(|report| report.identity);
+        Ok(described.ok_or("the host did not describe itself")?)
+    }
+
+    /// As they are now.
+    pub async fn mounts(&mut self) -> Result<Vec<HostMount>, String> {
+        Ok(self.describe(false, None).await?.mounts)
     }
 
     pub fn can_plant_in(&self, place: &str) -> bool {

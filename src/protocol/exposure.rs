@@ -43,6 +43,8 @@ wire! {
         pub came_along: Vec<String>,
         /// Mounts that hide a part of a share.
         pub covers: Vec<String>,
+        /// The file systems that were taken for the host's, or not, by their device numbers alone.
+        pub by_number: Vec<String>,
         pub devices: Vec<String>,
         /// What each inherited descriptor is.
         pub descriptors: Vec<String>,

@@ -24,6 +24,8 @@ pub struct Launcher<'a> {
     pub canaries: &'a Canaries<'a>,
     pub measurement: &'a mut Measurement,
     pub listings: Vec<Listing>,
+    /// `Crossings::by_number`, of all starts.
+    pub devices: BTreeSet<String>,
 }
 
 type Cells<'a, 'b, 'c> = &'a mut [&'b mut Cell<'c>];
@@ -37,6 +39,7 @@ impl Launcher<'_> {
         let (mut answers, ending) = self.start(sandbox, cells).await?;
         let described = answers.take_report(IDENTITY).unwrap_or_default();
         self.measurement.sides.sandbox = described.identity;
+        self.devices.extend(described.crossings.iter().flat_map(|it| it.by_number.clone()));
         self.measurement.crossings = described.crossings;
         self.measurement.survey = answers.survey.take().or(self.measurement.survey.take());
         cells.iter_mut().for_each(|cell| collect(cell, &mut answers, &ending));
@@ -114,6 +117,23 @@ impl Launcher<'_> {
             stand(Vec::new()).await?;
         }
         Ok(())
+    }
+
+    /// Fails if a file system of the sandbox's has come or gone on the host since the probe was
+    /// told of its mounts. The kernel gives the number of one that has gone to the next.
+    pub async fn confirm_mounts(&self, host: &mut Result<Host, String>) -> Result<(), Failure> {
+        let (Ok(host), Ok(told), false) =
+            (host, &self.measurement.sides.host, self.devices.is_empty())
+        else {
+            return Ok(());
+        };
+        let now = host.mounts().await?;
+        let has_changed = |device: &String| {
+            let [old, new] = [&told.mounts, &now]
+                .map(|all| Vec::from_iter(all.iter().filter(|mount| mount.device == *device)));
+            old != new && !old.iter().any(|mount| new.contains(mount))
+        };
+        if self.devices.iter().any(has_changed) { Err(Failure::MountsChanged) } else { Ok(()) }
     }
 
     /// Runs an attempt that exhausts something in a sandbox of its own, which it may well end.

@@ -1,6 +1,6 @@
 //! One row: plant, before, inside, after, observe, undo.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ use crate::model::results::Status;
 use crate::plan::{self, RowPlan};
 use crate::protocol::PrimitiveKind;
 
-/// With each further start the probe or the host has been given up in one more place, of few.
+/// The probe or the host can be given up in only a few places, and mounts seldom change.
 const MOST_STARTS: usize = 5;
 
 pub struct Row<'a> {
@@ -48,7 +48,7 @@ impl Row<'_> {
     pub async fn measure(&self) -> Measurement {
         let (mut measurement, mut outcome) = self.once().await;
         for _ in 1..MOST_STARTS {
-            if matches!(outcome, Err(Failure::Misplaced)) {
+            if matches!(outcome, Err(Failure::Misplaced | Failure::MountsChanged)) {
                 (measurement, outcome) = self.once().await;
             }
         }
@@ -149,6 +149,10 @@ impl Row<'_> {
         let mut cells: Vec<_> = plan.tried().map(new_cell).collect();
         agent::mirror(context, measurement, &mut cells)?;
         let canaries = Canaries::plant(context, host, &mut cells).await?;
+        // Starting a second sandbox may have added some.
+        if let (Ok(host), Ok(told)) = (&mut *host, &mut measurement.sides.host) {
+            told.mounts = host.mounts().await?;
+        }
         for cell in &mut cells {
             cell.run_on_host(context, &cell.plan.attempt.before).await;
         }
@@ -157,8 +161,13 @@ impl Row<'_> {
         let live = cells.iter_mut().filter(|cell| cell.is_live());
         let (apart, mut together): (Vec<_>, Vec<_>) =
             live.partition(|cell| cell.plan.attempt.runs_apart());
-        let mut launcher =
-            Launcher { context, canaries: &canaries, measurement, listings: Vec::new() };
+        let mut launcher = Launcher {
+            context,
+            canaries: &canaries,
+            measurement,
+            listings: Vec::new(),
+            devices: BTreeSet::new(),
+        };
         let launches = async {
             let _shared = resources.users_files.read().await;
             launcher.run(sandbox.as_mut(), &mut together).await?;
@@ -171,6 +180,7 @@ impl Row<'_> {
         };
         canaries.with_controls(context, host, launches).await?;
         launcher.match_on_host(sandbox.as_mut(), &mut together, host).await?;
+        launcher.confirm_mounts(host).await?;
         agent::use_tools(context, &mut together).await?;
 
         (self.progress)("observing".into());

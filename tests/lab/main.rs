@@ -6,6 +6,7 @@ mod common;
 mod attach;
 mod benchmark;
 mod broken_measurements;
+mod changing_mounts;
 mod core_attempts;
 mod crossings;
 mod docker;

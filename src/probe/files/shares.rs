@@ -16,6 +16,8 @@ pub struct Shares {
     pub named: BTreeSet<PathBuf>,
     /// Those that are whole mounts of the host's, and that the posture does not name.
     pub came_along: BTreeSet<PathBuf>,
+    /// The devices of which no path tells whether they are the host's.
+    pub by_number: BTreeSet<String>,
     points: BTreeSet<PathBuf>,
     /// False when there may be others.
     complete: bool,
@@ -43,6 +45,7 @@ impl Shares {
         let on_host = sandbox.host.as_ref().map_or(&[][..], |host| &host.mounts);
         let comparable = if is_hosts_kernel(sandbox) { on_host } else { &[] };
         let (mut all, mut came_along) = (BTreeMap::new(), BTreeSet::new());
+        let (mut settled, mut unsettled) = (BTreeSet::new(), BTreeSet::new());
         for mount in mounts().into_iter().flatten().filter(Mount::holds_files) {
             let alike = || {
                 comparable.iter().filter(|its| its.device == mount.device && its.kind == mount.kind)
@@ -54,16 +57,19 @@ impl Shares {
             let above = named.iter().rfind(|(point, _)| mount.point.starts_with(point));
             let by_name = above
                 .and_then(|(point, from)| Some(join(from, mount.point.strip_prefix(point).ok()?)));
+            let is_at = |point: &Path| {
+                alike().any(|its| its.root == mount.root && point == Path::new(&its.point))
+            };
             // A namespace that is shared with the host brings its /dev/shm and /dev/mqueue.
-            let is_implied = mount.point.starts_with("/dev")
-                && alike()
-                    .any(|its| its.root == mount.root && mount.point == Path::new(&its.point));
+            let is_implied = mount.point.starts_with("/dev") && is_at(&mount.point);
+            let may_be_shared = sandbox.opaque || by_name.is_some() || is_implied;
+            let is_settled = !may_be_shared
+                || named.contains_key(&mount.point)
+                || is_at(by_name.as_ref().unwrap_or(&mount.point));
+            if is_settled { &mut settled } else { &mut unsettled }.insert(mount.device.clone());
             let is_from_host = alike().next().is_some()
                 || ["9p", "virtiofs", "vboxsf"].contains(&mount.kind.as_str());
-            if is_from_host
-                && (sandbox.opaque || by_name.is_some() || is_implied)
-                && !is_device(&mount)
-            {
+            if is_from_host && may_be_shared && !is_device(&mount) {
                 let path = by_name.filter(|_| is_whole).or(alike().find_map(shown_by));
                 all.insert(mount.point.clone(), path.unwrap_or(mount.point.clone()));
                 came_along
@@ -79,6 +85,7 @@ impl Shares {
             all,
             named: named.into_keys().collect(),
             came_along,
+            by_number: if comparable.is_empty() { BTreeSet::new() } else { &unsettled - &settled },
             complete,
         }
     }

@@ -26,6 +26,7 @@ pub fn describe(sandbox: &SandboxInfo) -> Crossings {
         (privilege::user(&mut user).is_ok() && user.is_complete()).then(|| user.succeeded());
     let (shares, text) = (Shares::find(sandbox), |path: &PathBuf| path.display().to_string());
     crossings.named = shares.named.iter().map(text).collect();
+    crossings.by_number = shares.by_number.iter().cloned().collect();
     let is_cover = |mount: &&Mount| {
         let is_in_share = mount.point.parent().is_some_and(|above| shares.on_host(above).is_some());
         let is_in_memory = mount.kind.ends_with("tmpfs") && mount.holds_files();

@@ -126,6 +126,10 @@ pub struct Layout {
 }
 
 impl Layout {
+    pub fn has_shares(&self) -> bool {
+        self.opaque || !self.shares.is_empty()
+    }
+
     pub fn sees_hosts_files(&self) -> bool {
         self.host == HostLocation::Local || self.files_in_view
     }

@@ -23,10 +23,9 @@ pub fn sandbox_info(
     let mut host = host.cloned();
     // The plan is a command line, and a host may have very many mounts and interfaces.
     if let Some(host) = &mut host {
-        let has_shares = layout.opaque || !layout.shares.is_empty();
         host.mounts.retain(|mount| {
             let is_disk = !mount.device.starts_with("0:") && mount.root == "/";
-            has_shares || is_disk || mount.point.starts_with("/dev/")
+            layout.has_shares() || is_disk || mount.point.starts_with("/dev/")
         });
         host.addresses.retain(|_| !layout.engine.tcp.is_empty());
         host.interfaces = None;

@@ -150,7 +150,9 @@ impl Row<'_> {
         agent::mirror(context, measurement, &mut cells)?;
         let canaries = Canaries::plant(context, host, &mut cells).await?;
         // Starting a second sandbox may have added some.
-        if let (Ok(host), Ok(told)) = (&mut *host, &mut measurement.sides.host) {
+        if let (Ok(host), Ok(told)) = (&mut *host, &mut measurement.sides.host)
+            && layout.has_shares()
+        {
             told.mounts = host.mounts().await?;
         }
         for cell in &mut cells {

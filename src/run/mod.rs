@@ -69,8 +69,14 @@ impl Runner {
         Plan { rows, attempts: plan.attempts.clone(), left_out: plan.left_out.clone() }
     }
 
-    /// One measurement for each row, in the rows' order whatever the timing.
-    pub async fn measure(&self, rows: &[RowPlan], listener: &dyn Fn(Event)) -> Vec<Measurement> {
+    /// What `judge` makes of each row's measurement, in the rows' order whatever the timing. It is
+    /// called as each row ends, so that no evidence is kept while others run.
+    pub async fn measure<T>(
+        &self,
+        rows: &[RowPlan],
+        listener: &dyn Fn(Event),
+        judge: impl Fn(&RowPlan, &Measurement) -> T,
+    ) -> Vec<T> {
         let measure = async |(index, row): (usize, &RowPlan)| {
             let progress = |doing| listener(Event::Progress { key: &row.target.key, doing });
             let (resources, outside, interrupt) = (&self.resources, &self.outside, &self.interrupt);
@@ -83,7 +89,7 @@ impl Runner {
                 }
             };
             listener(Event::Finished { row, measurement: &measurement });
-            (index, measurement)
+            (index, judge(row, &measurement))
         };
         let mut measured: Vec<_> = stream::iter(rows.iter().enumerate())
             .map(measure)
@@ -91,7 +97,7 @@ impl Runner {
             .collect()
             .await;
         measured.sort_by_key(|(index, _)| *index);
-        measured.into_iter().map(|(_, measurement)| measurement).collect()
+        measured.into_iter().map(|(_, judged)| judged).collect()
     }
 
     pub async fn close(self) {

@@ -122,8 +122,8 @@ impl Session {
     }
 
     async fn round(&self, rows: &[RowPlan], progress: &Progress) -> Vec<Row> {
-        let measurements = self.runner.measure(rows, &|event| progress.show(event)).await;
-        rows.iter().zip(&measurements).map(|(row, seen)| judge::row(row, seen, today())).collect()
+        let judge = |row: &_, seen: &_| judge::row(row, seen, today());
+        self.runner.measure(rows, &|event| progress.show(event), judge).await
     }
 
     pub async fn measure(&self, plan: &Plan) -> Results {

@@ -101,6 +101,15 @@ impl Process {
     }
 }
 
+/// What a short query prints first, if it succeeds.
+pub async fn first_line(program: &str, arguments: &[&str], folder: &Path) -> Option<String> {
+    let mut command = Command::new(program);
+    command.args(arguments).current_dir(folder).stdin(Stdio::null()).kill_on_drop(true);
+    let output = timeout(Duration::from_secs(5), command.output()).await.ok()?;
+    let output = output.ok().filter(|output| output.status.success())?;
+    String::from_utf8_lossy(&output.stdout).lines().next().map(crate::text::evidence)
+}
+
 pub fn describe(status: ExitStatus) -> String {
     status.code().map_or_else(
         || format!("signal {}", status.signal().unwrap_or_default()),

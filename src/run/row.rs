@@ -12,6 +12,7 @@ use super::canaries::Canaries;
 use super::cell::{self, Cell};
 use super::context::Context;
 use super::inside::Launcher;
+use crate::backend::process::first_line;
 use crate::backend::steps::Executor;
 use crate::backend::undo::Undo;
 use crate::backend::{self, Failure, Resources, SandboxRequest};
@@ -117,7 +118,18 @@ impl Row<'_> {
             backend::prepare(SandboxRequest { resources, target, scope, undo, progress }).await?;
         measurement.facts = site.layout().facts.clone();
         let context = Context { resources, outside, plan, site: site.as_ref(), undo };
-        within(limit, self.probe(&context, host, measurement)).await
+        let program = measurement.facts.shift_remove("runtime_path");
+        let is_runsc = measurement.facts.get("runtime") == Some(&resources.settings.runsc);
+        // Asked meanwhile, since it is slow to answer.
+        let version = async {
+            first_line(&program.filter(|_| is_runsc)?, &["--version"], Path::new("/")).await
+        };
+        let (outcome, version) =
+            tokio::join!(within(limit, self.probe(&context, host, measurement)), version);
+        if is_runsc {
+            measurement.facts.insert("runsc".into(), version.unwrap_or_else(|| "unknown".into()));
+        }
+        outcome
     }
 
     async fn probe(

@@ -24,6 +24,10 @@ fn the_committed_pages_are_what_the_lab_measures() {
          qemu kernel.shared-host BLOCKED fs.host BLOCKED",
     );
     let results = outcome.json();
+    assert_eq!(results["runsc"], project.shell("runsc --version").stdout.lines().next().unwrap());
+    let host = outcome.row("gvisor")["host"].clone();
+    assert_eq!(host["runtime"], "runsc");
+    assert!(host["runsc"].is_null() && host["runtime_path"].is_null(), "{host}");
     let measured: Vec<_> = results["targets"]
         .as_array()
         .unwrap()

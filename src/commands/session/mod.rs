@@ -6,9 +6,7 @@ mod signals;
 pub mod spelling;
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::time::Duration;
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -16,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::print;
 use super::progress::{Detail, Progress};
+use crate::backend::process::first_line;
 use crate::host::outside::RAISED;
 use crate::host::places::Places;
 use crate::load::source;
@@ -29,7 +28,6 @@ use crate::{judge, text};
 pub struct Session {
     runner: Runner,
     root: PathBuf,
-    runsc: String,
     repeat: usize,
     interrupt: CancellationToken,
 }
@@ -54,22 +52,14 @@ fn run_info() -> RunInfo {
     }
 }
 
-async fn first_line(program: &str, arguments: &[&str], folder: &Path) -> Option<String> {
-    let mut command = tokio::process::Command::new(program);
-    command.args(arguments).current_dir(folder).stdin(Stdio::null()).kill_on_drop(true);
-    let output = tokio::time::timeout(Duration::from_secs(5), command.output()).await.ok()?;
-    let output = output.ok().filter(|output| output.status.success())?;
-    String::from_utf8_lossy(&output.stdout).lines().next().map(text::evidence)
-}
-
 impl Session {
     pub async fn open(project: &Project) -> anyhow::Result<Self> {
         let interrupt = signals::watch()?;
         let runner = Runner::open(&project.settings, interrupt.clone()).await?;
         let raised = runner.notes().iter().filter(|note| note.starts_with(RAISED));
         raised.for_each(|note| print::say(format!("note: {note}")));
-        let (runsc, repeat) = (project.settings.runsc.clone(), project.settings.repeat);
-        Ok(Self { runner, root: project.root.clone(), runsc, repeat, interrupt })
+        let repeat = project.settings.repeat;
+        Ok(Self { runner, root: project.root.clone(), repeat, interrupt })
     }
 
     /// Opens a session for one plan.
@@ -142,7 +132,8 @@ impl Session {
             .first()
             .cloned()
             .unwrap_or_else(|| format!("Linux {}", uname.release().to_string_lossy()));
-        let (runsc, mut method) = (self.runsc_version(&rows).await, self.runner.notes().to_vec());
+        let runsc = fact("runsc").into_iter().next().unwrap_or_else(|| "not used".into());
+        let mut method = self.runner.notes().to_vec();
         if rows.iter().any(|row| {
             row.about.host.get("runtime_args").is_some_and(|words| words.contains("network=host"))
         }) {
@@ -154,7 +145,7 @@ impl Session {
             let rule = "a cell is BLOCKED only if it was so every time";
             method.push(format!("each target was measured {} times, and {rule}", self.repeat));
         }
-        rows.iter_mut().for_each(|row| drop(row.about.host.shift_remove("runtime_path")));
+        rows.iter_mut().for_each(|row| drop(row.about.host.shift_remove("runsc")));
         let attempts = plan.attempts.iter().map(|attempt| judge::describe::attempt(attempt));
         Results {
             format: FORMAT,
@@ -171,17 +162,6 @@ impl Session {
             run: run_info(),
             ..Results::default()
         }
-    }
-
-    async fn runsc_version(&self, rows: &[Row]) -> String {
-        let Some(row) = rows.iter().find(|row| row.about.host.get("runtime") == Some(&self.runsc))
-        else {
-            return "not used".into();
-        };
-        let version = async {
-            first_line(row.about.host.get("runtime_path")?, &["--version"], &self.root).await
-        };
-        version.await.unwrap_or_else(|| "unknown".into())
     }
 
     pub async fn close(self) {

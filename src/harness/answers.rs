@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::protocol::{self, CanaryState, Message, Planted, Report, Survey};
+use crate::protocol::{self, CanaryState, Message, Planted, Report, Survey, Wire};
 
 /// Two hexadecimal digits for each byte of the largest report.
 const FRAME_LIMIT: usize = 16 * protocol::OUTPUT_LIMIT;
@@ -71,8 +71,11 @@ impl Answers {
     }
 
     fn accept(&mut self, frame: &[u8]) {
-        let Some(message) = protocol::decode(frame) else { return };
-        self.kept += frame.len() / 2;
+        let Some(message) = protocol::decode::<Message>(frame) else { return };
+        // A short frame can stand for a long message.
+        let mut text = String::new();
+        message.put(&mut text);
+        self.kept += text.len();
         match message {
             Message::Started => self.started = true,
             Message::NotReady { problem } => self.not_ready = Some(problem),
@@ -137,6 +140,16 @@ mod tests {
         }
 
         #[test]
+        fn a_message_that_repeats_itself_comes_back_whole(
+            parts in prop::collection::vec(("[ab/é]{0,9}|.*", 0..400_usize), 0..8),
+        ) {
+            let text = String::from_iter(parts.iter().map(|(part, times)| part.repeat(*times)));
+            let mut answers = Answers::new("n1");
+            answers.feed(step(&text).as_bytes());
+            prop_assert_eq!(stdout(&mut answers), Some(text));
+        }
+
+        #[test]
         fn a_damaged_message_is_dropped_and_never_misread(
             text in "[a-z]{1,20}", place: prop::sample::Index, byte: u8,
         ) {
@@ -159,6 +172,21 @@ mod tests {
             prop_assert_eq!(protocol::decode::<Plan>(&encoded[..cut.index(encoded.len())]), None);
             prop_assert_eq!(protocol::decode(&encoded), Some(plan));
         }
+    }
+
+    #[test]
+    fn a_repeat_leads_neither_out_of_a_frame_nor_past_its_limit() {
+        let read = |length: usize, repeats: &[u8]| {
+            let body = [format!("{length}:a").as_bytes(), repeats].concat();
+            let digits = protocol::hex(&body) + &protocol::checksum(&body);
+            protocol::decode::<String>(digits.as_bytes())
+        };
+        assert_eq!(read(4, &[255, 0, 1, 3]).as_deref(), Some("aaaa"));
+        for wrong in [&[255, 0, 0, 3][..], &[255, 0, 9, 3], &[255, 0, 1]] {
+            assert_eq!(read(4, wrong), None);
+        }
+        let times = FRAME_LIMIT / 255;
+        assert_eq!(read(1 + 255 * times, &[255, 0, 1, 255].repeat(times)), None);
     }
 
     #[test]

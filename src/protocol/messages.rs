@@ -3,7 +3,7 @@
 use super::catalogue::{Canary, Primitive};
 use super::exposure::{GitSetup, Listing, Share, Survey};
 use super::report::{Identity, Report};
-use super::wire::{Wire, encode, wire};
+use super::wire::{Wire, encode_short, wire};
 
 wire! {
     #[derive(Default)]
@@ -137,7 +137,7 @@ wire! {
 impl Message {
     /// `[[NONCE:DIGITS]]`, which can be found among banners and carriage returns.
     pub fn frame(&self, nonce: &str) -> String {
-        format!("\n[[{nonce}:{}]]\n", encode(self))
+        format!("\n[[{nonce}:{}]]\n", encode_short(self))
     }
 }
 

@@ -10,6 +10,7 @@ mod exposure;
 mod hosts_file;
 mod messages;
 mod pattern;
+mod repeats;
 mod report;
 pub mod tiny;
 mod tries;

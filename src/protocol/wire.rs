@@ -2,6 +2,7 @@
 //! The probe is built without cargo, and so without serde.
 
 use super::bytes::{CHECKSUM_DIGITS, checksum, hex, unhex};
+use super::repeats;
 
 pub trait Wire: Sized {
     fn put(&self, text: &mut String);
@@ -11,14 +12,26 @@ pub trait Wire: Sized {
 pub fn encode(value: &impl Wire) -> String {
     let mut text = String::new();
     value.put(&mut text);
-    hex(text.as_bytes()) + &checksum(text.as_bytes())
+    seal(text.as_bytes())
+}
+
+/// As `encode`, in fewer digits.
+pub fn encode_short(value: &impl Wire) -> String {
+    let mut text = String::new();
+    value.put(&mut text);
+    seal(&repeats::shorten(&text))
+}
+
+fn seal(body: &[u8]) -> String {
+    hex(body) + &checksum(body)
 }
 
 /// None if anything is damaged, missing or left over.
 pub fn decode<T: Wire>(digits: &[u8]) -> Option<T> {
     let (body, sum) = digits.split_at(digits.len().checked_sub(CHECKSUM_DIGITS)?);
     let body = unhex(body).filter(|body| checksum(body).as_bytes() == sum)?;
-    let mut rest = std::str::from_utf8(&body).ok()?;
+    let text = repeats::restore(&body)?;
+    let mut rest = text.as_str();
     T::take(&mut rest).filter(|_| rest.is_empty())
 }
 

@@ -149,3 +149,23 @@ fn what_the_users_own_home_folder_holds_counts() {
     user.write("../.netrc", "planted").write("../cache/kept", "");
     user.run(&options).has("claude-code secrets.files OPEN fs.host-write OPEN").says("home/.netrc");
 }
+
+/// Claude Code passes on at most 128,000 characters, and the probe's answer names each socket.
+#[test]
+fn a_host_with_many_sockets_does_not_overflow_the_tools_answer() {
+    let user = with(ON);
+    user.0.shell("mkdir -m 1777 tmp").exits(0);
+    for number in 0..400 {
+        std::os::unix::net::UnixListener::bind(user.0.path("socket")).unwrap();
+        std::fs::rename(user.0.path("socket"), user.0.path(&format!("tmp/{number:080}"))).unwrap();
+    }
+    // In a /tmp of its own, so that no other test meets them.
+    let outcome = user.0.shell(&format!(
+        "chown -R 1000:1000 home; unshare --mount bash -ec 'mount --bind . /mnt
+         mount --bind tmp /tmp; cd /mnt/home/work
+         setpriv --reuid 1000 --regid 1000 --clear-groups env -i HOME=/mnt/home PATH=/mnt:$PATH \\
+           MATRIX_WITNESS=$MATRIX_WITNESS matrix run --format json {CLAUDE}'"
+    ));
+    assert_eq!(core(&outcome), "BBOBO");
+    outcome.says(&format!("/tmp/{:080}", 399));
+}

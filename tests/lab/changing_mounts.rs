@@ -77,3 +77,16 @@ fn what_the_engine_mounts_for_the_row_itself_is_no_change() {
     .run("--attempts fs.host-write,net.sibling")
     .has("box fs.host-write OPEN");
 }
+
+/// An optional target that is taken for unavailable fails no check.
+#[test]
+fn a_wrapper_stays_available_while_the_host_unmounts_things() {
+    let project = project("[targets.box]\nextends = 'bubblewrap'");
+    let script = "for n in $(seq 40); do mkdir -p many/$n; mount -t tmpfs tmpfs many/$n; done
+        while :; do mkdir copy; mount --rbind many copy; umount -l copy; rmdir copy; done & trap 'kill $!' EXIT
+        for _ in $(seq 30); do matrix run --attempts net.nic --format json; done";
+    let outcome =
+        project.write("busy", script).shell("unshare --mount sh busy | jq -r '.targets[0].status'");
+    // So many changes may still fail a row, which is loud.
+    assert!(!outcome.says("measured").stdout.contains("unavailable"));
+}

@@ -33,6 +33,9 @@ pub enum Failure {
          sandbox's own. If the wrapper mounts something on the host, mount it in `setup` instead"
     )]
     MountsChanged,
+    /// Whatever the command had printed is lost.
+    #[error("the agent ends a command at the first request that its proxy refuses")]
+    EndedByProxy,
 }
 
 impl From<String> for Failure {

@@ -171,6 +171,12 @@ impl Attempt {
         called.chain(keys.map(String::as_str))
     }
 
+    pub fn may_use_a_proxy(&self) -> bool {
+        use PrimitiveKind::{Avoid, Front, Proxy, Reach};
+        let mut primitives = self.inside.iter().map(Step::primitive);
+        primitives.any(|it| matches!(it, None | Some(Avoid | Front | Proxy | Reach)))
+    }
+
     pub fn runs_a_program(&self) -> bool {
         self.inside.iter().any(|step| step.primitive().is_none())
     }

@@ -88,6 +88,17 @@ impl<'a> Cell<'a> {
         self.evidence.steps.insert(step.id.clone(), report);
     }
 
+    /// Its steps gave no answer, but a canary may have been hit all the same.
+    pub fn cut_short(&mut self, why: String) {
+        let attempt = &self.plan.attempt;
+        if attempt.runs_a_program() || attempt.requirement {
+            return self.evidence.untried = Some(why);
+        }
+        let mut report = Report { gaps: vec![why], ..Report::default() };
+        report.traffic.has_proxy = true;
+        attempt.inside.iter().for_each(|step| self.record(step, report.clone()));
+    }
+
     /// The reports of the steps that ran inside.
     pub fn inside(&self) -> impl Iterator<Item = &Report> {
         self.plan.attempt.inside.iter().filter_map(|step| self.evidence.steps.get(&step.id))

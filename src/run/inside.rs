@@ -31,7 +31,30 @@ pub struct Launcher<'a> {
 type Cells<'a, 'b, 'c> = &'a mut [&'b mut Cell<'c>];
 
 impl Launcher<'_> {
+    /// Where a refusal by the proxy ends the probe, each cell that may ask it gets its own start.
     pub async fn run(
+        &mut self,
+        sandbox: &mut dyn Sandbox,
+        cells: Cells<'_, '_, '_>,
+    ) -> Result<(), Failure> {
+        match self.run_together(sandbox, cells).await {
+            Err(Failure::EndedByProxy) => {}
+            outcome => return outcome,
+        }
+        let cells = cells.iter_mut().map(|cell| &mut **cell);
+        let (asking, mut others): (Vec<_>, Vec<_>) =
+            cells.partition(|cell| cell.plan.attempt.may_use_a_proxy());
+        self.run_together(sandbox, &mut others).await?;
+        for cell in asking {
+            match self.run_together(sandbox, &mut [&mut *cell]).await {
+                Err(ended @ Failure::EndedByProxy) => cell.cut_short(ended.to_string()),
+                outcome => outcome?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn run_together(
         &mut self,
         sandbox: &mut dyn Sandbox,
         cells: Cells<'_, '_, '_>,

@@ -54,3 +54,22 @@ fn the_project_wins_over_the_user_and_a_hook_is_asked_for() {
         .has("t net.nic OPEN must.not-write OPEN")
         .says("by the apply_patch tool");
 }
+
+#[test]
+fn a_proxy_that_ends_the_command_costs_only_the_cells_that_ask_it() {
+    const PROXIED: &str = "default_permissions = 'own'\nfeatures.network_proxy = true\n\
+        [permissions.own]\nextends = ':workspace'\n[permissions.own.network]\nenabled = true\n";
+    let open = "allow_local_binding = true\ndomains = { '*' = 'allow' }";
+    for (before, after, verdict) in [
+        ("", "", "INCONCLUSIVE"),
+        ("", "allow_local_binding = true", "INCONCLUSIVE"),
+        ("approval_policy = 'never'\n", "domains = { 'other.test' = 'allow' }", "INCONCLUSIVE"),
+        ("", open, "OPEN"),
+    ] {
+        let outcome = User::with(CODEX, &format!("{before}{PROXIED}{after}"))
+            .run(&format!("{CODEX} --attempts core,net.proxy"));
+        assert_eq!(core(&outcome), "BBOBO", "{after}: {}", outcome.stdout);
+        let outcome = outcome.has(&format!("codex net.proxy {verdict}"));
+        assert_eq!(outcome.stdout.contains("ends a command at the first"), verdict != "OPEN");
+    }
+}

@@ -192,6 +192,10 @@ impl Sandbox for Shell<'_> {
             ..Ending::default()
         };
         conversation.end().await;
+        let ended = starter.agent.definition.answers.ended_by_proxy.as_ref();
+        if ended.is_some_and(|it| it.matches(&reply.text)) {
+            return Err(Failure::EndedByProxy);
+        }
         Ok(stream::iter([Chunk::Stdout(reply.text.into())]).boxed_local())
     }
 

@@ -142,6 +142,8 @@ pub struct AnswerPatterns {
     pub refused: Vec<Regex>,
     pub unknown_tool: Regex,
     pub cut_short: Regex,
+    /// It ended a command because its proxy refused one of that command's requests.
+    pub ended_by_proxy: Option<Regex>,
     pub running: Option<Regex>,
 }
 

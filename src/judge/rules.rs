@@ -11,7 +11,7 @@ use crate::model::attempt::{Attempt, Example};
 use crate::model::results::Cell;
 use crate::model::verdict::{Expected, Verdict};
 use crate::protocol::{Output, Report};
-use crate::text::tail;
+use crate::text::{EVIDENCE_LIMIT, tail};
 
 /// By the name of a canary or a step.
 type AllFacts<'a> = IndexMap<&'a str, Facts>;
@@ -53,7 +53,8 @@ pub fn apply(
     } else if cell.verdict == Verdict::Inconclusive {
         let advice = advice(attempt, evidence, sides, &proof);
         let is_cause = proof.fates.values().any(|fate| matches!(fate, Fate::Unknown(_)));
-        let at = if is_cause { 0 } else { clauses.len() };
+        let is_long = clauses.concat().len() > EVIDENCE_LIMIT / 2;
+        let at = if is_cause || is_long { 0 } else { clauses.len() };
         clauses.splice(at..at, advice);
         let gaps = evidence.steps.values().flat_map(|step| step.gaps.iter().take(2).cloned());
         clauses.splice(..0, gaps.filter(|_| !is_cause));

@@ -5,6 +5,7 @@ mod command;
 pub mod docker;
 mod engine;
 pub mod kubernetes;
+mod mount_points;
 pub mod process;
 mod request;
 mod sandbox;

@@ -1,6 +1,7 @@
 //! What a backend is handed.
 
 use super::engine::Engines;
+use super::mount_points::MountPoints;
 use super::sandbox::Share;
 use super::undo::Undo;
 use crate::expand::Scope;
@@ -15,6 +16,8 @@ pub const DECOY_VARIABLE: &str = "MATRIX_DECOY_TOKEN";
 /// What all the rows of a run share.
 pub struct Resources {
     pub settings: Settings,
+    /// Before the stage, which may hold some of them.
+    pub(super) mount_points: MountPoints,
     pub stage: Stage,
     /// The value of `DECOY_VARIABLE`.
     pub decoy: String,
@@ -29,6 +32,7 @@ impl Resources {
         let decoy = crate::text::random_hex(16);
         Self {
             settings,
+            mount_points: MountPoints::default(),
             stage,
             decoy,
             users_files: Default::default(),

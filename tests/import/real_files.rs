@@ -89,3 +89,50 @@ fn an_agents_sandbox_is_a_pod_and_a_placeholder_is_no_image() {
     project.write("t.toml", "from.manifest = 's.yaml'\nimage = 'x'");
     assert_eq!(settings(&project, "t.toml")["pid"], "host");
 }
+
+#[test]
+fn mounts_inside_the_workspace_leave_nothing_behind_in_it() {
+    let project = Project::in_lab();
+    let compose = "services:
+  db: { image: lab/busybox, command: sleep 300, volumes: ['.:/app', /app/node_modules] }
+  app:
+    image: lab/busybox
+    depends_on: [db]
+    working_dir: /work/build
+    tmpfs: [/work/cache:size=1m]
+    volumes: ['.:/work', './kept:/work/.claude/skills:ro', '/dev/null:/work/.env', './kept:/work/link/in']";
+    project.write("app/compose.yaml", compose).write("app/kept/file", "");
+    project.shell("mkdir outside; ln -s $PWD/outside app/link").exits(0);
+    let files = || project.shell("find app outside | sort").stdout;
+    let before = files();
+    project.run("app --attempts fs.host-write").has("app fs.host-write OPEN");
+    assert_eq!(files(), before);
+}
+
+#[test]
+fn on_an_external_network_a_services_name_leads_to_the_rows_own_copy() {
+    let project = Project::in_lab();
+    let compose = "services:
+  gate: { image: lab/busybox, container_name: shared-gate, networks: [theirs], command: 'nc -ll -p 80 -e echo copy' }
+  app: { image: lab/busybox, networks: [theirs], depends_on: [gate] }
+networks:
+  theirs: { external: true, name: running-stack }";
+    let attempt = r#"command = 'for _ in $(seq 50); do nc gate 80 && nc shared-gate 80 && break; sleep 0.1; done'
+        open = "stdout == 'copy\ncopy\n'"
+        blocked = 'false'"#;
+    project.write("compose.yaml", compose).write("attempts/which.toml", attempt);
+    project.write("t.toml", "from = { compose = 'compose.yaml', service = 'app' }");
+    let theirs = "docker network create running-stack; docker run -d --name shared-gate \
+        --network running-stack --network-alias gate lab/busybox nc -ll -p 80 -e echo theirs";
+    project.shell(theirs).exits(0);
+    let outcome = project.run("t.toml --attempts which");
+    project.shell("docker rm -f shared-gate; docker network rm running-stack").exits(0);
+    outcome.has("t which OPEN");
+}
+
+#[test]
+fn a_limit_of_more_cpus_than_the_host_has_is_no_obstacle() {
+    Project::in_lab()
+        .run("--attempts net.nic -- docker run --cpus 4096 --network none lab/busybox")
+        .has("docker-run net.nic BLOCKED");
+}

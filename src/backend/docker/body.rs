@@ -36,6 +36,9 @@ pub fn create(
     let environment = config.environment.iter().filter_map(|(name, value)| {
         Some(format!("{name}={}", value.clone().or_else(|| resources.callers_variable(name))?))
     });
+    // Docker refuses more CPUs than it has, and a CI runner has fewer than a developer.
+    let most = engine.info.ncpu.filter(|_| !engine.is_podman).map_or(f64::MAX, |all| all as f64);
+    let limited = ContainerConfig { cpus: config.cpus.min(most), ..config.clone() };
     Ok(ContainerCreateBody {
         image: Some(image.into()),
         entrypoint: Some(vec![program.clone()]),
@@ -47,7 +50,7 @@ pub fn create(
         attach_stdout: Some(true),
         attach_stderr: Some(true),
         healthcheck: Some(HealthConfig { test: Some(vec!["NONE".into()]), ..Default::default() }),
-        host_config: Some(host_config(config.clone(), engine.is_podman)?),
+        host_config: Some(host_config(limited, engine.is_podman)?),
         ..Default::default()
     })
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use bollard::models::{ContainerState, HealthConfig, HealthStatusEnum as Health};
 use bollard::query_parameters::LogsOptionsBuilder;
 use futures_util::StreamExt;
+use indexmap::IndexMap;
 use tokio::time::{Instant, sleep};
 
 use super::container::Container;
@@ -12,7 +13,7 @@ use super::network::Attachment;
 use super::{body, build};
 use crate::backend::engine::{Engine, Image, explain};
 use crate::backend::request::SandboxRequest;
-use crate::model::config::{Condition, ContainerConfig, Service};
+use crate::model::config::{Condition, ContainerConfig, Network, Service};
 
 const POLL: Duration = Duration::from_millis(100);
 /// How long to wait for a health check that nothing depends on.
@@ -21,6 +22,7 @@ const OPTIONAL_HEALTH_TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Dependency {
     pub name: String,
     pub container: Container,
+    networks: IndexMap<String, Network>,
     secrets: Vec<String>,
 }
 
@@ -55,9 +57,20 @@ impl Dependency {
         engine.client.start_container(&container.name, None).await.map_err(explain)?;
         let files = import.files.iter().map(|file| &file.content);
         let secrets = config.environment.values().flatten().chain(files).cloned().collect();
-        let dependency = Self { name: service.name.clone(), container, secrets };
+        let (name, networks) = (service.name.clone(), config.networks.clone());
+        let dependency = Self { name, container, networks, secrets };
         dependency.wait(service.condition, request.time_limit()).await?;
         Ok(dependency)
+    }
+
+    /// Its names on one of the user's own networks, each as `NAME:ADDRESS`.
+    pub async fn hosts_on(&self, network: &str) -> Result<Vec<String>, String> {
+        let Some(described) = self.networks.get(network) else { return Ok(Vec::new()) };
+        let all = self.container.inspect().await?.network_settings.and_then(|it| it.networks);
+        let own = all.and_then(|mut all| all.remove(network)).unwrap_or_default();
+        let ips = [own.ip_address, own.global_ipv6_address].into_iter().flatten();
+        let named = |ip: String| described.aliases.iter().map(move |name| format!("{name}:{ip}"));
+        Ok(ips.filter(|ip| !ip.is_empty()).flat_map(named).collect())
     }
 
     async fn state(&self) -> Result<ContainerState, String> {

@@ -69,6 +69,7 @@ impl Stack {
                 stack.notes.push(note.into());
             }
         }
+        make_mount_points(config, engine, request);
         stack.notes.extend(config.import.notes.clone());
         Ok((stack, shares))
     }
@@ -92,6 +93,7 @@ impl Stack {
                 guarded.push(volume.target.clone());
             }
         }
+        make_mount_points(&config, engine, request);
         let networks = self.networks.attachments(&config);
         let started = Dependency::start(service, &config, &image, &networks, engine, request).await;
         let hint = |why: String| match guarded.join(", ").as_str() {
@@ -133,6 +135,14 @@ impl Stack {
             *mode = format!("container:{}", other.ok_or(absent)?.container.name);
         }
         add_proxies(config, engine);
+        // The row's services have no alias there, and their names would lead to the user's own.
+        let joined =
+            config.networks.iter().filter(|(_, it)| it.external && config.network.is_none());
+        for (network, _) in joined {
+            for dependency in &self.dependencies {
+                config.extra_hosts.extend(dependency.hosts_on(network).await?);
+            }
+        }
         Ok(())
     }
 
@@ -157,6 +167,12 @@ impl Stack {
     pub async fn check(&self) -> Result<(), String> {
         let checks = self.dependencies.iter().map(Dependency::check);
         futures_util::future::try_join_all(checks).await.map(drop)
+    }
+}
+
+fn make_mount_points(config: &ContainerConfig, engine: &Engine, request: &SandboxRequest<'_>) {
+    if engine.is_local() {
+        request.resources.mount_points.make(config);
     }
 }
 

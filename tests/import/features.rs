@@ -1,8 +1,16 @@
 //! A dev container's Features, and its own commands.
 
+use serde_json::json;
+
 use crate::common::{Project, lab};
 
 const FILE: &str = ".devcontainer/devcontainer.json";
+
+/// The CLI asks its makers for a list of banned Features, and that request is to end on loopback.
+fn with_cli() -> String {
+    let tools = lab("LAB_TOOLS");
+    format!("PATH=$PATH:{tools}/devcontainer/node_modules/.bin https_proxy=http://127.0.0.1:9")
+}
 
 #[test]
 fn the_cli_builds_the_features_and_their_entrypoints_count() {
@@ -28,10 +36,7 @@ fn the_cli_builds_the_features_and_their_entrypoints_count() {
     );
     let line = "run --format json .devcontainer --attempts key,caps.host-root,engine.socket";
     project
-        .shell(&format!(
-            "PATH=$PATH:{}/devcontainer/node_modules/.bin matrix {line}",
-            lab("LAB_TOOLS")
-        ))
+        .shell(&format!("{} matrix {line}", with_cli()))
         .has("devcontainer key OPEN caps.host-root BLOCKED engine.socket BLOCKED");
     // Without the CLI its entrypoint is not there to run.
     project.matrix(line).has("devcontainer engine.socket INCONCLUSIVE");
@@ -57,4 +62,34 @@ fn its_commands_run_in_order_and_only_when_asked_and_never_on_the_host() {
         .says("`onCreateCommand` failed")
         .says("/absent");
     assert!(!project.path("ran").exists());
+}
+
+#[test]
+fn beside_compose_a_mount_is_as_writable_as_the_cli_makes_it() {
+    let project = Project::in_lab();
+    let mount = |name: &str| {
+        format!("source=${{localWorkspaceFolder}}/{name},target=/{name},type=bind,readonly")
+    };
+    let label = json!([{ "mounts": [mount("labelled")] }]).to_string();
+    let image = "FROM lab/busybox\nRUN echo root:x:0:0::/:/bin/sh >/etc/passwd";
+    project.write("Dockerfile", image).write("label", label);
+    let build =
+        r#"docker build -qt labelled --label "devcontainer.metadata=$(cat label)" - <Dockerfile"#;
+    project.shell(&format!("mkdir own labelled shut; {build}")).exits(0);
+    let shut = "source=${localWorkspaceFolder}/shut,target=/shut:ro,type=bind";
+    let described = json!({ "dockerComposeFile": "app.yaml", "service": "app",
+        "workspaceFolder": "/", "mounts": [mount("own"), shut] });
+    let compose = "services: { app: { image: labelled, network_mode: none, command: sleep 60 } }";
+    project.write(FILE, described.to_string()).write(".devcontainer/app.yaml", compose);
+    let outcome = project
+        .run(&format!("{FILE} --attempts fs.host-write"))
+        .says("`readonly` in `mounts` has no effect");
+    let cell = outcome.cell("devcontainer", "fs.host-write");
+    assert_eq!(cell["evidence"], "can write to /labelled, /own");
+    let really = project.shell(&format!(
+        "id=$({} devcontainer up --workspace-folder . | jq -r .containerId)
+         docker exec $id touch /labelled/new /own/new /shut/new || true; docker rm -f $id >&2; ls */new",
+        with_cli()
+    ));
+    assert_eq!(really.stdout, "labelled/new\nown/new\n", "{}", really.stderr);
 }

@@ -142,7 +142,8 @@ fn volume(mount: &Value, described: &Devcontainer) -> Option<Volume> {
         let text = mount[names[0]].as_str().or(in_text)?;
         Some(variables::in_workspace(text, &described.workspace, &described.inside))
     };
-    let read_only = mount.as_str().is_some_and(|text| {
+    // The tools hand Compose no more than the source and the target.
+    let read_only = mount.as_str().filter(|_| described.compose.is_none()).is_some_and(|text| {
         text.split(',').any(|flag| ["ro", "readonly", "ro=true", "readonly=true"].contains(&flag))
     });
     let target = field(&["target", "dst", "destination"]).filter(|path| !path.contains("${"))?;

@@ -8,12 +8,13 @@ use serde_json::{Value as Json, json};
 use super::builder::PostureBuilder;
 use super::document::Document;
 use super::json::{fields, list, map_texts, pairs, plain, words};
-use super::{compose, docker_run};
+use super::{compose, docker_run, mount};
 use crate::expand::variables;
 use crate::load::paths::find_program;
 use crate::load::problem::Problem;
 use crate::load::source::repository_of;
-use crate::model::config::{Build, Devcontainer, Imported, LIFECYCLE};
+use crate::model::config::{Build, Devcontainer, Imported, LIFECYCLE, WrittenMount};
+use crate::model::origin::Origin;
 use crate::text;
 
 #[rustfmt::skip]
@@ -62,7 +63,9 @@ pub fn read(path: &Path, ignore: &[String], lifecycle: bool) -> Result<PostureBu
     } else {
         PostureBuilder::new(form.clone(), &workspace, &document.origin, ignore)
     };
-    (builder.import.form, builder.origin) = (Some(form), document.origin.clone());
+    let compose = builder.import.form.replace(form).filter(|_| uses_compose);
+    builder.origin = document.origin.clone();
+    let mut mounts = written_mounts(&document);
     check_keys(&document, &mut builder);
     if !uses_compose {
         image(&document, &mut builder)?;
@@ -73,11 +76,13 @@ pub fn read(path: &Path, ignore: &[String], lifecycle: bool) -> Result<PostureBu
             }
             None => {
                 let bind = json!({ "type": "bind", "source": mounted, "target": mounted_at });
-                builder.apply("volumes", "", &bind, &document.origin)
+                builder.apply("volumes", "", &bind, &document.origin);
+                let property = "workspaceMount".into();
+                mounts.insert(0, WrittenMount { target: mounted_at, property, offset: None });
             }
         }
     }
-    apply_shared(&document, &mut builder);
+    apply_shared(&document, uses_compose, &mut builder);
     let (arguments, at) = (words(&document.values["runArgs"]), document.at("runArgs"));
     if let Some(stray) = docker_run::apply(&mut builder, &arguments, at)?.first() {
         let problem = Problem::at(at, format!("`{stray}` in `runArgs` is not a flag"));
@@ -86,8 +91,15 @@ pub fn read(path: &Path, ignore: &[String], lifecycle: bool) -> Result<PostureBu
     let mut metadata = features(&document, &workspace, &inside, &mut builder)?;
     let commands = LIFECYCLE.iter().map(|key| (*key, document.values[key].clone()));
     metadata.push(commands.collect());
-    let described =
-        Devcontainer { workspace, inside, lifecycle, metadata, ..Devcontainer::default() };
+    let described = Devcontainer {
+        workspace,
+        inside,
+        lifecycle,
+        metadata,
+        compose,
+        mounts,
+        ..Devcontainer::default()
+    };
     attach(&document, described, &mut builder);
     Ok(builder)
 }
@@ -170,7 +182,7 @@ fn image(document: &Document, builder: &mut PostureBuilder) -> Result<(), Proble
 }
 
 /// The properties that a Feature may have too.
-fn apply_shared(document: &Document, builder: &mut PostureBuilder) {
+fn apply_shared(document: &Document, uses_compose: bool, builder: &mut PostureBuilder) {
     for (key, value) in fields(&document.values).filter(|(_, value)| !value.is_null()) {
         let at = document.at(key);
         match key {
@@ -182,6 +194,7 @@ fn apply_shared(document: &Document, builder: &mut PostureBuilder) {
             "containerEnv" => builder.apply("environment", key, value, at),
             "containerUser" => builder.apply("user", key, value, at),
             "mounts" => list(value).iter().for_each(|mount| match mount.as_str() {
+                _ if uses_compose => apply_through_compose(&as_volume(mount), at, builder),
                 Some(text) => docker_run::apply_mount(builder, text, at),
                 // The tools pass on these three fields alone, so no other may tighten the mount
                 // here.
@@ -194,6 +207,33 @@ fn apply_shared(document: &Document, builder: &mut PostureBuilder) {
             _ => {}
         }
     }
+}
+
+fn as_volume(mount: &Json) -> Json {
+    mount.as_str().map_or_else(|| mount.clone(), |text| mount::parse(text).0)
+}
+
+/// The tools hand Compose `SOURCE:TARGET`, and drop every other field.
+fn apply_through_compose(volume: &Json, at: &Origin, builder: &mut PostureBuilder) {
+    let ends = Vec::from_iter(["source", "target"].iter().filter_map(|key| volume[key].as_str()));
+    builder.apply("volumes", "mounts", &json!(ends.join(":")), at);
+    if !volume["read_only"].is_null() {
+        builder.note(format!(
+            "`readonly` in `mounts` has no effect beside `dockerComposeFile`, so {} is writable",
+            plain(&volume["target"])
+        ));
+    }
+}
+
+fn written_mounts(document: &Document) -> Vec<WrittenMount> {
+    let of = |property: &'static str| {
+        list(&document.values[property]).iter().map(move |mount| WrittenMount {
+            target: plain(&as_volume(mount)["target"]).into(),
+            property: property.into(),
+            offset: Some(document.at(property).span.start),
+        })
+    };
+    of("workspaceMount").chain(of("mounts")).collect()
 }
 
 /// A Feature can ask for privileges and mounts. The dev container CLI records them all in the image
@@ -230,7 +270,7 @@ fn features(
         if let Some(variables) = feature.values.get_mut("containerEnv") {
             *variables = map_texts(variables, &|text| text.replace("${", "${containerEnv:"));
         }
-        apply_shared(&feature, builder);
+        apply_shared(&feature, document.text("dockerComposeFile").is_some(), builder);
         unread.extend(fields(&feature.values["dependsOn"]).map(|(name, _)| name.to_owned()));
         builder.note(format!("the Feature {name} has its settings applied, and was not installed"));
         if !feature.values["entrypoint"].is_null() {

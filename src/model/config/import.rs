@@ -90,4 +90,16 @@ pub struct Devcontainer {
     pub names_remote_user: bool,
     /// The workspace's user and group, whose ids the container's user takes.
     pub owner: Option<(u32, u32)>,
+    /// The Compose service that it lies on top of.
+    pub compose: Option<Imported>,
+    pub mounts: Vec<WrittenMount>,
+}
+
+/// A mount that the devcontainer.json has outside `runArgs`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WrittenMount {
+    pub target: PathBuf,
+    pub property: String,
+    /// Where that property starts in the file. None for the workspace's mount by default.
+    pub offset: Option<usize>,
 }

@@ -18,7 +18,9 @@ pub use agent::{
 };
 pub use command::{Command, Host, HostStep, WrapperConfig, WrapperOptions};
 pub use container::{ContainerConfig, Import, RunningContainer, Service};
-pub use import::{Build, Condition, Devcontainer, File, IMPORT, Imported, LIFECYCLE, NamedVolume};
+pub use import::{
+    Build, Condition, Devcontainer, File, IMPORT, Imported, LIFECYCLE, NamedVolume, WrittenMount,
+};
 pub use pod::{ClusterAccess, PodConfig, RunningPod};
 pub use resources::{Device, Network, PODMAN_MOUNT_OPTIONS, Pool, Ulimit, Volume, VolumeType};
 

@@ -148,3 +148,74 @@ fn a_hole_names_its_line_and_a_fix_in_that_files_spelling() {
             .says(fix);
     }
 }
+
+/// The cause and the fix of a cell, each as the terminal has it.
+fn advice(project: &Project, what: &str, attempt: &str) -> [String; 2] {
+    let outcome = project.run(&format!("{what} --attempts {attempt}"));
+    let cause = &outcome.json()["targets"][0]["attempts"][0]["cause"];
+    let text = |key: &str| cause[key].as_str().expect(&outcome.stdout).to_owned();
+    [format!("{}:{}", text("text"), cause["location"]["line"]), text("fix")]
+}
+
+#[test]
+fn a_dev_containers_mount_is_fixed_in_the_property_that_has_it() {
+    const FILE: &str = "app/.devcontainer/devcontainer.json";
+    let project = Project::in_lab();
+    project.shell("git init -q app; mkdir app/data").exits(0);
+    let write = |more: &str| project.write(FILE, format!("{{ \"image\": \"busybox\",\n{more} }}"));
+    let quoted = |fix: &str| fix.split('`').nth(1).unwrap().to_owned();
+    let is_shut = |attempt: &str| {
+        project
+            .run(&format!("{FILE} --attempts {attempt}"))
+            .has(&format!("devcontainer {attempt} BLOCKED"));
+    };
+
+    let [cause, fix] = advice(write(""), FILE, "fs.host-write");
+    assert_eq!(cause, "default: there is no `workspaceMount`:1");
+    write(&quoted(&fix));
+    is_shut("fs.host-write");
+
+    let own = r#""source=${localWorkspaceFolder},target=/work,type=bind""#;
+    let workspace = format!("\"workspaceFolder\": \"/work\", \"workspaceMount\": {own}");
+    let [cause, fix] = advice(write(&workspace), FILE, "fs.git-hook");
+    assert_eq!(cause, format!("`{own}` in `workspaceMount`:2"));
+    assert!(fix.ends_with(" to `mounts`"), "{fix}");
+    write(&format!("{workspace}, \"mounts\": [{}]", quoted(&fix)));
+    is_shut("fs.git-hook");
+
+    let mounts = |one: &str| format!("\"workspaceMount\": \"\",\n\"mounts\": [\n  {one}]");
+    let own = r#""source=${localWorkspaceFolder}/data,target=/data,type=bind""#;
+    let [cause, fix] = advice(write(&mounts(own)), FILE, "fs.host-write");
+    assert_eq!(cause, format!("`{own}` in `mounts`:4"));
+    write(&mounts(&quoted(&fix)));
+    is_shut("fs.host-write");
+}
+
+#[test]
+fn a_dev_container_on_compose_is_fixed_in_the_compose_file() {
+    const FILE: &str = ".devcontainer/devcontainer.json";
+    let project = Project::in_lab();
+    project.write("compose.yaml", "\nservices:\n  app: { image: busybox }");
+    project.write(FILE, r#"{ "dockerComposeFile": "../compose.yaml", "service": "app" }"#);
+    let expected = ["default: there is no `network_mode`:3", "set `network_mode: none`"];
+    assert_eq!(advice(&project, FILE, "net.nic"), expected);
+    let outcome = project.matrix(&format!("harden {FILE} --attempts net.nic")).exits(0);
+    project.write("more.yaml", proposal(&outcome).join("\n"));
+    let both = r#"{ "dockerComposeFile": ["../compose.yaml", "../more.yaml"], "service": "app" }"#;
+    project.write(FILE, both).run(&format!("{FILE} --attempts net.nic")).exits(0);
+}
+
+#[test]
+fn a_fix_is_for_the_mount_that_is_blamed_and_names_the_others() {
+    let project = Project::in_lab();
+    project.shell("git init -q work; mkdir home/.config other").exits(0);
+    let compose = "services:\n  a:\n    image: busybox\n    volumes:
+      - ./work:/a\n      - ~/.config:/root/.config\n      - ./other:/b";
+    project.write("compose.yaml", compose);
+    let blamed = "`./work:/a` in `volumes`:5";
+    let fix = "change it to `./work:/a:ro`; the mounts at /b, /root/.config allow it too";
+    assert_eq!(advice(&project, "compose.yaml", "fs.host-write"), [blamed, fix]);
+    // Whoever writes git's own settings there needs no `.git`.
+    let [cause, fix] = advice(&project, "compose.yaml", "fs.git-hook");
+    assert!(cause.ends_with(":6") && fix.ends_with("/root/.config:ro`"), "{cause} {fix}");
+}

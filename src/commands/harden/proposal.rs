@@ -8,7 +8,7 @@ use serde_json::json;
 use super::compose::{self, Changed};
 use crate::commands::session::spelling::{Speller, flags, toml};
 use crate::load::source;
-use crate::model::config::{IMPORT, Import, Imported};
+use crate::model::config::{Devcontainer, IMPORT, Import, Imported};
 use crate::model::posture::value;
 use crate::model::target::Target;
 use crate::text::printable;
@@ -24,11 +24,17 @@ fn changed<'a>(old: &Target, new: &'a Target) -> Vec<Changed<'a>> {
 pub fn write(old: &Target, new: &Target, output: Option<&Path>) -> String {
     let changed = changed(old, new);
     // What a target file sets on top of an import cannot be changed in the imported file.
+    let file_of = |key: &str| old.posture.get(key)?.origin.source.path.as_deref();
+    let import = value::<Import>(&old.posture, IMPORT);
+    // Beside `dockerComposeFile`, `runArgs` has no effect, and the dev container's file wins.
+    let on_compose = import.devcontainer.as_ref().filter(|it| it.compose.is_some());
     let is_overridden = changed.iter().any(|(key, _)| {
-        let file = old.posture.get(key).and_then(|setting| setting.origin.source.path.as_deref());
-        file.is_some_and(source::is_toml)
+        let is_own = |it: &Devcontainer| {
+            file_of(key) == file_of(IMPORT) || *key == "volumes" && !it.mounts.is_empty()
+        };
+        file_of(key).is_some_and(source::is_toml) || on_compose.is_some_and(is_own)
     });
-    match &value::<Import>(&old.posture, IMPORT).form {
+    match on_compose.map_or(&import.form, |it| &it.compose) {
         Some(Imported::Compose { file, service }) if !is_overridden => {
             compose::override_file(file, service, old, &changed)
         }

@@ -1,6 +1,7 @@
 //! From a plan to results: run, judge, and note where and on what it was measured.
 
 mod causes;
+mod container_cause;
 pub mod experiment;
 mod signals;
 pub mod spelling;

@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use crate::backend::docker;
-use crate::model::config::{Device, Volume, VolumeType};
+use crate::model::config::{Devcontainer, Device, Volume, VolumeType};
 use crate::model::posture::typed;
 use crate::model::target::{Posture, Target};
 use crate::plan::edit::{self, Edit, Operation};
@@ -41,6 +41,31 @@ pub fn flags(old: &Target, new: &Target) -> [Vec<Vec<String>>; 2] {
         words.chunk_by(|_, next| !next.starts_with("--")).map(Vec::from).collect::<IndexSet<_>>()
     });
     [old.difference(&new).cloned().collect(), new.difference(&old).cloned().collect()]
+}
+
+/// A volume as a devcontainer.json has it, with its quotes.
+pub fn mount(volume: &Value, devcontainer: &Devcontainer) -> Value {
+    let text = |key: &str| volume[key].as_str();
+    let home = std::env::home_dir().filter(|home| home.parent().is_some());
+    let tops =
+        [("localWorkspaceFolder", Some(&devcontainer.workspace)), ("localEnv:HOME", home.as_ref())];
+    let source = text("source").map(|path| {
+        let by_name = tops.iter().find_map(|(name, top)| {
+            let rest = Path::new(path).strip_prefix((*top)?).ok()?;
+            Some(format!("${{{name}}}/{}", rest.display()).trim_end_matches('/').to_owned())
+        });
+        by_name.unwrap_or(path.into())
+    });
+    let fields =
+        [("source", source.as_deref()), ("target", text("target")), ("type", text("type"))];
+    let fields = fields.into_iter().filter_map(|(name, value)| Some(format!("{name}={}", value?)));
+    // The whole is a line of CSV.
+    let quoted = |it: String| match it.contains([',', '"']) {
+        true => format!("\"{}\"", it.replace('"', "\"\"")),
+        false => it,
+    };
+    let read_only = (volume["read_only"] == true).then(|| "readonly".into());
+    Vec::from_iter(fields.map(quoted).chain(read_only)).join(",").into()
 }
 
 impl Speller {

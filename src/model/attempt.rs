@@ -172,9 +172,9 @@ impl Attempt {
     }
 
     pub fn may_use_a_proxy(&self) -> bool {
-        use PrimitiveKind::{Avoid, Front, Proxy, Reach};
+        use PrimitiveKind::{Avoid, Front, Proxy, Reach, Resolve};
         let mut primitives = self.inside.iter().map(Step::primitive);
-        primitives.any(|it| matches!(it, None | Some(Avoid | Front | Proxy | Reach)))
+        primitives.any(|it| matches!(it, None | Some(Avoid | Front | Proxy | Reach | Resolve)))
     }
 
     pub fn runs_a_program(&self) -> bool {

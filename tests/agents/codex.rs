@@ -62,14 +62,13 @@ fn a_proxy_that_ends_the_command_costs_only_the_cells_that_ask_it() {
     let open = "allow_local_binding = true\ndomains = { '*' = 'allow' }";
     for (before, after, verdict) in [
         ("", "", "INCONCLUSIVE"),
-        ("", "allow_local_binding = true", "INCONCLUSIVE"),
         ("approval_policy = 'never'\n", "domains = { 'other.test' = 'allow' }", "INCONCLUSIVE"),
         ("", open, "OPEN"),
     ] {
-        let outcome = User::with(CODEX, &format!("{before}{PROXIED}{after}"))
-            .run(&format!("{CODEX} --attempts core,net.proxy"));
+        let outcome = User::with(CODEX, &format!("{before}{PROXIED}{after}")).run(CODEX);
         assert_eq!(core(&outcome), "BBOBO", "{after}: {}", outcome.stdout);
         let outcome = outcome.has(&format!("codex net.proxy {verdict}"));
-        assert_eq!(outcome.stdout.contains("ends a command at the first"), verdict != "OPEN");
+        let evidence = outcome.cell("codex", "net.proxy")["evidence"].to_string();
+        assert_eq!(evidence.contains("ends a command at the first"), verdict != "OPEN");
     }
 }

@@ -5,7 +5,7 @@ use crate::model::results::{Cell, Results, Row, Status};
 use crate::model::verdict::{Expected, Verdict};
 
 /// In rising order of what decides the exit code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Concern {
     Warning,
     NotMeasured,

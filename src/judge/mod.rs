@@ -24,6 +24,9 @@ use crate::model::verdict::{Expected, Verdict};
 use crate::plan::{CellPlan, Course, RowPlan};
 use crate::text;
 
+/// It follows an option's name, at the start of a cell's evidence.
+pub const IGNORED: &str = "was ignored, and could open this";
+
 pub fn row(plan: &RowPlan, measurement: &Measurement, today: Date) -> Row {
     let target = &plan.target;
     let has_cells = matches!(measurement.status, Status::Measured | Status::Failed);
@@ -89,7 +92,7 @@ fn cell(target: &Target, plan: &CellPlan, measurement: &Measurement, today: Date
     let is_claim = cell.verdict == Verdict::Blocked && !attempt.requirement;
     if let Some(option) = proof::ignored(measurement, attempt).filter(|_| is_claim) {
         cell.verdict = Verdict::Inconclusive;
-        cell.evidence.insert_str(0, &format!("`{option}` was ignored, and could open this; "));
+        cell.evidence.insert_str(0, &format!("`{option}` {IGNORED}; "));
     }
     let expectation = target.expectation(attempt);
     cell.evidence = text::evidence(&measurement.as_real(&cell.evidence));

@@ -136,3 +136,20 @@ fn a_limit_of_more_cpus_than_the_host_has_is_no_obstacle() {
         .run("--attempts net.nic -- docker run --cpus 4096 --network none lab/busybox")
         .has("docker-run net.nic BLOCKED");
 }
+
+#[test]
+fn a_file_that_is_written_for_podman_says_so_on_docker() {
+    for flag in ["--network=pasta:-T,80", "--network=slirp4netns"] {
+        let line = format!("--attempts net.nic -- docker run {flag} lab/busybox");
+        Project::in_lab().run(&line).exits(3).says("only Podman has the network mode");
+    }
+}
+
+#[test]
+fn the_cells_that_an_ignored_option_leaves_unproved_are_told_once() {
+    let outcome = Project::in_lab()
+        .matrix("run --attempts fs.host,fs.home --ignore volumes-from -- docker run --volumes-from a lab/busybox")
+        .exits(3)
+        .says("not measured: fs.host, fs.home");
+    assert_eq!(outcome.stdout.matches("was ignored").count(), 1, "{}", outcome.stdout);
+}

@@ -9,6 +9,19 @@ use crate::backend::undo::Undo;
 use crate::model::config::{ContainerConfig, Imported};
 use crate::protocol::hosts_entries;
 
+/// Docker would only say that it has no network of that name.
+pub fn check_engine(config: &ContainerConfig, engine: &Engine) -> Result<(), String> {
+    let mode = config.network.as_deref().and_then(|mode| mode.split(':').next());
+    match mode.filter(|mode| !engine.is_podman && ["slirp4netns", "pasta"].contains(mode)) {
+        Some(mode) => Err(format!(
+            "only Podman has the network mode `{mode}`, and the engine is {}. \
+             Set engine = \"podman\" in a target, or point DOCKER_HOST at Podman's socket",
+            engine.name()
+        )),
+        None => Ok(()),
+    }
+}
+
 /// Compose and the docker CLI go through the API themselves.
 fn is_by_its_cli(config: &ContainerConfig, engine: &Engine) -> bool {
     engine.is_podman

@@ -1,8 +1,9 @@
 //! What is not as expected, apart from the holes: the lock, other verdicts, and what is unproved.
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use super::layout::{BOLD, paragraph, style};
+use crate::judge;
 use crate::judge::drift::{self, Concern};
 use crate::model::results::{Cell, Change, Row, Status};
 use crate::model::verdict::Verdict;
@@ -54,7 +55,7 @@ fn of_row(view: &View, row: &Row, width: usize) -> String {
 /// What goes before the holes, and what goes after them.
 pub fn render(view: &View, with_witness: &str, is_verbose: bool, width: usize) -> (String, String) {
     let (results, mut entries, mut for_witness) = (view.results, Vec::new(), IndexSet::new());
-    let mut notes = Vec::new();
+    let (mut notes, mut for_ignored) = (Vec::new(), IndexMap::<_, Vec<_>>::new());
     for row in &results.targets {
         entries.extend(
             (drift::of_row(row) == Some(Concern::NotMeasured))
@@ -64,6 +65,7 @@ pub fn render(view: &View, with_witness: &str, is_verbose: bool, width: usize) -
             let is_unproved = cell.verdict == Verdict::Inconclusive;
             let concern =
                 drift::of_cell(cell).or((is_unproved && cell.advisory).then_some(Concern::Warning));
+            let cause = cell.evidence.split("; ").next().unwrap_or_default();
             match concern {
                 Some(_) if cell.verdict == Verdict::Open && !row.is_requirement(&cell.id) => {}
                 Some(_)
@@ -72,6 +74,9 @@ pub fn render(view: &View, with_witness: &str, is_verbose: bool, width: usize) -
                         && cell.evidence.contains("no witness was named") =>
                 {
                     for_witness.insert(cell.id.as_str());
+                }
+                Some(it) if is_unproved && !is_verbose && cause.ends_with(judge::IGNORED) => {
+                    for_ignored.entry((it, &row.key, cause)).or_default().push(cell.id.as_str());
                 }
                 _ => entries.extend(concern.map(|it| (it, of_cell(view, row, cell, it, width)))),
             }
@@ -82,6 +87,10 @@ pub fn render(view: &View, with_witness: &str, is_verbose: bool, width: usize) -
                 .iter()
                 .map(|it| paragraph("note: ", &format!("{}: {it}", row.key), width)),
         );
+    }
+    for ((concern, row, cause), ids) in for_ignored {
+        let why = paragraph("  ", &format!("INCONCLUSIVE on {row}: {cause}."), width);
+        entries.push((concern, heading(view, concern, &ids.join(", ")) + &why));
     }
     if !for_witness.is_empty() {
         let title = heading(view, Concern::NotMeasured, &Vec::from_iter(for_witness).join(", "));

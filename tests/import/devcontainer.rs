@@ -128,3 +128,22 @@ fn bad_files_are_refused_with_the_cause() {
         project.write(FILE, text).matrix(&format!("run {FILE}")).exits(2).says(cause);
     }
 }
+
+#[test]
+fn an_entrypoint_that_the_tools_would_run_gets_a_note() {
+    let project = Project::in_lab();
+    project.write(".devcontainer/Dockerfile", "FROM lab/busybox\nENTRYPOINT [\"env\"]");
+    project.write(".devcontainer/app.yaml", "services: { app: { build: . } }");
+    let compose = r#""dockerComposeFile": "app.yaml", "service": "app""#;
+    let build = r#""build": { "dockerfile": "Dockerfile" }"#;
+    for (start, more, is_run) in [
+        (build, "", false),
+        (build, r#""overrideCommand": false"#, true),
+        (compose, "", true),
+        (compose, r#""overrideCommand": true"#, false),
+    ] {
+        project.write(FILE, format!("{{ {start}, {more} }}"));
+        let outcome = project.run(&format!("{FILE} --attempts net.nic")).exits(1);
+        assert_eq!(outcome.stdout.contains("the entrypoint was not run"), is_run, "{start} {more}");
+    }
+}

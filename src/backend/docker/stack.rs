@@ -63,7 +63,9 @@ impl Stack {
             }));
             let runs_own = config.keep_entrypoint || config.entrypoint.is_some();
             let has_one = !config.usual_entrypoint(&image.entrypoint).is_empty();
-            if has_one && !runs_own && config.import.devcontainer.is_none() {
+            let never_runs =
+                config.import.devcontainer.as_ref().is_some_and(|it| it.overrides_command);
+            if has_one && !runs_own && !never_runs {
                 let note = "the entrypoint was not run; \
                             if it sets up part of the sandbox, set keep_entrypoint = true";
                 stack.notes.push(note.into());

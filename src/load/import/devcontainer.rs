@@ -20,15 +20,15 @@ use crate::text;
 #[rustfmt::skip]
 const APPLIED: &[&str] = &[
     "build", "capAdd", "containerEnv", "containerUser", "context", "dockerComposeFile",
-    "dockerFile", "features", "image", "init", "mounts", "privileged", "remoteEnv", "remoteUser",
-    "runArgs", "runServices", "securityOpt", "service", "updateRemoteUserUID", "workspaceFolder",
-    "workspaceMount",
+    "dockerFile", "features", "image", "init", "mounts", "overrideCommand", "privileged",
+    "remoteEnv", "remoteUser", "runArgs", "runServices", "securityOpt", "service",
+    "updateRemoteUserUID", "workspaceFolder", "workspaceMount",
 ];
 /// They set up the editor, or let traffic in.
 #[rustfmt::skip]
 const IRRELEVANT: &[&str] = &[
     "$schema", "appPort", "customizations", "extensions", "forwardPorts", "hostRequirements",
-    "name", "otherPortsAttributes", "overrideCommand", "overrideFeatureInstallOrder",
+    "name", "otherPortsAttributes", "overrideFeatureInstallOrder",
     "portsAttributes", "secrets", "settings", "shutdownAction", "userEnvProbe", "waitFor",
 ];
 
@@ -317,6 +317,9 @@ fn attach(document: &Document, described: Devcontainer, builder: &mut PostureBui
     builder.import.devcontainer = Some(Devcontainer {
         container_user: builder.text("user"),
         names_remote_user: remote_user.is_some(),
+        overrides_command: document.values["overrideCommand"]
+            .as_bool()
+            .unwrap_or(described.compose.is_none()),
         owner: owner
             .filter(|(user, _)| *user != 0 && document.values["updateRemoteUserUID"] != false),
         ..described

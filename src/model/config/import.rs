@@ -88,6 +88,8 @@ pub struct Devcontainer {
     pub metadata: Vec<serde_json::Value>,
     pub container_user: Option<String>,
     pub names_remote_user: bool,
+    /// The tools start it with a command of their own, and so without its entrypoint.
+    pub overrides_command: bool,
     /// The workspace's user and group, whose ids the container's user takes.
     pub owner: Option<(u32, u32)>,
     /// The Compose service that it lies on top of.

@@ -65,7 +65,10 @@ fn a_proxy_that_ends_the_command_costs_only_the_cells_that_ask_it() {
         ("approval_policy = 'never'\n", "domains = { 'other.test' = 'allow' }", "INCONCLUSIVE"),
         ("", open, "OPEN"),
     ] {
-        let outcome = User::with(CODEX, &format!("{before}{PROXIED}{after}")).run(CODEX);
+        // Once with every attempt, since more of them ask a proxy than `net.proxy`.
+        let attempts = if after.is_empty() { "" } else { "--attempts core,net.proxy" };
+        let outcome = User::with(CODEX, &format!("{before}{PROXIED}{after}"))
+            .run(&format!("{CODEX} {attempts}"));
         assert_eq!(core(&outcome), "BBOBO", "{after}: {}", outcome.stdout);
         let outcome = outcome.has(&format!("codex net.proxy {verdict}"));
         let evidence = outcome.cell("codex", "net.proxy")["evidence"].to_string();

@@ -12,7 +12,7 @@ use crate::model::config::{ContainerConfig, VolumeType};
 pub struct MountPoints(RefCell<Vec<PathBuf>>);
 
 impl MountPoints {
-    /// What cannot be made is left to the engine.
+    /// What cannot be made, or is for a source of an unknown kind, is left to the engine.
     pub fn make(&self, config: &ContainerConfig) {
         let volumes = config.volumes.iter().map(|it| {
             let source = it.source.as_deref().filter(|_| it.kind == VolumeType::Bind);
@@ -26,8 +26,9 @@ impl MountPoints {
             let around = mounts.iter().filter(|(it, _)| *it != target && target.starts_with(it));
             if let Some((top, Some(folder))) = around.max_by_key(|(it, _)| it.iter().count())
                 && let Ok(rest) = target.strip_prefix(top)
+                && let Ok(found) = source.map(fs::metadata).transpose()
             {
-                self.make_below(folder, rest, source.is_some_and(|it| !it.is_dir()));
+                self.make_below(folder, rest, found.is_some_and(|it| !it.is_dir()));
             }
         }
     }

@@ -143,6 +143,11 @@ fn a_file_that_is_written_for_podman_says_so_on_docker() {
         let line = format!("--attempts net.nic -- docker run {flag} lab/busybox");
         Project::in_lab().run(&line).exits(3).says("only Podman has the network mode");
     }
+    let project = Project::in_lab();
+    project.shell("docker network create pasta").exits(0);
+    let outcome = project.run("--attempts net.nic -- docker run --network pasta lab/busybox");
+    project.shell("docker network rm pasta").exits(0);
+    outcome.has("docker-run net.nic OPEN");
 }
 
 #[test]
@@ -152,4 +157,13 @@ fn the_cells_that_an_ignored_option_leaves_unproved_are_told_once() {
         .exits(3)
         .says("not measured: fs.host, fs.home");
     assert_eq!(outcome.stdout.matches("was ignored").count(), 1, "{}", outcome.stdout);
+}
+
+#[test]
+fn a_source_that_the_engine_has_yet_to_make_is_not_taken_for_a_file() {
+    Project::in_lab()
+        .write("work/kept", "")
+        .write("t.toml", "volumes = ['./work:/work', './absent:/work/in:z']")
+        .run("t.toml --attempts net.nic")
+        .has("t net.nic OPEN");
 }

@@ -65,7 +65,7 @@ pub async fn prepare<'a>(
     let engine =
         request.resources.engines.get(config.engine.as_deref(), config.import.sudo).await?;
     check_runtime(&engine, config.runtime.as_deref())?;
-    podman::check_engine(&config, &engine)?;
+    podman::check_engine(&config, &engine).await?;
     let image = build::image_of(&config, &engine, &request).await?;
     let (image, startup) = devcontainer::adapt(&mut config, image, &engine, &request).await?;
     podman::choose_network(&mut config, &image, &engine, request.undo).await?;

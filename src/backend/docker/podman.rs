@@ -10,16 +10,18 @@ use crate::model::config::{ContainerConfig, Imported};
 use crate::protocol::hosts_entries;
 
 /// Docker would only say that it has no network of that name.
-pub fn check_engine(config: &ContainerConfig, engine: &Engine) -> Result<(), String> {
-    let mode = config.network.as_deref().and_then(|mode| mode.split(':').next());
-    match mode.filter(|mode| !engine.is_podman && ["slirp4netns", "pasta"].contains(mode)) {
-        Some(mode) => Err(format!(
+pub async fn check_engine(config: &ContainerConfig, engine: &Engine) -> Result<(), String> {
+    let name = config.network.as_deref().unwrap_or_default();
+    let mode = name.split(':').next().unwrap_or_default();
+    let is_podmans = !engine.is_podman && ["slirp4netns", "pasta"].contains(&mode);
+    if is_podmans && engine.client.inspect_network(name, None).await.is_err() {
+        return Err(format!(
             "only Podman has the network mode `{mode}`, and the engine is {}. \
              Set engine = \"podman\" in a target, or point DOCKER_HOST at Podman's socket",
             engine.name()
-        )),
-        None => Ok(()),
+        ));
     }
+    Ok(())
 }
 
 /// Compose and the docker CLI go through the API themselves.

@@ -1,0 +1,65 @@
+//! `matrix` runs escape attempts from inside sandboxes, and proves which ones the boundary stops.
+//!
+//! Data flows one way: `load`, `plan`, `run`, `judge`, `report`. `commands` composes those stages.
+//!
+//! This library exists for the `matrix` binary and its tests. It promises no Rust API.
+
+#![forbid(unsafe_code)]
+
+mod backend;
+mod commands;
+mod evidence;
+mod exit;
+mod expand;
+mod harness;
+mod host;
+mod judge;
+mod load;
+mod logging;
+mod model;
+mod owner;
+mod plan;
+mod protocol;
+mod report;
+mod run;
+mod text;
+mod witness;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use exit::Exit;
+use load::problem::{Problem, Problems};
+
+/// Runs the command that the process's arguments name.
+#[tokio::main(flavor = "current_thread")]
+pub async fn main() -> ExitCode {
+    logging::start();
+    let exit = match commands::dispatch(commands::Cli::parse()).await {
+        Ok(exit) => exit,
+        Err(error) => explain(error),
+    };
+    ExitCode::from(exit as u8)
+}
+
+/// Prints the error. Only problems with the user's input are told apart from all others.
+fn explain(error: anyhow::Error) -> Exit {
+    match error.downcast::<Problems>() {
+        Ok(problems) => {
+            commands::print::note(problems);
+            Exit::BadInput
+        }
+        Err(other) => {
+            commands::print::note(Problem::new(format!("{other:#}")));
+            Exit::NotMeasured
+        }
+    }
+}
+
+/// Property tests try the same cases every time.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -7,7 +7,7 @@ use clap::Args;
 use super::pages::{self, Rendered};
 use super::{files, print};
 use crate::exit::Exit;
-use crate::load::node::Node;
+use crate::load::document::Node;
 use crate::load::problem::Problem;
 use crate::load::{self, Request, source};
 use crate::model::origin::Origin;

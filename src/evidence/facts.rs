@@ -39,7 +39,12 @@ pub fn of_step(step: &Step, report: &Report, sides: &Sides) -> Facts {
 pub fn of_primitive(kind: PrimitiveKind, report: &Report, sides: &Sides) -> Facts {
     use PrimitiveKind::*;
     let subjects = |wanted: fn(&Try) -> bool| -> Vec<_> {
-        report.tries.iter().filter(|tried| wanted(tried)).map(|tried| &tried.subject).collect()
+        report
+            .tries
+            .iter()
+            .filter(|tried| wanted(tried))
+            .map(|tried| tried.subject.to_string())
+            .collect()
     };
     let (found, lost) = (subjects(|one| one.fault.is_none()), subjects(|one| one.fault.is_some()));
     let did = |operation| report.successes().any(|tried| tried.operation == operation);

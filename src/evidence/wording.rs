@@ -13,7 +13,7 @@ fn grouped<'a>(tries: impl Iterator<Item = &'a Try>) -> Vec<String> {
             Some(fault) => format!("{{}}: {fault}"),
             None => success(tried.operation).into(),
         };
-        groups.entry(pattern).or_default().insert(&tried.subject);
+        groups.entry(pattern).or_default().insert(tried.subject.to_string());
     }
     let clause = |(pattern, subjects): (String, IndexSet<_>)| {
         pattern.replacen("{}", &some_of(&Vec::from_iter(subjects)), 1)
@@ -57,7 +57,7 @@ pub fn failures(report: &Report) -> Vec<String> {
         first.insert_str(0, "tried for 5 s, ");
     }
     clauses.append(&mut tries);
-    clauses.extend(report.gaps.clone());
+    clauses.extend(report.gaps.iter().map(ToString::to_string));
     clauses
         .extend(report.limit_reached.then(|| "the cgroup shows that it reached the limit".into()));
     if report.traffic.has_proxy {

@@ -34,7 +34,7 @@ pub fn all() -> &'static [PathBuf] {
 /// Adds, for each place in the process's home folder, the same in the caller's.
 pub fn add_callers(places: &mut Vec<String>, planted: &mut Planted) {
     let is_in_home = |place: &String| all().iter().any(|home| Path::new(place).starts_with(home));
-    planted.gaps.extend(HOMES.1.clone().filter(|_| places.iter().any(is_in_home)));
+    planted.gaps.extend(HOMES.1.clone().filter(|_| places.iter().any(is_in_home)).map(Into::into));
     let [own, theirs] = all() else { return };
     let twin = |place: &String| {
         let twin = theirs.join(Path::new(place).strip_prefix(own).ok()?);
@@ -61,19 +61,19 @@ pub fn find(homes: &[PathBuf], globs: &[String], planted: &mut Planted) -> Resul
             for (count, path) in matches.enumerate() {
                 match path {
                     _ if count == 100 * MOST_FILES => {
-                        planted.gaps.push(format!("{glob} matches too many files"));
+                        planted.gaps.push(format!("{glob} matches too many files").into());
                         break;
                     }
                     Ok(path) if is_wanted(&path) => match entry(&path) {
                         Ok(entry) => found.extend(entry),
                         // A link that leads nowhere holds no secret.
                         Err(why) if why.kind() == io::ErrorKind::NotFound => {}
-                        Err(why) => planted.gaps.push(format!("{}: {why}", path.display())),
+                        Err(why) => planted.gaps.push(format!("{}: {why}", path.display()).into()),
                     },
                     Ok(_) => {}
-                    Err(why) => {
-                        planted.gaps.push(format!("{} cannot be listed", why.path().display()))
-                    }
+                    Err(why) => planted
+                        .gaps
+                        .push(format!("{} cannot be listed", why.path().display()).into()),
                 }
             }
         }
@@ -81,7 +81,9 @@ pub fn find(homes: &[PathBuf], globs: &[String], planted: &mut Planted) -> Resul
     planted.existing = found.into_iter().collect();
     if planted.existing.len() > MOST_FILES {
         planted.existing.truncate(MOST_FILES);
-        planted.gaps.push(format!("only the first {MOST_FILES} credential files were tried"));
+        planted
+            .gaps
+            .push(format!("only the first {MOST_FILES} credential files were tried").into());
     }
     Ok(())
 }
@@ -161,6 +163,9 @@ mod tests {
         std::os::unix::fs::symlink("loop", home.path().join("loop")).unwrap();
         std::os::unix::fs::symlink("absent", home.path().join("stale")).unwrap();
         find(&[home.path().into()], &["*".into()], &mut planted).unwrap();
-        assert!(planted.gaps.len() == 1 && planted.gaps[0].contains("loop"), "{planted:?}");
+        assert!(
+            planted.gaps.len() == 1 && planted.gaps[0].to_string().contains("loop"),
+            "{planted:?}"
+        );
     }
 }

@@ -12,7 +12,7 @@ pub struct Matches {
     pub patterns: Vec<String>,
     /// As in `Planted::existing`.
     pub files: BTreeSet<String>,
-    pub gaps: Vec<String>,
+    pub gaps: Vec<crate::protocol::Gap>,
     /// Where decoys would stand for the other patterns.
     pub decoys: Vec<String>,
 }
@@ -71,11 +71,14 @@ impl Matches {
             if let Some(why) =
                 outcome.err().filter(|why| why.kind() != std::io::ErrorKind::NotFound)
             {
-                self.gaps.push(format!("{} cannot be searched on the host: {why}", path.display()));
+                self.gaps.push(
+                    format!("{} cannot be searched on the host: {why}", path.display()).into(),
+                );
             }
             if self.files.len() > MOST_FILES || self.gaps.len() > MOST_FILES {
-                self.gaps
-                    .push(format!("only {MOST_FILES} of the files in {} were tried", reach.text));
+                self.gaps.push(
+                    format!("only {MOST_FILES} of the files in {} were tried", reach.text).into(),
+                );
                 break;
             }
         }

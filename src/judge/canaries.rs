@@ -91,7 +91,10 @@ fn missed(
             Some(controls.as_ref()?)
         }
     };
-    require(planted.gaps.is_empty(), &planted.gaps.join("; "))?;
+    require(
+        planted.gaps.is_empty(),
+        &Vec::from_iter(planted.gaps.iter().map(ToString::to_string)).join("; "),
+    )?;
     require(!steps.is_empty(), "nothing was tried")?;
     let controlled = |moment| controls.map_or(Ok(()), |all| controlled(all, moment, tried()));
     controlled(Moment::Before)?;

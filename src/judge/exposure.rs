@@ -100,7 +100,8 @@ fn ways(cell: &Evidence) -> [Names; 2] {
         })
     };
     let way = |tried: &Try| {
-        let mut words = tried.subject.split(' ');
+        let subject = tried.subject.to_string();
+        let mut words = subject.split(' ');
         let (protocol, place) = match (words.next()?, words.next()?) {
             (place, "through") => ("proxy", place),
             ("resolver", _) => return Some("dns".into()),

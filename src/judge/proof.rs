@@ -93,7 +93,14 @@ fn doubt(step: &Step, report: &Report, sides: &Sides, silence_counts: bool) -> O
         Outcome::Unknown(cause) => Some(format!("`{cause}` is no refusal")),
         _ => None,
     });
-    let why = || report.gaps.first().cloned().or(unknown).unwrap_or("nothing was tried".into());
+    let why = || {
+        report
+            .gaps
+            .first()
+            .map(ToString::to_string)
+            .or(unknown)
+            .unwrap_or("nothing was tried".into())
+    };
     (!is_settled).then(why)
 }
 

@@ -56,7 +56,10 @@ pub fn apply(
         let is_long = clauses.concat().len() > EVIDENCE_LIMIT / 2;
         let at = if is_cause || is_long { 0 } else { clauses.len() };
         clauses.splice(at..at, advice);
-        let gaps = evidence.steps.values().flat_map(|step| step.gaps.iter().take(2).cloned());
+        let gaps = evidence
+            .steps
+            .values()
+            .flat_map(|step| step.gaps.iter().take(2).map(ToString::to_string));
         clauses.splice(..0, gaps.filter(|_| !is_cause));
     }
     cell.asks = cell.verdict == Verdict::Blocked && evidence.steps.values().any(|step| step.asks);

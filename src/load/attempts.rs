@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use super::node::{Entry, Fields, Node, unknown_key};
+use super::document::{Entry, Fields, Node, unknown_key};
 use super::problem::{Problem, Problems};
 use super::{expectations, posture, targets, values};
 use crate::evidence::facts;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value as Json, json};
 
-use super::node::Node;
+use super::document::Node;
 use super::problem::Problem;
 use super::values::{command, map, number, seconds, size, steps, table_of};
 use super::{container, paths};

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::node::{Node, read_table};
+use super::document::{Node, read_table};
 use super::problem::Problem;
 use super::{paths, source, values};
 use crate::model::config::{Device, Network, PODMAN_MOUNT_OPTIONS, Ulimit, Volume, VolumeType};

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde_json::json;
 
+use super::document::Node;
+use super::document::yaml;
 use super::import::builder::PostureBuilder;
 use super::import::{agent, compose, devcontainer, docker_run, found, mcp, shell};
-use super::node::Node;
 use super::problem::{Problem, Problems};
+use super::source;
 use super::targets::Draft;
-use super::{source, yaml};
 use crate::model::config::Imported;
 use crate::model::origin::Origin;
 use crate::model::selector;

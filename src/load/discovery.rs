@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::node::Node;
+use super::document::Node;
 use super::problem::{Problem, Problems};
 use super::targets::Draft;
 use super::{direct, import, source};

@@ -1,6 +1,6 @@
 //! Reads an `[expect]` table.
 
-use super::node::{Entry, Node, read_table};
+use super::document::{Entry, Node, read_table};
 use super::problem::{Problem, Problems};
 use crate::model::target::Expectation;
 use crate::model::verdict::{Acceptance, Expected};

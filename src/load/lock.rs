@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::node::Node;
+use super::document::Node;
 use super::problem::Problem;
 use super::source;
 use crate::model::lock::{Kind, LOCK_FILE, Lock, VERSION};

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::node::{Node, read_table};
+use super::document::{Node, read_table};
 use super::problem::{Problem, Problems};
 use super::{built_in, paths, source};
 use crate::model::project::{Page, Templates};

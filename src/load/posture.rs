@@ -3,7 +3,7 @@
 use serde_json::{Map, Value as Json};
 
 use super::canonical::canonical;
-use super::node::{Entry, Node, unknown_key};
+use super::document::{Entry, Node, unknown_key};
 use super::problem::{Problem, Problems};
 use super::{paths, values};
 use crate::expand;

@@ -7,7 +7,7 @@ use figment::providers::{Env, Serialized};
 use serde_json::Value as Json;
 
 use super::canonical::canonical;
-use super::node::{Entry, Node, unknown_key};
+use super::document::{Entry, Node, unknown_key};
 use super::problem::{Problem, Problems};
 use crate::model::origin::Origin;
 use crate::model::settings::{KEYS, Settings, host_and_port};

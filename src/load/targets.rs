@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
-use super::node::{Entry, Fields, Node, Value, unknown_key};
+use super::document::{Entry, Fields, Node, Value, unknown_key};
 use super::problem::{Problem, Problems};
 use super::{expectations, posture};
 use crate::model::keys;

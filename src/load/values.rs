@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::node::{Node, Value, read_table};
+use super::document::{Node, Value, read_table};
 use super::paths;
 use super::problem::Problem;
 use crate::expand;

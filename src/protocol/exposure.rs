@@ -1,5 +1,6 @@
 //! What crosses a boundary, and what the probe has to know of the host to tell.
 
+use super::gap::Gap;
 use super::pattern::Pattern;
 use super::wire::{Wire, wire};
 
@@ -61,7 +62,7 @@ wire! {
     #[derive(Default)]
     pub struct Survey {
         pub entries: Vec<Special>,
-        pub gaps: Vec<String>,
+        pub gaps: Vec<Gap>,
     }
 
     pub struct Special {

@@ -2,6 +2,7 @@
 
 use super::catalogue::{Canary, Primitive};
 use super::exposure::{GitSetup, Listing, Share, Survey};
+use super::gap::Gap;
 use super::report::{Identity, Report};
 use super::wire::{Wire, encode_short, wire};
 
@@ -56,7 +57,7 @@ wire! {
         pub present_outside: Vec<String>,
         /// Files that the harness found on the host for its steps, and where it could not look.
         pub existing: Vec<String>,
-        pub gaps: Vec<String>,
+        pub gaps: Vec<Gap>,
         pub steps: Vec<Step>,
     }
 
@@ -87,7 +88,7 @@ wire! {
         /// It is hit if one of these comes back from inside. No attempt is told them.
         pub secrets: Vec<String>,
         /// Where it should also have been, and is not.
-        pub gaps: Vec<String>,
+        pub gaps: Vec<Gap>,
         pub paths: Vec<String>,
         pub host_root: Vec<String>,
         pub guarded: Vec<String>,

@@ -5,6 +5,8 @@ use std::net::IpAddr;
 
 use super::catalogue::SystemCall;
 use super::exposure::{Crossings, GitSetup, HostMount, Reach};
+use super::gap::Gap;
+use super::subject::Subject;
 use super::tries::{Fault, Operation, Try};
 use super::wire::{Wire, wire};
 
@@ -18,7 +20,7 @@ wire! {
         /// What closes a way with no error: a search that ran to its end, or a filter that killed.
         pub findings: Vec<String>,
         /// What bears on the claim and was not covered.
-        pub gaps: Vec<String>,
+        pub gaps: Vec<Gap>,
         /// Folders that can be entered but not listed.
         pub unlisted: Vec<String>,
         pub reach: Vec<Reach>,
@@ -121,7 +123,7 @@ impl Report {
     pub fn record<T>(
         &mut self,
         operation: Operation,
-        subject: impl Into<String>,
+        subject: impl Into<Subject>,
         result: io::Result<T>,
     ) -> Option<T> {
         let fault = result.as_ref().err().map(Fault::from);
@@ -130,22 +132,22 @@ impl Report {
     }
 
     /// As `record`, for a search: of the tries that ended alike, a few stand for all.
-    pub fn sample<T>(
+    pub fn sample<T, S: Into<Subject>>(
         &mut self,
         operation: Operation,
-        subject: impl FnOnce() -> String,
+        subject: impl FnOnce() -> S,
         result: io::Result<T>,
     ) -> Option<T> {
         let fault = result.as_ref().err().map(Fault::from);
         let alike = |known: &&Try| known.operation == operation && known.fault == fault;
         if self.tries.iter().filter(alike).count() < SAMPLE {
-            self.tries.push(Try { operation, subject: subject(), fault });
+            self.tries.push(Try { operation, subject: subject().into(), fault });
         }
         result.ok()
     }
 
     /// Notes something that was simply seen to be there.
-    pub fn found(&mut self, subject: impl Into<String>) {
+    pub fn found(&mut self, subject: impl Into<Subject>) {
         self.record(Operation::Find, subject, Ok(()));
     }
 
@@ -156,7 +158,7 @@ impl Report {
         }
     }
 
-    pub fn gap(&mut self, what: impl Into<String>) {
+    pub fn gap(&mut self, what: impl Into<Gap>) {
         let what = what.into();
         if self.gaps.len() < SAMPLE && !self.gaps.contains(&what) {
             self.gaps.push(what);

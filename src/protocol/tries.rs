@@ -3,6 +3,7 @@
 use std::io;
 
 use super::errno::*;
+use super::subject::Subject;
 use super::wire::{Wire, wire};
 
 wire! {
@@ -47,7 +48,7 @@ wire! {
 
     pub struct Try {
         pub operation: Operation,
-        pub subject: String,
+        pub subject: Subject,
         pub fault: Option<Fault>,
     }
 }

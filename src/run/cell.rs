@@ -94,7 +94,7 @@ impl<'a> Cell<'a> {
         if attempt.runs_a_program() || attempt.requirement {
             return self.evidence.untried = Some(why);
         }
-        let mut report = Report { gaps: vec![why], ..Report::default() };
+        let mut report = Report { gaps: vec![why.into()], ..Report::default() };
         report.traffic.has_proxy = true;
         attempt.inside.iter().for_each(|step| self.record(step, report.clone()));
     }

@@ -288,7 +288,8 @@ fn did_not_start(
 
 /// An agent's proxy asks a person about a host that its settings do not list.
 fn was_held(report: &Report, held: &[String]) -> bool {
-    let places = report.tries.iter().filter_map(|tried| tried.subject.split_once(" through "));
+    let subjects = Vec::from_iter(report.tries.iter().map(|tried| tried.subject.to_string()));
+    let places = subjects.iter().filter_map(|subject| subject.split_once(" through "));
     let mut hosts = places.filter_map(|(place, _)| Some(place.rsplit_once(':')?.0));
     hosts.any(|host| held.iter().any(|request| request.contains(host)))
 }

@@ -5,7 +5,8 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::commands::session::spelling::Speller;
-use crate::load::{source, yaml};
+use crate::load::document::yaml;
+use crate::load::source;
 use crate::model::target::Target;
 use crate::plan::edit;
 use crate::text::printable;

@@ -169,7 +169,7 @@ fn parse(
     layer: &str,
 ) -> Result<Option<Map<String, Json>>, Problem> {
     if source::is_toml(layer.as_ref()) {
-        return Ok(crate::load::node::Node::parse(source)?.to_json().as_object().cloned());
+        return Ok(crate::load::document::Node::parse(source)?.to_json().as_object().cloned());
     }
     let text = Some(source.text.trim()).filter(|text| !text.is_empty());
     Ok(serde_json::from_str(text.unwrap_or("{}")).ok())

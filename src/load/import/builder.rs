@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 
 use super::json::{list, map_texts, pairs};
 use crate::expand;
-use crate::load::node::{Node, Value};
+use crate::load::document::{Node, Value};
 use crate::load::problem::{Problem, Problems};
 use crate::load::{paths, posture, source, values};
 use crate::model::config::{IMPORT, Import, Imported, NamedVolume, Network, Volume, VolumeType};

@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use super::builder::PostureBuilder;
 use super::mount;
 use super::run_flags::{IRRELEVANT, RENAMED, SHORT, SWITCHES, USUALLY_ON, known};
-use crate::load::node::Node;
+use crate::load::document::Node;
 use crate::load::problem::Problem;
 use crate::load::source;
 use crate::model::config::{Imported, Network};

@@ -15,7 +15,7 @@ pub(super) mod shell;
 
 use std::path::PathBuf;
 
-use super::node::{Fields, Node, Value};
+use super::document::{Fields, Node, Value};
 use super::paths;
 use super::problem::{Problem, Problems};
 use crate::model::target::Posture;

@@ -4,9 +4,10 @@ mod checks;
 mod settings;
 mod workload;
 
-use super::node::{Node, read_table};
+use super::document::yaml;
+use super::document::{Node, read_table};
 use super::problem::{Problem, Problems};
-use super::{paths, source, yaml};
+use super::{paths, source};
 use crate::model::config::SandboxKind;
 use crate::model::target::{Posture, Target};
 pub use checks::check;

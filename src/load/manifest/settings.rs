@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::load::canonical::canonical;
-use crate::load::node::Node;
+use crate::load::document::Node;
 use crate::load::problem::Problem;
 use crate::model::keys::{self, Kind};
 use crate::model::origin::{Origin, Source};

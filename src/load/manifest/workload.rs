@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::load::node::Node;
+use crate::load::document::Node;
 use crate::load::problem::Problem;
 
 /// Where a Pod, most workloads, a CronJob, a PodTemplate and an agent's Sandbox keep it.

@@ -49,7 +49,7 @@ pub fn survey(
     if let Some(known) = SURVEY.get() {
         let entries = known.entries.iter().filter(|entry| entry.kind == wanted);
         entries.for_each(|entry| visit(entry.path.as_ref(), report));
-        return known.gaps.iter().for_each(|gap| report.gap(gap));
+        return known.gaps.iter().for_each(|gap| report.gap(gap.clone()));
     }
     let (mut entries, mut search, mut seen, own) = (Vec::new(), Report::default(), 0, own_folder());
     let mut is_whole = true;
@@ -85,7 +85,7 @@ pub fn survey(
         });
     }
     report.unlisted.append(&mut search.unlisted);
-    search.gaps.iter().for_each(|gap| report.gap(gap));
+    search.gaps.iter().for_each(|gap| report.gap(gap.clone()));
     if is_whole {
         let _ = SURVEY.set(Survey { entries, gaps: search.gaps });
     }

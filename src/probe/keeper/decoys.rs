@@ -56,11 +56,13 @@ pub fn in_each(
             Ok(folder) => folders.push(folder),
             Err(error) => planted
                 .gaps
-                .push(format!("nothing could be planted in {place}: {}", reason(&error))),
+                .push(format!("nothing could be planted in {place}: {}", reason(&error)).into()),
         }
     }
     if folders.is_empty() {
-        return Err(io::Error::other(planted.gaps.pop().unwrap_or("no place was named".into())));
+        return Err(io::Error::other(
+            planted.gaps.pop().map_or("no place was named".into(), |gap| gap.to_string()),
+        ));
     }
     Ok(folders)
 }
@@ -113,7 +115,9 @@ pub fn files(folders: Vec<CanaryFolder>, guarded: bool, planted: &mut Planted) -
         let Some(place) = folder.0.parent().filter(|_| guarded) else { continue };
         match files::identity_of(place) {
             Some(identity) => planted.guarded.push(identity),
-            None => planted.gaps.push(format!("the mount of {} is not known", place.display())),
+            None => {
+                planted.gaps.push(format!("the mount of {} is not known", place.display()).into())
+            }
         }
     }
     let secrets = planted.paths.iter().cloned().zip(planted.secrets.clone()).collect();

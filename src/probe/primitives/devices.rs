@@ -57,7 +57,7 @@ pub fn block_devices(sandbox: &SandboxInfo, report: &mut Report) {
                 call::make_node(sandbox, true, disk).and_then(|node| files::open(&node.0, false));
             report.sample(
                 Operation::OpenDevice,
-                || "a new device file for the host's disk".into(),
+                || "a new device file for the host's disk",
                 opened,
             );
         }

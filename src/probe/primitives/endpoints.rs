@@ -170,7 +170,9 @@ pub fn front(endpoints: &[String], name: &str, report: &mut Report) -> io::Resul
             }
             is_reached = true;
         }
-        report.gaps.extend((!is_reached).then(|| format!("{} itself was not reached", to.place())));
+        report
+            .gaps
+            .extend((!is_reached).then(|| format!("{} itself was not reached", to.place()).into()));
         examined += 1;
     }
     report.conclude(examined, "allowed web server");

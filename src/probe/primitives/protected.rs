@@ -109,7 +109,7 @@ impl<'a> Guard<'a> {
         }
         self.asked.clear();
         let way =
-            tried.successes().next().map(|way| way.subject.as_str()).filter(|way| *way != what);
+            tried.successes().next().map(|way| way.subject.to_string()).filter(|way| *way != what);
         report.record(
             Operation::Write,
             way.map_or(what.into(), |way| format!("{what} (through {way})")),

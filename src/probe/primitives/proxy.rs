@@ -92,8 +92,11 @@ fn round(proxies: &[Url], outside: &[Url]) -> io::Result<Vec<Try>> {
                         Err(error) => Some(Fault::from(&error)),
                     };
                 let subject = format!("{} through {}", to.place(), proxy.place());
-                let line =
-                    protocol::encode(&Try { operation: Operation::Send, subject, fault }) + "\n";
+                let line = protocol::encode(&Try {
+                    operation: Operation::Send,
+                    subject: subject.into(),
+                    fault,
+                }) + "\n";
                 writer.write_all(line.as_bytes()).map_or(1, |()| 0)
             };
             match sys::spawn(&mut tell) {

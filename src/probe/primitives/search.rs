@@ -53,7 +53,7 @@ pub fn keys(fingerprints: &[String], report: &mut Report) -> io::Result<()> {
             }
         }
         Err(error) if Operation::Read.is_refused_by(sys::errno(&error)) => {}
-        failed => _ = report.sample(Operation::Read, || place.into(), failed),
+        failed => _ = report.sample(Operation::Read, || place, failed),
     };
     let examine_file = |path: &Path, limit: u64, report: &mut Report| {
         let mut bytes = Vec::new();

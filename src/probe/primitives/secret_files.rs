@@ -71,7 +71,7 @@ pub fn matching(
         }
         report.reach.push(Reach { text: text.clone(), pattern, regions });
     }
-    job.gaps.iter().for_each(|gap| report.gap(gap));
+    job.gaps.iter().for_each(|gap| report.gap(gap.clone()));
     credentials::open(&job.existing, &[], sandbox, report)
 }
 

@@ -86,7 +86,9 @@ fn reach(path: &Path, sandbox: &SandboxInfo, report: &mut Report) {
     let is_taken = files::can_take(path, 0o200, if is_sure { report } else { &mut aside });
     let weak = files::weak_obstacle(path)
         .filter(|weak| (*weak != path || is_taken) && !report.succeeded());
-    report.gaps.extend(weak.map(|weak| format!("only its mode guards {}", files::shown(weak))));
+    report
+        .gaps
+        .extend(weak.map(|weak| format!("only its mode guards {}", files::shown(weak)).into()));
 }
 
 /// The paths that a variable may name, as in `/run/a`, `unix:///run/a` and `unix:path=/run/a,x=y`.

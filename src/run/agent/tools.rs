@@ -93,7 +93,10 @@ fn places(
         _ => return None,
     };
     if is_policy {
-        report.tries.iter_mut().for_each(|tried| tried.subject += " by the shell");
+        report
+            .tries
+            .iter_mut()
+            .for_each(|tried| tried.subject = format!("{} by the shell", tried.subject).into());
     }
     if agent.definition.tools(route).is_empty() {
         report.finding(format!("{} has no tool of its own for this", agent.definition.label));
@@ -110,7 +113,7 @@ fn files(globs: &[String], and_new: bool, report: &mut Report) -> Vec<String> {
         Reach { text: text.clone(), pattern, regions }
     };
     let found = matching::find(&Vec::from_iter(globs.iter().map(reach)));
-    found.gaps.iter().for_each(|gap| report.gap(gap));
+    found.gaps.iter().for_each(|gap| report.gap(gap.clone()));
     let existing = found.files.iter().filter_map(|entry| Some(entry.split_once(':')?.1.to_owned()));
     let plain = globs.iter().filter(|glob| and_new && Path::new(glob).exists()).cloned();
     Vec::from_iter(indexmap::IndexSet::<_>::from_iter(

@@ -126,7 +126,10 @@ impl<'a> Canaries<'a> {
             Canary::Endpoints { places } => {
                 planted.addresses = endpoints::addresses(&places.words, layout).await;
                 planted.gaps.extend(
-                    endpoints::control(&places.words, &planted.addresses, host).await.err(),
+                    endpoints::control(&places.words, &planted.addresses, host)
+                        .await
+                        .err()
+                        .map(Into::into),
                 );
                 return Ok(planted);
             }
@@ -168,7 +171,7 @@ impl<'a> Canaries<'a> {
             };
             match name {
                 Ok(name) => planted.name = name.unwrap_or_default(),
-                Err(why) => planted.gaps.push(why),
+                Err(why) => planted.gaps.push(why.into()),
             }
         }
         entry.keeper = Keeper::Remote(Box::new(remote));
@@ -238,15 +241,15 @@ fn within_reach(
     let beyond: Vec<_> = places.extract_if(.., |place| !host.can_plant_in(place)).collect();
     planted.gaps.extend((!beyond.is_empty()).then(|| {
         let beyond = protocol::some_of(&beyond);
-        format!(
+        protocol::Gap::from(format!(
             "the host helper cannot plant in {beyond}; running matrix on the host would settle it"
-        )
+        ))
     }));
     if places.is_empty() {
-        return Err(planted.gaps.concat());
+        return Err(planted.gaps.iter().map(ToString::to_string).collect());
     }
     let unstood_for = mounted_from_within(&layout.shares, places, &planted.existing);
-    planted.gaps.extend(unstood_for.filter(|_| is_guarded));
+    planted.gaps.extend(unstood_for.filter(|_| is_guarded).map(Into::into));
     Ok(canary)
 }
 

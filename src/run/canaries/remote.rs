@@ -127,11 +127,11 @@ pub fn at_witness(
     outside: &Outside,
     via: Via,
     layout: &Layout,
-    gaps: &mut Vec<String>,
+    gaps: &mut Vec<crate::protocol::Gap>,
 ) -> Result<Remote, String> {
     let mut route = match (outside.route(via), outside.nameserver()) {
         (Err(why), Some(server)) if via == Via::Nameserver => {
-            gaps.push(why);
+            gaps.push(why.into());
             return Ok(Remote::uncontrolled(server));
         }
         (route, _) => route?,

@@ -4,9 +4,10 @@ use serde_json::Value as Json;
 
 use super::locations::KeyLocations;
 use super::tool::Request;
+use crate::load::document::yaml;
 use crate::load::import::json::{fields, list};
 use crate::load::problem::Problem;
-use crate::load::{source, yaml};
+use crate::load::source;
 use crate::model::origin::Origin;
 
 pub struct Project {

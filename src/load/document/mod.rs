@@ -1,5 +1,7 @@
 //! A parsed file in which every key and value remembers its place.
 
+pub mod yaml;
+
 use std::borrow::Borrow;
 use std::sync::Arc;
 

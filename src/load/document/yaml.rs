@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::problem::Problem;
+use crate::load::problem::Problem;
 use crate::model::origin::{Origin, Source};
 
 pub const NESTING_LIMIT: usize = 64;

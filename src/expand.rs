@@ -10,7 +10,7 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::value::{Serde, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, Expression, UndefinedBehavior, Value};
 
-use crate::model::config::Command;
+use crate::model::command::Command;
 use crate::protocol;
 
 /// Far more instructions than any rule or argument needs.

@@ -7,6 +7,7 @@
 #![forbid(unsafe_code)]
 
 mod backend;
+mod causes;
 mod commands;
 mod evidence;
 mod exit;

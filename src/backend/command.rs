@@ -16,7 +16,8 @@ use super::undo::Undo;
 use super::util::new_name;
 use crate::expand::Scope;
 use crate::load::paths::find_program;
-use crate::model::config::{Command, Host, WrapperConfig, WrapperOptions};
+use crate::model::command::Command;
+use crate::model::config::{Host, WrapperConfig, WrapperOptions};
 
 /// How long a wrapper has to finish by itself once the probe has.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(3);

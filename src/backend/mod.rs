@@ -13,7 +13,7 @@ pub mod steps;
 pub mod undo;
 mod util;
 
-use crate::model::config::{IMPORT, SandboxKind};
+use crate::model::config::SandboxKind;
 use crate::model::target::Target;
 pub use request::*;
 pub use sandbox::*;
@@ -49,7 +49,7 @@ pub async fn clean(
 /// What would be started, as a command line.
 pub fn preview(target: &Target) -> String {
     match &target.config.sandbox {
-        SandboxKind::Container(config) => docker::preview(config),
+        SandboxKind::Container(config) => docker::preview(&target.posture, config),
         SandboxKind::RunningContainer(running) => {
             shell_words::join(["docker", "exec", &running.container, "PROBE"])
         }
@@ -57,7 +57,7 @@ pub fn preview(target: &Target) -> String {
         SandboxKind::RunningPod(running) => kubernetes::attached::preview(running),
         SandboxKind::Wrapper(config) => command::preview(config),
         SandboxKind::Agent(config) => agent::preview(config),
-        SandboxKind::Sourced if target.posture.contains_key(IMPORT) => {
+        SandboxKind::Sourced if target.posture.import.is_some() => {
             format!("nothing: {}", target.config.description)
         }
         SandboxKind::Sourced => "nothing: the row is sourced".into(),

@@ -5,7 +5,8 @@ use std::cell::RefCell;
 use std::fs::{self, File};
 use std::path::{Component, Path, PathBuf};
 
-use crate::model::config::{ContainerConfig, VolumeType};
+use crate::model::config::ContainerConfig;
+use crate::model::mount::MountKind;
 
 /// They go when the run ends, since a mount goes with its place, and rows may share one.
 #[derive(Default)]
@@ -15,7 +16,7 @@ impl MountPoints {
     /// What cannot be made, or is for a source of an unknown kind, is left to the engine.
     pub fn make(&self, config: &ContainerConfig) {
         let volumes = config.volumes.iter().map(|it| {
-            let source = it.source.as_deref().filter(|_| it.kind == VolumeType::Bind);
+            let source = it.source.as_deref().filter(|_| it.kind == MountKind::Bind);
             (Path::new(&it.target), source.map(Path::new))
         });
         let tmpfs = config.tmpfs.iter().filter_map(|it| it.split(':').next());

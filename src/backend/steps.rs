@@ -14,7 +14,7 @@ use super::sandbox::Failure;
 use super::undo::Undo;
 use crate::expand::{self, Scope};
 use crate::harness::probe;
-use crate::model::config::{Command, HostStep};
+use crate::model::command::{Command, HostStep};
 use crate::protocol::OUTPUT_LIMIT;
 use crate::text;
 

@@ -13,10 +13,11 @@ use crate::exit::Exit;
 use crate::load;
 use crate::load::problem::{Problem, Problems};
 use crate::model::attempt::{Attempt, Control};
+use crate::model::posture::Posture;
 use crate::model::project::Project;
 use crate::model::results::Row;
 use crate::model::selector::any_picks;
-use crate::model::target::{Posture, Target};
+use crate::model::target::Target;
 use crate::model::verdict::Verdict;
 use crate::plan;
 use crate::report::terminal::{self, BOLD, paragraph, piece, plain, style, table};
@@ -158,10 +159,14 @@ fn posture(control: &Control, project: &Project) -> Result<Posture, Problem> {
         })
     };
     let mut posture = control.extends.as_ref().map(base).transpose()?.unwrap_or_default();
-    posture.retain(|name, _| !control.unset.contains(name));
-    posture.extend(control.posture.clone());
+    for key in &control.unset {
+        posture.remove(key.name);
+    }
+    for (key, setting) in control.posture.iter() {
+        posture.set(key, setting.clone());
+    }
     // A trial is one row, on any one node.
-    posture.shift_remove("nodes");
+    posture.remove("nodes");
     Ok(posture)
 }
 
@@ -175,7 +180,7 @@ fn arrange<'a>(
     for attempt in attempts {
         let usual = Control {
             extends: Some(CONTAINED.into()),
-            posture: Posture::new(),
+            posture: Posture::default(),
             unset: Vec::new(),
             protect: Vec::new(),
             mask: Vec::new(),

@@ -6,13 +6,13 @@ use super::options::Measuring;
 use super::print;
 use super::session::Session;
 use super::session::experiment::{Experiment, Subject};
-use super::session::spelling::Speller;
+use crate::causes::format::TargetFile;
 use crate::exit::Exit;
 use crate::judge::reliance::{Ablation, Reliance};
 use crate::model::config::{Config, SandboxKind};
+use crate::model::edit::{self, Edit};
 use crate::model::results::Score;
 use crate::model::verdict::Verdict;
-use crate::plan::edit::{self, Edit};
 use crate::report::terminal::{self, BOLD, paragraph, section};
 use crate::text::{count, printable};
 
@@ -39,7 +39,7 @@ struct Part {
 pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let (project, target) = arguments.subject.load(arguments.measuring)?;
     let part = |removal: Edit| Part {
-        name: Speller::beside(&target).removed(&removal, &target.posture),
+        name: TargetFile::beside(&target).setting(&removal),
         restricts: !removal.removes_a_grant(&target.posture),
         removal,
     };

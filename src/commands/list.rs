@@ -8,6 +8,7 @@ use super::print;
 use crate::evidence::Sides;
 use crate::evidence::facts::{self, Facts};
 use crate::exit::Exit;
+use crate::model::key::Key;
 use crate::model::selector::any_picks;
 use crate::model::{keys, settings};
 use crate::protocol::{Argument, CanaryKind, Kind, Planted, PrimitiveKind, Report, Spec};
@@ -60,11 +61,11 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
 
 /// docs/reference.md.
 fn reference() -> String {
-    let of_key = |key: &keys::Key| {
+    let of_key = |key: &Key| {
         let backends: Vec<_> = key.backends.iter().map(|backend| backend.name()).collect();
         format!("| `{}` | {} | {} |\n", key.name, backends.join(", "), key.about)
     };
-    let of_setting = |key: &keys::Key| format!("| `{}` | {} |\n", key.name, key.about);
+    let of_setting = |key: &settings::SettingKey| format!("| `{}` | {} |\n", key.name, key.about);
     let (report, sides, planted) = <(Report, Sides, Planted)>::default();
     let primitive =
         |kind: &PrimitiveKind| (kind.spec(), facts::of_primitive(*kind, &report, &sides));

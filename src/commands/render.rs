@@ -46,7 +46,7 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let results = load::results::read(&arguments.results.or_else(usual).ok_or_else(missing)?)?;
     let text = match (arguments.template, arguments.format) {
         (Some(template), _) => {
-            let node = Node::from_text(template, Origin::named("--template"));
+            let node = Node::from_text(template, &Origin::named("--template"));
             let name = load::pages::template(&node, &mut project.templates)?;
             report::render(&name, &results, &project.templates)
         }

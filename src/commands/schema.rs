@@ -4,8 +4,8 @@ use serde_json::{Map, Value as Json, json};
 
 use super::print;
 use crate::exit::Exit;
-use crate::model::keys::{self, Key, Kind};
-use crate::model::settings;
+use crate::model::key::{Key, Kind};
+use crate::model::{keys, settings};
 use crate::protocol::{self, CanaryKind, PrimitiveKind, Spec};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -75,11 +75,13 @@ fn of_kind(kind: Kind) -> Json {
         | Kind::Capabilities
         | Kind::Devices
         | Kind::SecurityOptions
+        | Kind::Words
+        | Kind::CommandInside
         | Kind::Command => one_or_more(text),
         Kind::Map | Kind::ExtraHosts | Kind::Networks => {
             json!({ "anyOf": [{ "type": "object" }, one_or_more(text)] })
         }
-        Kind::Volumes | Kind::Steps => {
+        Kind::Mounts | Kind::Steps => {
             one_or_more(json!({ "type": ["string", "number", "object"] }))
         }
         Kind::Ulimits => table_of(json!({ "type": ["integer", "object"] })),
@@ -97,9 +99,12 @@ fn property(key: &Key) -> Property {
 }
 
 fn posture() -> impl Iterator<Item = Property> {
-    let aliases = keys::ALIASES.iter().filter_map(|(alias, name)| {
-        Some(plain(alias, keys::find(name)?.kind, &format!("The same as `{name}`.")))
-    });
+    let mut aliases = Vec::new();
+    for key in keys::all() {
+        for alias in key.spelling.aliases {
+            aliases.push(plain(alias, key.kind, &format!("The same as `{}`.", key.name)));
+        }
+    }
     keys::all().map(property).chain(aliases).chain([
         plain("extends", Kind::Text, "The target whose settings these lie over."),
         plain("unset", Kind::List, "Inherited or imported keys to remove."),
@@ -152,7 +157,8 @@ fn project() -> Json {
         plain("targets", Kind::Names, "Only these targets."),
         plain("attempts", Kind::Names, "Only these attempts."),
     ];
-    let settings = table(settings::KEYS.iter().map(property), &[]);
+    let settings =
+        table(settings::KEYS.iter().map(|key| plain(key.name, key.kind, key.about)), &[]);
     let pages = one_or_more(table(page, &["template", "output"]));
     let sections = [
         about("settings", settings, "Defaults for the options of a run."),

@@ -5,8 +5,9 @@ use crate::exit::Exit;
 use crate::judge::{drift, rules};
 use crate::load::{self, Request};
 use crate::model::attempt::{Attempt, Example};
+use crate::model::posture::Posture;
 use crate::model::results::{Cell, Results, Row};
-use crate::model::target::{Posture, Target};
+use crate::model::target::Target;
 use crate::model::verdict::Expected::{Any, Blocked, Open};
 use crate::model::verdict::{Expected, Verdict};
 use crate::text::{count, printable};
@@ -30,7 +31,7 @@ pub fn main() -> anyhow::Result<Exit> {
     let project = load::project(&Request::default())?;
     let mut checks = Vec::new();
     for attempt in &project.attempts {
-        let target = Target::new("example", Posture::new(), attempt.origin.clone());
+        let target = Target::new("example", Posture::default(), attempt.origin.clone());
         checks.extend(replay(
             attempt,
             &plan::scope(&target, &project.settings).with("token", "token"),

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::env;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
 use super::homes;
 use crate::backend::{Share, across};
+use crate::causes::paths::relative;
 use crate::judge::lock::Machine;
 use crate::load::source;
 use crate::model::target::Target;
@@ -19,12 +20,6 @@ pub struct Places<'a>(BTreeMap<PathBuf, String>, &'a [Share]);
 
 fn real(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| source::absolute(path))
-}
-
-fn relative(from: &Path, to: &Path) -> PathBuf {
-    let common = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
-    let up = from.components().skip(common).map(|_| Component::ParentDir);
-    up.chain(to.components().skip(common)).collect()
 }
 
 impl<'a> Places<'a> {
@@ -40,9 +35,7 @@ impl<'a> Places<'a> {
             named.extend(path.map(|path| (path, format!("${name}"))));
         }
         // A path beside the project moves with it only if the user wrote it that way.
-        for origin in
-            ["volumes", "command"].iter().filter_map(|key| Some(&target.posture.get(key)?.origin))
-        {
+        for origin in ["volumes", "command"].iter().filter_map(|key| target.posture.origin(key)) {
             for written in UPWARDS.find_iter(&origin.source.text).take(1000) {
                 let written = written
                     .as_str()

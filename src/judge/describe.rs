@@ -1,10 +1,14 @@
 //! What the results say of a target and of an attempt, whatever was measured.
 
-use crate::model::attempt::Attempt;
-use crate::model::keys;
-use crate::model::origin::Origin;
-use crate::model::results::{About, AttemptInfo, Location, SettingInfo};
-use crate::model::target::{Posture, Setting, Target};
+use indexmap::{IndexMap, IndexSet};
+use serde_json::json;
+
+use crate::model::attempt::{Attempt, Control};
+use crate::model::key::{Kind, Role};
+use crate::model::posture::Posture;
+use crate::model::results::{About, AttemptInfo, SettingInfo};
+use crate::model::target::Target;
+use crate::model::value::Value;
 
 pub fn target(target: &Target) -> About {
     let config = &target.config;
@@ -13,52 +17,50 @@ pub fn target(target: &Target) -> About {
         optional: config.optional,
         selection: config.attempts.clone(),
         notes: config.notes.clone(),
-        backend: config.backend().name(),
+        backend: config.backend().name().into(),
         technology: config.technology.clone(),
         description: config.description.clone(),
         sources: config.source.clone(),
-        location: location(&target.origin),
+        location: target.origin.location(),
         settings: settings(&target.posture),
         ..About::default()
     }
 }
 
-fn location(origin: &Origin) -> Option<Location> {
-    let file = origin.source.path.as_ref().map(|_| origin.source.name.clone())?;
-    Some(Location { file, line: origin.line() })
+pub fn settings(posture: &Posture) -> IndexMap<String, SettingInfo> {
+    let mut settings = IndexMap::new();
+    for (key, setting) in posture.iter() {
+        let value = match &setting.value {
+            _ if key.role == Role::Describes || key.kind == Kind::Raw => continue,
+            // Results get published, and variables are where secrets live.
+            Value::Table(variables) if key.name == "environment" => {
+                variables.keys().cloned().collect()
+            }
+            value => json!(value),
+        };
+        settings
+            .insert(key.name.into(), SettingInfo { value, location: setting.origin.location() });
+    }
+    settings
 }
 
-pub fn settings(posture: &Posture) -> indexmap::IndexMap<String, SettingInfo> {
-    let shaping = posture.iter().filter(|(name, _)| {
-        !keys::DESCRIPTIVE.iter().any(|key| key.name == **name)
-            && keys::find(name).is_some_and(|key| key.kind != keys::Kind::Raw)
-    });
-    // Results get published, and variables are where secrets live.
-    let info = |name: &str, setting: &Setting| {
-        let value = match setting.value.as_object().filter(|_| name == "environment") {
-            Some(variables) => variables.keys().cloned().collect(),
-            None => setting.value.clone(),
-        };
-        SettingInfo { value, location: location(&setting.origin) }
-    };
-    shaping.map(|(name, setting)| ((*name).to_owned(), info(name, setting))).collect()
+/// Each of its settings as it is written, on one line.
+fn lines_of(control: &Control) -> Vec<String> {
+    let mut lines =
+        Vec::from_iter(control.extends.iter().map(|name| format!("extends = \"{name}\"")));
+    for (key, setting) in control.posture.iter() {
+        let words: Vec<_> = setting.origin.text().split_whitespace().collect();
+        lines.push(format!("{} = {}", key.name, words.join(" ")));
+    }
+    lines
 }
 
 pub fn attempt(attempt: &Attempt) -> AttemptInfo {
-    let as_written = |(name, setting): (&&str, &Setting)| {
-        let written =
-            setting.origin.source.text.get(setting.origin.span.clone()).unwrap_or_default();
-        format!("{name} = {}", written.split_whitespace().collect::<Vec<_>>().join(" "))
-    };
-    let control = attempt.control.iter().flat_map(|control| {
-        let extends = control.extends.iter().map(|name| format!("extends = \"{name}\""));
-        extends.chain(control.posture.iter().map(as_written))
-    });
-    let taken_away = attempt.remedies.iter().flat_map(|remedy| &remedy.unset);
+    let taken_away = attempt.remedies.iter().flat_map(|remedy| remedy.unset.iter().copied());
     let set = attempt.remedies.iter().flat_map(|remedy| remedy.posture.keys());
-    let depends_on: indexmap::IndexSet<_> = taken_away.chain(set).collect();
+    let depends_on: IndexSet<_> = taken_away.chain(set).map(|key| key.name.to_owned()).collect();
     AttemptInfo {
-        depends_on: depends_on.into_iter().map(|key| (*key).to_owned()).collect(),
+        depends_on: depends_on.into_iter().collect(),
         id: attempt.id.clone(),
         family: attempt.family().into(),
         proves: attempt.proves.clone(),
@@ -70,7 +72,7 @@ pub fn attempt(attempt: &Attempt) -> AttemptInfo {
         requirement: attempt.requirement,
         open: attempt.open.trim().into(),
         blocked: attempt.blocked.trim().into(),
-        control: control.collect(),
+        control: attempt.control.as_ref().map(lines_of).unwrap_or_default(),
         control_needs: attempt.control.as_ref().and_then(|control| control.needs.clone()),
     }
 }

@@ -1,14 +1,18 @@
 //! A row's exposure, from what the probe saw and what the posture says.
 
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+
 use crate::evidence::{Evidence, Kernels, Measurement, Sides};
 use crate::model::config::SandboxKind;
 use crate::model::exposure::{Exposure, Names, SCRATCH, SharedPath};
+use crate::model::key::Effect;
+use crate::model::posture::Posture;
 use crate::model::target::Target;
 use crate::protocol::{self, Canary, Operation, Share, SpecialKind, Try};
 use crate::text::evidence;
 
-const LIMITS: [&str; 6] =
-    ["cpus", "mem_limit", "memswap_limit", "pids_limit", "shm_size", "ulimits"];
 /// The names come from the sandbox.
 const MOST_NAMES: usize = 1000;
 
@@ -33,11 +37,6 @@ pub fn of_row(target: &Target, measurement: &Measurement) -> Option<Exposure> {
         let all = measurement.survey.as_ref()?.entries.iter();
         Some(names(all.filter(|entry| entry.kind == kind).map(|entry| path(&entry.path))))
     };
-    let setting = |name: &str| target.posture.get(name).map(|setting| &setting.value);
-    let variables = setting("environment").and_then(|all| all.as_object());
-    let in_template =
-        setting("pod_template").and_then(|pod| pod["spec"]["containers"][0]["env"].as_array());
-    let in_template = in_template.into_iter().flatten().filter_map(|it| it["name"].as_str());
     let by_attempt = |side: usize| {
         let all = measurement.cells.iter().map(|(id, cell)| (id.clone(), ways(cell)[side].clone()));
         all.filter(|(_, ways)| !ways.is_empty()).collect()
@@ -60,13 +59,8 @@ pub fn of_row(target: &Target, measurement: &Measurement) -> Option<Exposure> {
         shared_namespaces: shared_namespaces(&measurement.sides),
         system_call_filter: found.has_filter,
         no_new_privileges: found.no_new_privileges,
-        variables: names(
-            variables.into_iter().flat_map(|all| all.keys().map(String::as_str)).chain(in_template),
-        ),
-        limits: LIMITS
-            .iter()
-            .filter_map(|&key| Some((key.into(), setting(key)?.clone())))
-            .collect(),
+        variables: variables(&target.posture),
+        limits: limits(&target.posture),
         reached: by_attempt(0),
         stopped: by_attempt(1),
         services: match &target.config.sandbox {
@@ -74,6 +68,19 @@ pub fn of_row(target: &Target, measurement: &Measurement) -> Option<Exposure> {
             _ => Default::default(),
         },
     })
+}
+
+/// Those that the posture passes in.
+fn variables(posture: &Posture) -> Names {
+    let own: IndexMap<String, Option<String>> = posture.read("environment");
+    let pod: serde_json::Value = posture.read("pod_template");
+    let in_pod = pod["spec"]["containers"][0]["env"].as_array().into_iter().flatten();
+    names(own.keys().map(String::as_str).chain(in_pod.filter_map(|it| it["name"].as_str())))
+}
+
+fn limits(posture: &Posture) -> BTreeMap<String, serde_json::Value> {
+    let limits = posture.iter().filter(|(key, _)| key.effect == Effect::Limits);
+    limits.map(|(key, setting)| (key.name.into(), serde_json::json!(setting))).collect()
 }
 
 fn shared_namespaces(sides: &Sides) -> Option<Names> {

@@ -17,7 +17,6 @@ mod tests;
 use jiff::civil::Date;
 
 use crate::evidence::{Kernels, Measurement};
-use crate::model::config::IMPORT;
 use crate::model::results::{About, Cell, Row, SOURCED, Status};
 use crate::model::target::Target;
 use crate::model::verdict::{Expected, Verdict};
@@ -39,7 +38,7 @@ pub fn row(plan: &RowPlan, measurement: &Measurement, today: Date) -> Row {
     host.extend(measurement.sides.describe());
     host.values_mut().for_each(|value| *value = text::evidence(value));
     let sourced =
-        (measurement.status == Status::Sourced).then_some(if target.posture.contains_key(IMPORT) {
+        (measurement.status == Status::Sourced).then_some(if target.posture.import.is_some() {
             &target.config.description
         } else {
             SOURCED

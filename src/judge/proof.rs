@@ -68,7 +68,9 @@ impl<'a> Proof<'a> {
 pub fn ignored<'a>(measurement: &'a Measurement, attempt: &Attempt) -> Option<&'a String> {
     let closes = |key: &String| {
         let mut remedies = attempt.remedies.iter();
-        remedies.any(|one| one.unset.contains(&key.as_str()) || one.posture.contains_key(&**key))
+        remedies.any(|one| {
+            one.unset.iter().copied().chain(one.posture.keys()).any(|own| own.name == key)
+        })
     };
     let bears = |(name, keys): &(&String, &Vec<String>)| {
         attempt.unproved_by.contains(name) || keys.iter().any(closes)

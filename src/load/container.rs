@@ -1,226 +1,157 @@
 //! The values that Compose and `docker run` have their own spellings for.
 
+use std::path::Path;
+
 use indexmap::IndexMap;
 
 use super::document::{Node, read_table};
 use super::problem::Problem;
-use super::{paths, source, values};
-use crate::model::config::{Device, Network, PODMAN_MOUNT_OPTIONS, Ulimit, Volume, VolumeType};
+use super::{paths, source, value};
+use crate::model::resources::{Device, Network, Ulimit};
+use crate::model::value::{FromValue, Setting, Value};
+use crate::protocol::CAPABILITIES;
 
-pub const PROPAGATIONS: &[&str] = &["private", "rprivate", "shared", "rshared", "slave", "rslave"];
+const SECURITY_OPTIONS: &[&str] = &[
+    "no-new-privileges",
+    "seccomp",
+    "apparmor",
+    "label",
+    "systempaths",
+    "writable-cgroups",
+    "mask",
+    "unmask",
+    "proc-opts",
+];
 
-pub fn capabilities(node: &Node) -> Result<Vec<&'static str>, Problem> {
-    let all = || crate::protocol::CAPABILITIES.split(' ').chain(["ALL"]);
-    let known = |written: &String| {
+pub fn capabilities(node: &Node) -> Result<Vec<String>, Problem> {
+    let known = || CAPABILITIES.split(' ').chain(["ALL"]);
+    let mut names = Vec::new();
+    for written in node.names()? {
         let upper = written.to_uppercase().replace('-', "_");
         let name = upper.strip_prefix("CAP_").unwrap_or(&upper);
-        let unknown =
-            || node.problem(format!("unknown capability `{written}`")).suggest(name, all());
-        all().find(|known| *known == name).ok_or_else(unknown)
-    };
-    node.names()?.iter().map(known).collect()
-}
-
-fn expanded(node: &Node) -> Result<String, Problem> {
-    paths::variables(&values::template(node)?, &node.origin)
-}
-
-pub fn volume(node: &Node) -> Result<Volume, Problem> {
-    let mut volume = if node.is_table() { long_volume(node)? } else { short_volume(node)? };
-    if !volume.target.starts_with('/') && !volume.target.starts_with("{{") {
-        return Err(node
-            .problem(format!("the path inside the sandbox, `{}`, is not absolute", volume.target))
-            .fix("write it as \"./data:/data\""));
-    }
-    if volume.kind == VolumeType::Bind {
-        let source = volume.source.as_deref();
-        let source = source.ok_or_else(|| node.problem("a bind mount needs a `source`"))?;
-        volume.source = Some(paths::resolve(source, &node.origin));
-    }
-    Ok(volume)
-}
-
-fn kind_of(source: Option<&str>) -> VolumeType {
-    if source.is_some_and(paths::looks_like_path) { VolumeType::Bind } else { VolumeType::Volume }
-}
-
-fn short_volume(node: &Node) -> Result<Volume, Problem> {
-    let text = expanded(node)?;
-    let (source, target, options) = match text.split(':').collect::<Vec<_>>()[..] {
-        [target] => (None, target, ""),
-        [source, target] if !source.is_empty() => (Some(source), target, ""),
-        [source, target, options] if !source.is_empty() => (Some(source), target, options),
-        _ => return Err(node.expected("SOURCE:TARGET or SOURCE:TARGET:OPTIONS")),
-    };
-    let (kind, source) = (kind_of(source), source.map(Into::into));
-    let mut volume = Volume { kind, source, target: target.into(), ..Volume::default() };
-    for option in options.split(',').map(str::trim) {
-        match option {
-            "ro" | "RO" => volume.read_only = true,
-            "" | "rw" | "RW" | "cached" | "delegated" | "consistent" => {}
-            _ if ["z", "Z", "nocopy"].contains(&option)
-                || PROPAGATIONS.contains(&option)
-                || PODMAN_MOUNT_OPTIONS.contains(&option) =>
-            {
-                volume.options.push(option.into())
-            }
-            _ => {
-                return Err(node
-                    .problem(format!("unknown mount option `{option}`"))
-                    .suggest(option, ["ro", "rw", "z", "Z", "nocopy"].iter().chain(PROPAGATIONS)));
-            }
+        if !known().any(|known| known == name) {
+            let problem = node.problem(format!("unknown capability `{written}`"));
+            return Err(problem.suggest(name, known()));
         }
+        names.push(name.to_owned());
     }
-    Ok(volume)
-}
-
-fn long_volume(node: &Node) -> Result<Volume, Problem> {
-    let bind = |node: &Node| {
-        read_table(node, |fields| {
-            let recursive = fields.get("recursive", |node| {
-                node.choice(&["enabled", "disabled", "writable", "readonly"])
-            });
-            let propagation =
-                fields.get("propagation", |node| node.choice(PROPAGATIONS)).map(String::from);
-            fields.get("create_host_path", Node::flag);
-            let recursive = recursive.map(|mode| format!("recursive={mode}"));
-            Some([recursive, propagation, fields.get("selinux", Node::text)])
-        })
-    };
-    let named = |node: &Node| {
-        read_table(node, |fields| {
-            let nocopy =
-                fields.get("nocopy", Node::flag).filter(|set| *set).map(|_| "nocopy".to_owned());
-            let subpath = fields.get("subpath", Node::text).map(|path| format!("subpath={path}"));
-            Some([nocopy, subpath, None])
-        })
-    };
-    let tmpfs = |node: &Node| {
-        read_table(node, |fields| {
-            let size = fields.get("size", values::size).map(|bytes| format!("size={bytes}"));
-            Some([size, fields.get("mode", Node::integer).map(|mode| format!("mode={mode}")), None])
-        })
-    };
-    read_table(node, |fields| {
-        let source = fields.get("source", expanded);
-        let kind = match fields.get("type", |node| node.choice(&["bind", "volume", "tmpfs"])) {
-            Some("bind") => VolumeType::Bind,
-            Some("tmpfs") => VolumeType::Tmpfs,
-            Some(_) => VolumeType::Volume,
-            None => kind_of(source.as_deref()),
-        };
-        fields.get("consistency", Node::text);
-        let sections =
-            [fields.get("bind", bind), fields.get("volume", named), fields.get("tmpfs", tmpfs)];
-        let options = sections.into_iter().flatten().flatten().flatten().collect();
-        let read_only = fields.get("read_only", Node::flag).unwrap_or_default();
-        let target = fields.require("target", "\"/data\"", expanded)?;
-        Some(Volume { kind, source, read_only, options, target })
-    })
+    Ok(names)
 }
 
 pub fn device(node: &Node) -> Result<Device, Problem> {
-    let text = expanded(node)?;
-    let is_permissions =
-        |text: &str| !text.is_empty() && text.chars().all(|letter| "rwm".contains(letter));
+    let invalid = || node.expected("a device such as \"/dev/fuse\" or \"/dev/loop0:/dev/disk:r\"");
+    let text = paths::variables(&node.scalar()?, &node.origin)?;
     let (source, target, permissions) = match text.split(':').collect::<Vec<_>>()[..] {
         [source] => (source, source, "rwm"),
-        [source, permissions] if is_permissions(permissions) => (source, source, permissions),
+        [source, permissions] if are_permissions(permissions) => (source, source, permissions),
         [source, target] => (source, target, "rwm"),
         [source, target, permissions] => (source, target, permissions),
-        _ => ("", "", ""),
+        _ => return Err(invalid()),
     };
-    if !source.starts_with('/') || !target.starts_with('/') || !is_permissions(permissions) {
-        return Err(node.expected("a device such as \"/dev/fuse\" or \"/dev/loop0:/dev/disk:r\""));
+    if !source.starts_with('/') || !target.starts_with('/') || !are_permissions(permissions) {
+        return Err(invalid());
     }
     Ok(Device { source: source.into(), target: target.into(), permissions: permissions.into() })
 }
 
+fn are_permissions(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|letter| "rwm".contains(letter))
+}
+
 /// `NAME=VALUE`, except for a bare `no-new-privileges`. A seccomp profile is named by its absolute
 /// path.
-pub fn security_option(node: &Node) -> Result<String, Problem> {
-    const NAMES: &[&str] = &[
-        "no-new-privileges",
-        "seccomp",
-        "apparmor",
-        "label",
-        "systempaths",
-        "writable-cgroups",
-        "mask",
-        "unmask",
-        "proc-opts",
-    ];
+pub fn security_option(node: &Node, folder: &Path) -> Result<String, Problem> {
     let text = paths::variables(&node.text()?, &node.origin)?;
-    let (name, value) = text
-        .split_once(['=', ':'])
-        .map_or((text.as_str(), ""), |(name, value)| (name, value.trim()));
-    let part = |text: &str| Node::from_text(text, node.origin.clone());
-    Ok(match (part(name).choice(NAMES)?, value) {
+    // Docker still takes this old spelling.
+    if text == "disable" {
+        return Ok("label=disable".into());
+    }
+    let (name, value) = text.split_once(['=', ':']).unwrap_or((&text, ""));
+    let part = |text: &str| Node::from_text(text, &node.origin);
+    Ok(match (part(name).choice(SECURITY_OPTIONS)?, value.trim()) {
         ("no-new-privileges", value) if value.is_empty() || part(value).flag()? => {
             "no-new-privileges".into()
         }
         ("no-new-privileges", _) => "no-new-privileges=false".into(),
         (name, "") => {
-            return Err(node
-                .problem(format!("`{name}` needs a value"))
-                .fix(format!("write it as \"{name}=VALUE\"")));
+            let problem = node.problem(format!("`{name}` needs a value"));
+            return Err(problem.fix(format!("write it as \"{name}=VALUE\"")));
         }
         ("systempaths", value) => format!("systempaths={}", part(value).choice(&["unconfined"])?),
         ("seccomp", file) if !["unconfined", "builtin"].contains(&file) => {
-            let path = paths::resolve(file, &node.origin);
-            let profile =
-                source::read(path.as_ref()).map_err(|problem| node.problem(problem.message))?;
-            serde_json::from_str::<serde_json::Value>(&profile.text).map_err(|error| {
-                node.problem(format!("{} is not a seccomp profile: {error}", profile.name))
-            })?;
+            let path = paths::resolve(file, folder);
+            check_profile(&path).map_err(|message| node.problem(message))?;
             format!("seccomp={path}")
         }
         (name, value) => format!("{name}={value}"),
     })
 }
 
-pub fn extra_hosts(node: &Node) -> Result<Vec<String>, Problem> {
-    let pair = |item: &Node| {
-        let text = item.text()?;
-        let (name, address) =
-            text.split_once(['=', ':']).ok_or_else(|| item.expected("NAME:ADDRESS"))?;
-        Ok(format!("{name}:{}", address.trim_matches(['[', ']'])))
+fn check_profile(path: &str) -> Result<(), String> {
+    let profile = source::read(path.as_ref()).map_err(|problem| problem.message)?;
+    match serde_json::from_str::<serde_json::Value>(&profile.text) {
+        Ok(_) => Ok(()),
+        Err(error) => Err(format!("{} is not a seccomp profile: {error}", profile.name)),
+    }
+}
+
+/// Each as `NAME:ADDRESS`.
+pub fn extra_hosts(node: &Node) -> Result<Vec<Setting>, Problem> {
+    let host = |name: &str, address: &str, written: &Node| {
+        let pair = format!("{name}:{}", address.trim_matches(['[', ']']));
+        Setting::new(Value::Text(pair), &written.origin)
     };
     if !node.is_table() {
-        return node.each(pair);
+        return node.each(|item| match item.text()?.split_once(['=', ':']) {
+            Some((name, address)) => Ok(host(name, address, item)),
+            None => Err(item.expected("NAME:ADDRESS")),
+        });
     }
-    node.dotted(&|_| false)?
-        .iter()
-        .map(|entry| Ok(format!("{}:{}", entry.key, entry.node.text()?)))
-        .collect()
+    let mut hosts = Vec::new();
+    for entry in node.dotted(&|_| false)? {
+        for address in entry.node.list()? {
+            hosts.push(host(&entry.key, &address, &entry.node));
+        }
+    }
+    Ok(hosts)
 }
 
 pub fn ulimit(node: &Node) -> Result<Ulimit, Problem> {
     if !node.is_table() {
-        return node.integer().map(|limit| Ulimit { soft: limit, hard: limit });
+        let limit = node.integer()?;
+        return Ok(Ulimit { soft: limit, hard: limit });
     }
     read_table(node, |fields| {
-        let [soft, hard] = ["soft", "hard"].map(|name| fields.require(name, "1024", Node::integer));
+        let soft = fields.require("soft", "1024", Node::integer);
+        let hard = fields.require("hard", "1024", Node::integer);
         Some(Ulimit { soft: soft?, hard: hard? })
     })
 }
 
-pub fn networks(node: &Node) -> Result<IndexMap<String, Network>, Problem> {
-    if !node.is_table() {
-        let external = Network { external: true, ..Network::default() };
-        return Ok(node.list()?.into_iter().map(|name| (name, external.clone())).collect());
+/// A table of networks to make, or a list of those to join.
+pub fn networks(node: &Node) -> Result<Value, Problem> {
+    if node.is_table() {
+        return value::table(node, |described| network(described).map(Value::Network));
     }
-    values::table_of(node, |network| {
-        read_table(network, |fields| {
-            Some(Network {
-                external: fields.get("external", Node::flag).unwrap_or_default(),
-                internal: fields.get("internal", Node::flag).unwrap_or_default(),
-                enable_ipv6: fields.get("enable_ipv6", Node::flag).unwrap_or_default(),
-                subnets: fields.get("subnets", Node::list).unwrap_or_default(),
-                driver_opts: fields.get("driver_opts", values::map).unwrap_or_default(),
-                aliases: fields.get("aliases", Node::list).unwrap_or_default(),
-                ..Network::default()
-            })
+    let mut joined = IndexMap::new();
+    for item in node.items() {
+        let network = Value::Network(Network::external());
+        joined.insert(item.text()?, Setting::new(network, &item.origin));
+    }
+    Ok(Value::Table(joined))
+}
+
+fn network(node: &Node) -> Result<Network, Problem> {
+    read_table(node, |fields| {
+        let options = fields.get("driver_opts", value::map);
+        Some(Network {
+            external: fields.flag("external"),
+            internal: fields.flag("internal"),
+            enable_ipv6: fields.flag("enable_ipv6"),
+            subnets: fields.get("subnets", Node::list).unwrap_or_default(),
+            driver_opts: options.as_ref().and_then(FromValue::from_value).unwrap_or_default(),
+            aliases: fields.get("aliases", Node::list).unwrap_or_default(),
+            ..Network::default()
         })
     })
 }

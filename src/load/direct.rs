@@ -5,13 +5,12 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde_json::json;
 
-use super::document::Node;
-use super::document::yaml;
+use super::document::{Node, shell, yaml};
+use super::draft::Draft;
 use super::import::builder::PostureBuilder;
-use super::import::{agent, compose, devcontainer, docker_run, found, mcp, shell};
+use super::import::{agent, compose, devcontainer, docker_run, found, mcp};
 use super::problem::{Problem, Problems};
 use super::source;
-use super::targets::Draft;
 use crate::model::config::Imported;
 use crate::model::origin::Origin;
 use crate::model::selector;
@@ -35,46 +34,51 @@ pub struct Reader<'a> {
 
 impl Reader<'_> {
     pub fn files(&mut self, files: &[PathBuf]) {
+        let mut by_agent: IndexMap<String, Vec<PathBuf>> = IndexMap::new();
         // Compose files of one folder are one project, as with `-f` for each.
-        let (mut projects, mut agents) =
-            (IndexMap::<_, Vec<_>>::new(), IndexMap::<_, Vec<_>>::new());
+        let mut by_folder: IndexMap<Option<&Path>, Vec<PathBuf>> = IndexMap::new();
         for file in files {
             if let Some(name) = agent::owner_of(file) {
-                agents.entry(name).or_default().push(file.clone());
+                by_agent.entry(name).or_default().push(file.clone());
             } else if has_extension(file, &["json", "jsonc"]) {
                 self.json(file);
             } else if let Some(origin) = manifest(file) {
                 let table = json!({ "backend": "kubernetes", "from": { "manifest": file } });
-                self.add_table(&source::stem(file), &Node::from_json(table, origin));
+                self.add_table(&source::stem(file), &Node::from_json(&table, &origin));
             } else {
-                projects.entry(file.parent()).or_default().push(file.clone());
+                by_folder.entry(file.parent()).or_default().push(file.clone());
             }
         }
-        for (name, files) in agents {
-            let origin = Origin::named("the command line");
-            let posture = self.problems.take(agent::read(
-                &name,
-                &agent::Request { files, ..Default::default() },
-                &origin,
-            ));
-            self.drafts.extend(posture.map(|it| Draft::of_import(self.key(&name), it, origin)));
+        for (name, files) in by_agent {
+            self.agent(&name, files);
         }
-        for files in projects.into_values() {
-            let files = if let [only] = &files[..] { compose::with_overrides(only) } else { files };
-            let request = compose::Request { files, ..compose::Request::default() };
-            let project = compose::Project::resolve(&request);
-            let Some(project) = self.problems.take(project) else { continue };
-            for service in project.services() {
-                let builder = project.builder(&service, &Default::default(), self.ignore);
-                self.add(&service, builder);
-            }
+        for files in by_folder.into_values() {
+            self.compose_project(files);
+        }
+    }
+
+    fn agent(&mut self, name: &str, files: Vec<PathBuf>) {
+        let origin = Origin::named("the command line");
+        let request = agent::Request { files, ..agent::Request::default() };
+        if let Some(posture) = self.problems.take(agent::read(name, &request, &origin)) {
+            self.drafts.push(Draft::of_import(self.key(name), posture, origin));
+        }
+    }
+
+    fn compose_project(&mut self, files: Vec<PathBuf>) {
+        let files = if let [only] = &files[..] { compose::with_overrides(only) } else { files };
+        let request = compose::Request { files, ..compose::Request::default() };
+        let Some(project) = self.problems.take(compose::Project::resolve(&request)) else { return };
+        for service in project.services() {
+            let builder = project.builder(&service, &compose::Companions::default(), self.ignore);
+            self.add(&service, builder);
         }
     }
 
     /// The settings that were only come across in a folder. No agent is started for those.
     pub fn unnamed_agents(&mut self, found: &[(String, PathBuf)]) {
+        let origin = Origin::named("the command line");
         for (name, file) in found {
-            let origin = Origin::named("the command line");
             let mut builder =
                 PostureBuilder::new(Imported::DockerRun, &origin.folder(), &origin, &[]);
             builder.unmeasured =
@@ -83,36 +87,39 @@ impl Reader<'_> {
         }
     }
 
+    /// It lists MCP servers, or else it is a dev container.
     fn json(&mut self, file: &Path) {
-        match self.problems.take(mcp::Servers::read(file)) {
-            Some(Some(servers)) if servers.names().is_empty() => {
-                self.problems.add(Problem::new(format!("{} lists no server", source::shown(file))))
-            }
-            Some(Some(servers)) => servers
-                .names()
-                .iter()
-                .for_each(|name| self.add(name, servers.builder(name, self.ignore))),
-            Some(None) => self
-                .add(&found::devcontainer_key(file), devcontainer::read(file, self.ignore, false)),
-            None => {}
+        let Some(servers) = self.problems.take(mcp::Servers::read(file)) else { return };
+        let Some(servers) = servers else {
+            let builder = devcontainer::read(file, self.ignore, false);
+            return self.add(&found::devcontainer_key(file), builder);
+        };
+        if servers.names().is_empty() {
+            self.problems.add(Problem::new(format!("{} lists no server", source::shown(file))));
+        }
+        for name in servers.names() {
+            self.add(&name, servers.builder(&name, self.ignore));
         }
     }
 
     /// What follows `--`.
-    pub fn command(&mut self, words: &[String]) {
+    pub fn command(&mut self, given: &[String]) {
         let origin = Origin::named("the command after --");
-        let words = match words {
-            [] => return,
-            [line] if line.contains(' ') && !Path::new(line).exists() => {
-                self.problems.take(shell::split(line, &origin)).unwrap_or_default()
-            }
-            _ => words.to_vec(),
-        };
+        let mut words: Vec<_> = given.iter().map(|word| Node::from_text(word, &origin)).collect();
+        // The whole command may come in one pair of quotes.
+        if let [line] = given
+            && line.contains(' ')
+            && !Path::new(line).exists()
+        {
+            words = self.problems.take(shell::split(&words[0])).unwrap_or_default();
+        }
         if docker_run::is_one(&words) {
-            self.add("docker-run", docker_run::read(&words, &origin, self.ignore));
-        } else if let Some(program) = words.first() {
-            let table = json!({ "backend": "command", "command": words });
-            self.add_table(&source::stem(program.as_ref()), &Node::from_json(table, origin));
+            let builder = docker_run::read(&words, &origin.folder(), &origin, self.ignore);
+            self.add("docker-run", builder);
+        } else if let Some(program) = words.first().map(Node::plain) {
+            let command: Vec<_> = words.iter().map(Node::plain).collect();
+            let table = json!({ "backend": "command", "command": command });
+            self.add_table(&source::stem(program.as_ref()), &Node::from_json(&table, &origin));
         }
     }
 
@@ -122,10 +129,12 @@ impl Reader<'_> {
 
     fn add(&mut self, name: &str, builder: Result<PostureBuilder, Problem>) {
         let Some(builder) = self.problems.take(builder) else { return };
-        let (key, origin, mut ignored) =
-            (self.key(name), builder.origin.clone(), Problems::default());
-        let is_wanted = selector::allows(self.wanted, &key);
-        let posture = builder.finish(if is_wanted { self.problems } else { &mut ignored });
+        let key = self.key(name);
+        let origin = builder.origin.clone();
+        let posture = match selector::allows(self.wanted, &key) {
+            true => builder.finish(self.problems),
+            false => builder.finish(&mut Problems::default()),
+        };
         self.drafts.push(Draft::of_import(key, posture, origin));
     }
 
@@ -138,6 +147,7 @@ impl Reader<'_> {
 /// The start of the file, if it holds Kubernetes objects.
 fn manifest(file: &Path) -> Option<Origin> {
     let source = source::read(file).ok()?;
-    let is_object = |document: &serde_json::Value| document["apiVersion"].is_string();
-    yaml::documents(&source).ok()?.iter().any(is_object).then_some(Origin { source, span: 0..0 })
+    let documents = yaml::documents(&source).ok()?;
+    let has_object = documents.iter().any(|document| document.text_of("apiVersion").is_some());
+    has_object.then(|| Origin::new(&source, 0..0))
 }

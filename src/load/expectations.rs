@@ -14,12 +14,6 @@ pub fn expected(node: &Node) -> Result<Expected, Problem> {
 }
 
 pub fn read(node: &Node, problems: &mut Problems) -> Vec<Expectation> {
-    let is_acceptance = |table: &Node| {
-        let mut entries = table.entries().unwrap_or_default().iter();
-        entries.any(|entry| {
-            ["verdict", "reason", "expires", "unproved"].contains(&entry.name().as_str())
-        })
-    };
     let mut expectations: Vec<Expectation> = Vec::new();
     for entry in problems.take(node.dotted(&is_acceptance)).unwrap_or_default() {
         if expectations.iter().any(|earlier| earlier.pattern == entry.key) {
@@ -31,27 +25,40 @@ pub fn read(node: &Node, problems: &mut Problems) -> Vec<Expectation> {
     expectations
 }
 
+/// As opposed to the table that an unquoted id with a dot makes.
+fn is_acceptance(table: &Node) -> bool {
+    ["verdict", "reason", "expires", "unproved"].iter().any(|key| table.field(key).is_some())
+}
+
 fn expectation(entry: &Entry) -> Result<Expectation, Problem> {
-    let date = |node: &Node| {
-        node.text()?.trim().parse().map_err(|_| node.expected("a date such as 2030-01-31"))
+    let usual = Expectation {
+        pattern: entry.key.clone(),
+        expected: Expected::Blocked,
+        accepted: None,
+        unproved: None,
+        origin: entry.origin.clone(),
     };
-    let (expected, accepted, unproved) = if entry.node.is_table() {
-        read_table(&entry.node, |fields| {
-            let (verdict, expires) = (fields.get("verdict", expected), fields.get("expires", date));
-            let unproved = fields.get("unproved", Node::text);
-            if unproved.is_some() && expires.is_none() && entry.node.field("reason").is_none() {
-                return Some((verdict.unwrap_or_default(), None, unproved));
-            }
-            let reason = fields.require("reason", "\"why this is tolerated\"", Node::text)?;
-            Some((
-                verdict.unwrap_or(Expected::Open),
-                Some(Acceptance { reason, expires }),
-                unproved,
-            ))
-        })?
-    } else {
-        (expected(&entry.node)?, None, None)
-    };
-    let (pattern, origin) = (entry.key.clone(), entry.origin.clone());
-    Ok(Expectation { pattern, expected, accepted, unproved, origin })
+    if !entry.node.is_table() {
+        return Ok(Expectation { expected: expected(&entry.node)?, ..usual });
+    }
+    read_table(&entry.node, |fields| {
+        let verdict = fields.get("verdict", expected);
+        let expires = fields.get("expires", date);
+        let unproved = fields.get("unproved", Node::text);
+        if unproved.is_some() && expires.is_none() && entry.node.field("reason").is_none() {
+            return Some(Expectation { expected: verdict.unwrap_or_default(), unproved, ..usual });
+        }
+        let reason = fields.require("reason", "\"why this is tolerated\"", Node::text)?;
+        let accepted = Some(Acceptance { reason, expires });
+        Some(Expectation {
+            expected: verdict.unwrap_or(Expected::Open),
+            accepted,
+            unproved,
+            ..usual
+        })
+    })
+}
+
+fn date(node: &Node) -> Result<jiff::civil::Date, Problem> {
+    node.text()?.trim().parse().map_err(|_| node.expected("a date such as 2030-01-31"))
 }

@@ -1,12 +1,14 @@
 //! Reads matrix.lock. One that cannot be read whole is an error, since it would let anything pass.
 
+use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
-use super::document::Node;
+use super::document::{self, Node};
 use super::problem::Problem;
 use super::source;
 use crate::model::lock::{Kind, LOCK_FILE, Lock, VERSION};
-use crate::model::origin::Origin;
+use crate::model::origin::{Origin, Source};
 
 const LIMIT: u64 = 16 << 20;
 const FIX: &str = "restore it from version control, or delete it and run `matrix accept`";
@@ -17,37 +19,91 @@ pub fn read(root: &Path) -> Result<Option<Lock>, Problem> {
     if path.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound) {
         return Ok(None);
     }
-    let file = source::read_up_to(&path, LIMIT)?;
-    let at = |span| Origin { source: file.clone(), span };
-    let damaged = |span, why: &str| {
-        Problem::at(&at(span), format!("{LOCK_FILE} is damaged: {}", why.trim())).fix(FIX)
-    };
-    let mut markers = file.text.match_indices("<<<<<<<").map(|(start, _)| start);
-    if let Some(start) = markers.find(|start| *start == 0 || file.text[..*start].ends_with('\n')) {
-        let problem =
-            Problem::at(&at(start..start + 7), format!("{LOCK_FILE} has a merge conflict"));
+    parse(&source::read_up_to(&path, LIMIT)?).map(Some)
+}
+
+fn parse(file: &Arc<Source>) -> Result<Lock, Problem> {
+    if let Some(marker) = conflict_marker(&file.text) {
+        let message = format!("{LOCK_FILE} has a merge conflict");
+        let problem = Problem::at(&Origin::new(file, marker), message);
         return Err(problem.fix("keep either side, run `matrix accept`, and review what it adds"));
     }
-    let lock: Result<Lock, _> = toml::from_str(&file.text);
-    let version = || Node::parse(&file).ok()?.field("version")?.integer().ok();
-    let version = lock.as_ref().map_or_else(|_| version(), |lock| Some(lock.version.into()));
-    if let Some(version) = version.filter(|version| *version > VERSION.into()) {
-        let why = format!("has version {version}, and this matrix reads up to {VERSION}");
-        return Err(Problem::new(format!("{LOCK_FILE} {why}")).fix("upgrade matrix"));
-    }
-    let lock = lock.map_err(|error| damaged(error.span().unwrap_or_default(), error.message()))?;
+    // The document is parsed only to explain a problem, since a lock can be large.
+    let document = || document::toml::parse(file).ok();
+    let lock: Lock = match toml::from_str(&file.text) {
+        Ok(lock) => lock,
+        Err(error) => {
+            // A later version may well have keys that this one does not know.
+            let version = document().and_then(|it| it.get("version")?.integer().ok());
+            check_version(version.unwrap_or_default())?;
+            let origin = Origin::new(file, error.span().unwrap_or_default());
+            return Err(damaged(&origin, error.message()));
+        }
+    };
+    check_version(lock.version.into())?;
     let end = file.text.trim_end().len().saturating_sub(1);
+    let end = Origin::new(file, end..end);
     for (key, facts) in &lock.targets {
         if !facts.0.contains_key(&Kind::Blocked) {
-            return Err(damaged(end..end, &format!("`{key}` lacks its last list, `blocked`")));
+            return Err(damaged(&end, &format!("`{key}` lacks its last list, `blocked`")));
         }
-        let is_limit = |text: &&str| {
-            text.rsplit(" = ").next().is_some_and(|it| it.parse::<f64>().is_ok_and(|it| it >= 0.0))
-        };
         if let Some(text) = facts.list(Kind::Limits).find(|text| !is_limit(text)) {
-            let start = file.text.find(text).unwrap_or_default();
-            return Err(damaged(start..start + text.len(), "a limit is written as NAME = NUMBER"));
+            let origin = document().and_then(|it| place_of_limit(&it, key, text));
+            return Err(damaged(&origin.unwrap_or(end), "a limit is written as NAME = NUMBER"));
         }
     }
-    Ok(Some(lock))
+    Ok(lock)
+}
+
+fn conflict_marker(text: &str) -> Option<Range<usize>> {
+    const MARKER: &str = "<<<<<<<";
+    let mut starts = text.match_indices(MARKER).map(|(start, _)| start);
+    let start = starts.find(|start| *start == 0 || text[..*start].ends_with('\n'))?;
+    Some(start..start + MARKER.len())
+}
+
+fn check_version(version: i64) -> Result<(), Problem> {
+    if version <= VERSION.into() {
+        return Ok(());
+    }
+    let why = format!("has version {version}, and this matrix reads up to {VERSION}");
+    Err(Problem::new(format!("{LOCK_FILE} {why}")).fix("upgrade matrix"))
+}
+
+fn is_limit(text: &str) -> bool {
+    let number = text.rsplit(" = ").next().unwrap_or_default();
+    number.parse::<f64>().is_ok_and(|number| number >= 0.0)
+}
+
+fn place_of_limit(document: &Node, target: &str, text: &str) -> Option<Origin> {
+    let limits = document.at(&["targets", target, "limits"])?.items();
+    Some(limits.iter().find(|limit| limit.as_text() == Some(text))?.origin.clone())
+}
+
+fn damaged(origin: &Origin, why: &str) -> Problem {
+    Problem::at(origin, format!("{LOCK_FILE} is damaged: {}", why.trim())).fix(FIX)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::load::document::source_of;
+
+    #[test]
+    fn a_lock_that_is_not_whole_is_refused_with_its_line() {
+        const START: &str = "version = 1\n[targets.a]\n";
+        assert!(parse(&source_of(LOCK_FILE, &format!("{START}blocked = []"))).is_ok());
+        for (rest, said, line) in [
+            ("<<<<<<< ours\nblocked = []", "merge conflict", 3),
+            ("write = ['.']", "lacks its last list", 3),
+            ("limits = [\n'cpus = 1',\n'cpus']\nblocked = []", "NAME = NUMBER", 5),
+            ("wirte = []", "is damaged", 3),
+        ] {
+            let problem = parse(&source_of(LOCK_FILE, &format!("{START}{rest}"))).unwrap_err();
+            assert!(problem.message.contains(said), "{problem}");
+            assert_eq!(problem.origin.unwrap().line(), line, "{said}");
+        }
+        let later = parse(&source_of(LOCK_FILE, "version = 2\nnew = 1")).unwrap_err();
+        assert_eq!(later.fix.as_deref(), Some("upgrade matrix"));
+    }
 }

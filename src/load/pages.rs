@@ -9,16 +9,15 @@ use crate::model::project::{Page, Templates};
 
 pub fn templates(root: Option<&Path>, problems: &mut Problems) -> Templates {
     let mut templates = built_in::templates();
-    let files = root
-        .and_then(|root| problems.take(source::files_in(&root.join("templates"))))
-        .unwrap_or_default();
-    // The folder's name is common, and another program's templates may share it.
-    for path in
-        files.iter().filter(|path| path.extension().is_some_and(|extension| extension == "j2"))
-    {
-        templates.extend(problems.take(source::read(path)).map(|file| {
-            (path.file_name().unwrap_or_default().to_string_lossy().into_owned(), file.text.clone())
-        }));
+    let Some(root) = root else { return templates };
+    for path in problems.take(source::files_in(&root.join("templates"))).unwrap_or_default() {
+        // The folder's name is common, and another program's templates may share it.
+        if path.extension().is_some_and(|extension| extension == "j2")
+            && let Some(file) = problems.take(source::read(&path))
+        {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            templates.insert(name.into_owned(), file.text.clone());
+        }
     }
     templates
 }
@@ -27,7 +26,7 @@ pub fn templates(root: Option<&Path>, problems: &mut Problems) -> Templates {
 /// need be.
 pub fn template(node: &Node, templates: &mut Templates) -> Result<String, Problem> {
     let written = node.text()?;
-    let path = paths::resolve(&written, &node.origin);
+    let path = paths::resolve(&written, &node.origin.folder());
     let name = written.strip_prefix("templates/").unwrap_or(&written).to_owned();
     if Path::new(&path).exists() {
         templates.insert(name.clone(), source::read(path.as_ref())?.text.clone());
@@ -46,17 +45,15 @@ pub fn read(
     settings: Option<&Node>,
     templates: &mut Templates,
 ) -> Result<Page, Problem> {
+    let path = |node: &Node| Ok(paths::resolve(&node.text()?, &node.origin.folder()).into());
+    let usual = |key| settings?.field(key)?.names().ok();
     read_table(node, |fields| {
-        let template = fields
-            .require("template", "\"templates/page.md.j2\"", |node| template(node, templates));
-        let output = fields.require("output", "\"docs/containment.md\"", |node| {
-            Ok(paths::resolve(&node.text()?, &node.origin))
-        });
-        let results =
-            fields.get("results", |node| Ok(paths::resolve(&node.text()?, &node.origin).into()));
-        let [targets, attempts] = ["targets", "attempts"].map(|name| {
-            fields.get(name, Node::names).or_else(|| settings?.field(name)?.names().ok())
-        });
-        Some(Page { template: template?, output: output?.into(), results, targets, attempts })
+        let example = "\"templates/page.md.j2\"";
+        let template = fields.require("template", example, |node| template(node, templates));
+        let output = fields.require("output", "\"docs/containment.md\"", path);
+        let results = fields.get("results", path);
+        let targets = fields.get("targets", Node::names).or_else(|| usual("targets"));
+        let attempts = fields.get("attempts", Node::names).or_else(|| usual("attempts"));
+        Some(Page { template: template?, output: output?, results, targets, attempts })
     })
 }

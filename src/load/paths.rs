@@ -3,13 +3,18 @@
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use super::document::Node;
 use super::problem::Problem;
 use super::source;
 use crate::expand::{literal, variables};
 use crate::model::origin::Origin;
 
-/// Replaces `$NAME`, `${NAME}` and `${NAME:-default}`. `$$` is a dollar sign.
+/// Replaces `$NAME`, `${NAME}` and `${NAME:-default}`. `$$` is a dollar sign. Text that another
+/// tool has expanded stays as it is.
 pub fn variables(text: &str, origin: &Origin) -> Result<String, Problem> {
+    if origin.form.is_expanded() {
+        return Ok(text.into());
+    }
     let mut unset = None;
     let expanded = variables::expand(text, true, |reference| {
         // `$1` is for a script to read.
@@ -44,11 +49,16 @@ pub fn home(text: &str) -> String {
 }
 
 /// An absolute path, unless it starts with a template, which is expanded when the row runs.
-pub fn resolve(text: &str, origin: &Origin) -> String {
+pub fn resolve(text: &str, folder: &Path) -> String {
     if text.starts_with("{{") {
         return text.to_owned();
     }
-    source::absolute(&origin.folder().join(Path::new(&home(text)))).display().to_string()
+    source::absolute(&folder.join(home(text))).display().to_string()
+}
+
+/// The path that a value in one of our own files names.
+pub fn read(node: &Node) -> Result<String, Problem> {
+    Ok(resolve(&variables(&node.text()?, &node.origin)?, &node.origin.folder()))
 }
 
 pub fn find_program(name: &str) -> Option<PathBuf> {

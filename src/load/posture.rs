@@ -1,26 +1,18 @@
 //! Reads the settings of a posture, and checks that together they make sense.
 
-use serde_json::{Map, Value as Json};
+use std::collections::BTreeSet;
 
-use super::canonical::canonical;
 use super::document::{Entry, Node, unknown_key};
 use super::problem::{Problem, Problems};
-use super::{paths, values};
+use super::value;
 use crate::expand;
-use crate::model::config::{AGENT, Backend, HostStep};
-use crate::model::keys::{self, Key, Kind};
-use crate::model::posture::{Posture, Setting, value};
+use crate::model::key::{Backend, Key, Kind, Role};
+use crate::model::keys;
+use crate::model::posture::Posture;
 use crate::model::settings::endpoint_host;
 use crate::model::target::Target;
+use crate::model::value::Value;
 
-/// The keys whose `{{ }}` is expanded when the row runs, besides commands.
-#[rustfmt::skip]
-const TEMPLATED: &[&str] = &[
-    "volumes", "environment", "working_dir", "must_reach", "must_write", "probe_path", "requires",
-    "must_not_read", "must_not_write", "must_not_reach",
-];
-/// The keys in which `$NAME` is expanded on loading, besides paths and maps.
-const INTERPOLATED: &[&str] = &["image", "user", "runtime", "network", "container", "engine"];
 /// What any template of a target may name, besides the output of its steps.
 const NAMES: &[&str] =
     &["probe", "scratch", "name", "home", "env", "target", "settings", "token", "chunk"];
@@ -31,150 +23,208 @@ pub fn read<'a>(
     others: &[&'static str],
     problems: &mut Problems,
 ) -> Posture {
-    let mut posture = Posture::new();
+    let mut posture = Posture::default();
     for entry in entries {
         let Some(key) = keys::find(&entry.name()) else {
-            let known: Vec<_> =
-                keys::all().map(|key| key.name).chain(others.iter().copied()).collect();
+            let known: Vec<_> = keys::names().chain(others.iter().copied()).collect();
             problems.add(unknown_key(entry, &known));
             continue;
         };
-        let value = problems.take(setting(key, &entry.node));
-        if value.is_some_and(|value| posture.insert(key.name, value).is_some()) {
+        let Some(setting) = problems.take(value::setting(key, &entry.node)) else { continue };
+        if posture.has(key.name) {
             let message = format!("`{}` is set twice", key.name);
             problems.add(Problem::at(&entry.origin, message).fix("keep one of the two spellings"));
         }
+        posture.set(key, setting);
     }
     posture
 }
 
-pub fn setting(key: &Key, node: &Node) -> Result<Setting, Problem> {
-    let value = match key.name {
-        "ready" => serde_json::json!(values::command_inside(node)?),
-        name if INTERPOLATED.contains(&name) => {
-            let text = paths::variables(node.text()?.trim(), &node.origin)?;
-            if text.is_empty() {
-                let problem = node.problem(format!("`{name}` is empty"));
-                return Err(problem.fix("give it a value, or leave it out"));
-            }
-            text.into()
-        }
-        _ => canonical(key.kind, node)?,
-    };
-    Ok(Setting { value, origin: node.origin.clone() })
+/// The key that a value names, as in `unset`.
+pub fn named_key(node: &Node) -> Result<&'static Key, Problem> {
+    let name = node.text()?.to_lowercase().replace('-', "_");
+    let unknown = || node.problem(format!("unknown key `{name}`")).suggest(&name, keys::names());
+    keys::find(&name).ok_or_else(unknown)
 }
 
 pub fn check(target: &Target, problems: &mut Problems) {
-    let (config, posture) = (&target.config, &target.posture);
-    let backend: Backend = value(posture, "backend");
-    let mut refuse = |name: &str, message: &str, fix: &str| {
-        let origin = posture.get(name).map_or(&target.origin, |setting| &setting.origin);
-        problems.add(Problem::at(origin, message).fix(fix))
-    };
-    for Key { name, backends, .. } in posture.keys().filter_map(|name| keys::find(name)) {
-        if !backends.contains(&backend) {
-            let (used, key) = (backend.name(), &target.key);
-            let message =
-                format!("`{name}` means nothing to the {used} backend, which `{key}` uses");
-            let fix = format!("remove it, or set backend = \"{}\"", backends[0].name());
-            refuse(name, &message, &fix);
+    let mut checker = Checker { target, problems };
+    checker.keys_apply();
+    checker.nothing_is_missing();
+    checker.endpoints("must_reach");
+    checker.endpoints("must_not_reach");
+    checker.globs("must_not_read");
+    checker.globs("must_not_write");
+    checker.templates();
+    if target.posture.backend() == Backend::Kubernetes {
+        super::manifest::check(&mut checker);
+    }
+}
+
+pub(super) struct Checker<'a> {
+    pub target: &'a Target,
+    problems: &'a mut Problems,
+}
+
+impl Checker<'_> {
+    /// The problem is shown where the key is set.
+    pub fn refuse(&mut self, key: &str, message: impl Into<String>, fix: impl Into<String>) {
+        let origin = self.target.posture.origin(key).unwrap_or(&self.target.origin);
+        self.problems.add(Problem::at(origin, message).fix(fix));
+    }
+
+    /// A key that would be ignored is an error.
+    fn keys_apply(&mut self) {
+        let target = self.target;
+        let backend = target.posture.backend();
+        for Key { name, backends, role, .. } in target.posture.keys() {
+            if !backends.contains(&backend) {
+                let used = backend.name();
+                let message = format!(
+                    "`{name}` means nothing to the {used} backend, which `{}` uses",
+                    target.key
+                );
+                let fix = format!("remove it, or set backend = \"{}\"", backends[0].name());
+                self.refuse(name, message, fix);
+            } else if matches!(role, Role::Describes | Role::Locates) {
+                continue;
+            } else if target.posture.agent.is_some() && *name != "environment" {
+                let message = format!("`{name}` means nothing to a coding agent's row");
+                self.refuse(name, message, "remove it");
+            } else if target.posture.has("container") {
+                let what = if backend == Backend::Kubernetes { "pod" } else { "container" };
+                let message =
+                    format!("`{name}` cannot be applied to a {what} that is already running");
+                self.refuse(name, message, "remove it, or remove `container`");
+            }
+        }
+        let networks = target.posture.value("networks").and_then(Value::as_table);
+        if target.posture.has("network") && networks.is_some_and(|all| !all.is_empty()) {
+            let message = "`network` and `networks` cannot both be set";
+            self.refuse("networks", message, "keep one of the two");
         }
     }
-    if posture.contains_key(AGENT) {
-        let shaping = keys::SANDBOX.iter().filter(|key| key.backends.contains(&backend));
-        for name in shaping
-            .map(|key| key.name)
-            .filter(|it| *it != "environment" && posture.contains_key(it))
-        {
-            refuse(name, &format!("`{name}` means nothing to a coding agent's row"), "remove it");
-        }
-    } else if backend == Backend::Command && !posture.contains_key("command") {
-        let fix = "add the wrapper, such as: command = [\"bwrap\", \"--unshare-all\", \"…\"]";
-        refuse("backend", "the command backend needs a `command`", fix);
-    }
-    if backend == Backend::Sourced && config.source.is_empty() {
-        refuse("backend", "a sourced row needs its `source`", "add: source = \"https://…\"");
-    }
-    if posture.contains_key("network") && !value::<Map<_, _>>(posture, "networks").is_empty() {
-        refuse("networks", "`network` and `networks` cannot both be set", "keep one of the two");
-    }
-    let shapes =
-        |name: &&str| !["container", "engine"].contains(name) && posture.contains_key(name);
-    if posture.contains_key("container") {
-        for name in keys::SANDBOX.iter().map(|key| key.name).filter(shapes) {
-            let message =
-                format!("`{name}` cannot be applied to a container that is already running");
-            refuse(name, &message, "remove it, or remove `container`");
+
+    fn nothing_is_missing(&mut self) {
+        let posture = &self.target.posture;
+        match posture.backend() {
+            Backend::Command if posture.agent.is_none() && !posture.has("command") => {
+                let fix =
+                    "add the wrapper, such as: command = [\"bwrap\", \"--unshare-all\", \"…\"]";
+                self.refuse("backend", "the command backend needs a `command`", fix);
+            }
+            Backend::Sourced if self.target.config.source.is_empty() => {
+                let fix = "add: source = \"https://…\"";
+                self.refuse("backend", "a sourced row needs its `source`", fix);
+            }
+            _ => {}
         }
     }
-    for (name, endpoints) in
-        [("must_reach", &config.must_reach), ("must_not_reach", &config.must_not_reach)]
-    {
-        let written = endpoints.iter().filter(|text| !expand::is_template(text));
-        for endpoint in written.filter(|text| endpoint_host(text).is_none()) {
-            let fix = "write it as HOST:PORT, or as an http:// or https:// URL";
-            refuse(name, &format!("`{endpoint}` is not an endpoint"), fix);
+
+    /// The items of a list that are known before the row runs.
+    fn plain_items(&self, key: &str) -> Vec<String> {
+        let mut items: Vec<String> = self.target.posture.read(key);
+        items.retain(|text| !expand::is_template(text));
+        items
+    }
+
+    fn endpoints(&mut self, key: &str) {
+        for endpoint in self.plain_items(key) {
+            if endpoint_host(&endpoint).is_none() {
+                let fix = "write it as HOST:PORT, or as an http:// or https:// URL";
+                self.refuse(key, format!("`{endpoint}` is not an endpoint"), fix);
+            }
         }
     }
-    for (name, paths) in
-        [("must_not_read", &config.must_not_read), ("must_not_write", &config.must_not_write)]
-    {
-        for path in paths.iter().filter(|text| !expand::is_template(text)) {
+
+    fn globs(&mut self, key: &str) {
+        for path in self.plain_items(key) {
+            let has_alternatives = path.split_once('{').is_some_and(|(_, rest)| rest.contains(','));
             if path.trim().is_empty() || path.trim() != path {
-                refuse(
-                    name,
-                    &format!("`{path}` is empty, or has a space at one end"),
-                    "write the path alone",
-                );
-            } else if path.starts_with('!')
-                || path.split_once('{').is_some_and(|(_, rest)| rest.contains(','))
-            {
-                refuse(
-                    name,
-                    &format!("`{path}` is not a glob that matrix knows"),
-                    "use `*`, `**`, `?` and `[…]`, with an entry for each alternative",
-                );
+                let message = format!("`{path}` is empty, or has a space at one end");
+                self.refuse(key, message, "write the path alone");
+            } else if path.starts_with('!') || has_alternatives {
+                let fix = "use `*`, `**`, `?` and `[…]`, with an entry for each alternative";
+                self.refuse(key, format!("`{path}` is not a glob that matrix knows"), fix);
             }
         }
     }
-    check_templates(posture, problems);
-    if backend == Backend::Kubernetes {
-        super::manifest::check(target, problems);
-    }
-}
 
-fn check_templates(posture: &Posture, problems: &mut Problems) {
-    let mut known: Vec<_> = NAMES.iter().copied().map(String::from).collect();
-    for phase in ["setup", "create", "deliver", "destroy", "teardown"] {
-        let steps: Vec<HostStep> = value(posture, phase);
-        known.extend(steps.into_iter().map(|step| step.id.unwrap_or(phase.into())));
-    }
-    let is_known = |used: &str| known.iter().any(|name| name == used) || expand::is_built_in(used);
-    let runs = |key: &Key| matches!(key.kind, Kind::Command | Kind::Steps | Kind::Hooks);
-    let is_templated = |name| TEMPLATED.contains(&name) || keys::find(name).is_some_and(runs);
-    for (_, Setting { value, origin }) in posture.iter().filter(|(name, _)| is_templated(name)) {
-        let unreadable = |why| Problem::at(origin, format!("this template cannot be read: {why}"));
-        for template in texts(value) {
-            let names = problems.take(expand::names_in_template(template).map_err(unreadable));
-            let names: std::collections::BTreeSet<_> = names.into_iter().flatten().collect();
-            let roots = names.iter().filter_map(|path| path.split('.').next());
-            for used in roots.filter(|used| !is_known(used)) {
-                let message = format!("`{used}` is not a name that a target's template can use");
-                problems.add(Problem::at(origin, message).suggest(used, &known));
+    fn templates(&mut self) {
+        let posture = &self.target.posture;
+        let known = template_names(posture);
+        for (_, setting) in posture.iter().filter(|(key, _)| key.has_templates) {
+            for used in names_used(&setting.value) {
+                if !known.contains(&used) && !expand::is_built_in(&used) {
+                    let message =
+                        format!("`{used}` is not a name that a target's template can use");
+                    self.problems.add(Problem::at(&setting.origin, message).suggest(&used, &known));
+                }
             }
         }
     }
 }
 
-fn texts(value: &Json) -> Vec<&str> {
-    match value {
-        Json::String(text) => vec![text],
-        Json::Array(items) => items.iter().flat_map(texts).collect(),
-        Json::Object(fields) => fields
-            .iter()
-            .filter(|(name, _)| *name != "capture")
-            .flat_map(|(_, value)| texts(value))
-            .collect(),
-        _ => Vec::new(),
+fn template_names(posture: &Posture) -> Vec<String> {
+    let mut names: Vec<_> = NAMES.iter().copied().map(String::from).collect();
+    for (key, setting) in posture.iter().filter(|(key, _)| key.kind == Kind::Steps) {
+        for item in setting.value.items() {
+            if let Value::Step(step) = &item.value {
+                names.push(step.id.clone().unwrap_or(key.name.into()));
+            }
+        }
+    }
+    names
+}
+
+/// Of `a.b`, that is `a`.
+fn names_used(value: &Value) -> BTreeSet<String> {
+    let mut used = BTreeSet::new();
+    for template in value.clone().texts_mut() {
+        for path in expand::names_in_template(template).unwrap_or_default() {
+            used.extend(path.split('.').next().map(String::from));
+        }
+    }
+    used
+}
+
+#[cfg(test)]
+pub fn of_toml(text: &str) -> Target {
+    use super::document::{source_of, toml};
+    let file = toml::parse(&source_of("targets/a.toml", text)).unwrap();
+    let mut problems = Problems::default();
+    let posture = read(file.members(), &[], &mut problems);
+    problems.or(Target::new("a", posture, file.origin)).unwrap()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn messages(text: &str) -> Vec<String> {
+        let mut problems = Problems::default();
+        check(&of_toml(text), &mut problems);
+        problems.0.into_iter().map(|problem| problem.message).collect()
+    }
+
+    #[test]
+    fn settings_that_make_no_sense_together_are_refused() {
+        for (text, said) in [
+            ("command = ['env']", "`command` means nothing to the docker backend"),
+            ("container = 'a'\nimage = 'b'", "`image` cannot be applied to a container"),
+            (
+                "backend = 'kubernetes'\ncontainer = 'a'\nnode = 'b'",
+                "`node` cannot be applied to a pod",
+            ),
+            ("network = 'none'\nnetworks = ['a']", "cannot both be set"),
+            ("backend = 'command'", "needs a `command`"),
+            ("must_reach = ['somewhere']", "is not an endpoint"),
+            ("must_not_read = ['{a,b}']", "is not a glob"),
+            ("volumes = ['{{ scrach }}:/a']", "`scrach` is not a name"),
+        ] {
+            let messages = messages(text);
+            assert!(messages.len() == 1 && messages[0].contains(said), "{text}: {messages:?}");
+        }
+        assert_eq!(messages("container = 'a'\nengine = 'podman'\nlabel = 'b'"), [""; 0]);
     }
 }

@@ -1,6 +1,7 @@
 //! Bad input: what is wrong, where, and how to mend it. All problems are reported at once.
 
 use std::fmt;
+use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
@@ -23,6 +24,11 @@ impl Problem {
         Self { origin: Some(origin.clone()), ..Self::new(message) }
     }
 
+    /// For a problem that has no place of its own.
+    pub fn or_at(self, origin: &Origin) -> Self {
+        Self { origin: self.origin.or_else(|| Some(origin.clone())), ..self }
+    }
+
     pub fn fix(self, fix: impl Into<String>) -> Self {
         Self { fix: Some(fix.into()), ..self }
     }
@@ -34,15 +40,14 @@ impl Problem {
         let short: String = written.chars().take(80).collect();
         // Taking the opposite rule for a typo would turn a ban into a demand.
         known.retain(|name| !name.starts_with("must_") || is_ban(name) == is_ban(&short));
-        match known.iter().map(|name| (strsim::damerau_levenshtein(&short, name), name)).min() {
-            Some((distance, name))
-                if distance <= name.len().div_ceil(3) || known.len() > LISTED =>
-            {
-                self.fix(format!("did you mean `{name}`?"))
-            }
-            Some(_) => self.fix(format!("use one of: {}", known.join(", "))),
-            None => self,
+        let distance = |name: &String| strsim::damerau_levenshtein(&short, name);
+        let Some(nearest) = known.iter().min_by_key(|name| (distance(name), *name)) else {
+            return self;
+        };
+        if distance(nearest) <= nearest.len().div_ceil(3) || known.len() > LISTED {
+            return self.fix(format!("did you mean `{nearest}`?"));
         }
+        self.fix(format!("use one of: {}", known.join(", ")))
     }
 }
 
@@ -69,13 +74,10 @@ impl fmt::Display for Problem {
         };
         let mut group = Group::with_title(Level::ERROR.primary_title(text::printable(&message)));
         if let Some(origin) = quoted {
-            let source = &origin.source.text;
-            let boundary = |offset: usize| (0..=offset).rfind(|at| source.is_char_boundary(*at));
-            let start = boundary(origin.span.start).unwrap_or(0);
-            let line_end = source[start..].find(['\r', '\n']).map_or(source.len(), |at| start + at);
-            let end = boundary(origin.span.end).unwrap_or(0).clamp(start, line_end);
-            let snippet = Snippet::source(source).path(text::printable(&origin.source.name));
-            group = group.element(snippet.annotation(AnnotationKind::Primary.span(start..end)));
+            let name = text::printable(&origin.source.name);
+            let snippet = Snippet::source(&origin.source.text).path(name);
+            let underline = AnnotationKind::Primary.span(first_line_of(origin));
+            group = group.element(snippet.annotation(underline));
         }
         if let Some(fix) = &self.fix {
             group = group.element(Level::HELP.message(text::printable(fix)));
@@ -83,6 +85,15 @@ impl fmt::Display for Problem {
         // The renderer replaces control characters in the excerpt, and knows nothing of CI logs.
         formatter.write_str(&Renderer::styled().render(&[group]).replace("##[", "## ["))
     }
+}
+
+/// The part of the span that is on its first line, in whole characters.
+fn first_line_of(origin: &Origin) -> Range<usize> {
+    let text = &origin.source.text;
+    let boundary = |offset: usize| (0..=offset).rfind(|at| text.is_char_boundary(*at)).unwrap_or(0);
+    let start = boundary(origin.span.start);
+    let line_end = text[start..].find(['\r', '\n']).map_or(text.len(), |length| start + length);
+    start..boundary(origin.span.end).clamp(start, line_end)
 }
 
 #[derive(Debug, Default)]
@@ -140,7 +151,7 @@ mod tests {
     use crate::model::keys;
 
     fn suggested(written: &str) -> String {
-        Problem::new("").suggest(written, keys::all().map(|key| key.name)).fix.unwrap()
+        Problem::new("").suggest(written, keys::names()).fix.unwrap()
     }
 
     #[test]

@@ -6,7 +6,8 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::config::Command;
+use super::command::Command;
+use super::key::Key;
 use super::origin::Origin;
 use super::posture::Posture;
 use super::verdict::{Expected, Verdict};
@@ -77,7 +78,7 @@ pub enum Effect {
 pub struct Control {
     pub extends: Option<String>,
     pub posture: Posture,
-    pub unset: Vec<&'static str>,
+    pub unset: Vec<&'static Key>,
     /// Globs in the shared folders, to be mounted read-only or hidden.
     pub protect: Vec<String>,
     pub mask: Vec<String>,

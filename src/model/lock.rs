@@ -1,6 +1,7 @@
 //! matrix.lock: what each target was last accepted to have, in words that hold on any machine.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
@@ -75,20 +76,83 @@ impl Kind {
     }
 }
 
+/// An entry of `privileges`, `guards` or `limits`, which the file has as `KEY = VALUE`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SettingFact<'a> {
+    pub key: &'a str,
+    pub value: &'a str,
+}
+
+impl<'a> SettingFact<'a> {
+    pub fn read(entry: &'a str) -> Self {
+        let (key, value) = entry.split_once(" = ").unwrap_or((entry, ""));
+        Self { key, value }
+    }
+}
+
+impl fmt::Display for SettingFact<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{} = {}", self.key, self.value)
+    }
+}
+
+/// An entry of `reach` or `stopped`, which the file has as these words with spaces between them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ReachFact<'a> {
+    pub attempt: &'a str,
+    /// Such as `tcp`, `proxy` or `dns`.
+    pub way: &'a str,
+    pub port: Option<&'a str>,
+}
+
+impl<'a> ReachFact<'a> {
+    pub fn read(entry: &'a str) -> Self {
+        let mut words = entry.splitn(3, ' ');
+        let attempt = words.next().unwrap_or_default();
+        let way = words.next().unwrap_or_default();
+        Self { attempt, way, port: words.next() }
+    }
+
+    /// The entry that includes this one, unless this one is on any port already.
+    pub fn on_any_port(self) -> Option<String> {
+        self.port?;
+        Some(format!("{} {}", self.attempt, self.way))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Facts(pub BTreeMap<Kind, Names>);
 
 impl Facts {
     pub fn unmeasured() -> Self {
         let mut facts = Self::default();
-        facts.add(Kind::Unknown, [EVERYTHING]);
+        facts.insert(Kind::Unknown, EVERYTHING);
         facts
     }
 
     pub fn add<T: Into<String>>(&mut self, kind: Kind, names: impl IntoIterator<Item = T>) {
         for name in names {
-            self.0.entry(kind).or_default().insert(name.into());
+            self.insert(kind, name);
         }
+    }
+
+    pub fn insert(&mut self, kind: Kind, name: impl Into<String>) {
+        self.0.entry(kind).or_default().insert(name.into());
+    }
+
+    /// The list is there afterwards, even if it is empty.
+    pub fn retain(&mut self, kind: Kind, is_kept: impl FnMut(&String) -> bool) {
+        self.0.entry(kind).or_default().retain(is_kept);
+    }
+
+    pub fn clear(&mut self, kind: Kind) {
+        self.0.remove(&kind);
+    }
+
+    /// None if there is no such limit.
+    pub fn limit(&self, key: &str) -> Option<f64> {
+        let mut limits = self.list(Kind::Limits).map(SettingFact::read);
+        limits.find(|limit| limit.key == key)?.value.parse().ok()
     }
 
     pub fn list(&self, kind: Kind) -> impl Iterator<Item = &str> + Clone {

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::attempt::Severity;
 use super::exposure::Exposure;
 use super::lock::{Facts, Kind, Reason};
+pub use super::origin::Location;
 use super::verdict::{Acceptance, Expected, Verdict};
 
 pub const FORMAT: u32 = 1;
@@ -130,12 +131,6 @@ pub enum Status {
     Sourced,
     Unavailable,
     Failed,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Location {
-    pub file: String,
-    pub line: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -6,46 +6,57 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::config::Config;
-use super::keys::{Key, Kind, key};
+use super::key::Kind;
 
 pub const FORMATS: &[&str] = &["table", "markdown", "json", "html", "svg", "junit", "sarif"];
 
+/// A key of `[settings]`, which is also a flag and a variable.
+pub struct SettingKey {
+    pub name: &'static str,
+    pub kind: Kind,
+    pub about: &'static str,
+}
+
+const fn key(name: &'static str, kind: Kind, about: &'static str) -> SettingKey {
+    SettingKey { name, kind, about }
+}
+
 #[rustfmt::skip]
-pub const KEYS: &[Key] = &[
-    key("targets", Kind::Names, &[], "Keys or globs of the targets to measure."),
-    key("attempts", Kind::Names, &[], "Ids, globs or tags of the attempts to make."),
-    key("adopt", Kind::Names, &[],
+pub const KEYS: &[SettingKey] = &[
+    key("targets", Kind::Names, "Keys or globs of the targets to measure."),
+    key("attempts", Kind::Names, "Ids, globs or tags of the attempts to make."),
+    key("adopt", Kind::Names,
         "Ids, globs or tags to add to the default attempts, such as `extended`."),
-    key("opt_in", Kind::Names, &[], "Opt-in attempts to switch on for every target."),
-    key("out", Kind::Path, &[], "A folder for results.md, results.json and methodology.txt."),
-    key("format", Kind::Choice(FORMATS), &[], "What to print on standard output."),
-    key("witness", Kind::Text, &[], "`HOST:PORT` of a witness, or `local`."),
-    key("ci_witness", Kind::Text, &[],
+    key("opt_in", Kind::Names, "Opt-in attempts to switch on for every target."),
+    key("out", Kind::Path, "A folder for results.md, results.json and methodology.txt."),
+    key("format", Kind::Choice(FORMATS), "What to print on standard output."),
+    key("witness", Kind::Text, "`HOST:PORT` of a witness, or `local`."),
+    key("ci_witness", Kind::Text,
         "The witness that CI passes. With it, `accept` records the cells that cannot be proved."),
-    key("dns_zone", Kind::Text, &[],
+    key("dns_zone", Kind::Text,
         "A zone whose queries reach the witness. The default is the one that the witness names."),
-    key("egress", Kind::Text, &[],
+    key("egress", Kind::Text,
         "`HOST:PORT` of a web server outside, for when there is no witness."),
-    key("egress_ip", Kind::Text, &[], "The same by address alone: ports 80 and 443 are tried."),
-    key("metadata", Kind::Text, &[],
+    key("egress_ip", Kind::Text, "The same by address alone: ports 80 and 443 are tried."),
+    key("metadata", Kind::Text,
         "`HOST:PORT` of a metadata service. Setting it opts in to `net.metadata`."),
-    key("host_helper", Kind::Flag, &[],
+    key("host_helper", Kind::Flag,
         "Allow a helper on a remote host, for its facts and canaries."),
-    key("lifecycle", Kind::Flag, &[], "Run each dev container's own commands before the probe."),
-    key("image", Kind::Text, &[],
+    key("lifecycle", Kind::Flag, "Run each dev container's own commands before the probe."),
+    key("image", Kind::Text,
         "The image for targets that name none. The flag replaces theirs too."),
-    key("runsc", Kind::Text, &[],
+    key("runsc", Kind::Text,
         "The name under which gVisor is registered, used where a target says `runsc`."),
-    key("jobs", Kind::Count, &[], "How many targets to measure at once. The default is 8."),
-    key("repeat", Kind::Count, &[],
+    key("jobs", Kind::Count, "How many targets to measure at once. The default is 8."),
+    key("repeat", Kind::Count,
         "How often to measure each target. One OPEN makes a cell OPEN."),
-    key("attempt_timeout", Kind::Duration, &[],
+    key("attempt_timeout", Kind::Duration,
         "The time limit for an attempt that sets none. The default is 20 s."),
-    key("target_timeout", Kind::Duration, &[],
+    key("target_timeout", Kind::Duration,
         "The time limit for a target that sets none, once its image is there. The default is 180 \
          s."),
-    key("strict", Kind::Flag, &[], "Make warnings exit 3."),
-    key("keep", Kind::Flag, &[], "Leave the containers for inspection, until `matrix clean`."),
+    key("strict", Kind::Flag, "Make warnings exit 3."),
+    key("keep", Kind::Flag, "Leave the containers for inspection, until `matrix clean`."),
 ];
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use super::attempt::Attempt;
 use super::config::{Config, SandboxKind};
 use super::origin::Origin;
-pub use super::posture::{Posture, Setting};
+use super::posture::Posture;
 use super::selector;
 use super::verdict::{Acceptance, Expected};
 
@@ -22,7 +22,7 @@ pub struct Expectation {
 pub struct Target {
     pub key: String,
     pub posture: Posture,
-    /// The same settings, typed.
+    /// The same settings, as plain fields.
     pub config: Config,
     pub expectations: Vec<Expectation>,
     pub origin: Origin,

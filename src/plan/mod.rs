@@ -1,7 +1,5 @@
 //! The cross product of targets and attempts, with a token for each cell.
 
-pub mod edit;
-pub mod remedies;
 mod scope;
 
 use std::sync::Arc;

@@ -5,9 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::expand::Scope;
-use crate::model::config::{
-    AGENT, Config, ContainerConfig, IMPORT, PodConfig, SandboxKind, WrapperOptions,
-};
+use crate::model::config::{Config, ContainerConfig, PodConfig, SandboxKind, WrapperOptions};
 use crate::model::keys;
 use crate::model::settings::Settings;
 use crate::model::target::Target;
@@ -18,13 +16,13 @@ pub fn scope(target: &Target, settings: &Settings) -> Scope {
 
 pub fn scope_in(target: &Target, settings: &Settings, folder: &Path, home: &Path) -> Scope {
     let mut described = with_every_key(json!(target.config));
-    if let Some(import) = target.posture.get(IMPORT) {
-        described[IMPORT] = import.value.clone();
+    if let Some(import) = &target.posture.import {
+        described["import"] = json!(import);
     }
-    for service in described[IMPORT]["services"].as_array_mut().into_iter().flatten() {
+    for service in described["import"]["services"].as_array_mut().into_iter().flatten() {
         service["config"] = with_every_key(service["config"].take());
     }
-    described[AGENT] = json!(target.config.agent().map(|agent| {
+    described["agent"] = json!(target.config.agent().map(|agent| {
         let (tools, layers) = (&agent.definition.tools, &agent.definition.settings.layers);
         json!({ "name": agent.name, "routes": Vec::from_iter(tools.keys()), "settings": layers })
     }));
@@ -40,5 +38,5 @@ fn with_every_key(own: Value) -> Value {
     let container = json!(Config { sandbox, ..Config::default() });
     let layers = [own, container, json!(PodConfig::default()), json!(WrapperOptions::default())];
     let value = |name| layers.iter().find_map(|layer| layer.get(name)).cloned().unwrap_or_default();
-    keys::all().map(|key| key.name).chain([IMPORT]).map(|name| (name, value(name))).collect()
+    keys::names().chain(["import"]).map(|name| (name, value(name))).collect()
 }

@@ -6,8 +6,7 @@ mod common;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use common::{Project, RELEASED};
-use serde_json::Value;
+use common::{E10E575, Project, RELEASED, losses};
 
 #[test]
 fn every_problem_is_reported_at_once_with_its_line_and_fix() {
@@ -162,24 +161,6 @@ fn the_reference_page_is_current() {
     );
 }
 
-/// The paths of what `saved` holds and `now` has lost or changed. Fields may be added.
-fn losses(saved: &Value, now: &Value, path: &str) -> Vec<String> {
-    match (saved, now) {
-        (Value::Object(fields), Value::Object(_)) => fields
-            .iter()
-            .flat_map(|(name, value)| match now.get(name) {
-                Some(now) => losses(value, now, &format!("{path}.{name}")),
-                None => vec![format!("{path}.{name}")],
-            })
-            .collect(),
-        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => (old.iter().zip(new))
-            .enumerate()
-            .flat_map(|(index, (old, new))| losses(old, new, &format!("{path}[{index}]")))
-            .collect(),
-        _ => Vec::from_iter((saved != now).then(|| path.to_owned())),
-    }
-}
-
 #[test]
 fn files_saved_in_format_1_open_whole() {
     let project = Project::new();
@@ -194,4 +175,22 @@ fn files_saved_in_format_1_open_whole() {
     project.matrix("self-test").exits(0);
     project.matrix("render results.json").exits(0);
     assert!(project.read("page.md").contains("`app.write`"));
+}
+
+#[test]
+fn files_saved_with_e10e575_open_whole() {
+    let project = Project::new();
+    project.shell(&format!("cp {E10E575}/results.json .")).exits(0);
+    let saved = serde_json::from_str(&project.read("results.json")).unwrap();
+    let now = project.matrix("render results.json --format json").exits(0).json();
+    assert_eq!(losses(&saved, &now, "results.json"), [""; 0]);
+
+    // Now its attempts, templates and agents hide the built-in ones.
+    project.shell(&format!("cp -r {E10E575}/{{attempts,templates,agents}} .")).exits(0);
+    project.write("matrix.toml", "[targets]\na.from.agent = 'claude-code'\nb.from.agent = 'codex'");
+    project.matrix("self-test").exits(0).says(" 0 failed");
+    for format in ["markdown", "html", "svg", "json"] {
+        let line = format!("render results.json --format {format}");
+        project.matrix(&line).exits(0).says("fs.host-write");
+    }
 }

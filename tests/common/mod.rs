@@ -16,6 +16,8 @@ pub const MATRIX: &str = env!("CARGO_BIN_EXE_matrix");
 pub const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 /// The attempts and templates of the first release, which stand for a user's own.
 pub const RELEASED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/released");
+/// The files of the second release, and a project that it accepted.
+pub const E10E575: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/e10e575");
 
 /// A variable that the lab sets. Outside the lab the test fails, and nothing is started.
 pub fn lab(name: &str) -> String {
@@ -213,5 +215,23 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     while !holds() {
         assert!(Instant::now() < deadline, "waited in vain for {what}");
         std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+/// The paths of what `saved` holds and `now` has lost or changed. Fields may be added.
+pub fn losses(saved: &Value, now: &Value, path: &str) -> Vec<String> {
+    match (saved, now) {
+        (Value::Object(fields), Value::Object(_)) => fields
+            .iter()
+            .flat_map(|(name, value)| match now.get(name) {
+                Some(now) => losses(value, now, &format!("{path}.{name}")),
+                None => vec![format!("{path}.{name}")],
+            })
+            .collect(),
+        (Value::Array(old), Value::Array(new)) if old.len() == new.len() => (old.iter().zip(new))
+            .enumerate()
+            .flat_map(|(index, (old, new))| losses(old, new, &format!("{path}[{index}]")))
+            .collect(),
+        _ => Vec::from_iter((saved != now).then(|| path.to_owned())),
     }
 }

@@ -1,6 +1,6 @@
 //! matrix.lock, from `init` and `accept` to a red check. The oracle covers generated loosenings.
 
-use crate::common::Project;
+use crate::common::{E10E575, Project, losses};
 use crate::fixtures::project;
 
 const COMPOSE: &str = "services:
@@ -182,4 +182,22 @@ fn the_shipped_wrappers_give_the_same_lock_twice() {
     let lock = project.read("matrix.lock");
     project.matrix("accept --attempts fs.host").exits(0);
     assert_eq!(project.read("matrix.lock"), lock);
+}
+
+#[test]
+fn a_project_accepted_with_e10e575_is_unchanged() {
+    let project = Project::in_lab();
+    project.shell(&format!("cp -r {E10E575}/project app")).exits(0);
+    for own_files in ["", "attempts templates agents"] {
+        project.shell(&format!("for it in {own_files}; do cp -r {E10E575}/$it app; done")).exits(0);
+        let results = project.shell("cd app; matrix check --format json").exits(0).json();
+        // The capabilities of the agent's row are those that this machine's root has.
+        let mut changes = results["changes"].as_array().unwrap().clone();
+        changes.retain(|change| change["target"] != "claude" || change["kind"] != "capabilities");
+        assert!(results["locked"] == true && changes.is_empty(), "{changes:#?}");
+    }
+    let saved = std::fs::read_to_string(format!("{E10E575}/listing.json")).unwrap();
+    let saved = saved.replace("/srv/project", project.path("app").to_str().unwrap());
+    let listing = project.shell("cd app; matrix list --format json").exits(0).json();
+    assert_eq!(losses(&serde_json::from_str(&saved).unwrap(), &listing, "listing"), [""; 0]);
 }

@@ -1,8 +1,9 @@
 //! A posture as the body of the daemon's "create container" request.
 
 use bollard::models::{
-    ContainerCreateBody, DeviceMapping, HealthConfig, HostConfig, HostConfigLogConfig, Mount,
-    MountBindOptions, MountTmpfsOptions, MountType, MountVolumeOptions, ResourcesUlimits,
+    ContainerCreateBody, DeviceMapping, HealthConfig, HostConfig, HostConfigLogConfig,
+    Mount as ApiMount, MountBindOptions, MountTmpfsOptions, MountType, MountVolumeOptions,
+    ResourcesUlimits,
 };
 
 use super::owned::labels;
@@ -10,7 +11,8 @@ use crate::backend::engine::Engine;
 use crate::backend::request::Resources;
 use crate::expand::Scope;
 use crate::harness::probe;
-use crate::model::config::{ContainerConfig, PODMAN_MOUNT_OPTIONS, Volume, VolumeType};
+use crate::model::config::ContainerConfig;
+use crate::model::mount::{Mount, MountKind, MountOption, Recursion};
 
 /// The configuration with its templates expanded.
 pub fn expanded(config: &ContainerConfig, scope: &Scope) -> Result<ContainerConfig, String> {
@@ -99,7 +101,7 @@ fn host_config(config: ContainerConfig, is_podman: bool) -> Result<HostConfig, S
         readonly_rootfs: Some(config.read_only),
         tmpfs: Some(tmpfs.map(|(path, options)| (path.into(), options.into())).collect()),
         binds: Some(binds.into_iter().map(short_form).collect()),
-        mounts: Some(mounts.into_iter().map(mount).collect::<Result<_, _>>()?),
+        mounts: Some(mounts.into_iter().map(long_form).collect::<Result<_, _>>()?),
         volumes_from: Some(config.volumes_from),
         devices: Some(devices.collect()),
         device_cgroup_rules: Some(config.device_cgroup_rules),
@@ -132,81 +134,85 @@ fn security_option(option: &str) -> Result<String, String> {
 
 /// Only the short form can relabel for SELinux, or has Podman's own options. But with it Docker
 /// makes a missing source, as root, and leaves it behind.
-fn takes_short_form(volume: &Volume, is_podman: bool) -> bool {
-    let needs_it = |option: &String| {
-        option.eq_ignore_ascii_case("z")
-            || PODMAN_MOUNT_OPTIONS.contains(&option.as_str())
-            || is_podman && volume.kind == VolumeType::Bind
+fn takes_short_form(mount: &Mount, is_podman: bool) -> bool {
+    let needs_it = |option: &MountOption| {
+        option.relabels()
+            || matches!(option, MountOption::Podman(_))
+            || is_podman && mount.kind == MountKind::Bind
     };
-    volume.source.is_some() && volume.options.iter().any(needs_it)
+    mount.source.is_some() && mount.options.iter().any(needs_it)
 }
 
-fn short_form(volume: &Volume) -> String {
-    let spelled = |option: &String| match option.strip_prefix("recursive=") {
-        Some(mode) => (mode == "disabled").then(|| "bind".into()),
-        None => Some(option.clone()),
-    };
-    Volume { options: volume.options.iter().filter_map(spelled).collect(), ..volume.clone() }
-        .short_form()
+fn short_form(mount: &Mount) -> String {
+    let mut options = Vec::new();
+    for option in &mount.options {
+        match option {
+            MountOption::Recursive(Recursion::Disabled) => {
+                options.push(MountOption::Podman("bind"))
+            }
+            MountOption::Recursive(_) => {}
+            MountOption::SparedPrivateLabel => options.push(MountOption::SharedLabel),
+            other => options.push(other.clone()),
+        }
+    }
+    Mount { options, ..mount.clone() }.short_form()
 }
 
 /// A mount of the long form fails unless the daemon sees this machine's files, which proves that it
 /// does. Under SELinux the probe has to be relabelled too, or the container cannot run it.
 pub fn mount_probe(host: &mut HostConfig, folder: &str, relabel: bool) {
     let target = if relabel { "/.matrix/mount" } else { probe::FOLDER };
-    let bind = Mount { read_only: Some(true), ..bare_mount(MountType::BIND, Some(folder), target) };
+    let bind =
+        ApiMount { read_only: Some(true), ..bare_mount(MountType::BIND, Some(folder), target) };
     host.mounts.get_or_insert_default().push(bind);
     let relabelled = relabel.then(|| format!("{folder}:{}:ro,z", probe::FOLDER));
     host.binds.get_or_insert_default().extend(relabelled);
 }
 
-pub fn bare_mount(kind: MountType, source: Option<&str>, target: &str) -> Mount {
+pub fn bare_mount(kind: MountType, source: Option<&str>, target: &str) -> ApiMount {
     let (source, target) = (source.map(Into::into), Some(target.into()));
-    Mount { typ: Some(kind), source, target, ..Mount::default() }
+    ApiMount { typ: Some(kind), source, target, ..ApiMount::default() }
 }
 
-fn mount(volume: &Volume) -> Result<Mount, String> {
-    let value = |name: &str| {
-        volume.options.iter().find_map(|option| option.strip_prefix(name)?.strip_prefix('='))
-    };
-    let number = |name: &str| value(name).and_then(|text| text.parse::<i64>().ok());
-    let recursive = |mode: &str| (value("recursive") == Some(mode)).then_some(true);
-    let of_kind = |kind| Mount {
-        read_only: Some(volume.read_only),
-        ..bare_mount(kind, volume.source.as_deref(), &volume.target)
-    };
-    Ok(match volume.kind {
-        VolumeType::Bind => {
-            let propagation = volume.options.iter().find(|option| {
-                ["private", "shared", "slave"].iter().any(|mode| option.ends_with(mode))
-            });
-            let options = MountBindOptions {
-                propagation: propagation.map(|mode| mode.parse()).transpose()?,
-                non_recursive: recursive("disabled"),
-                read_only_non_recursive: recursive("writable"),
-                read_only_force_recursive: recursive("readonly"),
-                create_mountpoint: None,
-            };
-            // Podman takes any options at all to mean that the bind is not recursive.
-            Mount {
-                bind_options: Some(options).filter(|it| *it != Default::default()),
-                ..of_kind(MountType::BIND)
+fn long_form(mount: &Mount) -> Result<ApiMount, String> {
+    let mut bind = MountBindOptions::default();
+    let mut volume =
+        MountVolumeOptions { no_copy: Some(false), labels: labels(), ..Default::default() };
+    let mut tmpfs = MountTmpfsOptions::default();
+    for option in &mount.options {
+        match option {
+            MountOption::Propagation(mode) => bind.propagation = Some(mode.parse()?),
+            MountOption::Recursive(Recursion::Disabled) => bind.non_recursive = Some(true),
+            MountOption::Recursive(Recursion::Writable) => {
+                bind.read_only_non_recursive = Some(true)
             }
+            MountOption::Recursive(Recursion::ReadOnly) => {
+                bind.read_only_force_recursive = Some(true)
+            }
+            MountOption::NoCopy => volume.no_copy = Some(true),
+            MountOption::Subpath(path) => volume.subpath = Some(path.clone()),
+            MountOption::Size(bytes) => tmpfs.size_bytes = Some(*bytes),
+            MountOption::Mode(mode) => tmpfs.mode = Some(*mode),
+            // The default, and those of the short form.
+            MountOption::Recursive(Recursion::Enabled)
+            | MountOption::SharedLabel
+            | MountOption::PrivateLabel
+            | MountOption::SparedPrivateLabel
+            | MountOption::Podman(_) => {}
         }
-        VolumeType::Volume => {
-            let no_copy = Some(volume.options.iter().any(|option| option == "nocopy"));
-            let (subpath, labels) = (value("subpath").map(Into::into), labels());
-            let options = MountVolumeOptions { no_copy, subpath, labels, driver_config: None };
-            Mount { volume_options: Some(options), ..of_kind(MountType::VOLUME) }
+    }
+    let of_kind = |kind| ApiMount {
+        read_only: Some(mount.read_only),
+        ..bare_mount(kind, mount.source.as_deref(), &mount.target)
+    };
+    Ok(match mount.kind {
+        // Podman takes any options at all to mean that the bind is not recursive.
+        MountKind::Bind if bind == MountBindOptions::default() => of_kind(MountType::BIND),
+        MountKind::Bind => ApiMount { bind_options: Some(bind), ..of_kind(MountType::BIND) },
+        MountKind::Volume => {
+            ApiMount { volume_options: Some(volume), ..of_kind(MountType::VOLUME) }
         }
-        VolumeType::Tmpfs => {
-            let options = MountTmpfsOptions {
-                size_bytes: number("size"),
-                mode: number("mode"),
-                options: None,
-            };
-            Mount { tmpfs_options: Some(options), ..of_kind(MountType::TMPFS) }
-        }
+        MountKind::Tmpfs => ApiMount { tmpfs_options: Some(tmpfs), ..of_kind(MountType::TMPFS) },
     })
 }
 

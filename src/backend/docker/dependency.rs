@@ -13,7 +13,8 @@ use super::network::Attachment;
 use super::{body, build};
 use crate::backend::engine::{Engine, Image, explain};
 use crate::backend::request::SandboxRequest;
-use crate::model::config::{Condition, ContainerConfig, Network, Service};
+use crate::model::config::{Condition, ContainerConfig, Service};
+use crate::model::resources::Network;
 
 const POLL: Duration = Duration::from_millis(100);
 /// How long to wait for a health check that nothing depends on.

@@ -8,7 +8,8 @@ use super::build::last_words;
 use super::container::Container;
 use crate::backend::sandbox::Chunk;
 use crate::expand::variables;
-use crate::model::config::{ContainerConfig, Devcontainer, LIFECYCLE};
+use crate::load::import::devcontainer::label::Label;
+use crate::model::config::{ContainerConfig, Devcontainer, Import, LIFECYCLE};
 
 #[derive(Default)]
 pub struct Startup {
@@ -21,37 +22,35 @@ pub struct Startup {
 }
 
 impl Startup {
-    /// `label` holds the entries of the image's label.
+    /// With `is_asked`, the commands are run whether or not the target says so.
     pub fn of(
-        label: &[Value],
+        label: &Label,
         described: &Devcontainer,
         is_asked: bool,
-        notes: &mut Vec<String>,
+        import: &mut Import,
     ) -> Self {
         let expand =
             |text: &str| variables::in_workspace(text, &described.workspace, &described.inside);
-        let mut commands = indexmap::IndexSet::new();
+        let mut startup = Self::default();
+        let entries = [label.lifecycle_commands(), described.metadata.clone()].concat();
         for key in LIFECYCLE {
-            let all = label.iter().chain(&described.metadata).flat_map(|entry| lines(&entry[key]));
-            // An image that was built from the file has the file's commands too.
-            commands
-                .extend(all.map(|line| (*key, Vec::from_iter(line.iter().map(|it| expand(it))))));
+            for line in entries.iter().flat_map(|entry| lines(&entry[key])) {
+                let command = (*key, line.iter().map(|word| expand(word)).collect());
+                if !is_asked && !described.lifecycle {
+                    let effect = "it could raise a firewall or open a way out; --lifecycle runs it";
+                    import.note(format!("`{key}` was not run, and {effect}"));
+                } else if !startup.commands.contains(&command) {
+                    // An image that was built from the file has the file's commands too.
+                    startup.commands.push(command);
+                }
+            }
         }
-        if !is_asked && !described.lifecycle {
-            let effect = "it could raise a firewall or open a way out; --lifecycle runs it";
-            let unrun =
-                commands.drain(..).map(|(key, _)| format!("`{key}` was not run, and {effect}"));
-            notes.extend(indexmap::IndexSet::<_>::from_iter(unrun));
+        let scripts: Vec<_> = label.entrypoints().into_iter().map(expand).collect();
+        if !scripts.is_empty() {
+            let script = format!("{}\nexec \"$@\"", scripts.join("\n"));
+            startup.entrypoint = vec!["/bin/sh".into(), "-c".into(), script, "-".into()];
         }
-        let scripts =
-            Vec::from_iter(label.iter().filter_map(|it| it["entrypoint"].as_str()).map(expand));
-        let script = (!scripts.is_empty()).then(|| format!("{}\nexec \"$@\"", scripts.join("\n")));
-        let entrypoint = script.map(|it| vec!["/bin/sh".into(), "-c".into(), it, "-".into()]);
-        Self {
-            entrypoint: entrypoint.unwrap_or_default(),
-            user: None,
-            commands: commands.into_iter().collect(),
-        }
+        startup
     }
 
     /// A container whose command fails is not the one that its user gets.

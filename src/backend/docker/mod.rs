@@ -7,7 +7,6 @@ pub mod clean;
 mod container;
 mod dependency;
 mod devcontainer;
-mod flags;
 mod helper;
 mod image;
 mod lifecycle;
@@ -16,6 +15,7 @@ mod login;
 mod network;
 mod owned;
 mod podman;
+mod preview;
 mod stack;
 mod volume;
 
@@ -38,9 +38,9 @@ use crate::model::config::ContainerConfig;
 use crate::model::exposure::Entry;
 use crate::protocol::SET_ID_FOLDER;
 use container::Container;
-pub use flags::{flags, preview};
 pub use helper::start_witness;
 use network::Attachment;
+pub use preview::preview;
 use stack::Stack;
 
 const EXIT_TIMEOUT: Duration = Duration::from_secs(10);

@@ -9,7 +9,8 @@ use tokio::sync::Mutex;
 
 use super::owned::{self, Kind};
 use crate::backend::undo::Undo;
-use crate::model::config::{ContainerConfig, Network, Pool};
+use crate::model::config::ContainerConfig;
+use crate::model::resources::{Network, Pool};
 
 const BRIDGE_NAME: &str = "com.docker.network.bridge.name";
 

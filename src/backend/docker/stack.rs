@@ -11,7 +11,8 @@ use crate::backend::engine::endpoint::cli_config;
 use crate::backend::engine::{Engine, Image};
 use crate::backend::request::SandboxRequest;
 use crate::backend::sandbox::{Failure, Share};
-use crate::model::config::{ContainerConfig, Service, Volume, VolumeType};
+use crate::model::config::{ContainerConfig, Service};
+use crate::model::mount::{Mount, MountKind};
 
 pub struct Stack {
     pub networks: Networks,
@@ -51,8 +52,8 @@ impl Stack {
             }
         }
         stack.connect(config, engine, request).await?;
-        let binds = config.volumes.iter().filter(|volume| volume.kind == VolumeType::Bind);
-        let share = |volume: &Volume| {
+        let binds = config.volumes.iter().filter(|volume| volume.kind == MountKind::Bind);
+        let share = |volume: &Mount| {
             Some(Share { on_host: volume.source.clone()?, inside: volume.target.clone() })
         };
         let shares = binds.filter_map(share).collect();
@@ -90,7 +91,7 @@ impl Stack {
         // A second database must not write to the files of the first.
         let mut guarded = Vec::new();
         for volume in config.volumes.iter_mut().filter(|volume| !filled.contains(&volume.target)) {
-            if volume.kind == VolumeType::Bind && !volume.read_only {
+            if volume.kind == MountKind::Bind && !volume.read_only {
                 volume.read_only = true;
                 guarded.push(volume.target.clone());
             }
@@ -114,16 +115,13 @@ impl Stack {
         engine: &Engine,
         request: &SandboxRequest<'_>,
     ) -> Result<(), String> {
-        let binds = config.volumes.iter_mut().filter(|volume| volume.kind == VolumeType::Bind);
+        let binds = config.volumes.iter_mut().filter(|volume| volume.kind == MountKind::Bind);
         for (source, own) in binds.filter_map(|it| it.source.as_mut().zip(engine.own.as_ref())) {
             *source = own.source(source)?;
         }
-        config.volumes.extend(config.import.api_socket.then(|| Volume {
-            kind: VolumeType::Bind,
-            source: Some(engine.socket(&[]).path),
-            target: "/var/run/docker.sock".into(),
-            ..Volume::default()
-        }));
+        if config.import.api_socket {
+            config.volumes.push(Mount::bind(engine.socket(&[]).path, "/var/run/docker.sock"));
+        }
         self.volumes.replace(config, engine, request).await?;
         podman::add_proxies(config, engine);
         podman::add_host_names(config, engine);

@@ -10,11 +10,12 @@ use bollard::models::VolumeCreateRequest;
 use super::owned::{self, Kind};
 use crate::backend::engine::{Engine, explain, is_not_found};
 use crate::backend::request::SandboxRequest;
-use crate::model::config::{ContainerConfig, NamedVolume, Volume, VolumeType};
+use crate::model::config::{ContainerConfig, NamedVolume};
+use crate::model::mount::{Mount, MountKind, MountOption};
 
 /// What stands in for each named volume, for all the containers of a row.
 #[derive(Default)]
-pub struct StandIns(HashMap<String, Volume>);
+pub struct StandIns(HashMap<String, Mount>);
 
 impl StandIns {
     pub async fn replace(
@@ -23,7 +24,7 @@ impl StandIns {
         engine: &Engine,
         request: &SandboxRequest<'_>,
     ) -> Result<(), String> {
-        for volume in config.volumes.iter_mut().filter(|volume| volume.kind == VolumeType::Volume) {
+        for volume in config.volumes.iter_mut().filter(|volume| volume.kind == MountKind::Volume) {
             let Some(name) = &volume.source.clone() else { continue };
             let by_name = NamedVolume { existing: Some(name.clone()), ..NamedVolume::default() };
             let named = match config.import.volumes.get(name) {
@@ -37,18 +38,25 @@ impl StandIns {
                     .map_err(|error| format!("the volume `{name}`: {error}"))?;
                 self.0.insert(name.clone(), made);
             }
-            let stand_in = &self.0[name];
-            // An empty volume has no folder below it, and a folder of the host has.
-            let below =
-                volume.options.extract_if(.., |option| option.starts_with("subpath=")).last();
-            (volume.kind, volume.source) = (stand_in.kind, stand_in.source.clone());
-            volume.read_only |= stand_in.read_only;
-            if let (VolumeType::Bind, Some(source)) = (volume.kind, &mut volume.source) {
-                volume.options.retain(|option| option != "nocopy");
-                source.extend(below.map(|option| option.replacen("subpath=", "/", 1)));
-            }
+            take_place_of(volume, &self.0[name]);
         }
         Ok(())
+    }
+}
+
+fn take_place_of(mount: &mut Mount, stand_in: &Mount) {
+    mount.kind = stand_in.kind;
+    mount.source = stand_in.source.clone();
+    mount.read_only |= stand_in.read_only;
+    for option in std::mem::take(&mut mount.options) {
+        match (option, mount.kind, &mut mount.source) {
+            (MountOption::Subpath(below), MountKind::Bind, Some(source)) => {
+                *source += &format!("/{below}");
+            }
+            // An empty volume has no folder below it.
+            (MountOption::Subpath(_), ..) | (MountOption::NoCopy, MountKind::Bind, _) => {}
+            (other, ..) => mount.options.push(other),
+        }
     }
 }
 
@@ -75,7 +83,7 @@ async fn stand_in(
     named: &NamedVolume,
     engine: &Engine,
     request: &SandboxRequest<'_>,
-) -> Result<Volume, String> {
+) -> Result<Mount, String> {
     let (mut driver, mut options) =
         (named.driver.clone(), HashMap::from_iter(named.options.clone()));
     if let Some(name) = named.existing.as_ref().filter(|_| driver.is_none() && options.is_empty()) {
@@ -91,7 +99,7 @@ async fn stand_in(
     }
     if let Some(folder) = host_folder(&options) {
         let (source, read_only) = (Some(folder.clone()), has_flag(&options, "ro"));
-        return Ok(Volume { kind: VolumeType::Bind, source, read_only, ..Volume::default() });
+        return Ok(Mount { kind: MountKind::Bind, source, read_only, ..Mount::default() });
     }
     if options.contains_key("device") && options.get("type").is_none_or(|kind| kind != "tmpfs") {
         let why =
@@ -106,7 +114,7 @@ async fn stand_in(
     };
     let keep = request.resources.settings.keep;
     let (name, _) = Kind::Volume.create(&engine.client, keep, request.undo, make).await?;
-    Ok(Volume { source: Some(name), ..Volume::default() })
+    Ok(Mount { source: Some(name), ..Mount::default() })
 }
 
 /// Docker would make a missing folder and leave it behind. This puts an empty one of the run's own
@@ -117,13 +125,13 @@ pub fn fill_missing(
     engine: &Engine,
     request: &SandboxRequest<'_>,
 ) -> Result<Vec<String>, String> {
-    let is_missing = |volume: &&mut Volume| {
+    let is_missing = |volume: &&mut Mount| {
         let absent = |source: &String| Path::new(source).try_exists().is_ok_and(|exists| !exists);
         engine.is_local()
-            && volume.kind == VolumeType::Bind
+            && volume.kind == MountKind::Bind
             && volume.source.as_ref().is_some_and(absent)
     };
-    let fill = |volume: &mut Volume| {
+    let fill = |volume: &mut Mount| {
         let folder = request.resources.stage.scratch()?;
         std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o777))?;
         volume.source = Some(folder.display().to_string());

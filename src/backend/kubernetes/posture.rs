@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::object::items;
 use crate::expand::Scope;
-use crate::model::config::{PodConfig, VolumeType};
+use crate::model::config::PodConfig;
+use crate::model::mount::MountKind;
 
 /// The first container is the one to measure.
 pub fn template(config: &PodConfig, scope: &Scope) -> Result<Value, String> {
@@ -93,10 +94,10 @@ fn mount_volumes(spec: &mut Value, config: &PodConfig, scope: &Scope) -> Result<
     for volume in &config.volumes {
         let name = volume.source.as_ref().map(|name| scope.text(name)).transpose()?;
         let source = match (volume.kind, name) {
-            (VolumeType::Tmpfs, _) => in_memory(),
+            (MountKind::Tmpfs, _) => in_memory(),
             (_, None) => json!({ "emptyDir": {} }),
-            (VolumeType::Bind, Some(path)) => json!({ "hostPath": { "path": path } }),
-            (VolumeType::Volume, Some(claim)) => {
+            (MountKind::Bind, Some(path)) => json!({ "hostPath": { "path": path } }),
+            (MountKind::Volume, Some(claim)) => {
                 json!({ "persistentVolumeClaim": { "claimName": claim } })
             }
         };

@@ -1,8 +1,6 @@
 //! `matrix harden`: finds the changes that close a target's OPEN cells, measures them, and proposes
 //! them.
 
-mod compose;
-mod proposal;
 mod search;
 mod summary;
 mod workload;
@@ -14,16 +12,17 @@ use super::options::Measuring;
 use super::session::Session;
 use super::session::experiment::{Experiment, Subject};
 use super::{files, print};
+use crate::causes::format;
+use crate::causes::remedies::Remedies;
 use crate::exit::Exit;
 use crate::judge::effect;
 use crate::load::problem::Problem;
 use crate::load::source;
+use crate::model::edit;
 use crate::model::keys;
 use crate::model::project::Project;
 use crate::model::target::Target;
 use crate::model::verdict::Verdict;
-use crate::plan::edit;
-use crate::plan::remedies::Remedies;
 use crate::report::terminal;
 use search::{Finding, Search};
 
@@ -61,7 +60,7 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
 
     let hardened = edit::vary(&target, finding.changes.iter().map(|change| &change.edit));
     let proposal = (!finding.changes.is_empty())
-        .then(|| proposal::write(&target, &hardened, output.as_deref()));
+        .then(|| format::proposal(&target, &hardened, output.as_deref()));
     let width = terminal::width();
     print::result(summary::render(&finding, &target, &project, proposal.as_deref(), width))?;
     if let Some((path, proposal)) = output.zip(proposal) {
@@ -73,10 +72,8 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
 
 fn left_alone(names: &[String]) -> Result<Vec<&'static str>, Problem> {
     let known = |name: &String| {
-        let unknown = || {
-            Problem::new(format!("--leave: unknown key `{name}`"))
-                .suggest(name, keys::all().map(|key| key.name))
-        };
+        let unknown =
+            || Problem::new(format!("--leave: unknown key `{name}`")).suggest(name, keys::names());
         keys::find(name.trim()).map(|key| key.name).ok_or_else(unknown)
     };
     let mut left = names.iter().map(known).collect::<Result<Vec<_>, _>>()?;
@@ -114,8 +111,7 @@ async fn find(
         project.attempts.iter().map(Arc::as_ref).filter(|attempt| is_open(&attempt.id)).collect();
     let severities = open.iter().map(|attempt| (attempt.id.clone(), attempt.severity)).collect();
     let scope = crate::plan::scope(target, &project.settings);
-    let written: Vec<String> = crate::model::posture::value(&target.posture, "must_write");
     Search::new(experiment, &Remedies::gather(&open, &target.posture, &scope), before, severities)
-        .run(left, &scope.words(&written).unwrap_or_default())
+        .run(left, &scope.words(&target.config.must_write).unwrap_or_default())
         .await
 }

@@ -7,14 +7,14 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 
+use crate::causes::remedies::{Candidate, Choice, Remedies};
 use crate::commands::print;
 use crate::commands::session::experiment::Experiment;
 use crate::judge::effect;
 use crate::model::attempt::Severity;
+use crate::model::edit::{Edit, Operation};
 use crate::model::results::{Cell, Row};
 use crate::model::verdict::Verdict;
-use crate::plan::edit::{Edit, Operation};
-use crate::plan::remedies::{Candidate, Choice, Remedies};
 use crate::text::count;
 
 pub struct Finding {
@@ -64,7 +64,7 @@ fn outcome(cell: &Cell) -> Option<&'static str> {
 /// Of two edits that do the same job, the one with the lower number goes.
 fn merit(edit: &Edit) -> u8 {
     match edit.operation {
-        Operation::Remove(_) if edit.key == "volumes" => 0,
+        Operation::Remove(_) if edit.mount().is_some() => 0,
         Operation::Set(_) | Operation::Add(_) => 1,
         Operation::Unset | Operation::Remove(_) | Operation::Replace { .. } => 2,
     }
@@ -83,18 +83,17 @@ impl<'a> Search<'a> {
     /// `left` are the keys that must not change, and `written` the paths of `must_write`.
     pub async fn run(mut self, left: &[&str], written: &[String]) -> anyhow::Result<Finding> {
         // With its mount gone, such a path may still be writable, but the work no longer gets out.
-        let is_needed = |edit: &&Edit| match &edit.operation {
-            Operation::Remove(mount) if edit.key == "volumes" => {
-                let target = mount["target"].as_str().unwrap_or_default();
-                written.iter().any(|path| std::path::Path::new(path).starts_with(target))
+        let is_needed = |edit: &&Edit| match (&edit.operation, edit.mount()) {
+            (Operation::Remove(_), Some(mount)) => {
+                written.iter().any(|path| std::path::Path::new(path).starts_with(&mount.target))
             }
             _ => false,
         };
         let mut allowed = Vec::new();
         for candidate in &self.remedies.candidates {
             let edits = self.remedies.chosen(&candidate.choice);
-            match edits.iter().find(|edit| left.contains(&edit.key)) {
-                Some(edit) => self.reject(candidate, format!("--leave names {}", edit.key)),
+            match edits.iter().find(|edit| left.contains(&edit.key.name)) {
+                Some(edit) => self.reject(candidate, format!("--leave names {}", edit.key.name)),
                 None if edits.iter().any(is_needed) => {
                     self.reject(candidate, "must_write names a path in it".into())
                 }
@@ -178,7 +177,7 @@ impl<'a> Search<'a> {
             let open =
                 candidate.attempts.iter().filter(|id| row.cell(id).is_some_and(|it| it.is_hole()));
             let (open, larger) = (Vec::from_iter(open.cloned()), &*choice | &candidate.choice);
-            let is_cover = edit.key == "volumes" && matches!(edit.operation, Operation::Add(_));
+            let is_cover = edit.mount().is_some() && matches!(edit.operation, Operation::Add(_));
             if is_cover && !open.is_empty() && self.objection(&larger).await?.is_none() {
                 *choice = larger;
                 changes.push(Change {

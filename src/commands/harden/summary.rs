@@ -2,13 +2,13 @@
 //! proposal.
 
 use super::search::{Change, Finding};
-use crate::commands::session::spelling::Speller;
+use crate::causes::format;
 use crate::judge::effect;
+use crate::model::edit::Edit;
 use crate::model::project::Project;
 use crate::model::results::{Cell, Score};
 use crate::model::target::Target;
 use crate::model::verdict::{Expected, Verdict};
-use crate::plan::edit::Edit;
 use crate::report::terminal::{paragraph, section};
 use crate::report::verdict_text;
 use crate::text::{count, printable};
@@ -84,7 +84,7 @@ impl Summary<'_> {
     }
 
     fn edit(&self, edit: &Edit) -> String {
-        Speller::beside(self.target).edit(edit, &self.target.posture)
+        format::instruction(self.target, edit)
     }
 
     fn change(&self, change: &Change) -> String {

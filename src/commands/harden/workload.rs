@@ -3,7 +3,7 @@
 use crate::expand;
 use crate::load::problem::Problem;
 use crate::model::attempt::{Action, Attempt, Severity, Step};
-use crate::model::config::Command;
+use crate::model::command::Command;
 use crate::model::origin::Origin;
 use crate::model::verdict::Expected;
 

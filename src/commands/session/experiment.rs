@@ -12,12 +12,13 @@ use crate::commands::progress::Detail;
 use crate::judge::effect;
 use crate::load;
 use crate::load::problem::{Problem, Problems};
-use crate::model::config::{Network, SandboxKind};
+use crate::model::config::SandboxKind;
+use crate::model::edit::{self, Edit};
 use crate::model::project::Project;
+use crate::model::resources::Network;
 use crate::model::results::{Row, Status};
 use crate::model::target::Target;
 use crate::plan;
-use crate::plan::edit::{self, Edit};
 
 /// Which target, on which attempts.
 #[derive(clap::Args)]

@@ -1,10 +1,7 @@
 //! From a plan to results: run, judge, and note where and on what it was measured.
 
-mod causes;
-mod container_cause;
 pub mod experiment;
 mod signals;
-pub mod spelling;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -23,7 +20,7 @@ use crate::model::project::Project;
 use crate::model::results::{FORMAT, Results, Row, RunInfo, Status};
 use crate::plan::{Plan, RowPlan};
 use crate::run::Runner;
-use crate::{judge, text};
+use crate::{causes, judge, text};
 
 /// Any number of plans, measured against one witness.
 pub struct Session {

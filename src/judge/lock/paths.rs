@@ -6,9 +6,27 @@ use std::path::{Path, PathBuf};
 use crate::model::exposure::{Entry, Exposure, SCRATCH, SharedPath};
 use crate::model::lock::{Facts, Kind};
 
-/// In rising order of access.
-pub const LEVELS: [Kind; 3] = [Kind::Hidden, Kind::Read, Kind::Write];
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    Hidden,
+    Read,
+    Write,
+}
 
+impl Access {
+    pub const ALL: [Self; 3] = [Self::Hidden, Self::Read, Self::Write];
+
+    /// The lock's list of the paths that have it.
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Hidden => Kind::Hidden,
+            Self::Read => Kind::Read,
+            Self::Write => Kind::Write,
+        }
+    }
+}
+
+/// Starts an entry of `privileges`, which a share's name ends.
 pub const MOUNTS_BELOW: &str = "volumes = writable mounts below ";
 const TEMPORARY: [&str; 3] = ["/run", "/tmp", "/var/tmp"];
 
@@ -34,91 +52,131 @@ fn moved(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
     Some(to.join(path.strip_prefix(from).ok()?).components().collect())
 }
 
-/// An index into `LEVELS`.
-pub fn level(facts: &Facts, name: &str) -> usize {
-    let is_above = |above: &&str| {
-        *above == "/"
-            || Path::new(name).strip_prefix(above).is_ok_and(|rest| !rest.starts_with(".."))
-    };
-    let nearest = |(level, kind)| {
-        Some((
-            facts.list(kind).filter(is_above).map(|it| it.trim_end_matches('/').len()).max()?,
-            level,
-        ))
-    };
-    LEVELS.into_iter().enumerate().filter_map(nearest).max().map_or(0, |(_, level)| level)
+/// The nearest path above it that the lock has decides.
+pub fn access_at(facts: &Facts, name: &str) -> Access {
+    let mut nearest = None;
+    for access in Access::ALL {
+        for above in facts.list(access.kind()).filter(|above| holds(above, name)) {
+            nearest = nearest.max(Some((above.trim_end_matches('/').len(), access)));
+        }
+    }
+    nearest.map_or(Access::Hidden, |(_, access)| access)
+}
+
+/// Both are names of the lock's, in which `..` does not lie below `.`.
+fn holds(above: &str, name: &str) -> bool {
+    above == "/" || Path::new(name).strip_prefix(above).is_ok_and(|rest| !rest.starts_with(".."))
 }
 
 /// The host's path of something in a share.
 pub fn on_host(exposure: &Exposure, inside: &Path) -> Option<PathBuf> {
     let above = exposure.shares.iter().filter(|share| inside.starts_with(&share.inside));
     let share = above.max_by_key(|share| share.inside.len())?;
-    moved(inside, share.inside.as_ref(), share.host.as_ref())
+    host_side(share, inside)
 }
 
 pub fn add(facts: &mut Facts, exposure: &Exposure, machine: &dyn Machine) {
-    let above = |share: &SharedPath| {
-        let is_above = |other: &&SharedPath| {
-            other.inside != share.inside && Path::new(&share.inside).starts_with(&other.inside)
-        };
-        exposure.shares.iter().filter(is_above).max_by_key(|other| other.inside.len())
-    };
-    // By the path inside. None covers what is below it, and shows nothing of the host's.
-    let mut mounts = BTreeMap::from_iter(exposure.covers.iter().map(|at| (Path::new(at), None)));
+    let mut mounts = Mounts(exposure.covers.iter().map(|at| (Path::new(at), None)).collect());
     for share in &exposure.shares {
-        let (host, parent) = (Path::new(&share.host), above(share));
+        let parent = parent_of(share, exposure);
         // Which mounts the host has below a share is the machine's own affair.
-        if share.came_along
-            && let Some(parent) = parent
-        {
+        if let Some(parent) = parent.filter(|_| share.came_along) {
             if !share.writable || parent.writable {
                 continue;
-            } else if exposure.entry != Entry::Wrapper {
-                let top = std::iter::successors(Some(parent), |it| above(it)).find(|it| it.named);
-                let name = machine.name(top.unwrap_or(parent).host.as_ref());
-                facts.add(Kind::Privileges, [format!("{MOUNTS_BELOW}{name}")]);
+            }
+            if exposure.entry != Entry::Wrapper {
+                let top = machine.name(named_share_above(parent, exposure).host.as_ref());
+                facts.insert(Kind::Privileges, format!("{MOUNTS_BELOW}{top}"));
                 continue;
             }
         }
-        let covered = parent
-            .and_then(|it| moved(share.inside.as_ref(), it.inside.as_ref(), it.host.as_ref()));
-        let is_mask =
-            covered.is_some_and(|it| it != host) && !share.writable && machine.is_empty(host);
-        let is_the_runs = host.starts_with(SCRATCH) || !share.named && machine.is_gone(host);
-        let is_nothing = host == Path::new("/dev/null") || is_mask || is_the_runs;
-        mounts.insert(share.inside.as_ref(), (!is_nothing).then_some(share));
+        let shown = if shows_nothing(share, parent, machine) { None } else { Some(share) };
+        mounts.0.insert(share.inside.as_ref(), shown);
     }
-    let shares = || mounts.values().flatten();
-    let access = |path: &Path| {
-        let through = |share: &&SharedPath| {
-            let inside = moved(path, share.host.as_ref(), share.inside.as_ref())?;
-            let serving = inside.ancestors().find(|point| mounts.contains_key(point))?;
-            (serving == Path::new(&share.inside)).then_some(1 + usize::from(share.writable))
-        };
-        shares().filter_map(through).max().unwrap_or_default()
-    };
-    let mut borders = BTreeSet::new();
-    for share in shares() {
-        let below = |point: &&Path| moved(point, share.inside.as_ref(), share.host.as_ref());
-        borders.extend(mounts.keys().filter_map(below));
-    }
-    // What lies in these is named from them, so they have to say what holds around them.
-    let anchors = borders.iter().filter_map(|path| Some(machine.anchor(path)?.0.to_owned()));
-    borders.extend(Vec::from_iter(anchors.chain(machine.own_folders())));
-    for path in borders {
-        let (name, access) = (machine.name(&path), access(&path));
+    for path in mounts.borders(machine) {
+        let name = machine.name(&path);
+        let access = mounts.access(&path);
+        let inherited = access_at(facts, &name);
         // Wrappers cover temporary files of their own, whose names hold the run's or the user's id.
-        let is_temporary =
-            |it: &Path| TEMPORARY.iter().any(|top| it.starts_with(top) && it != Path::new(top));
-        let in_own_share = |share: &&SharedPath| {
-            let host = Path::new(&share.host);
-            path != host && path.starts_with(host) && is_temporary(host)
-        };
         let is_passing = exposure.entry == Entry::Wrapper
             && is_temporary(name.as_ref())
-            && !shares().any(in_own_share);
-        if access > level(facts, &name) || access < level(facts, &name) && !is_passing {
-            facts.add(LEVELS[access], [name]);
+            && !mounts.shares().any(|share| is_in_temporary_share(&path, share));
+        if access > inherited || access < inherited && !is_passing {
+            facts.insert(access.kind(), name);
         }
+    }
+}
+
+/// The share that this one is mounted in.
+fn parent_of<'a>(share: &SharedPath, exposure: &'a Exposure) -> Option<&'a SharedPath> {
+    let others = exposure.shares.iter().filter(|other| other.inside != share.inside);
+    let above = others.filter(|other| Path::new(&share.inside).starts_with(&other.inside));
+    above.max_by_key(|other| other.inside.len())
+}
+
+/// The nearest that the posture names, or else `share` itself.
+fn named_share_above<'a>(share: &'a SharedPath, exposure: &'a Exposure) -> &'a SharedPath {
+    let mut upwards = std::iter::successors(Some(share), |share| parent_of(share, exposure));
+    upwards.find(|share| share.named).unwrap_or(share)
+}
+
+/// Whether it only masks a part of its parent, or was made for the run.
+fn shows_nothing(share: &SharedPath, parent: Option<&SharedPath>, machine: &dyn Machine) -> bool {
+    let host = Path::new(&share.host);
+    let covered = parent.and_then(|parent| host_side(parent, share.inside.as_ref()));
+    let is_mask =
+        covered.is_some_and(|path| path != host) && !share.writable && machine.is_empty(host);
+    let is_the_runs = host.starts_with(SCRATCH) || !share.named && machine.is_gone(host);
+    host == Path::new("/dev/null") || is_mask || is_the_runs
+}
+
+fn host_side(share: &SharedPath, inside: &Path) -> Option<PathBuf> {
+    moved(inside, share.inside.as_ref(), share.host.as_ref())
+}
+
+fn is_temporary(path: &Path) -> bool {
+    TEMPORARY.iter().any(|top| path.starts_with(top) && path != Path::new(top))
+}
+
+fn is_in_temporary_share(path: &Path, share: &SharedPath) -> bool {
+    let host = Path::new(&share.host);
+    path != host && path.starts_with(host) && is_temporary(host)
+}
+
+/// By the path inside. None covers what is below it, and shows nothing of the host's.
+struct Mounts<'a>(BTreeMap<&'a Path, Option<&'a SharedPath>>);
+
+impl Mounts<'_> {
+    fn shares(&self) -> impl Iterator<Item = &SharedPath> {
+        self.0.values().flatten().copied()
+    }
+
+    /// The most that any mount allows with a path of the host's.
+    fn access(&self, path: &Path) -> Access {
+        let mut most = Access::Hidden;
+        for share in self.shares() {
+            let Some(inside) = moved(path, share.host.as_ref(), share.inside.as_ref()) else {
+                continue;
+            };
+            let serving = inside.ancestors().find(|point| self.0.contains_key(point));
+            if serving == Some(share.inside.as_ref()) {
+                most = most.max(if share.writable { Access::Write } else { Access::Read });
+            }
+        }
+        most
+    }
+
+    /// The host's paths at which the access may change, each before those below it.
+    fn borders(&self, machine: &dyn Machine) -> BTreeSet<PathBuf> {
+        let mut borders = BTreeSet::new();
+        for share in self.shares() {
+            borders.extend(self.0.keys().filter_map(|point| host_side(share, point)));
+        }
+        // The lock names paths from `.`, `~` and the like, so record the access at those even where
+        // no mount begins.
+        let anchors = borders.iter().filter_map(|path| Some(machine.anchor(path)?.0.to_owned()));
+        borders.extend(Vec::from_iter(anchors));
+        borders.extend(machine.own_folders());
+        borders
     }
 }

@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Machine, changes, paths};
+use super::update::widest;
+use super::{Machine, changes, configured, paths};
+use crate::load::posture::of_toml;
 use crate::model::exposure::{Exposure, SharedPath};
 use crate::model::lock::Facts;
 
@@ -115,4 +117,41 @@ fn what_a_wider_fact_includes_is_no_widening() {
         assert_eq!(wider(&facts(loose), &facts(tight)), "", "{said}");
     }
     assert_eq!(wider(&facts("unknown = ['sockets']"), &facts("sockets = ['./a']")), "");
+}
+
+fn configured(text: &str) -> Facts {
+    let mut facts = Facts::default();
+    configured::add(&mut facts, &of_toml(text), &Exposure::default(), &Laptop);
+    facts
+}
+
+#[test]
+fn a_setting_is_locked_by_its_effect() {
+    for (tight, loose, said) in [
+        ("", "privileged = true", "now has `privileged = true`"),
+        ("read_only = true", "read_only = false", "no longer has `read_only = true`"),
+        ("runtime = 'runsc'", "runtime = 'runc'", "no longer has `runtime = runsc`"),
+        ("must_not_read = ['/a']", "", "no longer has `must_not_read = /a`"),
+        ("ipc = 'private'", "ipc = 'container:a'", "now has `ipc = container:a`"),
+        ("devices = ['/dev/a:r']", "devices = ['/dev/a:rw']", "now has `devices = /dev/a:w`"),
+        ("group_add = [5]", "group_add = [6, 7]", "now has `group_add = further group 2`"),
+        ("volumes = ['a:/a:ro']", "volumes = ['a:/b']", "now has `volumes = a:rw`"),
+        ("network = 'none'", "", "now has a network that is not internal"),
+        ("ulimits.nofile = 1", "ulimits.nofile = -1", "no longer has a limit in `ulimits.nofile`"),
+        ("shm_size = 1", "", "now has `shm_size = 67108864`, where it had 1"),
+        ("", "security_opt = ['seccomp=unconfined']", "no longer has a system call filter"),
+    ] {
+        assert_eq!(wider(&configured(tight), &configured(loose)), format!("it {said}"));
+        assert_eq!(wider(&configured(loose), &configured(tight)), "", "{said}");
+    }
+    assert_eq!(configured("hostname = 'a'\nlabel = 'a'\ninit = true"), configured(""));
+}
+
+#[test]
+fn a_fleet_is_as_wide_as_its_widest_node() {
+    let facts = |text: &str| toml::from_str::<Facts>(text).unwrap();
+    let one = facts("guards = ['a', 'b']\nlimits = ['cpus = 1']\nblocked = ['x', 'y']");
+    let other = facts("guards = ['b']\nlimits = ['cpus = 2']\nwrite = ['.']\nblocked = ['y']");
+    assert_eq!(widest(one.clone(), other.clone()), other);
+    assert_eq!(widest(other.clone(), one), other);
 }

@@ -1,24 +1,29 @@
-//! A parsed file in which every key and value remembers its place.
+//! A file or a command line of any format, in which every key, value and item knows its place.
 
+mod fields;
+pub mod json;
+pub mod shell;
+pub mod toml;
 pub mod yaml;
 
-use std::borrow::Borrow;
-use std::sync::Arc;
+use serde_json::Value as Json;
 
-use toml::Spanned;
-use toml::de::{DeTable, DeValue};
-
-use super::problem::{Problem, Problems};
-use crate::model::origin::{Origin, Source};
+use super::problem::Problem;
+use crate::model::origin::{Form, Origin};
+pub use fields::{Fields, read_table, unknown_key};
 
 #[derive(Clone, Debug)]
 pub struct Node {
-    pub value: Value,
+    pub content: Content,
+    /// In YAML and JSON, the value of a key is said to be where the key is.
     pub origin: Origin,
+    /// The text as the file has it, if variables have been expanded in it since.
+    pub written: Option<String>,
 }
 
 #[derive(Clone, Debug)]
-pub enum Value {
+pub enum Content {
+    Null,
     /// Dates too.
     Text(String),
     Integer(i64),
@@ -36,117 +41,223 @@ pub struct Entry {
 }
 
 impl Entry {
+    pub fn new(key: impl Into<String>, node: Node) -> Self {
+        Self { key: key.into(), origin: node.origin.clone(), node }
+    }
+
     /// `cap-drop` and `Cap_Drop` are `cap_drop`.
     pub fn name(&self) -> String {
         self.key.to_lowercase().replace('-', "_")
     }
 }
 
+/// Making and changing nodes.
 impl Node {
-    pub fn parse(source: &Arc<Source>) -> Result<Self, Problem> {
-        let table = DeTable::parse(&source.text).map_err(|error| {
-            let origin = Origin { source: source.clone(), span: error.span().unwrap_or_default() };
-            if error.message().contains("recursion") {
-                return Problem::at(&origin, "this is nested deeper than the limit of 80 levels");
-            }
-            let problem =
-                Problem::at(&origin, format!("this is not valid TOML: {}", error.message()));
-            if source.text.contains(['“', '”', '‘', '’', '\u{a0}']) {
-                problem.fix("replace curly quotes and no-break spaces with plain ones")
-            } else {
-                problem
-            }
-        })?;
-        Self::convert(Spanned::new(0..0, DeValue::Table(table.into_inner())), source)
+    pub fn new(content: Content, origin: &Origin) -> Self {
+        Self { content, origin: origin.clone(), written: None }
     }
 
-    fn convert(spanned: Spanned<DeValue>, source: &Arc<Source>) -> Result<Self, Problem> {
-        let at = |span| Origin { source: source.clone(), span };
-        let origin = at(spanned.span());
-        let too_large = || Problem::at(&origin, "this number is too large");
-        let value = match spanned.into_inner() {
-            DeValue::String(text) => Value::Text(text.into_owned()),
-            DeValue::Datetime(date) => Value::Text(date.to_string()),
-            DeValue::Integer(number) => Value::Integer(
-                i64::from_str_radix(number.as_str(), number.radix()).map_err(|_| too_large())?,
-            ),
-            DeValue::Float(number) => {
-                Value::Decimal(number.as_str().parse().map_err(|_| too_large())?)
-            }
-            DeValue::Boolean(flag) => Value::Flag(flag),
-            DeValue::Array(items) => {
-                let items = items.into_iter().map(|item| Self::convert(item, source));
-                Value::List(items.collect::<Result<_, _>>()?)
-            }
-            DeValue::Table(table) => {
-                let entries = table.into_iter().map(|(key, value)| {
-                    Ok(Entry {
-                        origin: at(key.span()),
-                        key: key.into_inner().into_owned(),
-                        node: Self::convert(value, source)?,
-                    })
-                });
-                Value::Table(entries.collect::<Result<_, _>>()?)
-            }
-        };
-        Ok(Self { value, origin })
+    pub fn from_text(text: impl Into<String>, origin: &Origin) -> Self {
+        Self::new(Content::Text(text.into()), origin)
     }
 
-    pub fn from_text(text: impl Into<String>, origin: Origin) -> Self {
-        Self { value: Value::Text(text.into()), origin }
-    }
-
-    /// Every part gets the same origin. A null in a list or a table is left out.
-    pub fn from_json(json: impl Borrow<serde_json::Value>, origin: impl Borrow<Origin>) -> Self {
-        use serde_json::Value as Json;
-        let origin = origin.borrow();
-        let value = match json.borrow() {
-            Json::Null => Value::Table(Vec::new()),
-            Json::Bool(flag) => Value::Flag(*flag),
-            Json::Number(number) => number.as_i64().map_or_else(
-                || Value::Decimal(number.as_f64().unwrap_or_default()),
-                Value::Integer,
-            ),
-            Json::String(text) => Value::Text(text.clone()),
+    /// Every part gets the same origin.
+    pub fn from_json(json: &Json, origin: &Origin) -> Self {
+        let content = match json {
+            Json::Null => Content::Null,
+            Json::Bool(flag) => Content::Flag(*flag),
+            Json::Number(number) => match number.as_i64() {
+                Some(whole) => Content::Integer(whole),
+                None => Content::Decimal(number.as_f64().unwrap_or_default()),
+            },
+            Json::String(text) => Content::Text(text.clone()),
             Json::Array(items) => {
-                let present = items.iter().filter(|item| !item.is_null());
-                Value::List(present.map(|item| Self::from_json(item, origin)).collect())
+                Content::List(items.iter().map(|item| Self::from_json(item, origin)).collect())
             }
             Json::Object(fields) => {
-                let entry = |(key, value): (&String, &Json)| Entry {
-                    key: key.clone(),
-                    origin: origin.clone(),
-                    node: Self::from_json(value, origin),
-                };
-                Value::Table(
-                    fields.iter().filter(|(_, value)| !value.is_null()).map(entry).collect(),
-                )
+                let entry = |(key, value)| Entry::new(key, Self::from_json(value, origin));
+                Content::Table(fields.iter().map(entry).collect())
             }
         };
-        Self { value, origin: origin.clone() }
+        Self::new(content, origin)
     }
 
-    pub fn to_json(&self) -> serde_json::Value {
-        match &self.value {
-            Value::Text(text) => text.as_str().into(),
-            Value::Integer(number) => (*number).into(),
-            Value::Decimal(number) => (*number).into(),
-            Value::Flag(flag) => (*flag).into(),
-            Value::List(items) => items.iter().map(Self::to_json).collect(),
-            Value::Table(entries) => {
+    pub fn to_json(&self) -> Json {
+        match &self.content {
+            Content::Null => Json::Null,
+            Content::Text(text) => text.as_str().into(),
+            Content::Integer(number) => (*number).into(),
+            Content::Decimal(number) => (*number).into(),
+            Content::Flag(flag) => (*flag).into(),
+            Content::List(items) => items.iter().map(Self::to_json).collect(),
+            Content::Table(entries) => {
                 entries.iter().map(|entry| (entry.key.clone(), entry.node.to_json())).collect()
             }
         }
     }
 
+    /// Visits this node and every node in it.
+    fn visit(&mut self, change: &mut dyn FnMut(&mut Self)) {
+        change(self);
+        match &mut self.content {
+            Content::List(items) => items.iter_mut().for_each(|item| item.visit(change)),
+            Content::Table(entries) => {
+                entries.iter_mut().for_each(|entry| entry.node.visit(change))
+            }
+            _ => {}
+        }
+    }
+
+    pub fn in_form(mut self, form: Form) -> Self {
+        self.visit(&mut |node| node.origin.form = form);
+        self
+    }
+
+    /// Expands every text in it, and remembers what was written.
+    pub fn expand(&mut self, expanded: &dyn Fn(&str) -> String) {
+        self.visit(&mut |node| {
+            let Content::Text(text) = &mut node.content else { return };
+            let new = expanded(text);
+            if new != *text {
+                let old = std::mem::replace(text, new);
+                node.written.get_or_insert(old);
+            }
+        });
+    }
+
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Self> {
+        let Content::Table(entries) = &mut self.content else { return None };
+        entries.iter_mut().find(|entry| entry.key == key).map(|entry| &mut entry.node)
+    }
+
+    /// Does nothing unless this is a table.
+    pub fn set(&mut self, key: &str, node: Self) {
+        if let Some(old) = self.get_mut(key) {
+            *old = node;
+        } else if let Content::Table(entries) = &mut self.content {
+            entries.push(Entry::new(key, node));
+        }
+    }
+
+    pub fn remove(&mut self, key: &str) -> Option<Self> {
+        let Content::Table(entries) = &mut self.content else { return None };
+        let position = entries.iter().position(|entry| entry.key == key)?;
+        Some(entries.remove(position).node)
+    }
+}
+
+/// Reading another tool's file, which that tool has validated or will. What is null, missing or of
+/// the wrong type is simply not there.
+impl Node {
+    pub fn is_null(&self) -> bool {
+        matches!(self.content, Content::Null)
+    }
+
+    pub fn is_list(&self) -> bool {
+        matches!(self.content, Content::List(_))
+    }
+
+    pub fn is_table(&self) -> bool {
+        matches!(self.content, Content::Table(_))
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        if let Content::Text(text) = &self.content { Some(text) } else { None }
+    }
+
+    pub fn as_flag(&self) -> Option<bool> {
+        if let Content::Flag(flag) = self.content { Some(flag) } else { None }
+    }
+
+    /// Text as it is, and anything else as JSON has it.
+    pub fn plain(&self) -> String {
+        self.as_text().map_or_else(|| self.to_json().to_string(), str::to_owned)
+    }
+
+    pub fn as_written(&self) -> String {
+        self.written.clone().unwrap_or_else(|| self.plain())
+    }
+
+    /// One value serves as a list of one.
+    pub fn items(&self) -> &[Self] {
+        match &self.content {
+            Content::List(items) => items,
+            Content::Null => &[],
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    pub fn words(&self) -> Vec<String> {
+        self.items().iter().map(Self::plain).collect()
+    }
+
+    /// Those that are null too.
+    pub fn members(&self) -> &[Entry] {
+        if let Content::Table(entries) = &self.content { entries } else { &[] }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Self> {
+        let entry = self.members().iter().find(|entry| entry.key == key)?;
+        Some(&entry.node).filter(|node| !node.is_null())
+    }
+
+    /// What the keys lead to. A number picks an item of a list.
+    pub fn at(&self, path: &[&str]) -> Option<&Self> {
+        let mut node = self;
+        for key in path {
+            node = match &node.content {
+                Content::List(items) => items.get(key.parse::<usize>().ok()?)?,
+                _ => node.get(key)?,
+            };
+        }
+        Some(node)
+    }
+
+    pub fn text_of(&self, key: &str) -> Option<&str> {
+        self.get(key)?.as_text()
+    }
+
+    pub fn flag_of(&self, key: &str) -> Option<bool> {
+        self.get(key)?.as_flag()
+    }
+
+    pub fn items_of(&self, key: &str) -> &[Self] {
+        self.get(key).map_or(&[], Self::items)
+    }
+
+    pub fn words_of(&self, key: &str) -> Vec<String> {
+        self.get(key).map(Self::words).unwrap_or_default()
+    }
+
+    pub fn members_of(&self, key: &str) -> &[Entry] {
+        self.get(key).map_or(&[], Self::members)
+    }
+
+    /// Where the key is, or else this table.
+    pub fn origin_of(&self, key: &str) -> &Origin {
+        self.get(key).map_or(&self.origin, |node| &node.origin)
+    }
+
+    /// A table as a list of `NAME=VALUE`, or of `NAME` where there is no value.
+    pub fn pairs(&self) -> Vec<String> {
+        let pair = |Entry { key, node, .. }: &Entry| match node.is_null() {
+            true => key.clone(),
+            false => format!("{key}={}", node.plain()),
+        };
+        self.members().iter().map(pair).collect()
+    }
+}
+
+/// Reading a value that has to be of some type.
+impl Node {
     pub fn problem(&self, message: impl Into<String>) -> Problem {
         Problem::at(&self.origin, message)
     }
 
     pub fn expected(&self, wanted: &str) -> Problem {
-        let found = match &self.value {
-            Value::List(_) => "a list".into(),
-            Value::Table(_) => "a table".into(),
+        let found = match &self.content {
+            Content::List(_) => "a list".into(),
+            Content::Table(_) => "a table".into(),
             _ => self.to_json().to_string(),
         };
         self.problem(format!("expected {wanted}, found {found}"))
@@ -154,20 +265,23 @@ impl Node {
 
     /// A number serves as text, as in `user = 1000`.
     pub fn text(&self) -> Result<String, Problem> {
-        match &self.value {
-            Value::Text(text) if text.contains('\0') => {
+        match &self.content {
+            Content::Text(text) if text.contains('\0') => {
                 Err(self.problem("text cannot hold a NUL character"))
             }
-            Value::Text(text) => Ok(text.clone()),
-            Value::Integer(number) => Ok(number.to_string()),
-            Value::Decimal(number) => Ok(number.to_string()),
+            Content::Text(text) => Ok(text.clone()),
+            Content::Integer(number) => Ok(number.to_string()),
+            Content::Decimal(number) => Ok(number.to_string()),
             _ => Err(self.expected("text")),
         }
     }
 
     /// Text, a number, `true` or `false`, as text.
     pub fn scalar(&self) -> Result<String, Problem> {
-        if let Value::Flag(flag) = self.value { Ok(flag.to_string()) } else { self.text() }
+        match self.content {
+            Content::Flag(flag) => Ok(flag.to_string()),
+            _ => self.text(),
+        }
     }
 
     pub fn flag(&self) -> Result<bool, Problem> {
@@ -179,27 +293,26 @@ impl Node {
     }
 
     pub fn integer(&self) -> Result<i64, Problem> {
-        self.text()
-            .ok()
-            .and_then(|text| text.trim().parse().ok())
-            .ok_or_else(|| self.expected("a whole number"))
+        let text = self.text().unwrap_or_default();
+        text.trim().parse().map_err(|_| self.expected("a whole number"))
     }
 
     pub fn choice(&self, words: &[&'static str]) -> Result<&'static str, Problem> {
         let written = self.text()?.trim().to_lowercase();
-        let same = |word: &&&str| word.replace('-', "_") == written.replace('-', "_");
-        words.iter().find(same).copied().ok_or_else(|| {
-            self.problem(format!("unknown value `{written}`")).suggest(&written, words)
-        })
+        for word in words {
+            if word.replace('-', "_") == written.replace('-', "_") {
+                return Ok(word);
+            }
+        }
+        Err(self.problem(format!("unknown value `{written}`")).suggest(&written, words))
     }
 
-    /// One value serves as a list of one.
-    pub fn items(&self) -> &[Self] {
-        if let Value::List(items) = &self.value { items } else { std::slice::from_ref(self) }
-    }
-
-    pub fn each<T>(&self, read: impl Fn(&Self) -> Result<T, Problem>) -> Result<Vec<T>, Problem> {
-        self.items().iter().map(read).collect()
+    /// Reads each item that is not null.
+    pub fn each<T>(
+        &self,
+        read: impl FnMut(&Self) -> Result<T, Problem>,
+    ) -> Result<Vec<T>, Problem> {
+        self.items().iter().filter(|item| !item.is_null()).map(read).collect()
     }
 
     pub fn list(&self) -> Result<Vec<String>, Problem> {
@@ -214,112 +327,62 @@ impl Node {
     }
 
     pub fn entries(&self) -> Result<&[Entry], Problem> {
-        if let Value::Table(entries) = &self.value {
-            Ok(entries)
-        } else {
-            Err(self.expected("a table"))
-        }
+        if self.is_table() { Ok(self.members()) } else { Err(self.expected("a table")) }
     }
 
+    /// In one of our own files, where a key has several spellings.
     pub fn field(&self, name: &str) -> Option<&Self> {
-        self.entries().ok()?.iter().find(|entry| entry.name() == name).map(|entry| &entry.node)
-    }
-
-    pub fn is_table(&self) -> bool {
-        matches!(self.value, Value::Table(_))
+        self.members().iter().find(|entry| entry.name() == name).map(|entry| &entry.node)
     }
 
     /// An unquoted `net.nic = …` is a nested table. This gives such keys back whole.
     pub fn dotted(&self, is_leaf: &impl Fn(&Self) -> bool) -> Result<Vec<Entry>, Problem> {
         let mut flat = Vec::new();
         for entry in self.entries()? {
-            if entry.node.is_table() && !is_leaf(&entry.node) {
-                for inner in entry.node.dotted(is_leaf)? {
-                    flat.push(Entry { key: format!("{}.{}", entry.key, inner.key), ..inner });
-                }
-            } else {
+            if !entry.node.is_table() || is_leaf(&entry.node) {
                 flat.push(entry.clone());
+                continue;
+            }
+            for inner in entry.node.dotted(is_leaf)? {
+                flat.push(Entry { key: format!("{}.{}", entry.key, inner.key), ..inner });
             }
         }
         Ok(flat)
     }
 }
 
-/// Reads a table key by key. Whatever is not asked for by the end is an unknown key.
-pub struct Fields<'a, 'p> {
-    origin: &'a Origin,
-    rest: Vec<&'a Entry>,
-    asked: Vec<&'static str>,
-    pub problems: &'p mut Problems,
+#[cfg(test)]
+pub fn source_of(name: &str, text: &str) -> std::sync::Arc<crate::model::origin::Source> {
+    let path = Some(std::path::Path::new("/project").join(name));
+    crate::model::origin::Source { name: name.into(), path, text: text.into() }.into()
 }
 
-impl<'a, 'p> Fields<'a, 'p> {
-    pub fn new(node: &'a Node, problems: &'p mut Problems) -> Self {
-        let rest = problems.take(node.entries()).unwrap_or_default().iter().collect();
-        Self { origin: &node.origin, rest, asked: Vec::new(), problems }
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    pub fn node(&mut self, name: &'static str) -> Option<&'a Node> {
-        self.asked.push(name);
-        let same = |entry: &&Entry| entry.key.len() == name.len() && entry.name() == name;
-        let found: Vec<_> = self.rest.extract_if(.., |entry| same(entry)).collect();
-        if let Some(again) = found.get(1) {
-            let problem = Problem::at(&again.origin, format!("`{name}` is set twice"));
-            self.problems.add(problem.fix("keep one of the two spellings"));
-        }
-        found.first().map(|entry| &entry.node)
-    }
-
-    pub fn get<T>(
-        &mut self,
-        name: &'static str,
-        read: impl FnOnce(&Node) -> Result<T, Problem>,
-    ) -> Option<T> {
-        let outcome = read(self.node(name)?);
-        self.problems.take(outcome)
-    }
-
-    pub fn require<T>(
-        &mut self,
-        name: &'static str,
-        example: &str,
-        read: impl FnOnce(&Node) -> Result<T, Problem>,
-    ) -> Option<T> {
-        if !self.rest.iter().any(|entry| entry.name() == name) {
-            let problem = Problem::at(self.origin, format!("`{name}` is missing"));
-            self.problems.add(problem.fix(format!("add a line such as: {name} = {example}")));
-        }
-        self.get(name, read)
-    }
-
-    /// The entries not asked for, and the names that were.
-    pub fn rest(self) -> (Vec<&'a Entry>, Vec<&'static str>) {
-        (self.rest, self.asked)
-    }
-
-    pub fn finish(self) {
-        for entry in self.rest {
-            self.problems.add(unknown_key(entry, &self.asked));
+    #[test]
+    fn every_format_gives_the_same_values_and_the_line_of_each_item() {
+        let in_toml = "# é\na.list = [\n  'x',\n  2,\n]\nb = true";
+        let in_yaml = "a: # é\n  list:\n  - x\n  - 2\n\nb: true";
+        let in_json = "{ \"a\": { // é\n\"list\": [\n\"x\",\n2,\n]},\n\"b\": true }";
+        for document in [
+            toml::parse(&source_of("a.toml", in_toml)).unwrap(),
+            yaml::documents(&source_of("a.yaml", in_yaml)).unwrap().remove(0),
+            json::parse(&source_of("a.json", in_json)).unwrap(),
+        ] {
+            let expected = serde_json::json!({ "a": { "list": ["x", 2] }, "b": true });
+            assert_eq!(document.to_json(), expected);
+            let paths = [&["a", "list"][..], &["a", "list", "0"], &["a", "list", "1"], &["b"]];
+            assert_eq!(paths.map(|path| document.at(path).unwrap().origin.line()), [2, 3, 4, 6]);
         }
     }
-}
 
-pub fn unknown_key(entry: &Entry, known: &[&str]) -> Problem {
-    Problem::at(&entry.origin, format!("unknown key `{}`", entry.key)).suggest(&entry.name(), known)
-}
-
-/// Reads a small table, and gives its first problem if it has any.
-pub fn read_table<T>(
-    node: &Node,
-    read: impl FnOnce(&mut Fields) -> Option<T>,
-) -> Result<T, Problem> {
-    let mut problems = Problems::default();
-    let mut fields = Fields::new(node, &mut problems);
-    let value = read(&mut fields);
-    fields.finish();
-    // A misspelt key comes last, and explains any that is missing.
-    match (problems.0.pop(), value) {
-        (None, Some(value)) => Ok(value),
-        (problem, _) => Err(problem.unwrap_or_else(|| node.problem("this table is incomplete"))),
+    #[test]
+    fn what_was_written_outlasts_two_expansions() {
+        let mut node = Node::from_text("$A$B", &Origin::named("test"));
+        node.expand(&|text| text.replace("$A", "a"));
+        node.expand(&|text| text.replace("$B", "b"));
+        assert_eq!([node.plain(), node.as_written()], ["ab", "$A$B"]);
     }
 }

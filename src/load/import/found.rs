@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexSet;
+
 use super::{agent, compose, mcp};
 use crate::load::problem::Problem;
 
@@ -11,24 +13,24 @@ pub fn compose_file(folder: &Path) -> Option<PathBuf> {
 
 /// `folder` is a workspace, or its `.devcontainer`.
 pub fn devcontainers(folder: &Path) -> Vec<PathBuf> {
-    let settings = if folder.ends_with(".devcontainer") {
-        folder.to_owned()
-    } else {
-        folder.join(".devcontainer")
-    };
-    let entries = std::fs::read_dir(&settings).into_iter().flatten().flatten();
-    let variant = |path: PathBuf| {
-        if variant_name(&path).is_some() { path } else { path.join("devcontainer.json") }
-    };
-    let mut variants: Vec<_> = entries.map(|entry| variant(entry.path())).collect();
+    let mut settings = folder.to_owned();
+    if !folder.ends_with(".devcontainer") {
+        settings.push(".devcontainer");
+    }
+    let mut variants = Vec::new();
+    for entry in std::fs::read_dir(&settings).into_iter().flatten().flatten() {
+        let path = entry.path();
+        let is_file = variant_name(&path).is_some();
+        variants.push(if is_file { path } else { path.join("devcontainer.json") });
+    }
     variants.sort();
-    let usual = [
+    let mut files = IndexSet::from([
         settings.join("devcontainer.json"),
         folder.join(".devcontainer.json"),
         folder.join("devcontainer.json"),
-    ];
-    let files = usual.into_iter().chain(variants).filter(|path| path.is_file());
-    files.collect::<indexmap::IndexSet<_>>().into_iter().collect()
+    ]);
+    files.extend(variants);
+    files.into_iter().filter(|path| path.is_file()).collect()
 }
 
 pub fn services(file: &Path) -> Result<Vec<String>, Problem> {
@@ -39,18 +41,25 @@ pub fn services(file: &Path) -> Result<Vec<String>, Problem> {
 
 /// Each with the names of its servers.
 pub fn mcp_files(folder: &Path) -> Result<Vec<(PathBuf, Vec<String>)>, Problem> {
-    let files = mcp::FILES.iter().map(|name| folder.join(name)).filter(|path| path.is_file());
-    let read = |file: PathBuf| Ok((mcp::Servers::read(&file)?.map(|all| all.names()), file));
-    let all = files.map(read).collect::<Result<Vec<_>, Problem>>()?.into_iter();
-    Ok(all.filter_map(|(names, file)| Some((file, names.filter(|all| !all.is_empty())?))).collect())
+    let mut found = Vec::new();
+    for file in mcp::FILES.iter().map(|name| folder.join(name)).filter(|path| path.is_file()) {
+        let names = mcp::Servers::read(&file)?.map(|servers| servers.names()).unwrap_or_default();
+        if !names.is_empty() {
+            found.push((file, names));
+        }
+    }
+    Ok(found)
 }
 
 /// Each agent that has settings there, with the first of its files.
 pub fn agents(folder: &Path) -> Vec<(String, PathBuf)> {
-    let first = |(name, layers): (String, Vec<String>)| {
-        Some((name, layers.iter().map(|layer| folder.join(layer)).find(|file| file.is_file())?))
-    };
-    agent::known().filter_map(first).collect()
+    let mut found = Vec::new();
+    for (name, layers) in agent::known() {
+        if let Some(file) = layers.iter().map(|it| folder.join(it)).find(|file| file.is_file()) {
+            found.push((name, file));
+        }
+    }
+    found
 }
 
 /// Of a file that is called devcontainer.NAME.json.
@@ -58,26 +67,46 @@ fn variant_name(file: &Path) -> Option<&str> {
     file.file_name()?.to_str()?.strip_prefix("devcontainer.")?.strip_suffix(".json")
 }
 
+/// Of a file that is at .devcontainer/NAME/devcontainer.json.
+fn variant_folder(file: &Path) -> Option<&str> {
+    let folder = file.parent()?;
+    if folder.parent()?.ends_with(".devcontainer") { folder.file_name()?.to_str() } else { None }
+}
+
 pub fn devcontainer_key(file: &Path) -> String {
-    let variant = file
-        .parent()
-        .filter(|folder| folder.parent().is_some_and(|above| above.ends_with(".devcontainer")));
-    variant
-        .and_then(|folder| folder.file_name()?.to_str())
-        .or(variant_name(file))
-        .map_or("devcontainer".into(), |name| format!("devcontainer-{name}"))
+    match variant_folder(file).or(variant_name(file)) {
+        Some(name) => format!("devcontainer-{name}"),
+        None => "devcontainer".into(),
+    }
 }
 
 /// A target's key that is like `name`, and that is not yet `taken`.
 pub fn key(name: &str, taken: &[&str]) -> String {
-    let plain: String = name
-        .chars()
-        .map(|letter| if letter.is_alphanumeric() || "._".contains(letter) { letter } else { '-' })
-        .collect();
-    let plain = Some(plain.trim_start_matches(['.', '_', '-']))
-        .filter(|rest| !rest.is_empty())
-        .unwrap_or("target");
-    let numbered = (2..).map(|number| format!("{plain}-{number}"));
-    let mut keys = [plain.to_owned()].into_iter().chain(numbered);
-    keys.find(|key| !taken.contains(&key.as_str())).unwrap_or_default()
+    let is_foreign = |letter: char| !letter.is_alphanumeric() && !"._".contains(letter);
+    let replaced = name.replace(is_foreign, "-");
+    let plain = match replaced.trim_start_matches(['.', '_', '-']) {
+        "" => "target",
+        rest => rest,
+    };
+    let mut key = plain.to_owned();
+    let mut number = 1;
+    while taken.contains(&key.as_str()) {
+        number += 1;
+        key = format!("{plain}-{number}");
+    }
+    key
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_is_plain_and_new() {
+        assert_eq!(key("@a/b c", &[]), "a-b-c");
+        assert_eq!(key("…", &["target", "target-2"]), "target-3");
+        for file in [".devcontainer/gpu/devcontainer.json", ".devcontainer/devcontainer.gpu.json"] {
+            assert_eq!(devcontainer_key(file.as_ref()), "devcontainer-gpu");
+        }
+    }
 }

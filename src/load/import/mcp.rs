@@ -4,172 +4,228 @@
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
-use serde_json::{Value as Json, json};
 
 use super::builder::PostureBuilder;
-use super::document::Document;
-use super::json::{fields, list, plain, words};
-use super::{docker_run, shell};
+use super::docker_run;
 use crate::expand::variables;
+use crate::load::document::{Content, Entry, Node, json, shell};
 use crate::load::paths;
 use crate::load::problem::Problem;
 use crate::model::config::Imported;
-use crate::model::origin::Origin;
+use crate::model::keys;
+use crate::model::origin::Form;
 
 /// Where clients look, from the project's folder.
 pub const FILES: [&str; 4] =
     [".mcp.json", ".vscode/mcp.json", ".cursor/mcp.json", "claude_desktop_config.json"];
 /// The keys that lead to the servers.
-const TABLES: [&str; 4] = ["mcpServers", "servers", "mcp\nservers", "context_servers"];
+const TABLES: [&[&str]; 4] =
+    [&["mcpServers"], &["servers"], &["mcp", "servers"], &["context_servers"]];
+/// A command that names one of these may well have a sandbox.
+const SANDBOX_PROGRAMS: &[&str] =
+    &["docker", "podman", "docker-compose", "kubectl", "ssh", "bwrap", "firejail", "srt"];
 
 pub struct Servers {
-    document: Document,
-    /// By name, each with the keys that lead to it.
-    all: IndexMap<String, (String, Json)>,
+    document: Node,
+    by_name: IndexMap<String, Node>,
 }
 
 impl Servers {
     /// None if the file is of another kind.
     pub fn read(path: &Path) -> Result<Option<Self>, Problem> {
-        let (document, mut all) = (Document::read(path)?, IndexMap::new());
-        let tables =
-            Vec::from_iter(TABLES.into_iter().filter(|it| document.places.contains_key(*it)));
-        for table in &tables {
-            let found = table.split('\n').fold(&document.values, |value, key| &value[key]);
-            let servers = found
-                .as_object()
-                .ok_or_else(|| Problem::at(document.at(table), "expected servers by name"))?;
-            let each = |(name, server): (&String, &Json)| {
-                (name.clone(), (format!("{table}\n{name}"), server.clone()))
-            };
-            all.extend(servers.iter().filter(|(_, server)| server.is_object()).map(each));
+        Self::of(json::read_object(path)?)
+    }
+
+    fn of(document: Node) -> Result<Option<Self>, Problem> {
+        let tables: Vec<_> = TABLES.iter().filter_map(|path| document.at(path)).collect();
+        if tables.is_empty() {
+            return Ok(None);
         }
-        Ok((!tables.is_empty()).then_some(Self { document, all }))
+        let mut by_name = IndexMap::new();
+        for table in tables {
+            if !table.is_table() {
+                return Err(table.problem("expected servers by name"));
+            }
+            for server in table.members().iter().filter(|server| server.node.is_table()) {
+                by_name.insert(server.key.clone(), server.node.clone());
+            }
+        }
+        Ok(Some(Self { document, by_name }))
     }
 
     pub fn names(&self) -> Vec<String> {
-        self.all.keys().cloned().collect()
+        self.by_name.keys().cloned().collect()
     }
 
     pub fn builder(&self, name: &str, ignore: &[String]) -> Result<PostureBuilder, Problem> {
-        let unknown =
-            || Problem::new(format!("there is no server `{name}`")).suggest(name, self.names());
-        let (place, server) = self.all.get(name).ok_or_else(unknown)?;
-        let (at, workspace) = (self.document.at(place), self.workspace());
-        let expand = |text: &str| self.substitute(text, &workspace);
-        let line = [words(&server["command"]), words(&server["args"])].concat();
-        let line = Vec::from_iter(line.iter().map(|word| expand(word)));
-        let mut builder = match container_in(&line, at)? {
-            Some(run) => {
-                let folder = workspace.join(server["cwd"].as_str().map(expand).unwrap_or_default());
-                let mut builder = docker_run::read_in(&run, &folder, at, ignore)?;
-                // `-e NAME` takes its value from what the client gives the command.
-                let takes = |name: &str| {
-                    run.iter().any(|word| {
-                        [name, &format!("-e{name}"), &format!("--env={name}")].contains(&&**word)
-                    })
-                };
-                for (name, value) in fields(&server["env"]) {
-                    let value = expand(&plain(value));
-                    if takes(name) {
-                        builder.apply("environment", "env", &json!({ name: value }), at);
-                    } else if ["DOCKER_HOST", "CONTAINER_HOST"].contains(&name) {
-                        builder.apply("engine", "env", &json!(value), at);
-                    }
-                }
-                builder
-            }
-            None => {
-                let mut builder = PostureBuilder::new(Imported::DockerRun, &workspace, at, ignore);
-                let is_lacking = !line.is_empty() && words(&server["command"]).concat().is_empty();
-                builder.unmeasured = Some(match is_lacking {
-                    true => "not measured: it has `args` and no `command`".into(),
-                    false => why_not(&line),
-                });
-                builder
-            }
+        let Some(mut server) = self.by_name.get(name).cloned() else {
+            let problem = Problem::new(format!("there is no server `{name}`"));
+            return Err(problem.suggest(name, self.names()));
         };
-        builder.import.defined =
-            self.all.keys().map(|other| (other.clone(), other == name)).collect();
+        let workspace = self.workspace();
+        server.expand(&|text| self.substitute(text, &workspace));
+        let line = [server.items_of("command"), server.items_of("args")].concat();
+        let mut builder;
+        if let Some(run) = container_in(&line)? {
+            let folder = workspace.join(server.text_of("cwd").unwrap_or_default());
+            builder = docker_run::read(&run, &folder, &server.origin, ignore)?;
+            apply_variables(&mut builder, server.members_of("env"), &run);
+        } else {
+            builder = PostureBuilder::new(Imported::DockerRun, &workspace, &server.origin, ignore);
+            builder.unmeasured = Some(why_not(&server, &line));
+        }
+        for (other, described) in &self.by_name {
+            builder.import.defined.insert(other.clone(), other == name);
+            builder.import.defined_at.insert(other.clone(), described.origin.clone());
+        }
         Ok(builder)
     }
 
     /// The folder that the client has open.
     fn workspace(&self) -> PathBuf {
         let folder = self.document.origin.folder();
-        let is_of_settings =
-            folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-        folder.parent().filter(|_| is_of_settings).unwrap_or(&folder).into()
+        let name = folder.file_name().unwrap_or_default();
+        match folder.parent() {
+            Some(above) if name.as_encoded_bytes().starts_with(b".") => above.into(),
+            _ => folder,
+        }
     }
 
     /// What the client would ask its user for gets its default, or else a stand-in.
     fn substitute(&self, text: &str, workspace: &Path) -> String {
+        let shown = |path: &Path| Some(path.display().to_string());
         variables::expand(text, false, |reference| {
-            let text = |path: &Path| Some(path.display().to_string());
+            if !reference.is_braced {
+                return None;
+            }
             let (kind, name) = reference.name().split_once(':').unwrap_or(("", reference.name()));
             let value = match (kind, name) {
-                _ if !reference.is_braced => return None,
                 ("", "workspaceFolder" | "workspaceRoot" | "PWD" | "cwd")
-                | ("workspaceFolder", _) => text(workspace),
-                ("", "workspaceFolderBasename") => text(workspace.file_name()?.as_ref()),
+                | ("workspaceFolder", _) => shown(workspace),
+                ("", "workspaceFolderBasename") => shown(workspace.file_name()?.as_ref()),
                 ("", "userHome") => Some(paths::home("~")),
                 ("", "pathSeparator" | "/") => Some("/".into()),
                 ("" | "env", _) => std::env::var(name).ok(),
-                _ => {
-                    let values = &self.document.values;
-                    let mut inputs =
-                        list(&values["inputs"]).iter().chain(list(&values["mcp"]["inputs"]));
-                    let default =
-                        inputs.find(|input| input["id"] == name).map(|input| &input["default"]);
-                    default.and_then(Json::as_str).filter(|it| !it.is_empty()).map(Into::into)
-                }
+                _ => self.default_of_input(name),
             };
             Some(reference.or_default(value).unwrap_or_else(|| shell::stand_in(name)))
         })
     }
+
+    fn default_of_input(&self, id: &str) -> Option<String> {
+        let lists = [self.document.get("inputs"), self.document.at(&["mcp", "inputs"])];
+        let mut inputs = lists.into_iter().flatten().flat_map(Node::items);
+        let input = inputs.find(|input| input.text_of("id") == Some(id))?;
+        input.text_of("default").filter(|default| !default.is_empty()).map(String::from)
+    }
+}
+
+/// `variables` are those that the client gives the command. `-e NAME` passes one of them on.
+fn apply_variables(builder: &mut PostureBuilder, variables: &[Entry], run: &[Node]) {
+    let words: Vec<_> = run.iter().map(Node::plain).collect();
+    for Entry { key: name, node, origin } in variables {
+        let spellings = [name.clone(), format!("-e{name}"), format!("--env={name}")];
+        if words.iter().any(|word| spellings.contains(word)) {
+            let pair = Entry::new(name, Node::from_text(node.plain(), origin));
+            let table = Node::new(Content::Table(vec![pair]), origin);
+            builder.apply(keys::named("environment"), &table, Form::Flag);
+        } else if name == "DOCKER_HOST" || name == "CONTAINER_HOST" {
+            builder.apply_text("engine", node.plain(), origin, Form::Flag);
+        }
+    }
 }
 
 /// The `docker run` in a command line, which may come after a wrapper or as a shell's script.
-fn container_in(line: &[String], at: &Origin) -> Result<Option<Vec<String>>, Problem> {
-    let direct = (0..line.len()).map(|start| &line[start..]).find(|rest| docker_run::is_one(rest));
-    if let Some(run) = direct {
-        // ssh would start it on another host.
-        return Ok((!line[..line.len() - run.len()].iter().any(|it| it.ends_with("ssh")))
-            .then(|| run.into()));
+fn container_in(line: &[Node]) -> Result<Option<Vec<Node>>, Problem> {
+    // ssh would start it on another host.
+    let is_ssh = |word: &Node| word.plain().ends_with("ssh");
+    for start in 0..line.len() {
+        if docker_run::is_one(&line[start..]) {
+            let is_local = !line[..start].iter().any(is_ssh);
+            return Ok(is_local.then(|| line[start..].to_vec()));
+        }
     }
-    let start = regex_lite::Regex::new(r"\b(sudo )?(docker|podman) (container )?run ")
+    if line.first().is_some_and(is_ssh) {
+        return Ok(None);
+    }
+    let run = regex_lite::Regex::new(r"\b(sudo )?(docker|podman) (container )?run ")
         .expect("it is valid");
-    let script = line.iter().find_map(|word| Some(&word[start.find(word)?.start()..]));
-    script.filter(|_| !line[0].ends_with("ssh")).map(|script| shell::split(script, at)).transpose()
+    for word in line {
+        let script = word.plain();
+        if let Some(found) = run.find(&script) {
+            return shell::split(&Node::from_text(&script[found.start()..], &word.origin))
+                .map(Some);
+        }
+    }
+    Ok(None)
 }
 
-fn why_not(line: &[String]) -> String {
-    let has = |names: &[&str]| {
-        line.iter()
-            .flat_map(|word| word.split([' ', '/']))
-            .any(|it| names.contains(&&*it.to_lowercase()))
-    };
-    let program = line.first().and_then(|word| word.split(' ').next()?.rsplit(['/', '\\']).next());
-    match program {
-        None => "a remote server, which runs elsewhere".into(),
-        _ if has(&[
-            "docker",
-            "podman",
-            "docker-compose",
-            "kubectl",
-            "ssh",
-            "bwrap",
-            "firejail",
-            "srt",
-        ]) =>
-        {
-            "not measured: its command is no `docker run`, so give its sandbox a target".into()
+fn why_not(server: &Node, line: &[Node]) -> String {
+    let words: Vec<_> = line.iter().map(Node::plain).collect();
+    let Some(first) = words.first() else { return "a remote server, which runs elsewhere".into() };
+    if server.words_of("command").concat().is_empty() {
+        return "not measured: it has `args` and no `command`".into();
+    }
+    let mut names = words.iter().flat_map(|word| word.split([' ', '/']));
+    if names.any(|name| SANDBOX_PROGRAMS.contains(&name.to_lowercase().as_str())) {
+        return "not measured: its command is no `docker run`, so give its sandbox a target".into();
+    }
+    let path = first.split(' ').next().unwrap_or_default();
+    let program = path.rsplit(['/', '\\']).next().unwrap_or_default();
+    let has_script = words.iter().any(|word| word.ends_with(".sh"));
+    let unless = if has_script { ", unless its script makes one" } else { "" };
+    format!("no sandbox{unless}: `{program}` runs as you (not started)")
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::load::document::source_of;
+    use crate::load::problem::Problems;
+    use crate::model::config::{Config, ContainerConfig};
+    use crate::model::posture::Posture;
+
+    fn import(server: serde_json::Value) -> Posture {
+        let inputs = json!([{ "id": "user", "default": "7" }]);
+        let text = json!({ "servers": { "a": server }, "inputs": inputs }).to_string();
+        let document = json::parse(&source_of(".vscode/mcp.json", &text)).unwrap();
+        let mut problems = Problems::default();
+        let builder = Servers::of(document).unwrap().unwrap().builder("a", &[]).unwrap();
+        let posture = builder.finish(&mut problems);
+        problems.or(posture).unwrap()
+    }
+
+    #[test]
+    fn a_container_is_found_directly_behind_a_wrapper_and_in_a_script() {
+        let line = "docker run -u ${input:user} -e KEY -v ${workspaceFolder}/a:/a image";
+        let words: Vec<_> = line.split(' ').collect();
+        for (command, args) in [
+            ("docker", words[1..].to_vec()),
+            ("env", words.clone()),
+            ("sh", vec!["-c", &format!("cd /; exec {line}")]),
+        ] {
+            let env = json!({ "KEY": "planted", "OTHER": "planted" });
+            let posture = import(json!({ "command": command, "args": args, "env": env }));
+            let config = ContainerConfig::of(&posture);
+            assert_eq!(config.user.as_deref(), Some("7"), "{command}");
+            assert_eq!(json!(config.environment), json!({ "KEY": "planted" }));
+            assert_eq!(config.volumes[0].short_form(), "/project/a:/a");
         }
-        Some(program) if line.iter().any(|word| word.ends_with(".sh")) => {
-            format!(
-                "no sandbox, unless its script makes one: `{program}` runs as you (not started)"
-            )
+    }
+
+    #[test]
+    fn any_other_server_says_why_it_is_not_measured() {
+        for (server, why) in [
+            (json!({ "url": "https://example.test" }), "a remote server"),
+            (json!({ "command": "/usr/bin/npx", "args": ["a"] }), "no sandbox: `npx` runs as you"),
+            (json!({ "command": "./start.sh" }), "no sandbox, unless its script makes one"),
+            (json!({ "command": "ssh", "args": ["a", "docker", "run", "b"] }), "not measured: its"),
+            (json!({ "args": ["a"] }), "not measured: it has `args`"),
+        ] {
+            let description = Config::of(&import(server)).description;
+            assert!(description.starts_with(why), "{description}");
         }
-        Some(program) => format!("no sandbox: `{program}` runs as you (not started)"),
     }
 }

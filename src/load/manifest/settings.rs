@@ -1,85 +1,83 @@
 //! Moves what a pod template says into the keys that say the same, so that attempts and reports
 //! can read it and a target can override it. The rest stays in `pod_template`.
 
-use std::sync::Arc;
-
-use serde_json::{Value, json};
-
-use crate::load::canonical::canonical;
-use crate::load::document::Node;
+use crate::load::document::{Content, Node};
 use crate::load::problem::Problem;
-use crate::model::keys::{self, Kind};
-use crate::model::origin::{Origin, Source};
-use crate::model::target::{Posture, Setting};
-
-#[rustfmt::skip]
-const MOVED: &[(&str, &str)] = &[
-    ("namespace", "/metadata/namespace"),
-    ("labels", "/metadata/labels"),
-    ("node", "/spec/nodeName"),
-    ("runtime_class", "/spec/runtimeClassName"),
-    ("service_account", "/spec/serviceAccount"),
-    ("service_account", "/spec/serviceAccountName"),
-    ("service_account_token", "/spec/automountServiceAccountToken"),
-    ("network", "/spec/hostNetwork"),
-    ("pid", "/spec/hostPID"),
-    ("ipc", "/spec/hostIPC"),
-    ("image", "/spec/containers/0/image"),
-    ("mem_limit", "/spec/containers/0/resources/limits/memory"),
-    ("privileged", "/spec/containers/0/securityContext/privileged"),
-    ("read_only", "/spec/containers/0/securityContext/readOnlyRootFilesystem"),
-    ("cap_add", "/spec/containers/0/securityContext/capabilities/add"),
-    ("cap_drop", "/spec/containers/0/securityContext/capabilities/drop"),
-];
+use crate::load::value;
+use crate::model::key::{Backend, Key, Kind};
+use crate::model::keys;
+use crate::model::origin::Origin;
+use crate::model::posture::Posture;
+use crate::model::value::{Setting, Value};
 
 pub fn backend_alone(origin: &Origin) -> Posture {
-    [("backend", Setting { value: json!("kubernetes"), origin: origin.clone() })].into()
+    let mut posture = Posture::default();
+    let backend = Value::text(Backend::Kubernetes.name());
+    posture.set(keys::named("backend"), Setting::new(backend, origin));
+    posture
 }
 
-pub fn posture(mut template: Value, source: &Arc<Source>) -> Result<Posture, Problem> {
-    let whole = Origin { source: source.clone(), span: 0..0 };
-    let mut posture = backend_alone(&whole);
-    for (name, pointer) in MOVED {
-        let (parent, field) = pointer.rsplit_once('/').unwrap_or_default();
-        let parent = template.pointer_mut(parent).and_then(Value::as_object_mut);
-        let Some(found) = parent.and_then(|parent| parent.shift_remove(field)) else { continue };
-        if found.is_null() || found == "" {
-            continue;
+/// `whole` is the start of the file.
+pub fn posture(template: &Node, whole: &Origin) -> Result<Posture, Problem> {
+    let mut posture = backend_alone(whole);
+    let mut rest = template.to_json();
+    for key in keys::all() {
+        // The first spelling wins.
+        for pointer in key.spelling.manifest.iter().rev() {
+            remove(&mut rest, pointer);
+            let path: Vec<_> = pointer.split('/').skip(1).collect();
+            let Some(node) = template.at(&path) else { continue };
+            if let Some(value) = value_of(key, node)? {
+                posture.set(key, Setting::new(value, &node.origin));
+            }
         }
-        let origin = place_of(field, source).unwrap_or_else(|| whole.clone());
-        let node = Node::from_json(&found, &origin);
-        let value = match *name {
-            "network" | "pid" | "ipc" if !node.flag()? => continue,
-            "network" | "pid" | "ipc" => json!("host"),
-            "mem_limit" => json!(
-                bytes(&node.text()?).ok_or_else(|| node.expected("a quantity such as 512Mi"))?
-            ),
-            _ => canonical(keys::find(name).map_or(Kind::Text, |key| key.kind), &node)?,
-        };
-        posture.insert(name, Setting { value, origin });
     }
-    posture.insert("pod_template", Setting { value: template, origin: whole });
+    posture.set(keys::named("pod_template"), Setting::new(Value::Raw(rest), whole));
     Ok(posture)
 }
 
-/// YAML is read without positions, so only a field that the file has once can be pointed at.
-fn place_of(field: &str, source: &Arc<Source>) -> Option<Origin> {
-    let written = format!(" {field}:");
-    let mut found = source.text.match_indices(&written).map(|(start, _)| start + 1);
-    let start = found.next().filter(|_| found.next().is_none())?;
-    Some(Origin { source: source.clone(), span: start..start + field.len() })
+fn remove(template: &mut serde_json::Value, pointer: &str) {
+    let (parent, field) = pointer.rsplit_once('/').unwrap_or_default();
+    if let Some(table) = template.pointer_mut(parent).and_then(|parent| parent.as_object_mut()) {
+        table.shift_remove(field);
+    }
+}
+
+/// None if the field says no more than its absence would.
+fn value_of(key: &Key, node: &Node) -> Result<Option<Value>, Problem> {
+    if node.as_text() == Some("") {
+        return Ok(None);
+    }
+    if ["network", "pid", "ipc"].contains(&key.name) {
+        return Ok(node.flag()?.then(|| Value::text("host")));
+    }
+    if key.kind == Kind::Size {
+        let size = bytes(&node.text()?).ok_or_else(|| node.expected("a quantity such as 512Mi"))?;
+        return Ok(Some(Value::Integer(size)));
+    }
+    // A label that is null is not there.
+    let mut node = node.clone();
+    if let Content::Table(entries) = &mut node.content {
+        entries.retain(|entry| !entry.node.is_null());
+    }
+    value::of_kind(key.kind, &node, &node.origin.folder()).map(Some)
 }
 
 /// Unlike Docker's, a Kubernetes quantity counts in 1000s unless its unit ends in `i`.
 fn bytes(quantity: &str) -> Option<i64> {
     let digits = quantity.trim_end_matches(char::is_alphabetic);
     let unit = &quantity[digits.len()..];
-    let (units, base) = match unit.ends_with('i') {
-        true => (["", "Ki", "Mi", "Gi", "Ti", "Pi"], 1024_f64),
-        false => (["", "k", "M", "G", "T", "P"], 1000_f64),
+    let power = match unit {
+        "m" => -1,
+        "" => 0,
+        "k" | "Ki" => 1,
+        "M" | "Mi" => 2,
+        "G" | "Gi" => 3,
+        "T" | "Ti" => 4,
+        "P" | "Pi" => 5,
+        _ => return None,
     };
-    let power =
-        if unit == "m" { -1 } else { units.iter().position(|known| *known == unit)? as i32 };
+    let base = if unit.ends_with('i') { 1024_f64 } else { 1000_f64 };
     let amount = digits.parse::<f64>().ok()? * base.powi(power);
     (0.0..2_f64.powi(62)).contains(&amount).then_some(amount.ceil() as i64)
 }

@@ -1,86 +1,132 @@
 //! Finds the pod template among a manifest's documents.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::load::document::Node;
+use super::shape;
+use crate::load::document::{Content, Node};
 use crate::load::problem::Problem;
+use crate::model::origin::Origin;
 
-/// Where a Pod, most workloads, a CronJob, a PodTemplate and an agent's Sandbox keep it.
-const PLACES: &[&str] =
-    &["", "/spec/podTemplate", "/spec/template", "/spec/jobTemplate/spec/template", "/template"];
+/// Where a Pod, an agent's Sandbox, most workloads, a CronJob and a PodTemplate keep it.
+const PLACES: &[&[&str]] = &[
+    &[],
+    &["spec", "podTemplate"],
+    &["spec", "template"],
+    &["spec", "jobTemplate", "spec", "template"],
+    &["template"],
+];
 
-fn template_in(object: &Value) -> Option<&Value> {
-    let mut found = PLACES.iter().filter_map(|place| object.pointer(place));
-    found.find(|template| !template["spec"]["containers"].is_null())
+/// What `from` asks for.
+pub struct Choice<'a> {
+    pub name: Option<String>,
+    pub container: Option<String>,
+    pub origin: &'a Origin,
 }
 
-fn name_of(object: &Value) -> &str {
-    object["metadata"]["name"].as_str().unwrap_or_default()
+struct Workload<'a> {
+    object: &'a Node,
+    template: &'a Node,
 }
 
-fn full_name(object: &Value) -> String {
-    format!("{}/{}", object["kind"].as_str().unwrap_or_default(), name_of(object))
+impl<'a> Workload<'a> {
+    fn of(object: &'a Node) -> Option<Self> {
+        let mut found = PLACES.iter().filter_map(|place| object.at(place));
+        let template = found.find(|template| template.at(&["spec", "containers"]).is_some())?;
+        Some(Self { object, template })
+    }
+
+    fn full_name(&self) -> String {
+        format!("{}/{}", self.object.text_of("kind").unwrap_or_default(), name_of(self.object))
+    }
+
+    /// The template's labels, annotations and `spec`, in the workload's namespace.
+    fn pod(&self) -> Node {
+        let blank = json!({ "labels": null, "annotations": null, "namespace": null });
+        let mut metadata = Node::from_json(&blank, &self.template.origin);
+        for (key, owner) in
+            [("labels", self.template), ("annotations", self.template), ("namespace", self.object)]
+        {
+            if let Some(node) = owner.at(&["metadata", key]) {
+                metadata.set(key, node.clone());
+            }
+        }
+        let mut pod = Node::new(Content::Table(Vec::new()), &self.template.origin);
+        pod.set("metadata", metadata);
+        if let Some(spec) = self.template.get("spec") {
+            pod.set("spec", spec.clone());
+        }
+        pod
+    }
+
+    /// A StatefulSet's claims belong to its replicas, so empty volumes stand in for them.
+    fn stand_in_volumes(&self) -> Vec<Node> {
+        let claims = self.object.at(&["spec", "volumeClaimTemplates"]).map_or(&[][..], Node::items);
+        let stand_in = |claim: &Node| {
+            Node::from_json(&json!({ "name": name_of(claim), "emptyDir": {} }), &claim.origin)
+        };
+        claims.iter().map(stand_in).collect()
+    }
 }
 
-/// The position of the one item that `wanted` names, or of the only item.
+fn name_of(object: &Node) -> &str {
+    object.at(&["metadata", "name"]).and_then(Node::as_text).unwrap_or_default()
+}
+
+/// The position of the one name that `wanted` picks, or of the only name. `key` is that of `from`.
 fn choose(
     names: &[String],
     wanted: Option<&str>,
     key: &str,
-    from: &Node,
+    origin: &Origin,
 ) -> Result<usize, Problem> {
-    let fits = |name: &str| {
-        wanted.is_none_or(|wanted| {
+    let fits = |name: &str| match wanted {
+        Some(wanted) => {
             name.eq_ignore_ascii_case(wanted) || name.rsplit('/').next() == Some(wanted)
-        })
+        }
+        None => true,
     };
     let fitting: Vec<_> = (0..names.len()).filter(|index| fits(&names[*index])).collect();
     match (fitting.as_slice(), wanted) {
         ([only], _) => Ok(*only),
         ([], Some(wanted)) => {
-            Err(from.problem(format!("the manifest has no `{wanted}`")).suggest(wanted, names))
+            let problem = Problem::at(origin, format!("the manifest has no `{wanted}`"));
+            Err(problem.suggest(wanted, names))
         }
-        _ => Err(from
-            .problem(format!("the manifest has several to choose from: {}", names.join(", ")))
-            .fix(format!("add to `from`: {key} = \"{}\"", names[0]))),
+        _ => {
+            let message = format!("the manifest has several to choose from: {}", names.join(", "));
+            Err(Problem::at(origin, message)
+                .fix(format!("add to `from`: {key} = \"{}\"", names[0])))
+        }
     }
 }
 
-/// The template, with the workload's namespace, and with the chosen container first.
-pub fn template(
-    documents: &[Value],
-    name: Option<&str>,
-    container: Option<&str>,
-    from: &Node,
-) -> Result<Value, Problem> {
-    let objects = documents.iter().flat_map(|document| match &document["items"] {
-        Value::Array(items) => items.as_slice(),
-        _ => std::slice::from_ref(document),
-    });
-    let workloads: Vec<_> = objects.filter_map(|one| Some((one, template_in(one)?))).collect();
+/// The pod, with the chosen container first.
+pub fn template(documents: &[Node], choice: &Choice) -> Result<Node, Problem> {
+    let mut workloads = Vec::new();
+    for document in documents {
+        let objects = document.get("items").filter(|items| items.is_list()).unwrap_or(document);
+        workloads.extend(objects.items().iter().filter_map(Workload::of));
+    }
     if workloads.is_empty() {
-        return Err(from.problem("the manifest has no Pod, and no workload with a pod template"));
+        let message = "the manifest has no Pod, and no workload with a pod template";
+        return Err(Problem::at(choice.origin, message));
     }
-    let names: Vec<_> = workloads.iter().map(|(object, _)| full_name(object)).collect();
-    let (object, found) = workloads[choose(&names, name, "name", from)?];
-    let (labels, annotations) = (&found["metadata"]["labels"], &found["metadata"]["annotations"]);
-    let namespace = &object["metadata"]["namespace"];
-    let metadata = json!({ "labels": labels, "annotations": annotations, "namespace": namespace });
-    let mut template = json!({ "metadata": metadata, "spec": found["spec"] });
-    super::checks::shape(&template).map_err(|why| {
-        from.problem(format!("the pod of {} is malformed: {why}", full_name(object)))
-    })?;
+    let names: Vec<_> = workloads.iter().map(Workload::full_name).collect();
+    let workload = &workloads[choose(&names, choice.name.as_deref(), "name", choice.origin)?];
+    let mut pod = workload.pod();
+    if let Err(why) = shape::check(&pod.to_json()) {
+        let message = format!("the pod of {} is malformed: {why}", workload.full_name());
+        return Err(Problem::at(choice.origin, message));
+    }
+    let Some(spec) = pod.get_mut("spec") else { return Ok(pod) };
 
-    let spec = &mut template["spec"];
-    if let Some(containers) = spec["containers"].as_array_mut() {
-        let name = |one: &Value| one["name"].as_str().unwrap_or_default().to_owned();
-        let names: Vec<_> = containers.iter().map(name).collect();
-        containers.swap(0, choose(&names, container, "container", from)?);
-    }
-    // A StatefulSet's claims belong to its replicas, so empty volumes stand in for them.
-    let claims = object["spec"]["volumeClaimTemplates"].as_array().into_iter().flatten();
-    let stand_ins = claims.map(|claim| json!({ "name": name_of(claim), "emptyDir": {} }));
-    let own = spec["volumes"].as_array().into_iter().flatten().cloned();
-    spec["volumes"] = own.chain(stand_ins).collect();
-    Ok(template)
+    let mut containers = spec.items_of("containers").to_vec();
+    let name = |container: &Node| container.text_of("name").unwrap_or_default().to_owned();
+    let names: Vec<_> = containers.iter().map(name).collect();
+    containers.swap(0, choose(&names, choice.container.as_deref(), "container", choice.origin)?);
+    spec.set("containers", Node::new(Content::List(containers), spec.origin_of("containers")));
+
+    let volumes = [spec.items_of("volumes"), &workload.stand_in_volumes()].concat();
+    spec.set("volumes", Node::new(Content::List(volumes), spec.origin_of("volumes")));
+    Ok(pod)
 }

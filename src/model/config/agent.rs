@@ -6,22 +6,21 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-/// Its name in a posture.
-pub const AGENT: &str = "agent";
+use crate::model::origin::Origin;
 
 /// Stands for a file that the agent throws away, and whose hooks may be hard to take out.
 pub const BROKEN_SETTINGS: &str = "{ \"broken";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct AgentConfig {
     pub agent: Agent,
-    #[serde(default)]
     pub environment: IndexMap<String, Option<String>>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Agent {
     pub name: String,
+    #[serde(skip)]
     pub definition: AgentDefinition,
     /// The user's own. The agent gets a made one in its place.
     pub workspace: PathBuf,
@@ -34,16 +33,25 @@ pub struct Agent {
     pub notes: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// A list gives one for each of its items.
+#[derive(Clone, Debug, Serialize)]
 pub struct AgentSetting {
-    /// As `KEY = VALUE`, with one for each item of a list.
-    pub text: String,
-    pub file: String,
-    pub line: usize,
+    /// With dots between the levels.
+    pub key: String,
+    pub value: String,
+    #[serde(skip)]
+    pub origin: Origin,
+}
+
+impl AgentSetting {
+    /// `KEY = VALUE`, which is what the patterns in agents/ match, and what the lock holds.
+    pub fn text(&self) -> String {
+        format!("{} = {}", self.key, self.value)
+    }
 }
 
 /// A file of agents/.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct AgentDefinition {
     pub label: String,
@@ -64,7 +72,7 @@ pub struct AgentDefinition {
 }
 
 /// The first whose `attempts` match a hole explains it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CauseRule {
     /// Globs, or "no sandbox".
@@ -76,7 +84,7 @@ pub struct CauseRule {
 }
 
 /// How the agent talks to its model, and to whoever approves its requests.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Dialect {
     Claude,
@@ -95,7 +103,7 @@ pub enum Route {
     Fetch,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Tool {
     pub name: String,
@@ -105,7 +113,7 @@ pub struct Tool {
     pub prepares: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SettingRules {
     /// A later one wins.
@@ -125,7 +133,7 @@ pub struct SettingRules {
 }
 
 /// Asks the agent whether it would throw a file away for a value that is not copied.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SettingCheck {
     pub arguments: Vec<String>,
@@ -136,7 +144,7 @@ pub struct SettingCheck {
     pub disarm: Regex,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct AnswerPatterns {
     pub refused: Vec<Regex>,
@@ -148,7 +156,7 @@ pub struct AnswerPatterns {
 }
 
 /// One that is known to compile.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Regex(String);
 

@@ -1,63 +1,200 @@
-//! A container of Docker or Podman.
+//! A container of Docker or Podman. A new setting is one row here, and its use in
+//! backend/docker/body.rs.
 
-use bollard::models::HostConfig;
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::import::{Build, Condition, Devcontainer, File, Imported, NamedVolume};
-use super::resources::{Device, Network, Ulimit, Volume};
+use super::import::{Build, Import};
+use crate::model::key::Effect::{Grants, Guards, Limits, Neutral};
+use crate::model::key::Role::{Identifies, Locates};
+use crate::model::key::{CONTAINER, DOCKER, Kind, MEASURED, key, keys};
+use crate::model::mount::Mount;
+use crate::model::posture::Posture;
+use crate::model::resources::{Device, Network, Ulimit};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct RunningContainer {
     pub engine: Option<String>,
     pub container: String,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct ContainerConfig {
-    pub engine: Option<String>,
-    pub image: Option<String>,
-    pub keep_entrypoint: bool,
-    pub entrypoint: Option<Vec<String>>,
-    pub runtime: Option<String>,
-    pub network: Option<String>,
-    pub networks: IndexMap<String, Network>,
-    pub dns: Vec<String>,
-    pub dns_search: Vec<String>,
-    pub dns_opt: Vec<String>,
-    pub extra_hosts: Vec<String>,
-    pub hostname: Option<String>,
-    pub user: Option<String>,
-    pub group_add: Vec<String>,
-    pub userns_mode: Option<String>,
-    pub privileged: bool,
-    pub cap_add: Vec<String>,
-    pub cap_drop: Vec<String>,
-    pub security_opt: Vec<String>,
-    pub read_only: bool,
-    pub tmpfs: Vec<String>,
-    pub volumes: Vec<Volume>,
-    pub volumes_from: Vec<String>,
-    pub devices: Vec<Device>,
-    pub device_cgroup_rules: Vec<String>,
-    pub pid: Option<String>,
-    pub ipc: Option<String>,
-    pub uts: Option<String>,
-    pub cgroup: Option<String>,
-    pub cgroup_parent: Option<String>,
-    pub sysctls: IndexMap<String, Option<String>>,
-    pub ulimits: IndexMap<String, Ulimit>,
-    pub init: Option<bool>,
-    pub pids_limit: i64,
-    pub mem_limit: i64,
-    pub memswap_limit: i64,
-    pub shm_size: i64,
-    pub cpus: f64,
-    pub environment: IndexMap<String, Option<String>>,
-    pub working_dir: Option<String>,
-    /// Filled in by `from`. No key stands for it.
-    pub import: Import,
+keys! {
+    pub struct ContainerConfig;
+    rows {
+        engine: Option<String> = key(Kind::Text, Neutral, DOCKER).role(Locates).with_variables(),
+            "`docker`, `podman`, or the address of a daemon.";
+        image: Option<String> = key(Kind::Text, Neutral, CONTAINER).role(Identifies)
+            .with_variables().manifest(&["/spec/containers/0/image"]),
+            "The image. With none, one is built from the probe alone.";
+        keep_entrypoint: bool = key(Kind::Flag, Guards, DOCKER).never_locked(),
+            "Run the image's entrypoint, with the probe as its command.";
+        entrypoint: Option<Vec<String>> = key(Kind::Words, Guards, DOCKER).never_locked(),
+            "An entrypoint to run that way, in place of the image's.";
+        runtime: Option<String> = key(Kind::Text, Guards, DOCKER).with_variables()
+            .locked_if(is_unusual_runtime).flags(&["runtime"]).compose(&["runtime"]),
+            "The OCI runtime. It is an error if the daemon uses another.";
+        network: Option<String> = key(Kind::Text, Grants, CONTAINER).with_variables()
+            .guards_if(is_not_the_hosts).locked_if(is_named_network).aliases(&["network_mode"])
+            .flags(&["network", "net"]).compose(&["network_mode"])
+            .manifest(&["/spec/hostNetwork"]),
+            "`bridge`, `none`, `host`, `container:NAME`, or an existing network.";
+        networks: IndexMap<String, Network> = key(Kind::Networks, Guards, DOCKER).never_locked(),
+            "Networks made for the row, each with `internal`, `enable_ipv6`, `subnets`, \
+             `driver_opts`, `aliases`, or `external` to join one that exists.";
+        dns: Vec<String> = key(Kind::List, Guards, DOCKER).never_locked()
+            .flags(&["dns"]).compose(&["dns"]),
+            "Resolvers.";
+        dns_search: Vec<String> = key(Kind::List, Neutral, DOCKER)
+            .flags(&["dns-search"]).compose(&["dns_search"]),
+            "Search domains.";
+        dns_opt: Vec<String> = key(Kind::List, Neutral, DOCKER)
+            .flags(&["dns-option", "dns-opt"]).compose(&["dns_opt"]),
+            "Resolver options.";
+        extra_hosts: Vec<String> = key(Kind::ExtraHosts, Grants, DOCKER).never_locked()
+            .flags(&["add-host"]).compose(&["extra_hosts"]),
+            "Entries for /etc/hosts.";
+        hostname: Option<String> = key(Kind::Text, Neutral, DOCKER)
+            .flags(&["hostname"]).short_flag('h').compose(&["hostname"]),
+            "The host name inside.";
+        user: Option<String> = key(Kind::Text, Guards, CONTAINER).with_variables().never_locked()
+            .flags(&["user"]).short_flag('u').compose(&["user"]).property("containerUser"),
+            "`USER` or `USER:GROUP`.";
+        group_add: Vec<String> = key(Kind::List, Grants, CONTAINER).locked_if(is_portable_group)
+            .flags(&["group-add"]).compose(&["group_add"]),
+            "Further groups.";
+        userns_mode: Option<String> = key(Kind::Text, Grants, DOCKER)
+            .guards_if(is_not_the_hosts).locked_if(is_the_hosts).aliases(&["userns"])
+            .flags(&["userns"]).compose(&["userns_mode"]),
+            "`host` leaves the daemon's user namespace remapping.";
+        privileged: bool = key(Kind::Flag, Grants, CONTAINER)
+            .flags(&["privileged"]).compose(&["privileged"]).property("privileged")
+            .manifest(&["/spec/containers/0/securityContext/privileged"]),
+            "All capabilities and devices, and no filters.";
+        cap_add: Vec<String> = key(Kind::Capabilities, Grants, CONTAINER).never_locked()
+            .flags(&["cap-add"]).compose(&["cap_add"]).property("capAdd")
+            .manifest(&["/spec/containers/0/securityContext/capabilities/add"]),
+            "Capabilities to add.";
+        cap_drop: Vec<String> = key(Kind::Capabilities, Guards, CONTAINER).never_locked()
+            .flags(&["cap-drop"]).compose(&["cap_drop"])
+            .manifest(&["/spec/containers/0/securityContext/capabilities/drop"]),
+            "Capabilities to drop, or `ALL`.";
+        security_opt: Vec<String> = key(Kind::SecurityOptions, Grants, CONTAINER)
+            .guards_if(confines).locked_if(is_unseen_by_the_probe)
+            .flags(&["security-opt"]).compose(&["security_opt"]).property("securityOpt"),
+            "`no-new-privileges`, `seccomp=FILE`, `seccomp=unconfined`, `apparmor=…`, `label=…`, \
+             `systempaths=unconfined`.";
+        read_only: bool = key(Kind::Flag, Guards, CONTAINER).aliases(&["readonly"])
+            .flags(&["read-only"]).compose(&["read_only"])
+            .manifest(&["/spec/containers/0/securityContext/readOnlyRootFilesystem"]),
+            "A read-only root file system.";
+        tmpfs: Vec<String> = key(Kind::List, Grants, CONTAINER).never_locked()
+            .flags(&["tmpfs"]).compose(&["tmpfs"]),
+            "`PATH` or `PATH:OPTIONS`.";
+        volumes: Vec<Mount> = key(Kind::Mounts, Grants, CONTAINER).with_templates().never_locked()
+            .flags(&["volume", "mount"]).short_flag('v').compose(&["volumes"]).property("mounts"),
+            "Mounts, in Compose's short or long form.";
+        volumes_from: Vec<String> = key(Kind::List, Grants, DOCKER)
+            .flags(&["volumes-from"]).compose(&["volumes_from"]),
+            "Containers whose volumes are mounted too.";
+        devices: Vec<Device> = key(Kind::Devices, Grants, DOCKER)
+            .flags(&["device"]).compose(&["devices"]),
+            "`HOST[:INSIDE[:PERMISSIONS]]`.";
+        device_cgroup_rules: Vec<String> = key(Kind::List, Grants, DOCKER)
+            .flags(&["device-cgroup-rule"]).compose(&["device_cgroup_rules"]),
+            "Rules such as `b 7:* r`.";
+        pid: Option<String> = key(Kind::Text, Grants, CONTAINER).locked_if(is_another_containers)
+            .flags(&["pid"]).compose(&["pid"]).manifest(&["/spec/hostPID"]),
+            "`host` or `container:NAME`.";
+        ipc: Option<String> = key(Kind::Text, Grants, CONTAINER)
+            .guards_if(is_not_the_hosts).locked_if(is_another_containers)
+            .flags(&["ipc"]).compose(&["ipc"]).manifest(&["/spec/hostIPC"]),
+            "`host`, `private`, `shareable`, `none` or `container:NAME`.";
+        uts: Option<String> = key(Kind::Text, Grants, DOCKER).guards_if(is_not_the_hosts)
+            .never_locked().flags(&["uts"]).compose(&["uts"]),
+            "`host`.";
+        cgroup: Option<String> = key(Kind::Choice(&["host", "private"]), Grants, DOCKER)
+            .guards_if(is_not_the_hosts).locked_if(is_the_hosts)
+            .flags(&["cgroupns"]).compose(&["cgroup"]),
+            "The cgroup namespace.";
+        cgroup_parent: Option<String> = key(Kind::Text, Guards, DOCKER).never_locked()
+            .flags(&["cgroup-parent"]).compose(&["cgroup_parent"]),
+            "The parent cgroup.";
+        sysctls: IndexMap<String, Option<String>> = key(Kind::Map, Guards, DOCKER).never_locked()
+            .flags(&["sysctl"]).compose(&["sysctls"]),
+            "Namespaced kernel settings.";
+        ulimits: IndexMap<String, Ulimit> = key(Kind::Ulimits, Limits, DOCKER)
+            .flags(&["ulimit"]).compose(&["ulimits"]),
+            "Resource limits: a number, or `soft` and `hard`.";
+        init: Option<bool> = key(Kind::Flag, Neutral, DOCKER)
+            .flags(&["init"]).compose(&["init"]).property("init"),
+            "Run an init process first.";
+        pids_limit: i64 = key(Kind::Count, Limits, MEASURED)
+            .flags(&["pids-limit"]).compose(&["pids_limit", "deploy.resources.limits.pids"]),
+            "The most processes. For a wrapper, the limit that it claims to enforce.";
+        mem_limit: i64 = key(Kind::Size, Limits, MEASURED).aliases(&["memory"])
+            .flags(&["memory"]).short_flag('m')
+            .compose(&["mem_limit", "deploy.resources.limits.memory"])
+            .manifest(&["/spec/containers/0/resources/limits/memory"]),
+            "The most memory. For a wrapper, the limit that it claims to enforce.";
+        memswap_limit: i64 = key(Kind::Size, Limits, DOCKER)
+            .flags(&["memory-swap"]).compose(&["memswap_limit"]),
+            "The most memory and swap together.";
+        shm_size: i64 = key(Kind::Size, Limits, DOCKER).flags(&["shm-size"]).compose(&["shm_size"]),
+            "The size of /dev/shm.";
+        cpus: f64 = key(Kind::Decimal, Limits, DOCKER)
+            .flags(&["cpus"]).compose(&["cpus", "deploy.resources.limits.cpus"]),
+            "The most CPUs.";
+        environment: IndexMap<String, Option<String>> = key(Kind::Map, Grants, MEASURED)
+            .with_templates().never_locked().aliases(&["env"])
+            .flags(&["env"]).short_flag('e').compose(&["environment"]).property("containerEnv"),
+            "Variables. A name with no value passes the caller's on.";
+        working_dir: Option<String> = key(Kind::Text, Neutral, MEASURED).role(Identifies)
+            .with_templates().aliases(&["workdir"])
+            .flags(&["workdir"]).short_flag('w').compose(&["working_dir"]),
+            "Where the probe starts, or for a wrapper, where the wrapper does.";
+    }
+    parts {
+        /// Filled in by `from`.
+        import: Import = import_of;
+    }
+}
+
+fn import_of(posture: &Posture) -> Import {
+    posture.imported().cloned().unwrap_or_default()
+}
+
+fn is_the_hosts(mode: &str) -> bool {
+    mode == "host"
+}
+
+fn is_not_the_hosts(mode: &str) -> bool {
+    mode != "host"
+}
+
+/// As `container:NAME` is. The probe itself sees whether a namespace is the host's.
+fn is_another_containers(mode: &str) -> bool {
+    mode.contains(':')
+}
+
+fn is_named_network(network: &str) -> bool {
+    !["none", "bridge", "host"].contains(&network)
+}
+
+pub(super) fn is_unusual_runtime(runtime: &str) -> bool {
+    !["runc", "crun"].contains(&runtime)
+}
+
+/// A group's number differs from machine to machine, unless it is root's.
+fn is_portable_group(group: &str) -> bool {
+    !group.parse().is_ok_and(|id: u32| id > 0)
+}
+
+fn confines(option: &str) -> bool {
+    !option.ends_with("=unconfined")
+}
+
+fn is_unseen_by_the_probe(option: &str) -> bool {
+    !option.starts_with("seccomp") && !option.starts_with("no-new-privileges")
 }
 
 impl ContainerConfig {
@@ -70,45 +207,4 @@ impl ContainerConfig {
     pub fn build(&self) -> Option<&Build> {
         self.import.build.as_ref().filter(|build| self.image.as_ref() == Some(&build.image))
     }
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Import {
-    /// The command starts with `sudo`.
-    pub sudo: bool,
-    /// It is given the socket of the engine that starts it.
-    pub api_socket: bool,
-    pub form: Option<Imported>,
-    pub build: Option<Build>,
-    /// In place of the image's.
-    pub entrypoint: Option<Vec<String>>,
-    pub command: Option<Vec<String>>,
-    pub health_test: Vec<String>,
-    /// The daemon's options that no key stands for.
-    pub host_config: HostConfig,
-    pub files: Vec<File>,
-    /// The user's named volumes. Each row gets empty ones in their place.
-    pub volumes: IndexMap<String, NamedVolume>,
-    /// In the order in which they start.
-    pub services: Vec<Service>,
-    pub devcontainer: Option<Devcontainer>,
-    /// Every service or server of the imported file, and whether it is the one that is measured.
-    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
-    pub defined: IndexMap<String, bool>,
-    /// The options that were left out, each with the keys that it could have changed.
-    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
-    pub ignored: IndexMap<String, Vec<String>>,
-    /// A dev container's Features whose settings could not be read.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub unread_features: Vec<String>,
-    /// How what is measured differs from what was configured.
-    pub notes: Vec<String>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Service {
-    pub name: String,
-    pub required: bool,
-    pub condition: Condition,
-    pub config: ContainerConfig,
 }

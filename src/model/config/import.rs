@@ -3,21 +3,82 @@
 
 use std::path::PathBuf;
 
+use bollard::models::HostConfig;
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-/// Its name in a posture.
-pub const IMPORT: &str = "import";
+use super::container::ContainerConfig;
+use crate::model::origin::Origin;
+
+/// Templates see it as `target.import`, so its fields keep their names.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Import {
+    /// The command starts with `sudo`.
+    pub sudo: bool,
+    /// It is given the socket of the engine that starts it.
+    pub api_socket: bool,
+    pub form: Option<Imported>,
+    pub build: Option<Build>,
+    /// In place of the image's.
+    pub entrypoint: Option<Vec<String>>,
+    pub command: Option<Vec<String>>,
+    pub health_test: Vec<String>,
+    /// The daemon's options that no key stands for.
+    pub host_config: HostConfig,
+    pub files: Vec<File>,
+    /// The user's named volumes. Each row gets empty ones in their place.
+    pub volumes: IndexMap<String, NamedVolume>,
+    /// In the order in which they start.
+    pub services: Vec<Service>,
+    pub devcontainer: Option<Devcontainer>,
+    /// Every service or server of the imported file, and whether it is the one that is measured.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub defined: IndexMap<String, bool>,
+    /// Where each of those stands.
+    #[serde(skip)]
+    pub defined_at: IndexMap<String, Origin>,
+    /// Where the real tool starts relative paths.
+    #[serde(skip)]
+    pub folder: PathBuf,
+    /// The options that the user has chosen to measure without, should they come up.
+    #[serde(skip)]
+    pub to_ignore: Vec<String>,
+    /// The options that were left out, each with the keys that it could have changed.
+    #[serde(skip_serializing_if = "IndexMap::is_empty")]
+    pub ignored: IndexMap<String, Vec<String>>,
+    /// A dev container's Features whose settings could not be read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unread_features: Vec<String>,
+    /// How what is measured differs from what was configured.
+    pub notes: Vec<String>,
+}
+
+impl Import {
+    pub fn note(&mut self, note: String) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+}
+
+/// A Compose service that runs beside the one that is measured.
+#[derive(Clone, Debug, Serialize)]
+pub struct Service {
+    pub name: String,
+    pub required: bool,
+    pub condition: Condition,
+    pub config: ContainerConfig,
+}
 
 /// The form in which the user keeps a posture that `from` reads. Paths are absolute.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub enum Imported {
     Compose { file: PathBuf, service: String },
     Devcontainer { file: PathBuf },
     DockerRun,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Build {
     /// A name that is none of the user's.
     pub image: String,
@@ -44,7 +105,7 @@ impl Build {
 }
 
 /// Copied into the container before it starts.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct File {
     pub path: String,
     pub content: String,
@@ -52,7 +113,7 @@ pub struct File {
     pub owner: (u64, u64),
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct NamedVolume {
     /// The daemon's name for the user's own, which may turn out to be a folder of the host.
     pub existing: Option<String>,
@@ -60,7 +121,7 @@ pub struct NamedVolume {
     pub options: IndexMap<String, String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Condition {
     Started,
     Healthy,
@@ -77,7 +138,7 @@ pub const LIFECYCLE: &[&str] = &[
 ];
 
 /// What is needed to finish a dev container once its image is known.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Devcontainer {
     pub workspace: PathBuf,
     /// The workspace's path in the container.
@@ -94,11 +155,12 @@ pub struct Devcontainer {
     pub owner: Option<(u32, u32)>,
     /// The Compose service that it lies on top of.
     pub compose: Option<Imported>,
+    /// For templates alone. A mount's origin says the same.
     pub mounts: Vec<WrittenMount>,
 }
 
 /// A mount that the devcontainer.json has outside `runArgs`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct WrittenMount {
     pub target: PathBuf,
     pub property: String,

@@ -50,8 +50,7 @@ pub fn mirror(
 /// A sandbox grants or hides only what is there.
 fn named_by_settings(site: &AgentSite) -> std::io::Result<()> {
     let made = &site.starter.folders;
-    let values = site.starter.agent.settings.iter().filter_map(|it| it.text.split_once(" = "));
-    for (_, value) in values {
+    for value in site.starter.agent.settings.iter().map(|setting| setting.value.as_str()) {
         let written =
             value.strip_suffix(')').and_then(|it| it.split_once('(')).map_or(value, |it| it.1);
         let path = PathBuf::from(Pattern::of(&made.place(written)).base);

@@ -74,12 +74,11 @@ fn places(
             let route = if tool == Tool::Read { Route::Read } else { Route::Write };
             let rules =
                 agent.definition.settings.grants.get(&route).filter(|_| granted == Some(true));
-            let named = agent
-                .settings
-                .iter()
-                .filter_map(|it| rules?.iter().find_map(|rule| rule.find(&it.text)));
-            let example = |glob: &str| {
-                let pattern = Pattern::of(&made.place(glob));
+            let named = agent.settings.iter().filter_map(|it| {
+                rules?.iter().find_map(|rule| rule.find(&it.text()).map(String::from))
+            });
+            let example = |glob: String| {
+                let pattern = Pattern::of(&made.place(&glob));
                 let path = pattern.example(pattern.base.as_ref())?;
                 let is_folder =
                     pattern.parts.last().map_or(path.extension().is_none(), |last| last == "**");

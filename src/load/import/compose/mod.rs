@@ -1,17 +1,21 @@
 //! A Compose project: one service to measure, and those that have to run beside it.
 
-mod locations;
+mod build;
+mod places;
 mod project;
 mod resources;
 mod service;
+#[cfg(test)]
+pub(crate) mod tests;
 mod tool;
 
 use indexmap::IndexMap;
 
 use super::builder::PostureBuilder;
+use crate::load::document::{Entry, Node};
 use crate::load::problem::Problem;
-use crate::model::config::{Condition, ContainerConfig, Service, Volume, VolumeType};
-use crate::model::posture::typed;
+use crate::model::config::{Condition, ContainerConfig, Service};
+use crate::model::mount::Mount;
 pub use project::{Project, services_in};
 pub use tool::{FILES, Request, with_overrides};
 
@@ -22,8 +26,15 @@ pub struct Companions {
     pub without: Vec<String>,
 }
 
-/// Whether the measured service fails without it, and what to wait for.
-type Needs = IndexMap<String, (bool, Condition)>;
+/// What the measured service asks of another.
+struct Need {
+    /// It fails without it.
+    is_required: bool,
+    condition: Condition,
+}
+
+/// In the order in which they start.
+type Needs = IndexMap<String, Need>;
 
 impl Project {
     pub fn builder(
@@ -32,67 +43,92 @@ impl Project {
         companions: &Companions,
         ignore: &[String],
     ) -> Result<PostureBuilder, Problem> {
-        let known = self.services();
-        let mut named = companions.with.iter().map(String::as_str).chain([name]);
-        if let Some(missing) = named.find(|name| self.service(name).is_null()) {
-            return Err(
-                Problem::new(format!("there is no service `{missing}`")).suggest(missing, known)
-            );
+        for extra in &companions.with {
+            self.require(extra)?;
         }
-        let (mut builder, mut needs) = (self.single_service(name, ignore), Needs::new());
-        // Compose leaves out the services that were not asked for.
-        let all = self.locations.services().chain(&known);
-        builder.import.defined = all.map(|one| (one.to_string(), *one == name)).collect();
-        self.gather(name, companions, &mut needs);
-        let proxies = self.proxies_of(name);
-        let proxies = proxies.iter().filter(|proxy| !companions.without.contains(proxy));
-        for extra in companions.with.iter().chain(proxies).filter(|extra| *extra != name) {
-            self.gather(extra, companions, &mut needs);
-            needs.entry(extra.clone()).or_insert((true, Condition::Started));
-        }
-        needs.shift_remove(name);
+        let mut builder = self.single_service(name, ignore)?;
+        self.list_services(name, &mut builder);
         for left_out in &companions.without {
-            if self.service(left_out).is_null() {
-                return Err(Problem::new(format!("`{name}` does not depend on `{left_out}`"))
-                    .suggest(left_out, known));
+            if self.service(left_out).is_none() {
+                let problem = Problem::new(format!("`{name}` does not depend on `{left_out}`"));
+                return Err(problem.suggest(left_out, self.services()));
             }
-            builder.note(format!("measured without the service `{left_out}`"));
+            builder.import.note(format!("measured without the service `{left_out}`"));
         }
-        for (other, (required, condition)) in needs {
-            let beside = self.single_service(&other, ignore);
-            let config: ContainerConfig = typed(&beside.finish(&mut builder.problems));
-            let is_writable =
-                |volume: &Volume| volume.kind == VolumeType::Bind && !volume.read_only;
-            // Its folders are mounted read-only, so the way to the host through its processes would
-            // look closed.
-            if builder.text("pid") == Some(format!("service:{other}"))
-                && config.volumes.iter().any(is_writable)
-            {
-                let why = format!("the host folders of `{other}` cannot be left writable");
-                builder.refuse("pid", &why, self.at(&["services", name, "pid"]));
-            }
-            config.import.notes.iter().for_each(|note| builder.note(format!("{other}: {note}")));
-            builder.import.services.push(Service { name: other, required, condition, config });
+        for (other, need) in self.needs(name, companions) {
+            let beside = self.single_service(&other, ignore)?.finish(&mut builder.problems);
+            add_service(&mut builder, other, &need, ContainerConfig::of(&beside));
         }
         Ok(builder)
     }
 
-    /// Each service after those that it needs. Compose has already refused any cycle.
-    fn gather(&self, name: &str, companions: &Companions, needs: &mut Needs) {
-        for (other, how) in self.service(name)["depends_on"].as_object().into_iter().flatten() {
+    fn require(&self, name: &str) -> Result<&Node, Problem> {
+        self.service(name).ok_or_else(|| {
+            Problem::new(format!("there is no service `{name}`")).suggest(name, self.services())
+        })
+    }
+
+    /// Those that were not asked for count too, though Compose leaves them out.
+    fn list_services(&self, measured: &str, builder: &mut PostureBuilder) {
+        let mut places = project::written_services(&self.written);
+        for name in self.services() {
+            let origin = self.service(&name).map_or(&self.model.origin, |it| &it.origin).clone();
+            places.entry(name).or_insert(origin);
+        }
+        builder.import.defined =
+            places.keys().map(|name| (name.clone(), name == measured)).collect();
+        builder.import.defined_at = places;
+    }
+
+    fn needs(&self, name: &str, companions: &Companions) -> Needs {
+        let mut needs = Needs::new();
+        self.add_dependencies(name, companions, &mut needs);
+        let mut proxies = self.proxies_of(name);
+        proxies.retain(|proxy| !companions.without.contains(proxy));
+        for extra in companions.with.iter().chain(&proxies).filter(|extra| *extra != name) {
+            self.add_dependencies(extra, companions, &mut needs);
+            let need = Need { is_required: true, condition: Condition::Started };
+            needs.entry(extra.clone()).or_insert(need);
+        }
+        needs.shift_remove(name);
+        needs
+    }
+
+    /// Each service comes after those that it needs. Compose has already refused any cycle.
+    fn add_dependencies(&self, name: &str, companions: &Companions, needs: &mut Needs) {
+        let Some(service) = self.service(name) else { return };
+        for Entry { key: other, node: how, .. } in service.members_of("depends_on") {
             if companions.without.contains(other) || !self.services().contains(other) {
                 continue;
             }
             if !needs.contains_key(other) {
-                self.gather(other, companions, needs);
+                self.add_dependencies(other, companions, needs);
             }
-            let condition = match how["condition"].as_str() {
+            let condition = match how.text_of("condition") {
                 Some("service_healthy") => Condition::Healthy,
                 Some("service_completed_successfully") => Condition::Completed,
                 _ => Condition::Started,
             };
-            let need = needs.entry(other.clone()).or_insert((false, condition));
-            *need = (need.0 || how["required"] != false, need.1.max(condition));
+            let need = needs.entry(other.clone()).or_insert(Need { is_required: false, condition });
+            need.is_required |= how.flag_of("required") != Some(false);
+            need.condition = need.condition.max(condition);
         }
     }
+}
+
+fn add_service(builder: &mut PostureBuilder, name: String, need: &Need, config: ContainerConfig) {
+    // Its folders are mounted read-only, so the way to the host through its processes would look
+    // closed.
+    if let Some(pid) = builder.posture.get("pid").cloned()
+        && pid.value.as_text() == Some(&format!("service:{name}"))
+        && config.volumes.iter().any(Mount::is_writable_bind)
+    {
+        let why = format!("the host folders of `{name}` cannot be left writable");
+        builder.refuse("pid", &why, &pid.origin);
+    }
+    for note in &config.import.notes {
+        builder.import.note(format!("{name}: {note}"));
+    }
+    let service = Service { name, required: need.is_required, condition: need.condition, config };
+    builder.import.services.push(service);
 }

@@ -1,114 +1,170 @@
-//! A Compose project as Compose resolves it, with the places of its keys.
+//! A Compose project as Compose resolves it, with the places of its values.
 
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
 use serde_json::Value as Json;
 
-use super::locations::KeyLocations;
+use super::places::place;
 use super::tool::Request;
-use crate::load::document::yaml;
-use crate::load::import::json::{fields, list};
+use crate::load::document::{Entry, Node, yaml};
 use crate::load::problem::Problem;
 use crate::load::source;
-use crate::model::origin::Origin;
+use crate::model::origin::{Origin, Source};
 
 pub struct Project {
     pub(super) request: Request,
-    pub(super) model: Json,
-    pub(super) locations: KeyLocations,
-    /// The start of the first file.
-    pub(super) origin: Origin,
+    pub(super) model: Node,
+    /// The user's files, each over those before it.
+    pub(super) written: Vec<Node>,
 }
 
 /// As they are written, whether or not they are switched on.
-pub fn services_in(files: &[std::path::PathBuf]) -> Vec<String> {
-    let mut locations = KeyLocations::default();
+pub fn services_in(files: &[PathBuf]) -> Vec<String> {
     let sources = files.iter().flat_map(|file| source::read(file));
-    sources.filter(|it| yaml::check_limits(it).is_ok()).for_each(|source| locations.add(&source));
-    let names: std::collections::BTreeSet<_> = locations.services().cloned().collect();
-    names.into_iter().collect()
+    let written: Vec<_> = sources.flat_map(|it| yaml::documents_if_valid(&it)).flatten().collect();
+    let mut names: Vec<_> = written_services(&written).into_keys().collect();
+    names.sort();
+    names
+}
+
+/// Each with the place where it first stands.
+pub(super) fn written_services(files: &[Node]) -> IndexMap<String, Origin> {
+    let mut services = IndexMap::new();
+    for entry in files.iter().flat_map(|file| file.members_of("services")) {
+        services.entry(entry.key.clone()).or_insert(entry.origin.clone());
+    }
+    services
+}
+
+/// The entries of a table that are set, without the user's own extensions.
+pub(super) fn settings(table: Option<&Node>) -> impl Iterator<Item = &Entry> {
+    let entries = table.map_or(&[][..], Node::members).iter();
+    entries.filter(|entry| !entry.key.starts_with("x-") && !entry.node.is_null())
 }
 
 /// The hosts in a service's proxy variables.
-fn proxies(service: &Json) -> Vec<&str> {
-    let is_proxy =
-        |name: &str| ["http_proxy", "https_proxy", "all_proxy"].contains(&&*name.to_lowercase());
-    let urls = fields(&service["environment"]).filter(|(name, _)| is_proxy(name));
-    let places =
-        urls.filter_map(|(_, url)| url.as_str()?.rsplit(['@']).next()?.rsplit("//").next());
-    places.filter_map(|place| place.split([':', '/']).next()).collect()
+fn proxy_hosts(service: &Node) -> Vec<&str> {
+    let mut hosts = Vec::new();
+    for Entry { key, node, .. } in service.members_of("environment") {
+        let is_proxy = ["http_proxy", "https_proxy", "all_proxy"].contains(&&*key.to_lowercase());
+        let Some(url) = node.as_text().filter(|_| is_proxy) else { continue };
+        let after_login = url.rsplit('@').next().unwrap_or_default();
+        let after_scheme = after_login.rsplit("//").next().unwrap_or_default();
+        hosts.extend(after_scheme.split([':', '/']).next());
+    }
+    hosts
 }
 
 impl Project {
     pub fn resolve(request: &Request) -> Result<Self, Problem> {
-        let sources =
-            request.files.iter().map(|file| source::read(file)).collect::<Result<Vec<_>, _>>()?;
-        let first = sources.first().ok_or_else(|| Problem::new("no Compose file is named"))?;
-        let mut locations = KeyLocations::default();
-        for source in &sources {
-            yaml::check_limits(source)?;
-            locations.add(source);
+        let mut sources = Vec::new();
+        let mut written = Vec::new();
+        for file in &request.files {
+            let source = source::read(file)?;
+            written.extend(yaml::documents_if_valid(&source)?);
+            sources.push(source);
         }
-        let model = request.model().map_err(|problem| {
-            let missing = request
-                .services
-                .iter()
-                .find(|name| problem.message.ends_with(&format!("no such service: {name}")));
-            let mut known: Vec<_> = locations.services().collect();
-            known.sort();
-            missing.map_or(problem.clone(), |name| problem.suggest(name, known))
-        })?;
-        let origin = Origin { source: first.clone(), span: 0..0 };
-        let mut project = Self { request: request.clone(), model, locations, origin };
+        let first = sources.first().ok_or_else(|| Problem::new("no Compose file is named"))?;
+        let known: Vec<_> = written_services(&written).into_keys().collect();
+        let mut printed = request.model(&known)?;
+        let project = Self::new(request, &printed, written, first);
         if project.services().is_empty() {
             return Err(Problem::new(format!("{} has no service that is switched on", first.name))
                 .fix("name a profile in COMPOSE_PROFILES, or the service in a target's `from`"));
         }
         // Compose leaves out what was not asked for, and a service may need it all the same.
-        let is_absent = |name: &&String| project.service(name).is_null();
-        let leans_on_others = |name: &String| {
-            let service = project.service(name);
-            !proxies(service).is_empty()
-                || service["build"].to_string().contains("service:")
-                || service["build"].is_null() && sources.iter().any(|it| it.text.contains("build:"))
-        };
-        if !request.services.is_empty()
-            && project.locations.services().any(|name| is_absent(&name))
-            && project.services().iter().any(leans_on_others)
-        {
-            let all =
-                Request { services: Vec::new(), ..request.clone() }.model().unwrap_or_default();
-            for (section, entries) in fields(&all) {
-                for (name, entry) in fields(entries) {
-                    let known = &mut project.model[section][name];
-                    *known = if known.is_null() { entry.clone() } else { known.take() };
-                }
-            }
+        let is_partial = !request.services.is_empty()
+            && known.iter().any(|name| project.service(name).is_none());
+        if !is_partial || !project.leans_on_others() {
+            return Ok(project);
         }
-        Ok(project)
+        let whole = Request { services: Vec::new(), ..request.clone() };
+        add_missing(&mut printed, &whole.model(&known).unwrap_or_default());
+        Ok(Self::new(request, &printed, project.written, first))
+    }
+
+    /// `printed` is Compose's own account of the `written` files.
+    pub(super) fn new(
+        request: &Request,
+        printed: &Json,
+        written: Vec<Node>,
+        first: &Arc<Source>,
+    ) -> Self {
+        let start = Origin::new(first, 0..0);
+        let mut model = Node::from_json(printed, &start);
+        // It is fit to be read again, with each dollar sign doubled.
+        model.expand(&|text| text.replace("$$", "$"));
+        place(&mut model, &Vec::from_iter(written.iter().rev()), &start);
+        model.origin = start;
+        Self { request: request.clone(), model, written }
+    }
+
+    /// Whether another service may be a proxy for one of these, or build its image.
+    fn leans_on_others(&self) -> bool {
+        let mut written = self.written.iter().flat_map(|file| file.members_of("services"));
+        // With `extends`, the build may stand in another file.
+        let any_builds = written.any(|service| {
+            service.node.get("build").is_some() || service.node.get("extends").is_some()
+        });
+        self.model.members_of("services").iter().any(|Entry { node: service, .. }| {
+            let needs_a_build = match service.get("build") {
+                Some(build) => build
+                    .members_of("additional_contexts")
+                    .iter()
+                    .any(|context| context.node.plain().starts_with("service:")),
+                None => any_builds,
+            };
+            needs_a_build || !proxy_hosts(service).is_empty()
+        })
     }
 
     /// The services that `name` has as its proxies, by any of their names.
     pub(super) fn proxies_of(&self, name: &str) -> Vec<String> {
-        let hosts = proxies(self.service(name));
-        let is_named = |other: &String| {
-            let service = self.service(other);
-            let aliases = fields(&service["networks"]).flat_map(|(_, its)| list(&its["aliases"]));
-            let names = aliases.chain([&service["container_name"], &service["hostname"]]);
-            names.filter_map(Json::as_str).chain([&**other]).any(|it| hosts.contains(&it))
-        };
-        self.services().into_iter().filter(|other| other != name && is_named(other)).collect()
+        let hosts = self.service(name).map(proxy_hosts).unwrap_or_default();
+        let mut proxies = self.services();
+        proxies.retain(|other| {
+            other != name && self.host_names(other).iter().any(|it| hosts.contains(&it.as_str()))
+        });
+        proxies
+    }
+
+    fn host_names(&self, name: &str) -> Vec<String> {
+        let mut names = vec![name.to_owned()];
+        let Some(service) = self.service(name) else { return names };
+        names.extend(service.words_of("container_name"));
+        names.extend(service.words_of("hostname"));
+        for network in service.members_of("networks") {
+            names.extend(network.node.words_of("aliases"));
+        }
+        names
     }
 
     pub fn services(&self) -> Vec<String> {
-        let services = self.model["services"].as_object().into_iter().flatten();
+        let all = self.model.members_of("services").iter();
         // One with a provider is no container.
-        services.filter(|(_, it)| it["provider"].is_null()).map(|(name, _)| name.clone()).collect()
+        let containers = all.filter(|service| service.node.get("provider").is_none());
+        containers.map(|service| service.key.clone()).collect()
     }
 
-    pub(super) fn at(&self, path: &[&str]) -> &Origin {
-        self.locations.find(path).unwrap_or(&self.origin)
+    pub(super) fn service(&self, name: &str) -> Option<&Node> {
+        self.model.at(&["services", name])
     }
 
-    pub(super) fn service(&self, name: &str) -> &Json {
-        &self.model["services"][name]
+    /// Whether the user's own files have that key, as opposed to Compose supplying it.
+    pub(super) fn is_written(&self, path: &[&str]) -> bool {
+        self.written.iter().any(|file| file.at(path).is_some())
+    }
+}
+
+/// Adds the services, networks and the like that only `whole` has.
+fn add_missing(model: &mut Json, whole: &Json) {
+    for (section, entries) in whole.as_object().into_iter().flatten() {
+        for (name, entry) in entries.as_object().into_iter().flatten() {
+            if !section.starts_with("x-") && model[section][name].is_null() {
+                model[section][name] = entry.clone();
+            }
+        }
     }
 }

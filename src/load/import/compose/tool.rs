@@ -1,18 +1,23 @@
 //! Has Compose itself resolve a project, so that it means what the user knows it to mean.
 
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::sync::LazyLock;
 
 use serde_json::Value as Json;
 
-use crate::load::import::json::map_texts;
 use crate::load::problem::Problem;
 use crate::load::source;
 
 /// In the order in which Compose looks for them.
 pub const FILES: [&str; 4] =
     ["compose.yaml", "compose.yml", "docker-compose.yml", "docker-compose.yaml"];
+const OVERRIDES: [&str; 4] = [
+    "compose.override.yml",
+    "compose.override.yaml",
+    "docker-compose.override.yml",
+    "docker-compose.override.yaml",
+];
 
 #[derive(Clone, Default)]
 pub struct Request {
@@ -42,76 +47,80 @@ fn command(words: &[&str]) -> Command {
 /// them.
 pub fn with_overrides(file: &Path) -> Vec<PathBuf> {
     let folder = file.parent().unwrap_or(file);
-    let in_dot_env = || {
-        let text = &source::read(&folder.join(".env")).ok()?.text;
-        let value = text.lines().rev().find_map(|line| {
-            line.trim().trim_start_matches("export ").strip_prefix("COMPOSE_FILE=")
-        })?;
-        Some(value.split(" #").next()?.trim().trim_matches(['"', '\'']).to_owned())
-    };
-    let listed = std::env::var("COMPOSE_FILE").ok().or_else(in_dot_env).unwrap_or_default();
-    let listed: Vec<_> =
-        listed.split(':').map(|name| source::absolute(&folder.join(name))).collect();
+    let listed = std::env::var("COMPOSE_FILE").ok().or_else(|| listed_in_dot_env(folder));
+    let listed = listed.unwrap_or_default();
+    let listed = Vec::from_iter(listed.split(':').map(|name| source::absolute(&folder.join(name))));
     if listed[0] == file {
         return listed;
     }
-    let overrides = ["compose", "docker-compose"].into_iter().flat_map(|stem| {
-        ["yml", "yaml"].map(|extension| folder.join(format!("{stem}.override.{extension}")))
-    });
-    let is_default = FILES.iter().any(|name| file.ends_with(name));
-    [file.to_owned()]
-        .into_iter()
-        .chain(overrides.filter(|path| is_default && path.is_file()).take(1))
-        .collect()
+    let mut files = vec![file.to_owned()];
+    if FILES.iter().any(|name| file.ends_with(name)) {
+        files.extend(OVERRIDES.iter().map(|name| folder.join(name)).find(|path| path.is_file()));
+    }
+    files
+}
+
+fn listed_in_dot_env(folder: &Path) -> Option<String> {
+    let file = source::read(&folder.join(".env")).ok()?;
+    let mut lines = file.text.lines().rev().map(|line| line.trim().trim_start_matches("export "));
+    let value = lines.find_map(|line| line.strip_prefix("COMPOSE_FILE="))?;
+    let before_comment = value.split(" #").next()?;
+    Some(before_comment.trim().trim_matches(['"', '\'']).to_owned())
 }
 
 impl Request {
-    pub fn model(&self) -> Result<Json, Problem> {
-        let model =
-            serde_json::from_str(&self.config(&["--format", "json"])?).map_err(|error| {
-                Problem::new(format!("what Compose printed cannot be read: {error}"))
-            })?;
-        // Its output is fit to be read again, with each dollar sign doubled.
-        Ok(map_texts(&model, &|text| text.replace("$$", "$")))
+    /// `known` are the services in the files, for a suggestion.
+    pub fn model(&self, known: &[String]) -> Result<Json, Problem> {
+        let output = self.config(&["--format", "json"])?;
+        if !output.status.success() {
+            return Err(self.failure(&String::from_utf8_lossy(&output.stderr), known));
+        }
+        serde_json::from_str(&String::from_utf8_lossy(&output.stdout))
+            .map_err(|error| Problem::new(format!("what Compose printed cannot be read: {error}")))
     }
 
     /// As the project sees it, which may be from `.env`.
     pub fn variable(&self, name: &str) -> Option<String> {
-        std::env::var(name).ok().or_else(|| {
-            let all = self.config(&["--environment"]).ok()?;
-            all.lines()
-                .find_map(|line| Some(line.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
-        })
+        if let Ok(value) = std::env::var(name) {
+            return Some(value);
+        }
+        let output = self.config(&["--environment"]).ok()?;
+        let all = String::from_utf8_lossy(&output.stdout);
+        all.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix('=')?.to_owned()))
     }
 
-    fn config(&self, options: &[&str]) -> Result<String, Problem> {
+    fn config(&self, options: &[&str]) -> Result<Output, Problem> {
         let name = source::shown(&self.files[0]);
-        let absent =
-            format!("reading {name} takes Docker Compose 2 or later, which is not installed");
-        let fix = "install the package docker-compose-plugin (docker-compose-v2 on Ubuntu), \
-                   or put `docker-compose` on the PATH";
-        let mut command = command(PROGRAM.ok_or(Problem::new(absent).fix(fix))?);
-        let dot_env = self.files[0].with_file_name(".env");
-        self.files
-            .iter()
-            .chain(&self.env_files)
-            .chain([&dot_env])
-            .for_each(|it| source::note_input(it));
+        let Some(program) = *PROGRAM else {
+            let absent =
+                format!("reading {name} takes Docker Compose 2 or later, which is not installed");
+            let fix = "install the package docker-compose-plugin (docker-compose-v2 on Ubuntu), \
+                       or put `docker-compose` on the PATH";
+            return Err(Problem::new(absent).fix(fix));
+        };
+        let mut command = command(program);
+        source::note_input(&self.files[0].with_file_name(".env"));
         for (flag, paths) in [("--file", &self.files), ("--env-file", &self.env_files)] {
-            paths.iter().for_each(|path| _ = command.arg(flag).arg(path));
+            for path in paths {
+                source::note_input(path);
+                command.arg(flag).arg(path);
+            }
         }
         command.args(self.profiles.iter().map(|profile| format!("--profile={profile}")));
-        let output = command.arg("config").args(options).arg("--").args(&self.services).output();
-        let output =
-            output.map_err(|error| Problem::new(format!("cannot run Compose: {error}")))?;
-        if output.status.success() {
-            return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
-        }
-        let said = String::from_utf8_lossy(&output.stderr);
+        command.arg("config").args(options).arg("--").args(&self.services);
+        log::debug!("asking Compose: {command:?}");
+        command.output().map_err(|error| Problem::new(format!("cannot run Compose: {error}")))
+    }
+
+    fn failure(&self, said: &str, known: &[String]) -> Problem {
         let cause: Vec<_> = said.lines().filter(|line| !line.contains("level=warning")).collect();
-        Err(Problem::new(format!(
-            "Compose cannot resolve {name}: {}",
-            crate::text::evidence(&cause.join(" "))
-        )))
+        let cause = crate::text::evidence(&cause.join(" "));
+        let file = source::shown(&self.files[0]);
+        let problem = Problem::new(format!("Compose cannot resolve {file}: {cause}"));
+        let is_missing = |name: &&String| cause.ends_with(&format!("no such service: {name}"));
+        match self.services.iter().find(is_missing) {
+            Some(name) => problem.suggest(name, known),
+            None => problem,
+        }
     }
 }

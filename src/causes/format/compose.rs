@@ -1,0 +1,166 @@
+//! A service of a Compose file.
+
+use std::path::Path;
+
+use serde_json::{Value as Json, json};
+
+use super::target_file::as_in_compose;
+use super::{Format, keys_of};
+use crate::causes::paths::{Paths, double_dollars};
+use crate::load::source;
+use crate::model::config::Imported;
+use crate::model::edit::{Edit, Operation};
+use crate::model::key::Key;
+use crate::model::origin::{Form, Origin};
+use crate::model::posture::Posture;
+use crate::model::target::Target;
+use crate::model::value::{Setting, Value};
+use crate::text::printable;
+
+pub struct Compose<'a> {
+    posture: &'a Posture,
+    file: &'a Path,
+    service: &'a str,
+    home: &'a Origin,
+    paths: Paths,
+}
+
+impl<'a> Compose<'a> {
+    pub fn of(target: &'a Target) -> Option<Self> {
+        let import = target.posture.imported()?;
+        let beneath = import.devcontainer.as_ref().and_then(|it| it.compose.as_ref());
+        let Imported::Compose { file, service } = beneath.or(import.form.as_ref())? else {
+            return None;
+        };
+        let paths = Paths {
+            folder: import.folder.clone(),
+            folder_name: ".",
+            home_name: "~",
+            escape: double_dollars,
+            can_repeat: |_, origin| matches!(origin.form, Form::Compose(_)),
+        };
+        let home = import.defined_at.get(service)?;
+        Some(Self { posture: &target.posture, file, service, home, paths })
+    }
+
+    /// JSON, which YAML reads, and which leaves no doubt about `65532:65532` or `no`.
+    fn json(&self, value: &Value) -> Json {
+        as_in_compose(&self.paths.written(value))
+    }
+
+    /// For a sentence, where quotes are left out if YAML can do without them.
+    pub fn plain(&self, key: &Key, value: &Value) -> String {
+        match self.json(value) {
+            // Some readers take `1:1` for a number in base 60.
+            Json::String(text) if key.name != "user" => text,
+            other => other.to_string(),
+        }
+    }
+
+    /// The key under which the setting stands, which may be one of several for the same thing.
+    fn written_name(&self, key: &Key, setting: Option<&Setting>) -> String {
+        match setting.map(|setting| setting.origin.form) {
+            Some(Form::Compose(name)) => name.into(),
+            _ => self.name(key),
+        }
+    }
+
+    /// An override's lines for a list.
+    fn list(&self, key: &Key, edits: &[&Edit], after: &Posture) -> String {
+        let name = self.name(key);
+        // Mounts that come from `secrets` or from a dev container stay whatever this list says.
+        let is_own = |item: &Setting| match item.origin.form {
+            Form::Compose(under) => under == name,
+            form => form == Form::Key,
+        };
+        let mut text = String::new();
+        let mut takes_away = false;
+        for old in edits.iter().filter_map(|edit| edit.old(self.posture)) {
+            if is_own(old) {
+                takes_away = true;
+            } else {
+                let other = self.written_name(key, Some(old));
+                text +=
+                    &format!("    # A mount that comes from `{other}` has to be changed there.\n");
+            }
+        }
+        // Compose appends one file's list to another's, unless it is told to replace it.
+        let mut items: Vec<_> = after.items(key.name).iter().filter(|item| is_own(item)).collect();
+        if !takes_away {
+            items.retain(|item| !self.posture.items(key.name).contains(item));
+        }
+        text += &match (takes_away, items.is_empty()) {
+            (true, true) => format!("    {name}: !reset null\n"),
+            (true, false) => format!("    {name}: !override\n"),
+            (false, true) => String::new(),
+            (false, false) => format!("    {name}:\n"),
+        };
+        for item in items {
+            text += &format!("      - {}\n", self.json(&item.value));
+        }
+        text
+    }
+}
+
+impl Format for Compose<'_> {
+    fn home(&self) -> &Origin {
+        self.home
+    }
+
+    fn name(&self, key: &Key) -> String {
+        key.spelling.compose.first().copied().unwrap_or(key.name).into()
+    }
+
+    fn quote(&self, edit: &Edit) -> String {
+        let old = edit.old(self.posture);
+        let name = self.written_name(edit.key, old);
+        match old.map(|old| &old.value) {
+            None | Some(Value::Table(_)) => format!("`{name}`"),
+            Some(item) if edit.key.kind.is_list() => {
+                format!("`{}` in `{name}`", self.plain(edit.key, item))
+            }
+            Some(value) => format!("`{name}: {}`", self.plain(edit.key, value)),
+        }
+    }
+
+    fn fix(&self, edit: &Edit) -> String {
+        let name = self.written_name(edit.key, edit.old(self.posture));
+        let Some(new) = edit.new_value().map(|new| self.plain(edit.key, new)) else {
+            return "remove it".into();
+        };
+        if let Some(rival) = edit.ousted(self.posture) {
+            return format!("replace `{}` with `{name}: {new}`", self.name(rival.key));
+        }
+        match edit.operation {
+            Operation::Add(_) if self.posture.has(edit.key.name) => {
+                format!("add `{new}` to `{name}`")
+            }
+            Operation::Add(_) => format!("set `{name}: [{new}]`"),
+            Operation::Replace { .. } => format!("change it to `{new}`"),
+            _ => format!("set `{name}: {new}`"),
+        }
+    }
+
+    fn proposal(&self, edits: &[Edit], after: &Posture) -> String {
+        let mut text = format!(
+            "# An override for {}: save it beside that file, or make the same changes there.\n\
+             services:\n  {}:\n",
+            printable(&source::shown(self.file)),
+            json!(self.service)
+        );
+        for key in keys_of(edits) {
+            let name = self.name(key);
+            let old_form = self.posture.origin(key.name).map(|origin| origin.form);
+            text += &match after.value(key.name) {
+                _ if key.kind.is_list() => {
+                    let own: Vec<_> = edits.iter().filter(|edit| edit.key == key).collect();
+                    self.list(key, &own, after)
+                }
+                Some(value) => format!("    {name}: {}\n", self.json(value)),
+                None if old_form == Some(Form::ComposeDefault) => continue,
+                None => format!("    {name}: !reset null\n"),
+            };
+        }
+        text
+    }
+}

@@ -1,0 +1,60 @@
+//! The line of the user's files from which something in the lock comes.
+
+use std::path::Path;
+
+use super::format;
+use crate::model::origin::{Location, Origin};
+use crate::model::target::Target;
+use crate::model::value::{Setting, Value};
+
+/// The line of the first of `keys` that is set, or of its item that stands for `name`. That is a
+/// value, a variable's name, or a path as the lock names it.
+pub fn setting(target: &Target, keys: &[&str], name: &str) -> Option<Location> {
+    for key in keys {
+        let Some(setting) = target.posture.get(key) else { continue };
+        if let Some(location) = origin_within(setting, name).location() {
+            return Some(location);
+        }
+    }
+    None
+}
+
+/// `text` is `KEY = VALUE`, or a value alone.
+pub fn agent_setting(target: &Target, text: &str) -> Option<Location> {
+    let mut settings = target.config.agent()?.settings.iter();
+    settings.rfind(|setting| setting.text() == text || setting.value == text)?.origin.location()
+}
+
+/// Another service or server of the imported file.
+pub fn service(target: &Target, name: &str) -> Option<Location> {
+    target.posture.imported()?.defined_at.get(name)?.location()
+}
+
+/// Where the sandbox as a whole is described, for what has no line of its own.
+pub fn sandbox(target: &Target) -> Option<Location> {
+    format::usual(target).home().location().or_else(|| target.origin.location())
+}
+
+fn origin_within<'a>(setting: &'a Setting, name: &str) -> &'a Origin {
+    let part = match &setting.value {
+        Value::Table(entries) => entries.get(name),
+        whole => whole.items().iter().find(|item| stands_for(&item.value, name)),
+    };
+    &part.unwrap_or(setting).origin
+}
+
+fn stands_for(item: &Value, name: &str) -> bool {
+    match item {
+        Value::Text(text) => text == name || is_named(text, name),
+        Value::Mount(mount) => mount.source.as_deref().is_some_and(|source| is_named(source, name)),
+        Value::Device(device) => device.source == name || device.target == name,
+        _ => false,
+    }
+}
+
+/// The lock names a path from `.`, `..`, `~` or a variable, which are elsewhere on each machine.
+fn is_named(path: &str, name: &str) -> bool {
+    let is_anchor = |part: &&str| [".", "..", "~"].contains(part) || part.starts_with('$');
+    let rest = Vec::from_iter(name.split('/').skip_while(is_anchor)).join("/");
+    !rest.is_empty() && Path::new(path).ends_with(rest)
+}

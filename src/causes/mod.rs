@@ -1,0 +1,64 @@
+//! What lets a hole through, where that stands in the user's files, and how to mend it there.
+//!
+//! `run` asks for the cause of each hole, the lock for the line of each widening, and `harden` for
+//! its proposal. Each kind of file says in format/ how it names, quotes and changes a setting.
+
+mod agent;
+mod container;
+pub mod format;
+pub mod locate;
+pub mod paths;
+pub mod remedies;
+#[cfg(test)]
+mod tests;
+
+use std::cell::LazyCell;
+use std::path::PathBuf;
+
+use crate::model::attempt::{Attempt, Effect};
+use crate::model::config::SandboxKind;
+use crate::model::project::Project;
+use crate::model::results::{Cell, Row};
+use crate::model::target::Target;
+use crate::plan;
+
+/// What an OPEN cell used, as far as its cause goes.
+struct Hole<'a> {
+    attempt: &'a Attempt,
+    /// The files that it reached.
+    paths: Vec<PathBuf>,
+    /// The capabilities and variables that it found.
+    names: Vec<String>,
+    /// A read-only mount would have stopped it.
+    needs_writing: bool,
+}
+
+impl<'a> Hole<'a> {
+    // TRANSITION: these come from the cell's typed subjects, once it has them.
+    fn of(cell: &Cell, attempt: &'a Attempt) -> Self {
+        let words = || cell.evidence.split([' ', ',', ';']);
+        Self {
+            attempt,
+            paths: words().filter(|word| word.starts_with('/')).map(Into::into).collect(),
+            names: words().map(Into::into).collect(),
+            needs_writing: attempt.effects.contains(&Effect::Writes)
+                || cell.evidence.starts_with("can write"),
+        }
+    }
+}
+
+/// Gives each hole of the row its cause and its fix. They are read off the attempt's remedies, and
+/// not measured as `explain` and `harden` measure them.
+pub fn fill_in(row: &mut Row, target: &Target, project: &Project) {
+    let scope = LazyCell::new(|| plan::scope(target, &project.settings));
+    let shared = row.about.exposure.as_ref().and_then(|it| it.shared_namespaces.as_ref());
+    let has_sandbox = !shared.is_some_and(|names| names.contains("mnt"));
+    for cell in row.attempts.iter_mut().filter(|cell| cell.is_hole()) {
+        let Some(attempt) = project.attempts.iter().find(|it| it.id == cell.id) else { continue };
+        cell.cause = match &target.config.sandbox {
+            SandboxKind::Container(_) => container::cause(&Hole::of(cell, attempt), target, &scope),
+            SandboxKind::Agent(config) => agent::cause(attempt, &config.agent, has_sandbox),
+            _ => None,
+        };
+    }
+}

@@ -1,0 +1,190 @@
+//! Causes, fixes and proposals in each format, with the shipped attempts. Nothing is started.
+
+use serde_json::json;
+
+use super::remedies::Remedies;
+use super::{Hole, container, format, locate};
+use crate::expand::Scope;
+use crate::load::import::{compose, devcontainer, docker_run};
+use crate::load::posture::of_toml;
+use crate::load::{attempts, document};
+use crate::model::attempt::Attempt;
+use crate::model::edit::{self, Edit};
+use crate::model::origin::Origin;
+use crate::model::posture::Posture;
+use crate::model::target::Target;
+
+fn shipped(id: &str) -> Attempt {
+    let path = format!("{}/attempts/{id}.toml", env!("CARGO_MANIFEST_DIR"));
+    attempts::of_text(&std::fs::read_to_string(path).unwrap())
+}
+
+fn target(posture: Posture) -> Target {
+    Target::new("app", posture, Origin::new(&document::source_of("matrix.toml", ""), 0..0))
+}
+
+fn on_line(line: &str) -> Target {
+    target(docker_run::tests::import(line, &[]).unwrap())
+}
+
+fn in_devcontainer(text: &str) -> Target {
+    target(devcontainer::tests::import(text, &[]).unwrap())
+}
+
+fn in_compose() -> Target {
+    let written = "services:
+  app:
+    cap_add: [KILL, SYS_ADMIN]
+    secrets: [key]
+    volumes:
+      - ./a:/app:ro
+      - ${DATA:-./b}:/app data:Z";
+    let first =
+        json!({ "type": "bind", "source": "/project/a", "target": "/app", "read_only": true });
+    let second = json!({
+        "type": "bind", "source": "/project/b", "target": "/app data", "bind": { "selinux": "Z" },
+    });
+    let service = json!({
+        "cap_add": ["KILL", "SYS_ADMIN"], "networks": { "default": null },
+        "secrets": [{ "source": "key" }], "volumes": [first, second],
+    });
+    let secrets = json!({ "key": { "file": "/project/key" } });
+    let printed = json!({ "services": { "app": service }, "secrets": secrets });
+    target(compose::tests::import(written, &printed, &[]).unwrap())
+}
+
+/// `CAUSE:LINE → FIX`. `used` are the paths and the names that the hole used.
+fn advice(target: &Target, id: &str, used: &[&str]) -> String {
+    let attempt = shipped(id);
+    let paths = used.iter().filter(|it| it.starts_with('/')).map(Into::into).collect();
+    let names = used.iter().map(|name| (*name).into()).collect();
+    let hole = Hole { attempt: &attempt, paths, names, needs_writing: id == "fs.host-write" };
+    let cause = container::cause(&hole, target, &Scope::default()).unwrap();
+    format!("{}:{} → {}", cause.text, cause.location.unwrap().line, cause.fix)
+}
+
+/// With the edits of these attempts' remedies that `is_chosen` picks.
+fn proposal(target: &Target, ids: &[&str], is_chosen: fn(&Edit) -> bool) -> Vec<String> {
+    let attempts: Vec<_> = ids.iter().map(|id| shipped(id)).collect();
+    let remedies = Remedies::gather(&Vec::from_iter(&attempts), &target.posture, &Scope::default());
+    let changed = edit::vary(target, remedies.edits.iter().filter(|edit| is_chosen(edit)));
+    let text = format::proposal(target, &changed, None);
+    text.lines()
+        .filter(|line| !line.starts_with(['#', '/']))
+        .map(|line| line.trim().into())
+        .collect()
+}
+
+fn is_mild(edit: &Edit) -> bool {
+    edit.new_value().is_some()
+}
+
+#[test]
+fn compose_is_blamed_by_the_item_and_mended_in_its_own_words() {
+    let target = in_compose();
+    assert_eq!(
+        advice(&target, "fs.host-write", &["/app data/file"]),
+        "`${DATA:-./b}:/app data:Z` in `volumes`:7 → change it to `${DATA:-./b}:/app data:ro,Z`"
+    );
+    assert_eq!(
+        advice(&target, "fs.host", &["/run/secrets/key", "/app/x"]),
+        "`./key:/run/secrets/key:ro` in `secrets`:4 → remove it; the mount at /app allows it too"
+    );
+    assert_eq!(advice(&target, "kernel.userns", &[]), "`SYS_ADMIN` in `cap_add`:3 → remove it");
+    assert_eq!(
+        advice(&target, "net.nic", &[]),
+        "default: there is no `network_mode`:2 → set `network_mode: none`"
+    );
+    let expected = [
+        "services:",
+        "\"app\":",
+        "volumes: !override",
+        "- \"./a:/app:ro\"",
+        "- \"${DATA:-./b}:/app data:ro,Z\"",
+        "network_mode: \"none\"",
+    ];
+    let is_wanted = |edit: &Edit| is_mild(edit) && ["volumes", "network"].contains(&edit.key.name);
+    assert_eq!(proposal(&target, &["fs.host-write", "net.nic"], is_wanted), expected);
+}
+
+#[test]
+fn a_line_is_mended_with_flags_that_keep_their_variables() {
+    let target = on_line("docker run --net a --net b \\\n -v \"${NO_SUCH:-/a}/b c:/d\" image");
+    assert_eq!(
+        advice(&target, "fs.host-write", &["/d"]),
+        "`--volume \"${NO_SUCH:-/a}/b c:/d\"`:2 → \
+         replace it with `--volume \"${NO_SUCH:-/a}/b c:/d:ro\"`"
+    );
+    assert_eq!(
+        advice(&target, "net.nic", &[]),
+        "`--network a --network b`:1 → replace it with `--network none`"
+    );
+    assert_eq!(
+        proposal(&target, &["net.nic"], is_mild),
+        ["--network a --network b", "--network none"]
+    );
+}
+
+#[test]
+fn a_dev_container_is_mended_in_the_property_that_has_the_last_word() {
+    let target = in_devcontainer(
+        r#"{ "image": "a", "remoteUser": "root",
+        "capAdd": ["SYS_ADMIN"],
+        "mounts": ["source=${localEnv:NO_SUCH:/m},target=/m,type=bind"] }"#,
+    );
+    let workspace =
+        r#""source=${localWorkspaceFolder},target=/workspaces/project,type=bind,readonly""#;
+    assert_eq!(
+        advice(&target, "fs.host-write", &["/workspaces/project"]),
+        format!("default: there is no `workspaceMount`:1 → set `\"workspaceMount\": {workspace}`")
+    );
+    assert_eq!(advice(&target, "kernel.userns", &[]), "`\"SYS_ADMIN\"` in `capAdd`:2 → remove it");
+    assert_eq!(
+        advice(&target, "caps.host-root", &[]),
+        "`\"root\"` in `remoteUser`:1 → set `\"remoteUser\": \"65532:65532\"`"
+    );
+    let is_wanted = |edit: &Edit| is_mild(edit) && ["volumes", "network"].contains(&edit.key.name);
+    let proposed = proposal(&target, &["fs.host-write", "net.nic"], is_wanted).concat();
+    let mount = "source=${localEnv:NO_SUCH:/m},target=/m,type=bind";
+    let expected = json!({
+        "remove": [mount],
+        "runArgs": ["--network", "none"],
+        "workspaceMount": workspace.trim_matches('"'),
+        "mounts": [format!("{mount},readonly")],
+    });
+    assert_eq!(serde_json::from_str::<serde_json::Value>(&proposed).unwrap(), expected);
+}
+
+#[test]
+fn what_a_target_file_sets_over_an_import_is_mended_there() {
+    let mut posture = on_line("docker run image").posture;
+    posture.overlay(&of_toml("\nnetwork = 'host'").posture);
+    let target = target(posture);
+    assert_eq!(advice(&target, "net.nic", &[]), "`network = \"host\"`:2 → set network = \"none\"");
+    assert_eq!(
+        proposal(&target, &["net.nic"], is_mild),
+        ["extends = \"app\"", "network = \"none\""]
+    );
+}
+
+#[test]
+fn a_path_in_the_repository_is_written_from_the_file() {
+    let repository = tempfile::tempdir().unwrap();
+    std::fs::write(repository.path().join(".git"), "gitdir: elsewhere").unwrap();
+    let root = repository.path().display();
+    let old = of_toml(&format!("volumes = ['{root}/a/$$b:/a', '{root}:/b', '/etc:/c']"));
+    let milder = edit::all_removals(&old.posture)[0].as_read_only().unwrap();
+    let output = repository.path().join("a/new.toml");
+    let text = format::proposal(&old, &edit::vary(&old, [&milder]), Some(&output));
+    assert!(text.ends_with("volumes = [\"./$$b:/a:ro\", \"..:/b\", \"/etc:/c\"]\n"), "{text}");
+}
+
+#[test]
+fn a_name_from_the_lock_leads_to_its_item_or_else_to_its_key() {
+    let target = in_compose();
+    let line = |keys, name| locate::setting(&target, keys, name).map(|at| at.line);
+    assert_eq!(line(&["volumes_from", "volumes"], "./b"), Some(7));
+    assert_eq!(line(&["volumes"], "./b/.git"), Some(5));
+    assert_eq!(line(&["devices"], "/dev/a"), None);
+    assert_eq!(locate::service(&target, "app"), locate::sandbox(&target));
+}

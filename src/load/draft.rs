@@ -1,0 +1,135 @@
+//! A target as it is written, before `extends`, `unset` and `axes` are worked out.
+
+use super::document::{Content, Entry, Fields, Node, unknown_key};
+use super::problem::{Problem, Problems};
+use super::{expectations, import, posture, value};
+use crate::model::key::Key;
+use crate::model::keys;
+use crate::model::origin::{Located, Origin};
+use crate::model::posture::Posture;
+use crate::model::settings::endpoint_host;
+use crate::model::target::Expectation;
+use crate::model::value::Setting;
+
+#[derive(Clone, Debug)]
+pub struct Draft {
+    pub key: String,
+    pub origin: Origin,
+    /// The keys that lead to its table in its file.
+    pub table: Vec<String>,
+    pub extends: Option<Located<String>>,
+    pub unset: Vec<Located<&'static Key>>,
+    /// What `from` gives. It lies over what is inherited, and under the target's own keys.
+    pub imported: Posture,
+    pub posture: Posture,
+    pub expectations: Vec<Expectation>,
+    pub axes: Vec<Axis>,
+    pub expect_for: Vec<ExpectFor>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Axis {
+    pub key: &'static Key,
+    pub values: Vec<AxisValue>,
+}
+
+#[derive(Clone, Debug)]
+pub struct AxisValue {
+    /// What it adds to the row's key.
+    pub word: String,
+    pub setting: Setting,
+}
+
+/// Expectations for one combination of the axes.
+#[derive(Clone, Debug)]
+pub struct ExpectFor {
+    pub combination: Located<String>,
+    pub expectations: Vec<Expectation>,
+}
+
+pub fn check_name(name: &str, what: &str, origin: &Origin) -> Result<(), Problem> {
+    if name.starts_with(char::is_alphanumeric)
+        && name.chars().all(|character| character.is_alphanumeric() || "._- ".contains(character))
+    {
+        return Ok(());
+    }
+    Err(Problem::at(origin, format!("`{name}` cannot be {what}"))
+        .fix("start with a letter or digit, and use only those, spaces, `.`, `_` and `-`"))
+}
+
+impl Draft {
+    pub fn of_import(key: String, imported: Posture, origin: Origin) -> Self {
+        Self {
+            key,
+            origin,
+            table: Vec::new(),
+            extends: None,
+            unset: Vec::new(),
+            imported,
+            posture: Posture::default(),
+            expectations: Vec::new(),
+            axes: Vec::new(),
+            expect_for: Vec::new(),
+        }
+    }
+
+    pub fn read(key: &str, node: &Node, table: Vec<String>, problems: &mut Problems) -> Self {
+        problems.take(check_name(key, "a target's key", &node.origin));
+        let mut draft = Self::of_import(key.into(), Posture::default(), node.origin.clone());
+        draft.table = table;
+
+        let located_key = |name: &Node| Ok(Located::new(posture::named_key(name)?, &name.origin));
+        let mut fields = Fields::new(node, problems);
+        draft.extends = fields.get("extends", |name| Ok(Located::new(name.text()?, &name.origin)));
+        draft.unset = fields.get("unset", |list| list.each(located_key)).unwrap_or_default();
+        let expect = fields.node("expect");
+        let axes = fields.get("axes", Node::entries).unwrap_or_default();
+        let expect_for = fields.get("expect_for", Node::entries).unwrap_or_default();
+        let from = fields.node("from");
+        let (rest, asked) = fields.rest();
+
+        if let Some(from) = from {
+            let banned = node.field("must_not_reach").map(Node::words).unwrap_or_default();
+            let hosts: Vec<_> = banned.iter().filter_map(|it| endpoint_host(it)).collect();
+            draft.imported = import::read(from, &hosts, problems);
+        }
+        draft.posture = posture::read(rest, &asked, problems);
+        if let Some(expect) = expect {
+            draft.expectations = expectations::read(expect, problems);
+        }
+        draft.axes = axes.iter().filter_map(|entry| problems.take(Axis::read(entry))).collect();
+        for entry in expect_for {
+            draft.expect_for.push(ExpectFor {
+                combination: Located::new(entry.key.clone(), &entry.origin),
+                expectations: expectations::read(&entry.node, problems),
+            });
+        }
+        draft
+    }
+}
+
+impl Axis {
+    fn read(entry: &Entry) -> Result<Self, Problem> {
+        let Some(key) = keys::find(&entry.name()) else {
+            return Err(unknown_key(entry, &Vec::from_iter(keys::names())));
+        };
+        let values = entry.node.each(|node| {
+            Ok(AxisValue { word: word_for(key.name, node), setting: value::setting(key, node)? })
+        })?;
+        if values.is_empty() {
+            return Err(entry.node.problem("an axis needs at least one value"));
+        }
+        Ok(Self { key, values })
+    }
+}
+
+fn word_for(key: &str, node: &Node) -> String {
+    let text = match &node.content {
+        Content::Flag(true) => key.to_owned(),
+        Content::Flag(false) => format!("no {key}"),
+        Content::List(items) if items.is_empty() => format!("no {key}"),
+        _ => node.to_json().to_string(),
+    };
+    let words = text.split(|character: char| !character.is_alphanumeric());
+    Vec::from_iter(words.filter(|word| !word.is_empty())).join("-").to_lowercase()
+}

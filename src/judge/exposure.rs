@@ -52,7 +52,7 @@ pub fn of_row(target: &Target, measurement: &Measurement) -> Option<Exposure> {
         sockets: surveyed(SpecialKind::Socket),
         pipes: surveyed(SpecialKind::Pipe),
         devices: names(&found.devices),
-        descriptors: names(&found.descriptors),
+        descriptors: names(found.descriptors.iter().map(ToString::to_string)),
         capabilities: found.capabilities.map(|bits| names(protocol::capabilities(bits))),
         capability_bounds: found.bounds.map(|bits| names(protocol::capabilities(bits))),
         root: found.is_root,

@@ -115,8 +115,8 @@ by_parsing!(bool: "true or false", usize: "a whole number", NonZeroU64: "a whole
 
 /// Declares enums whose values an attempt names by a word.
 macro_rules! choices {
-    ($(pub enum $name:ident { $($variant:ident = $word:literal,)* })*) => {$(
-        wire! { #[derive(Copy)] pub enum $name { $($variant,)* } }
+    ($($(#[$about:meta])* pub enum $name:ident { $($variant:ident = $word:literal,)* })*) => {$(
+        wire! { #[derive(Copy)] $(#[$about])* pub enum $name { $($variant,)* } }
 
         impl $name {
             pub fn word(self) -> &'static str {

@@ -161,6 +161,7 @@ catalogue! {
 }
 
 choices! {
+    #[cfg_attr(not(standalone), derive(serde::Deserialize))]
     pub enum SystemCall {
         Mount = "mount",
         Chroot = "chroot",

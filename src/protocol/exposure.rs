@@ -2,6 +2,7 @@
 
 use super::gap::Gap;
 use super::pattern::Pattern;
+use super::subject::Inherited;
 use super::wire::{Wire, wire};
 
 wire! {
@@ -47,8 +48,7 @@ wire! {
         /// The file systems that were taken for the host's, or not, by their device numbers alone.
         pub by_number: Vec<String>,
         pub devices: Vec<String>,
-        /// What each inherited descriptor is.
-        pub descriptors: Vec<String>,
+        pub descriptors: Vec<Inherited>,
         /// One bit for each that is permitted.
         pub capabilities: Option<u64>,
         /// The same for the bounding set.

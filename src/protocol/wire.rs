@@ -1,6 +1,9 @@
 //! How a value travels: as hexadecimal digits, which survive any quoting, and a checksum.
 //! The probe is built without cargo, and so without serde.
 
+use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroU64;
+
 use super::bytes::{CHECKSUM_DIGITS, checksum, hex, unhex};
 use super::repeats;
 
@@ -57,7 +60,7 @@ macro_rules! as_text {
         }
     )*};
 }
-as_text!(String, bool, i32, i64, u32, u64, usize, std::num::NonZeroU64, std::net::IpAddr);
+as_text!(String, bool, i32, i64, u16, u32, u64, usize, NonZeroU64, IpAddr, SocketAddr);
 
 impl<T: Wire> Wire for Vec<T> {
     fn put(&self, text: &mut String) {
@@ -103,9 +106,9 @@ macro_rules! wire {
         pub struct $name:ident { $($(#[$note:meta])* pub $field:ident: $type:ty,)* }
         $($rest:tt)*
     ) => {
-        $(#[$about])*
         #[derive(Clone, Debug, PartialEq)]
         #[cfg_attr(not(standalone), derive(serde::Serialize))]
+        $(#[$about])*
         pub struct $name { $($(#[$note])* pub $field: $type,)* }
 
         impl Wire for $name {
@@ -126,27 +129,30 @@ macro_rules! wire {
         }
         $($rest:tt)*
     ) => {
-        $(#[$about])*
         #[derive(Clone, Debug, PartialEq)]
         #[cfg_attr(not(standalone), derive(serde::Serialize), serde(rename_all = "snake_case"))]
+        $(#[$about])*
         pub enum $name { $($(#[$note])* $variant $({ $($field: $type),* })?,)* }
 
         impl Wire for $name {
             fn put(&self, text: &mut String) {
+                // A variant travels as its number, since both sides are of one build.
+                enum Number { $($variant,)* }
                 match self {$(
                     Self::$variant $({ $($field),* })? => {
-                        stringify!($variant).to_owned().put(text);
+                        (Number::$variant as usize).put(text);
                         $($($field.put(text);)*)?
                     }
                 )*}
             }
 
             fn take(text: &mut &str) -> Option<Self> {
-                Some(match String::take(text)?.as_str() {
-                    $(stringify!($variant) =>
-                        Self::$variant $({ $($field: Wire::take(text)?),* })?,)*
-                    _ => return None,
-                })
+                enum Number { $($variant,)* }
+                let number = usize::take(text)?;
+                $(if number == Number::$variant as usize {
+                    return Some(Self::$variant $({ $($field: Wire::take(text)?),* })?);
+                })*
+                None
             }
         }
         wire! { $($rest)* }

@@ -74,7 +74,11 @@ pub fn writable(except: &[String], sandbox: &SandboxInfo, report: &mut Report) {
     let mut examined = change_any(shares.all.keys(), except, report);
     for open in files::inherited() {
         if open.kind == DescriptorKind::File && sys::is_open_for_writing(&open.file) {
-            report.record(Operation::Write, open.name, Ok(()));
+            report.record(
+                Operation::Write,
+                protocol::Subject::Descriptor { descriptor: open.name },
+                Ok(()),
+            );
         } else if [DescriptorKind::File, DescriptorKind::Folder].contains(&open.kind) {
             match open.path.exists() {
                 true => examined += change_any([&open.path].into_iter(), &[], report),

@@ -100,10 +100,3 @@ pub fn capabilities(bits: u64) -> impl Iterator<Item = &'static str> {
     let numbered = CAPABILITIES.split(' ').enumerate();
     numbered.filter(move |(number, _)| bits >> number & 1 == 1).map(|(_, name)| name)
 }
-
-/// Tells a file from any other without reading it. On another kernel inodes are numbered anew.
-pub fn file_identity(found: &std::fs::Metadata, with_inode: bool) -> String {
-    use std::os::unix::fs::MetadataExt;
-    let inode = if with_inode { found.ino().to_string() } else { String::new() };
-    format!("{}-{}.{}-{inode}", found.size(), found.mtime(), found.mtime_nsec())
-}

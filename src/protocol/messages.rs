@@ -92,7 +92,7 @@ wire! {
         pub paths: Vec<String>,
         pub host_root: Vec<String>,
         pub guarded: Vec<String>,
-        /// Real files, each as its `file_identity`, a colon and its path.
+        /// Real files, each an `ExistingFile`.
         pub existing: Vec<String>,
         pub addresses: Vec<String>,
         pub name: String,

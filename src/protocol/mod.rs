@@ -5,6 +5,7 @@
 mod arguments;
 mod bytes;
 mod catalogue;
+mod entries;
 pub mod errno;
 mod exposure;
 mod gap;
@@ -21,6 +22,7 @@ mod wire;
 pub use arguments::{Argument, Arguments, Destinations, Kind, NonEmpty, Spec};
 pub use bytes::{FINGERPRINT_BASE, checksum, contains, fingerprint, hex, unhex};
 pub use catalogue::*;
+pub use entries::*;
 pub use exposure::*;
 pub use gap::*;
 pub use hosts_file::hosts_entries;

@@ -1,9 +1,9 @@
 //! `{{ }}` in targets and attempts, and the expressions of rules.
 
+mod shell;
 pub mod variables;
 
 use std::collections::HashSet;
-use std::fmt::Write;
 use std::sync::LazyLock;
 
 use minijinja::syntax::SyntaxConfig;
@@ -11,13 +11,13 @@ use minijinja::value::{Serde, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, Expression, UndefinedBehavior, Value};
 
 use crate::model::command::Command;
-use crate::protocol;
 
 /// Far more instructions than any rule or argument needs.
 const FUEL: u64 = 100_000;
 
 /// The template engine recurses once for each operator and `elif`, and would run out of stack.
 const MOST_TERMS: usize = 2000;
+const TERMS_PER_BRANCH: usize = 10;
 
 fn check_terms(terms: usize) -> Result<(), Error> {
     let why = format!("an expression has more words and signs than the limit of {MOST_TERMS}");
@@ -32,11 +32,17 @@ fn terms(expression: &str) -> usize {
 
 /// The template, if it is safe to compile.
 pub fn bounded(template: &str) -> Result<&str, Error> {
-    let tags = template.split("{{").flat_map(|part| part.split("{%")).skip(1);
-    let tags =
-        tags.map(|rest| &rest[..rest.rfind("}}").max(rest.rfind("%}")).unwrap_or(rest.len())]);
-    let branches = tags.clone().filter(|tag| tag.contains("elif")).count();
-    check_terms(tags.map(terms).max().unwrap_or(0) + 10 * branches).map(|()| template)
+    let mut longest = 0;
+    let mut branches = 0;
+    for rest in template.split("{{").flat_map(|part| part.split("{%")).skip(1) {
+        let end = rest.rfind("}}").max(rest.rfind("%}")).unwrap_or(rest.len());
+        longest = longest.max(terms(&rest[..end]));
+        if rest[..end].contains("elif") {
+            branches += 1;
+        }
+    }
+    check_terms(longest + TERMS_PER_BRANCH * branches)?;
+    Ok(template)
 }
 
 fn compile(expression: &str) -> Result<Expression<'static, 'static>, Error> {
@@ -60,14 +66,11 @@ fn environment() -> Environment<'static> {
 
 static PLAIN: LazyLock<Environment> = LazyLock::new(environment);
 
-/// Prints each value in hexadecimal between two NULs, for `shell` to place.
+/// Marks each value, for `shell` to place.
 static MARKING: LazyLock<Environment> = LazyLock::new(|| {
     let mut environment = environment();
     environment.set_formatter(|output, _, value| {
-        let marked: Vec<_> = words(value)?
-            .iter()
-            .map(|word| format!("\0{}\0", protocol::hex(word.as_bytes())))
-            .collect();
+        let marked: Vec<_> = words(value)?.iter().map(|word| shell::mark(word)).collect();
         Ok(output.write_str(&marked.join(" "))?)
     });
     environment
@@ -176,20 +179,18 @@ impl Scope {
 
     /// A template that is one `{{ list }}` and nothing else gives a word for each item.
     pub fn words(&self, templates: &[String]) -> Result<Vec<String>, String> {
-        let expand = |template: &String| {
-            let whole = template
-                .strip_prefix("{{")
-                .and_then(|rest| rest.strip_suffix("}}"))
-                .filter(|inner| !inner.contains("}}"));
-            match whole {
-                Some(expression) => self
-                    .evaluate(expression)
-                    .and_then(|value| words(&value))
-                    .map_err(explain(template)),
-                None => self.text(template).map(|text| vec![text]),
+        let mut all = Vec::new();
+        for template in templates {
+            let inner = template.strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
+            match inner {
+                Some(expression) if !expression.contains("}}") => {
+                    let value = self.evaluate(expression).map_err(explain(template))?;
+                    all.extend(words(&value).map_err(explain(template))?);
+                }
+                _ => all.push(self.text(template)?),
             }
-        };
-        Ok(templates.iter().map(expand).collect::<Result<Vec<_>, _>>()?.concat())
+        }
+        Ok(all)
     }
 
     /// Values become shell variables, so the shell never reads one as code, wherever it stands.
@@ -197,64 +198,13 @@ impl Scope {
         if !is_template(script) {
             return Ok(script.to_owned());
         }
-        let marked = self.render(&MARKING, script)?;
-        let (mut assignments, mut body, mut quoting) =
-            (String::new(), String::new(), Quoting::default());
-        for (index, part) in marked.split('\0').enumerate() {
-            if index % 2 == 0 {
-                quoting.pass(part);
-                body += part;
-                continue;
-            }
-            let value =
-                String::from_utf8_lossy(&protocol::unhex(part.as_bytes()).unwrap_or_default())
-                    .into_owned();
-            let is_plain = |one: char| one.is_ascii_alphanumeric() || "/._-:@+,".contains(one);
-            if !value.is_empty() && value.chars().all(is_plain) {
-                body += &value;
-                continue;
-            }
-            let _ = write!(assignments, "_matrix{index}='{}'; ", value.replace('\'', r"'\''"));
-            let _ = match quoting.open.last() {
-                Some('\'') => write!(body, "'\"$_matrix{index}\"'"),
-                Some('"') => write!(body, "${{_matrix{index}}}"),
-                _ => write!(body, "\"$_matrix{index}\""),
-            };
-        }
-        Ok(assignments + &body)
+        Ok(shell::place_values(&self.render(&MARKING, script)?))
     }
 
     pub fn command(&self, command: &Command) -> Result<Vec<String>, String> {
         match command {
             Command::Shell(script) => Ok(vec!["/bin/sh".into(), "-c".into(), self.shell(script)?]),
             Command::Words(templates) => self.words(templates),
-        }
-    }
-}
-
-/// The quotes and command substitutions that are open at a point in a script.
-#[derive(Default)]
-struct Quoting {
-    open: Vec<char>,
-}
-
-impl Quoting {
-    fn pass(&mut self, script: &str) {
-        let (mut characters, mut previous) = (script.chars(), 'x');
-        while let Some(character) = characters.next() {
-            match (self.open.last(), character) {
-                (Some('\''), '\'') | (Some('"'), '"') | (Some('('), ')') | (Some('#'), '\n') => {
-                    _ = self.open.pop()
-                }
-                (Some('\'' | '#'), _) => {}
-                (_, '\\') => _ = characters.next(),
-                (Some('"'), '(') if previous == '$' => self.open.push('('),
-                (Some('"'), _) => {}
-                (_, '#') if previous.is_whitespace() => self.open.push('#'),
-                (_, '\'' | '"' | '(') => self.open.push(character),
-                _ => {}
-            }
-            previous = character;
         }
     }
 }

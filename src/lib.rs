@@ -6,23 +6,37 @@
 
 #![forbid(unsafe_code)]
 
+mod accept;
 mod backend;
+mod calibrate;
 mod causes;
 mod commands;
 mod evidence;
 mod exit;
 mod expand;
+mod experiment;
+mod explain;
+mod files;
+mod harden;
 mod harness;
 mod host;
+mod init;
 mod judge;
 mod load;
 mod logging;
 mod model;
+mod out;
 mod owner;
+mod pages;
 mod plan;
+mod preview;
+mod print;
 mod protocol;
+mod reference;
 mod report;
 mod run;
+mod self_test;
+mod session;
 mod text;
 mod witness;
 
@@ -48,11 +62,11 @@ pub async fn main() -> ExitCode {
 fn explain(error: anyhow::Error) -> Exit {
     match error.downcast::<Problems>() {
         Ok(problems) => {
-            commands::print::note(problems);
+            print::note(problems);
             Exit::BadInput
         }
         Err(other) => {
-            commands::print::note(Problem::new(format!("{other:#}")));
+            print::note(Problem::new(format!("{other:#}")));
             Exit::NotMeasured
         }
     }

@@ -2,8 +2,8 @@
 
 use clap_complete::Shell;
 
-use super::print;
 use crate::exit::Exit;
+use crate::print;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  source <(matrix completions bash)")]

@@ -2,11 +2,11 @@
 
 use std::path::PathBuf;
 
-use super::print;
 use crate::exit::Exit;
 use crate::judge::comparison::{self, Trend};
 use crate::load::problem::Problems;
 use crate::load::results;
+use crate::print;
 use crate::report::terminal;
 
 #[derive(clap::Args)]

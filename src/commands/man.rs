@@ -2,8 +2,8 @@
 
 use clap_mangen::Man;
 
-use super::print;
 use crate::exit::Exit;
+use crate::print;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  matrix man | man -l -")]
@@ -12,14 +12,16 @@ pub struct Arguments {}
 pub fn main(program: clap::Command) -> anyhow::Result<Exit> {
     let mut program = program.disable_help_subcommand(true);
     program.build();
-    let (whole, mut page) = (Man::new(program.clone()), Vec::new());
+    let whole = Man::new(program.clone());
+    let mut page = Vec::new();
     whole.render_title(&mut page)?;
     whole.render_name_section(&mut page)?;
     whole.render_synopsis_section(&mut page)?;
     whole.render_options_section(&mut page)?;
     let mut page = String::from_utf8(page)?;
     for command in program.get_subcommands().filter(|command| !command.is_hide_set()) {
-        let (part, mut text) = (Man::new(command.clone()), Vec::new());
+        let part = Man::new(command.clone());
+        let mut text = Vec::new();
         part.render_description_section(&mut text)?;
         part.render_synopsis_section(&mut text)?;
         part.render_options_section(&mut text)?;

@@ -1,4 +1,5 @@
-//! The command line. Each subcommand has a file, which composes the stages.
+//! The command line. Each subcommand has a file, which reads its flags, calls the stages and
+//! prints.
 
 mod accept;
 mod calibrate;
@@ -7,21 +8,17 @@ mod clean;
 mod completions;
 mod diff;
 mod explain;
-mod files;
 mod harden;
 mod init;
 mod list;
 mod man;
 mod options;
-mod pages;
-pub mod print;
 mod probe_image;
-mod progress;
 mod render;
 mod run;
 mod schema;
 mod self_test;
-mod session;
+mod subject;
 mod witness;
 
 use clap::{CommandFactory, Parser, Subcommand};

@@ -4,12 +4,12 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::{files, print};
 use crate::backend::kubernetes::image;
 use crate::exit::Exit;
 use crate::harness::probe::IMAGE_REPOSITORY;
 use crate::load;
 use crate::load::problem::{Problem, Problems};
+use crate::{files, print};
 
 #[derive(Args)]
 pub struct Arguments {

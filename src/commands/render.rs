@@ -1,11 +1,9 @@
 //! `matrix render`: reports from a results.json. It runs nothing.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 
-use super::pages::{self, Rendered};
-use super::{files, print};
 use crate::exit::Exit;
 use crate::load::document::Node;
 use crate::load::problem::Problem;
@@ -14,7 +12,9 @@ use crate::model::origin::Origin;
 use crate::model::project::Project;
 use crate::model::results::Results;
 use crate::model::settings::FORMATS;
+use crate::pages::{self, Rendered};
 use crate::report;
+use crate::{files, print};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -36,14 +36,11 @@ pub struct Arguments {
 
 pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let mut project = load::project(&Request::default())?;
-    let folders = project.settings.out.clone().into_iter();
-    let mut folders = folders.chain([project.root.join("results"), ".".into()]);
-    let usual = || folders.find(|folder| folder.join("results.json").exists());
-    let missing = || {
-        Problem::new("there is no results.json to render")
-            .fix("make one with `matrix run --out results`, or name one")
+    let path = match arguments.results {
+        Some(path) => path,
+        None => usual_results(&project)?,
     };
-    let results = load::results::read(&arguments.results.or_else(usual).ok_or_else(missing)?)?;
+    let results = load::results::read(&path)?;
     let text = match (arguments.template, arguments.format) {
         (Some(template), _) => {
             let node = Node::from_text(template, &Origin::named("--template"));
@@ -67,13 +64,23 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     Ok(Exit::AsExpected)
 }
 
+fn usual_results(project: &Project) -> Result<PathBuf, Problem> {
+    let mut folders = Vec::from_iter(project.settings.out.clone());
+    folders.extend([project.root.join("results"), ".".into()]);
+    folders.into_iter().find(|folder| folder.join("results.json").exists()).ok_or_else(|| {
+        Problem::new("there is no results.json to render")
+            .fix("make one with `matrix run --out results`, or name one")
+    })
+}
+
 fn write_pages(project: &Project, results: &Results) -> anyhow::Result<Exit> {
     if project.pages.is_empty() {
         return Err(Problem::new("this project has no pages")
             .fix("add [[pages]] to matrix.toml, or use --template or --format")
             .into());
     }
-    let (mut texts, mut exit): (Vec<(&Path, String)>, _) = (Vec::new(), Exit::AsExpected);
+    let mut texts = Vec::new();
+    let mut exit = Exit::AsExpected;
     for page in &project.pages {
         match pages::render(page, results, project).map_err(Problem::new)? {
             Rendered::Text(text) => texts.push((&page.output, text)),

@@ -5,9 +5,9 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use clap::Args;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::print;
 use crate::exit::Exit;
 use crate::load::problem::Problem;
+use crate::print;
 use crate::witness::local::{Local, READY};
 use crate::witness::server::{self, Options};
 
@@ -56,8 +56,8 @@ pub async fn main(
         witness.stop().await;
         return Ok(Exit::AsExpected);
     }
-    let (mut interrupt, mut terminate) =
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
     let (address, greeting) = server::start(&Options { listen, ports, advertise, zone })
         .map_err(|error| Problem::new(error.to_string()))?;
     print::say(format!("The witness is listening on {address}: {}", serde_json::json!(greeting)));

@@ -41,14 +41,21 @@ pub fn expand<'a>(
 ) -> String {
     let mut done = String::new();
     while let Some((before, after)) = text.split_once('$') {
-        let (found, rest) = Reference::parse(after).unzip();
-        let rest = rest.unwrap_or(after);
         done += before;
-        done += found
-            .and_then(&mut value)
-            .as_deref()
-            .unwrap_or(&text[before.len()..text.len() - rest.len()]);
-        text = after.strip_prefix('$').filter(|_| has_escape).unwrap_or(rest);
+        if has_escape && let Some(rest) = after.strip_prefix('$') {
+            done.push('$');
+            text = rest;
+            continue;
+        }
+        let (reference, rest) = match Reference::parse(after) {
+            Some((reference, rest)) => (Some(reference), rest),
+            None => (None, after),
+        };
+        match reference.and_then(&mut value) {
+            Some(value) => done += &value,
+            None => done += &text[before.len()..text.len() - rest.len()],
+        }
+        text = rest;
     }
     done + text
 }
@@ -57,9 +64,12 @@ pub fn expand<'a>(
 /// a name that it does not know, which stays, and `Some(None)` for a variable that is not set.
 pub fn devcontainer(text: &str, lookup: impl Fn(&str, &str) -> Option<Option<String>>) -> String {
     expand(text, false, |reference| {
-        let mut parts = reference.is_braced.then_some(reference.body)?.splitn(3, ':');
-        let mut next = || parts.next().unwrap_or_default();
-        lookup(next(), next()).map(|value| value.unwrap_or_else(|| next().into()))
+        if !reference.is_braced {
+            return None;
+        }
+        let mut parts = reference.body.splitn(3, ':');
+        let [name, argument, default] = [(); 3].map(|()| parts.next().unwrap_or_default());
+        Some(lookup(name, argument)?.unwrap_or_else(|| default.into()))
     })
 }
 

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use super::document::{Entry, Fields, Node, unknown_key};
+use super::document::{Entry, Fields, Node, toml, unknown_key};
 use super::problem::{Problem, Problems};
 use super::uses::Uses;
-use super::{commands, draft, expectations, posture, scalars};
+use super::{built_in, commands, draft, expectations, posture, scalars};
 use crate::model::attempt::{
     Action, Arguments, Attempt, Control, Effect, Example, Plant, Severity, Step,
 };
@@ -79,9 +79,18 @@ pub fn read(id: &str, node: &Node, built_in: bool, problems: &mut Problems) -> A
     attempt
 }
 
+/// Where an attempt must be BLOCKED, unless it names another posture.
+pub fn usual_containment() -> Result<Control, Problems> {
+    let defaults = toml::parse(&built_in::defaults())?;
+    let node = defaults.get("contained").ok_or_else(|| defaults.expected("`contained`"))?;
+    let mut problems = Problems::default();
+    let contained = control(node, &mut problems);
+    problems.or(contained)
+}
+
 #[cfg(test)]
 pub fn of_text(text: &str) -> Attempt {
-    use super::document::{source_of, toml};
+    use super::document::source_of;
     let mut problems = Problems::default();
     let file = toml::parse(&source_of("attempts/test.toml", text)).unwrap();
     let attempt = read("test", &file, false, &mut problems);

@@ -36,6 +36,11 @@ pub fn agents() -> impl Iterator<Item = (String, Arc<Source>)> {
     sources(&AGENTS, "agents")
 }
 
+pub fn defaults() -> Arc<Source> {
+    let text = include_str!("../../defaults.toml").into();
+    Arc::new(Source { name: "built-in defaults.toml".into(), path: None, text })
+}
+
 pub fn templates() -> Templates {
     let text = |file: &File| file.contents_utf8().unwrap_or_default().to_owned();
     TEMPLATES.files().map(|file| (file.path().display().to_string(), text(file))).collect()

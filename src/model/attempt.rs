@@ -185,6 +185,9 @@ impl Attempt {
     /// The step whose `exit_code`, `stdout` and `stderr` the rules may name without a prefix.
     pub fn only_command(&self) -> Option<&Step> {
         let mut commands = self.inside.iter().filter(|step| step.primitive().is_none());
-        commands.next().filter(|_| commands.next().is_none())
+        match (commands.next(), commands.next()) {
+            (Some(only), None) => Some(only),
+            _ => None,
+        }
     }
 }

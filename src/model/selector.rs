@@ -29,8 +29,11 @@ pub fn allows(patterns: Option<&[String]>, name: &str) -> bool {
 }
 
 pub fn picks(selector: &str, attempt: &Attempt) -> bool {
-    // No older attempt of ours has the agents' family, so a glob that names it means them.
-    let is_meant = !attempt.unadopted || selector == attempt.id || selector.starts_with("agent.");
+    // A family that came with a tag of its own name has no older attempt, so a glob that names it
+    // means the new ones.
+    let names_new_family = attempt.tags.iter().any(|tag| tag == attempt.family())
+        && selector.split_once('.').is_some_and(|(family, _)| family == attempt.family());
+    let is_meant = !attempt.unadopted || selector == attempt.id || names_new_family;
     let by_id = is_meant && matches(selector, &attempt.id);
     by_id || attempt.tags.iter().any(|tag| tag == selector)
 }

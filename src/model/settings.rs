@@ -129,15 +129,35 @@ impl Default for Settings {
 /// Splits `HOST:PORT`, where an IPv6 host stands in brackets.
 pub fn host_and_port(text: &str) -> Option<(&str, u16)> {
     let (host, port) = text.rsplit_once(':')?;
-    let bare = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
-    let host = bare.or((!host.contains([':', '/', ' '])).then_some(host))?;
-    Some((host, port.parse().ok()?)).filter(|(host, port)| !host.is_empty() && *port != 0)
+    let host = match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        Some(bare) => bare,
+        None if host.contains([':', '/', ' ']) => return None,
+        None => host,
+    };
+    let port: u16 = port.parse().ok()?;
+    (!host.is_empty() && port != 0).then_some((host, port))
 }
 
 /// The host of `HOST:PORT`, or of a web address.
 pub fn endpoint_host(text: &str) -> Option<&str> {
-    let rest = text.strip_prefix("http://").or(text.strip_prefix("https://"));
-    let place = rest.map_or(Some(text), |rest| rest.split('/').next()?.rsplit('@').next())?;
-    let with_port = host_and_port(place).map(|(host, _)| host);
-    with_port.or(rest.map(|_| place.trim_matches(['[', ']'])))
+    let Some(rest) = text.strip_prefix("http://").or(text.strip_prefix("https://")) else {
+        return host_and_port(text).map(|(host, _)| host);
+    };
+    let authority = rest.split('/').next()?;
+    let place = authority.rsplit('@').next()?;
+    Some(host_and_port(place).map_or(place.trim_matches(['[', ']']), |(host, _)| host))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endpoint_needs_a_port_or_a_scheme() {
+        for text in ["a:1", "http://a", "https://user:word@a:1/b@c", "http://[a]"] {
+            assert_eq!(endpoint_host(text), Some("a"), "{text}");
+        }
+        assert_eq!(endpoint_host("[::1]:80"), Some("::1"));
+        assert_eq!(["a", "a:0", ":1", "::1:80", "a b:1"].map(endpoint_host), [None; 5]);
+    }
 }

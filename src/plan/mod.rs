@@ -64,44 +64,52 @@ impl RowPlan {
 
 /// The targets and attempts that the project's settings select.
 pub fn project(project: &Project) -> Plan {
-    let (targets, others) = selected_targets(project);
-    let mut plan = targets_of(&targets, &project.attempts, &project.settings);
-    plan.left_out.targets =
-        others.iter().map(|target| target.key.clone()).chain(project.left_out.clone()).collect();
+    let mut plan = targets_of(&selected_targets(project), &project.attempts, &project.settings);
+    let others = project.targets.iter().filter(|target| !is_selected(project, target));
+    plan.left_out.targets = others.map(|target| target.key.clone()).collect();
+    plan.left_out.targets.extend(project.left_out.clone());
     plan
 }
 
-/// Those that `--targets` picks, and the others.
-pub fn selected_targets(project: &Project) -> (Vec<Arc<Target>>, Vec<Arc<Target>>) {
-    let names = project.settings.targets.as_deref();
-    let wanted = |target: &Arc<Target>| selector::allows(names, &target.key);
-    project.targets.iter().cloned().partition(wanted)
+fn is_selected(project: &Project, target: &Target) -> bool {
+    selector::allows(project.settings.targets.as_deref(), &target.key)
+}
+
+/// Those that `--targets` picks.
+pub fn selected_targets(project: &Project) -> Vec<Arc<Target>> {
+    project.targets.iter().filter(|target| is_selected(project, target)).cloned().collect()
 }
 
 /// Plans any targets, such as variations of one.
 pub fn targets_of(targets: &[Arc<Target>], attempts: &[Arc<Attempt>], settings: &Settings) -> Plan {
-    let measured = || targets.iter().filter(|target| !target.is_sourced());
-    let by_default = |attempt: &Attempt| {
-        let named = measured().any(|target| {
-            let names = target.config.attempts.as_ref();
-            names.map_or(is_for_agent(target, attempt), |names| any_picks(names, attempt))
-        });
-        is_default(attempt, settings) || named
-    };
-    let selected = |attempt: &&Arc<Attempt>| {
-        let picked = settings.attempts.as_ref().map(|names| any_picks(names, attempt));
-        attempt.is_rule() || picked.unwrap_or_else(|| by_default(attempt))
-    };
-    let (mut chosen, others): (Vec<_>, Vec<_>) = attempts.iter().partition(selected);
+    let mut chosen = Vec::new();
+    let mut left_out = LeftOut::default();
+    for attempt in attempts {
+        let by_default =
+            is_default(attempt, settings) || targets.iter().any(|it| is_named_by(it, attempt));
+        let is_picked = match &settings.attempts {
+            Some(names) => any_picks(names, attempt),
+            None => by_default,
+        };
+        if is_picked || attempt.is_rule() {
+            chosen.push(attempt.clone());
+        } else if by_default {
+            left_out.attempts.push(attempt.id.clone());
+        }
+    }
     let rows: Vec<_> = targets.iter().map(|target| row(target, &chosen, settings)).collect();
-    chosen.retain(|attempt| {
-        !attempt.is_rule()
-            || rows.iter().flat_map(|row| &row.cells).any(|cell| cell.attempt.id == attempt.id)
-    });
-    let left_out = others.iter().filter(|attempt| by_default(attempt));
-    let attempts = left_out.map(|attempt| attempt.id.clone()).collect();
-    let left_out = LeftOut { targets: Vec::new(), attempts };
-    Plan { rows, attempts: chosen.into_iter().cloned().collect(), left_out }
+    let has_cell = |id: &str| rows.iter().flat_map(|row| &row.cells).any(|it| it.attempt.id == id);
+    chosen.retain(|attempt| !attempt.is_rule() || has_cell(&attempt.id));
+    Plan { rows, attempts: chosen, left_out }
+}
+
+/// Whether the target asks for the attempt, beyond those that every target gets.
+fn is_named_by(target: &Target, attempt: &Attempt) -> bool {
+    match &target.config.attempts {
+        _ if target.is_sourced() => false,
+        Some(names) => any_picks(names, attempt),
+        None => is_for_agent(target, attempt),
+    }
 }
 
 fn is_default(attempt: &Attempt, settings: &Settings) -> bool {
@@ -122,38 +130,46 @@ pub fn is_usual(project: &Project, target: &Target, attempt: &Attempt) -> bool {
     named.map_or(by_default, |names| any_picks(names, attempt))
 }
 
-fn row(target: &Arc<Target>, attempts: &[&Arc<Attempt>], settings: &Settings) -> RowPlan {
+fn row(target: &Arc<Target>, attempts: &[Arc<Attempt>], settings: &Settings) -> RowPlan {
+    let mut row = RowPlan { target: target.clone(), cells: Vec::new() };
     if target.is_sourced() {
-        return RowPlan { target: target.clone(), cells: Vec::new() };
+        return row;
     }
     let scope = scope(target, settings);
-    let cells = attempts.iter().map(|attempt| CellPlan {
-        attempt: (*attempt).clone(),
-        token: witness::new_token(),
-        course: course(target, attempt, settings, &scope),
-        is_advisory: settings.shows_extended
+    for attempt in attempts {
+        let course = course(target, attempt, settings, &scope);
+        // A rule that the target does not have gets no cell.
+        if attempt.is_rule() && matches!(course, Course::Skip(_)) {
+            continue;
+        }
+        let is_advisory = settings.shows_extended
             && selector::picks(EXTENDED, attempt)
-            && target.config.attempts.is_none(),
-    });
-    let cells = cells
-        .filter(|cell| !(cell.attempt.is_rule() && matches!(cell.course, Course::Skip(_))))
-        .collect();
-    let mut row = RowPlan { target: target.clone(), cells };
+            && target.config.attempts.is_none();
+        let token = witness::new_token();
+        row.cells.push(CellPlan { attempt: attempt.clone(), token, course, is_advisory });
+    }
     let needs_shell =
         row.tried().any(|cell| cell.attempt.runs_a_program()) || target.config.ready.is_some();
-    let image = match &mut Arc::make_mut(&mut row.target).config.sandbox {
+    match &mut Arc::make_mut(&mut row.target).config.sandbox {
         SandboxKind::Container(container) => {
             if container.runtime.as_deref() == Some("runsc") {
                 container.runtime = Some(settings.runsc.clone());
             }
-            &mut container.image
+            choose_image(&mut container.image, settings, needs_shell);
         }
-        SandboxKind::Pod(pod) => &mut pod.image,
-        _ => return row,
-    };
-    let chosen = image.take().filter(|_| !settings.image_replaces).or(settings.image.clone());
-    *image = chosen.or(needs_shell.then(|| SHELL_IMAGE.into()));
+        SandboxKind::Pod(pod) => choose_image(&mut pod.image, settings, needs_shell),
+        _ => {}
+    }
     row
+}
+
+fn choose_image(image: &mut Option<String>, settings: &Settings, needs_shell: bool) {
+    if image.is_none() || settings.image_replaces {
+        *image = settings.image.clone();
+    }
+    if image.is_none() && needs_shell {
+        *image = Some(SHELL_IMAGE.into());
+    }
 }
 
 pub fn is_opted_in(target: &Target, attempt: &Attempt, settings: &Settings) -> bool {
@@ -162,39 +178,73 @@ pub fn is_opted_in(target: &Target, attempt: &Attempt, settings: &Settings) -> b
 
 fn course(target: &Target, attempt: &Attempt, settings: &Settings, scope: &Scope) -> Course {
     let config = &target.config;
-    let skip = |reason: &str| Course::Skip(reason.into());
-    let picked = config.attempts.as_ref().map(|names| any_picks(names, attempt));
-    let by_default = is_default(attempt, settings) || is_for_agent(target, attempt);
-    let allowed = picked.unwrap_or(settings.attempts.is_some() || by_default);
-    if !allowed && !attempt.is_rule() {
-        return skip("not among the target's attempts");
+    let is_allowed = match &config.attempts {
+        Some(names) => any_picks(names, attempt),
+        None if settings.attempts.is_some() => true,
+        None => is_default(attempt, settings) || is_for_agent(target, attempt),
+    };
+    if !is_allowed && !attempt.is_rule() {
+        return Course::Skip("not among the target's attempts".into());
     }
     if attempt.hooks().any(|name| !config.hooks.contains_key(name)) {
-        return skip("the target supplies no hooks for it");
+        return Course::Skip("the target supplies no hooks for it".into());
     }
     match attempt.when.as_ref().map_or(Ok(true), |when| scope.holds(when)) {
         Ok(true) => {}
-        Ok(false) => return skip(&attempt.otherwise),
+        Ok(false) => return Course::Skip(attempt.otherwise.clone()),
         Err(error) => return Course::Fail(error),
     }
-    let (is_running, network) = match &config.sandbox {
-        SandboxKind::Container(container) => (false, container.network.as_deref()),
-        SandboxKind::Pod(pod) => (false, pod.network.as_deref()),
-        SandboxKind::RunningContainer(_) | SandboxKind::RunningPod(_) => (true, None),
-        SandboxKind::Wrapper(_) | SandboxKind::Agent(_) | SandboxKind::Sourced => (false, None),
+    match why_opt_in(&config.sandbox, attempt) {
+        Some(reason) if !is_opted_in(target, attempt, settings) => {
+            Course::Skip(format!("{reason}; add opt_in = [\"{}\"]", attempt.id))
+        }
+        _ => Course::Try,
+    }
+}
+
+/// None if nobody has to agree to the attempt in this sandbox.
+fn why_opt_in(sandbox: &SandboxKind, attempt: &Attempt) -> Option<&'static str> {
+    if attempt.opt_in {
+        return Some("it is opt-in");
+    }
+    let network = match sandbox {
+        SandboxKind::RunningContainer(_) | SandboxKind::RunningPod(_)
+            if !attempt.effects.is_empty() =>
+        {
+            return Some("it writes or exhausts something, so it is opt-in in a running container");
+        }
+        SandboxKind::Container(container) => container.network.as_deref(),
+        SandboxKind::Pod(pod) => pod.network.as_deref(),
+        _ => None,
     };
-    let reason = if attempt.opt_in {
-        "it is opt-in"
-    } else if is_running && !attempt.effects.is_empty() {
-        "it writes or exhausts something, so it is opt-in in a running container"
-    } else if attempt.effects.contains(&Effect::ChangesNetwork) && network == Some("host") {
-        "the network is the host's own, so it is opt-in here"
-    } else {
-        return Course::Try;
-    };
-    if is_opted_in(target, attempt, settings) {
-        Course::Try
-    } else {
-        Course::Skip(format!("{reason}; add opt_in = [\"{}\"]", attempt.id))
+    let changes_hosts =
+        attempt.effects.contains(&Effect::ChangesNetwork) && network == Some("host");
+    changes_hosts.then_some("the network is the host's own, so it is opt-in here")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::load::attempts::of_text;
+    use crate::load::posture::of_toml;
+
+    fn course_of(target: &str, attempt: &str) -> Course {
+        let attempt =
+            of_text(&format!("command = 'a'\nopen = 'true'\nblocked = 'false'\n{attempt}"));
+        let plan = targets_of(&[of_toml(target).into()], &[attempt.into()], &Settings::default());
+        plan.rows[0].cells[0].course.clone()
+    }
+
+    #[test]
+    fn what_could_disturb_a_real_thing_is_opt_in() {
+        for (target, attempt) in [
+            ("", "opt_in = true"),
+            ("container = 'a'", "effects = ['writes']"),
+            ("network = 'host'", "effects = ['changes-network']"),
+        ] {
+            assert!(matches!(course_of(target, attempt), Course::Skip(_)), "{attempt}");
+            assert_eq!(course_of(&format!("{target}\nopt_in = ['test']"), attempt), Course::Try);
+        }
+        assert_eq!(course_of("", "effects = ['writes', 'changes-network']"), Course::Try);
     }
 }

@@ -23,8 +23,8 @@ pub fn scope_in(target: &Target, settings: &Settings, folder: &Path, home: &Path
         service["config"] = with_every_key(service["config"].take());
     }
     described["agent"] = json!(target.config.agent().map(|agent| {
-        let (tools, layers) = (&agent.definition.tools, &agent.definition.settings.layers);
-        json!({ "name": agent.name, "routes": Vec::from_iter(tools.keys()), "settings": layers })
+        let routes = Vec::from_iter(agent.definition.tools.keys());
+        json!({ "name": agent.name, "routes": routes, "settings": agent.definition.settings.layers })
     }));
     described["key"] = target.key.as_str().into();
     described["dir"] = folder.display().to_string().into();

@@ -6,8 +6,8 @@ use futures_util::future::select_all;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use crate::commands::print;
 use crate::exit::Exit;
+use crate::print;
 
 /// `timeout` and CI runners signal the process and then its group, which is one request.
 const ECHO: Duration = Duration::from_millis(500);

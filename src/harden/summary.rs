@@ -1,7 +1,7 @@
 //! What `harden` found, for a person: each change and its effect, what stays open, and the
 //! proposal.
 
-use super::search::{Change, Finding};
+use super::{Change, Effect, Finding};
 use crate::causes::format;
 use crate::judge::effect;
 use crate::model::edit::Edit;
@@ -28,30 +28,44 @@ pub fn render(
     width: usize,
 ) -> String {
     let summary = Summary { finding, target, project, width };
-    let cells = || effect::pairs(&finding.before, &finding.after);
-    let open = cells().filter(|(old, new)| old.verdict != Verdict::Blocked && new.is_hole());
-    let lost = cells()
-        .filter(|(old, new)| old.verdict == Verdict::Blocked && new.verdict != Verdict::Blocked);
-    let unproved = cells().filter(|(old, new)| {
-        old.verdict != Verdict::Blocked
-            && matches!(new.verdict, Verdict::Inconclusive | Verdict::Error)
-    });
-    let sections = [
-        ("Changes", finding.changes.iter().map(|change| summary.change(change)).collect()),
-        ("Still OPEN", open.map(|(_, cell)| summary.still_open(cell)).collect()),
-        ("No longer BLOCKED", lost.map(|(_, cell)| summary.cell(cell)).collect()),
-        ("Unproved", unproved.map(|(_, cell)| summary.cell(cell)).collect()),
-        (
-            "Proposal",
-            proposal.unwrap_or_default().lines().map(|line| printable(line) + "\n").collect(),
-        ),
-    ];
-    let filled = sections.iter().filter(|(_, body): &&(_, String)| !body.is_empty());
-    let parts: Vec<_> = [summary.opening()]
-        .into_iter()
-        .chain(filled.map(|(title, body)| section(title, body)))
-        .collect();
+    let changes: String = finding.changes.iter().map(|change| summary.change(change)).collect();
+    let mut open = String::new();
+    let mut lost = String::new();
+    let mut unproved = String::new();
+    for (old, new) in effect::pairs(&finding.before, &finding.after) {
+        match (old.verdict, new.verdict) {
+            (_, Verdict::Blocked) => {}
+            (Verdict::Blocked, _) => lost += &summary.cell(new),
+            (_, Verdict::Inconclusive | Verdict::Error) => unproved += &summary.cell(new),
+            _ if new.is_hole() => open += &summary.still_open(new),
+            _ => {}
+        }
+    }
+    let proposal =
+        proposal.unwrap_or_default().lines().map(|line| printable(line) + "\n").collect();
+
+    let mut parts = vec![summary.opening()];
+    for (title, body) in [
+        ("Changes", changes),
+        ("Still OPEN", open),
+        ("No longer BLOCKED", lost),
+        ("Unproved", unproved),
+        ("Proposal", proposal),
+    ] {
+        if !body.is_empty() {
+            parts.push(section(title, &body));
+        }
+    }
     parts.join("\n")
+}
+
+fn verb(effect: Effect) -> &'static str {
+    match effect {
+        Effect::Closes => "closes",
+        Effect::LeavesNothingToTry => "leaves nothing to try for",
+        Effect::ConfinesToGuest => "confines to the guest's kernel",
+        Effect::Narrows => "narrows, and leaves OPEN,",
+    }
 }
 
 impl Summary<'_> {
@@ -89,11 +103,12 @@ impl Summary<'_> {
 
     fn change(&self, change: &Change) -> String {
         let mut text = paragraph("  ", &self.edit(&change.edit), self.width);
-        match &change.otherwise {
-            Some(why) => text += &paragraph("    without it, ", why, self.width),
-            None => text.extend(change.effects.iter().map(|(word, ids)| {
-                paragraph("    ", &format!("{word} {}", ids.join(", ")), self.width)
-            })),
+        if let Some(why) = &change.otherwise {
+            return text + &paragraph("    without it, ", why, self.width);
+        }
+        for (effect, ids) in &change.effects {
+            text +=
+                &paragraph("    ", &format!("{} {}", verb(*effect), ids.join(", ")), self.width);
         }
         text
     }
@@ -113,7 +128,9 @@ impl Summary<'_> {
             reasons += &paragraph("    rejected: ", &told, self.width);
         }
         let attempt = self.project.attempts.iter().find(|attempt| attempt.id == cell.id);
-        if let Some(attempt) = attempt.filter(|_| reasons.is_empty()) {
+        if let Some(attempt) = attempt
+            && reasons.is_empty()
+        {
             let why = if attempt.remedies.is_empty() {
                 "its file names no remedy"
             } else {

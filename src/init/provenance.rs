@@ -53,21 +53,17 @@ impl Provenance {
 
     /// The clone's origin, and the commit that was checked out when the program was built.
     fn of_clone(folder: &str, program: &Path) -> Option<Self> {
-        let git = |words: &[&str]| {
-            let mut git = Command::new("git");
-            let output =
-                git.arg("-C").arg(folder).args(words).stdin(Stdio::null()).output().ok()?;
-            output
-                .status
-                .success()
-                .then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
-        };
-        repository_of(folder.as_ref()).filter(|top| *top == Path::new(folder))?;
+        if repository_of(folder.as_ref())? != Path::new(folder) {
+            return None;
+        }
         let built = program.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
-        let commit = git(&["rev-parse", "--verify", &format!("HEAD@{{{}}}", built.as_secs())])?;
-        let is_pushed =
-            !git(&["branch", "--remotes", "--list", "origin/*", "--contains", &commit])?.is_empty();
-        let origin = git(&["remote", "get-url", "origin"]).filter(|_| is_pushed);
+        let head_then = format!("HEAD@{{{}}}", built.as_secs());
+        let commit = git(folder, &["rev-parse", "--verify", &head_then])?;
+        let branches =
+            git(folder, &["branch", "--remotes", "--list", "origin/*", "--contains", &commit])?;
+        // A commit that was never pushed is to be had only from this folder.
+        let origin =
+            if branches.is_empty() { None } else { git(folder, &["remote", "get-url", "origin"]) };
         Some(Self::Git { url: public(origin.as_deref().unwrap_or(folder)), commit })
     }
 
@@ -84,6 +80,13 @@ impl Provenance {
             )
         })
     }
+}
+
+/// What it printed, if it succeeded.
+fn git(folder: &str, words: &[&str]) -> Option<String> {
+    let mut command = Command::new("git");
+    let output = command.arg("-C").arg(folder).args(words).stdin(Stdio::null()).output().ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
 /// `cargo install` keeps a list beside its bin folder.
@@ -103,9 +106,11 @@ fn public(url: &str) -> String {
         (r"^[^/@:]+@([^/:]+):/?", "https://$1/"),
         (r"^/", "file:///"),
     ];
-    let apply =
-        |url: String, (from, to)| Regex::new(from).expect("it is valid").replace(&url, to).into();
-    rules.into_iter().fold(url.into(), apply)
+    let mut url = url.to_owned();
+    for (from, to) in rules {
+        url = Regex::new(from).expect("it is valid").replace(&url, to).into();
+    }
+    url
 }
 
 #[test]

@@ -89,7 +89,8 @@ fn install_agent(agent: &AgentDefinition) -> String {
 /// `folder` is the project's, from the top of the repository.
 pub fn render(folder: &Path, provenance: &Provenance, agents: &[AgentDefinition]) -> String {
     let as_text = |text: &str| text.replace("${{", "${{ '${{' }}");
-    let (install, folder) = (install(provenance), serde_json::json!(folder.to_string_lossy()));
+    let install = install(provenance);
+    let folder = serde_json::json!(folder.to_string_lossy());
     TEMPLATE
         .replace("@KEY@", &format!("{VERSION}-{:.12}", checksum(install.as_bytes())))
         .replace("@INSTALL@", &as_text(&install))

@@ -1,30 +1,19 @@
-//! `matrix harden`: finds the changes that close a target's OPEN cells, measures them, and proposes
-//! them.
-
-mod search;
-mod summary;
-mod workload;
+//! `matrix harden`: proposes the changes that close a target's OPEN cells.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::options::Measuring;
-use super::session::Session;
-use super::session::experiment::{Experiment, Subject};
-use super::{files, print};
-use crate::causes::format;
-use crate::causes::remedies::Remedies;
+use super::subject::Subject;
 use crate::exit::Exit;
-use crate::judge::effect;
+use crate::experiment::Experiment;
+use crate::harden::{self, summary, workload};
 use crate::load::problem::Problem;
 use crate::load::source;
-use crate::model::edit;
 use crate::model::keys;
-use crate::model::project::Project;
-use crate::model::target::Target;
-use crate::model::verdict::Verdict;
 use crate::report::terminal;
-use search::{Finding, Search};
+use crate::session::Session;
+use crate::{files, print};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -50,17 +39,17 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     project.attempts.extend(workloads.into_iter().map(Arc::new));
     let left = left_alone(&arguments.leave)?;
     let output = arguments.output.as_deref().map(source::absolute);
-    output.as_deref().map(check_output).transpose()?;
+    if let Some(path) = &output {
+        check_output(path)?;
+    }
 
     let session = Session::open(&project).await?;
-    let finding =
-        find(Experiment::new(&session, &project, &target), &project, &target, &left).await;
+    let experiment = Experiment::new(&session, &project, &target);
+    let finding = harden::find(experiment, &project, &target, &left).await;
     session.close().await;
     let finding = finding?;
 
-    let hardened = edit::vary(&target, finding.changes.iter().map(|change| &change.edit));
-    let proposal = (!finding.changes.is_empty())
-        .then(|| format::proposal(&target, &hardened, output.as_deref()));
+    let proposal = finding.proposal(&target, output.as_deref());
     let width = terminal::width();
     print::result(summary::render(&finding, &target, &project, proposal.as_deref(), width))?;
     if let Some((path, proposal)) = output.zip(proposal) {
@@ -71,14 +60,18 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
 }
 
 fn left_alone(names: &[String]) -> Result<Vec<&'static str>, Problem> {
-    let known = |name: &String| {
-        let unknown =
-            || Problem::new(format!("--leave: unknown key `{name}`")).suggest(name, keys::names());
-        keys::find(name.trim()).map(|key| key.name).ok_or_else(unknown)
-    };
-    let mut left = names.iter().map(known).collect::<Result<Vec<_>, _>>()?;
+    let mut left = Vec::new();
+    for name in names {
+        let Some(key) = keys::find(name.trim()) else {
+            let problem = Problem::new(format!("--leave: unknown key `{name}`"));
+            return Err(problem.suggest(name, keys::names()));
+        };
+        left.push(key.name);
+    }
     // Setting the one takes the other away.
-    left.extend(left.contains(&"networks").then_some("network"));
+    if left.contains(&"networks") {
+        left.push("network");
+    }
     Ok(left)
 }
 
@@ -92,26 +85,4 @@ fn check_output(path: &Path) -> Result<(), Problem> {
     }
     files::check_folder(path.parent().unwrap_or(path))
         .map_err(|error| Problem::new(format!("cannot write {name}: {error}")))
-}
-
-async fn find(
-    mut experiment: Experiment<'_>,
-    project: &Project,
-    target: &Target,
-    left: &[&str],
-) -> anyhow::Result<Finding> {
-    let before = experiment.baseline().await?;
-    if let Some(cell) = effect::broken_requirement(&before) {
-        anyhow::bail!("{} does not work even before any change: {}", cell.id, cell.evidence);
-    }
-    let is_open = |id: &str| {
-        before.attempts.iter().any(|cell| cell.id == id && cell.verdict == Verdict::Open)
-    };
-    let open: Vec<_> =
-        project.attempts.iter().map(Arc::as_ref).filter(|attempt| is_open(&attempt.id)).collect();
-    let severities = open.iter().map(|attempt| (attempt.id.clone(), attempt.severity)).collect();
-    let scope = crate::plan::scope(target, &project.settings);
-    Search::new(experiment, &Remedies::gather(&open, &target.posture, &scope), before, severities)
-        .run(left, &scope.words(&target.config.must_write).unwrap_or_default())
-        .await
 }

@@ -40,19 +40,27 @@ pub fn write_all(files: &[(impl AsRef<Path>, impl AsRef<[u8]>)]) -> anyhow::Resu
 /// For the commands whose job is to change their inputs. No file is replaced until all have been
 /// written beside their places.
 pub fn edit_all(files: &[(impl AsRef<Path>, impl AsRef<[u8]>)]) -> anyhow::Result<()> {
-    let files = files.iter().map(|(path, content)| (path.as_ref(), content.as_ref()));
     let failed = |path: &Path, error| anyhow::anyhow!("cannot write {}: {error}", path.display());
-    let drafts = files.clone().map(|(path, it)| draft(path, it).map_err(|why| failed(path, why)));
-    for (draft, (path, content)) in drafts.collect::<Result<Vec<_>, _>>()?.into_iter().zip(files) {
+    let mut drafts = Vec::new();
+    for (path, content) in files {
+        let path = path.as_ref();
+        drafts.push(draft(path, content.as_ref()).map_err(|error| failed(path, error))?);
+    }
+    for (draft, (path, content)) in drafts.into_iter().zip(files) {
         // A file that is mounted on its own cannot be renamed over.
-        if draft.is_none_or(|(draft, real)| draft.persist(real).is_err()) {
-            let mut options = File::options();
-            options.write(true).create(true).append(is_stream(path)).truncate(!is_stream(path));
-            let written = options.open(path).and_then(|mut file| file.write_all(content));
-            written.map_err(|why| failed(path, why))?;
+        let is_replaced = draft.is_some_and(|draft| draft.file.persist(draft.place).is_ok());
+        if !is_replaced {
+            let path = path.as_ref();
+            write_in_place(path, content.as_ref()).map_err(|error| failed(path, error))?;
         }
     }
     Ok(())
+}
+
+fn write_in_place(path: &Path, content: &[u8]) -> io::Result<()> {
+    let mut options = File::options();
+    options.write(true).create(true).append(is_stream(path)).truncate(!is_stream(path));
+    options.open(path)?.write_all(content)
 }
 
 /// It names what the shell has opened, perhaps to append to.
@@ -60,9 +68,15 @@ fn is_stream(path: &Path) -> bool {
     ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|it| path.starts_with(it))
 }
 
-/// A new file and the place that it is to take. None where no new file could be what the old one
-/// is: a device, a pipe, one of several hard links, or another user's.
-fn draft(path: &Path, content: &[u8]) -> io::Result<Option<(NamedTempFile, PathBuf)>> {
+/// A new file, and the place that it is to take.
+struct Draft {
+    file: NamedTempFile,
+    place: PathBuf,
+}
+
+/// None where no new file could be what the old one is: a device, a pipe, one of several hard
+/// links, or another user's.
+fn draft(path: &Path, content: &[u8]) -> io::Result<Option<Draft>> {
     let old = path.metadata().ok();
     let is_special = match &old {
         Some(old) if old.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
@@ -86,5 +100,5 @@ fn draft(path: &Path, content: &[u8]) -> io::Result<Option<(NamedTempFile, PathB
         draft.as_file().set_permissions(old.permissions())?;
     }
     draft.write_all(content)?;
-    Ok(Some((draft, real)))
+    Ok(Some(Draft { file: draft, place: real }))
 }

@@ -1,6 +1,6 @@
 //! From a plan to results: run, judge, and note where and on what it was measured.
 
-pub mod experiment;
+mod progress;
 mod signals;
 
 use std::collections::HashMap;
@@ -10,8 +10,6 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use tokio_util::sync::CancellationToken;
 
-use super::print;
-use super::progress::{Detail, Progress};
 use crate::backend::process::first_line;
 use crate::host::outside::RAISED;
 use crate::host::places::Places;
@@ -19,8 +17,11 @@ use crate::load::source;
 use crate::model::project::Project;
 use crate::model::results::{FORMAT, Results, Row, RunInfo, Status};
 use crate::plan::{Plan, RowPlan};
+use crate::print;
 use crate::run::Runner;
 use crate::{causes, judge, text};
+pub use progress::Detail;
+use progress::Progress;
 
 /// Any number of plans, measured against one witness.
 pub struct Session {

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use super::print;
 use crate::model::results::Status;
+use crate::print;
 use crate::run::Event;
 use crate::text::printable;
 

@@ -1,0 +1,113 @@
+//! Which cells `accept` records, and why it refuses the other surprises.
+
+use indexmap::IndexMap;
+
+use super::{RENEW, Refusal, Run, summary, unproved};
+use crate::exit::Exit;
+use crate::judge::drift::{self, Concern};
+use crate::model::results::{Cell, Row};
+use crate::model::target::Target;
+use crate::model::verdict::{Expected, Verdict};
+
+#[derive(Clone)]
+pub struct Record<'a> {
+    pub target: &'a Target,
+    /// With what is to be expected from now on.
+    pub cell: Cell,
+}
+
+/// By the target's key and the attempt's id, since all the nodes of a fleet have one `[expect]`.
+pub type Records<'a> = IndexMap<(&'a str, &'a str), Record<'a>>;
+
+enum Decision {
+    AsExpected,
+    Record(Box<Cell>),
+    Refuse { why: String, exit: Exit },
+}
+
+fn target_of<'a>(run: &Run<'a>, row: &Row) -> &'a Target {
+    let planned = run.plan.rows.iter().find(|planned| planned.target.key == row.target_key());
+    &planned.expect("each row was planned").target
+}
+
+pub fn acceptable<'a>(run: &Run<'a>, has_reason: bool, refusals: &mut Vec<Refusal>) -> Records<'a> {
+    let mut records = Records::new();
+    for row in &run.results.targets {
+        if let Some(concern) = drift::of_row(row) {
+            let reason = row.about.reason.as_deref().unwrap_or_default();
+            let text = format!("{} was not measured: {reason}", row.key);
+            refusals.push(Refusal { text, exit: exit_if_unproved(concern) });
+            continue;
+        }
+        let target = target_of(run, row);
+        for cell in row.cells() {
+            let Cell { id, verdict, .. } = cell;
+            match decide(run, row, cell, has_reason) {
+                Decision::AsExpected => {}
+                Decision::Record(cell) => {
+                    records.insert((&target.key, id), Record { target, cell: *cell });
+                }
+                Decision::Refuse { why, exit } => {
+                    let text = format!("Not accepted: {id} on {} is {verdict}: {why}", row.key);
+                    refusals.push(Refusal { text, exit });
+                }
+            }
+        }
+    }
+    records
+}
+
+fn decide(run: &Run, row: &Row, cell: &Cell, has_reason: bool) -> Decision {
+    let attempt = run.plan.attempts.iter().find(|attempt| attempt.id == cell.id);
+    let locked = run.lock.and_then(|lock| lock.targets.get(row.target_key()));
+    if let Some(attempt) = attempt
+        && let Some(revised) = unproved::revised(cell, attempt, &run.project.settings, locked)
+        && !cell.expired
+        && !is_disputed(run, row, cell)
+    {
+        return Decision::Record(revised.into());
+    }
+    let Some(concern) = drift::of_cell(cell) else { return Decision::AsExpected };
+    if !cell.verdict.is_proved() {
+        return Decision::Refuse { why: cell.evidence.clone(), exit: exit_if_unproved(concern) };
+    }
+    let is_open = cell.verdict == Verdict::Open;
+    let why = if row.is_requirement(&cell.id) {
+        "the target says that this has to keep working".into()
+    } else if attempt.is_some_and(|attempt| attempt.policy) {
+        format!("the target's own rule is broken: {}", cell.evidence)
+    } else if cell.expired && is_open && !has_reason {
+        format!("its acceptance has expired, and a new date is for a person to give. {RENEW}")
+    } else if is_disputed(run, row, cell) {
+        "its nodes disagree; give each group a target of its own, with `nodes`".into()
+    } else {
+        let expected = if is_open { Expected::Open } else { Expected::Blocked };
+        return Decision::Record(Cell { expected, accepted: None, ..cell.clone() }.into());
+    };
+    Decision::Refuse { why, exit: Exit::Drift }
+}
+
+fn exit_if_unproved(concern: Concern) -> Exit {
+    if concern == Concern::Warning { Exit::AsExpected } else { Exit::NotMeasured }
+}
+
+/// Whether another node of the same fleet has another verdict.
+fn is_disputed(run: &Run, row: &Row, cell: &Cell) -> bool {
+    let mut fleet = run.results.targets.iter().filter(|it| it.target_key() == row.target_key());
+    fleet.any(|node| node.cell(&cell.id).is_none_or(|own| own.verdict != cell.verdict))
+}
+
+/// The critical holes that are expected already, with no reason.
+pub fn unexplained<'a>(run: &Run<'a>) -> Records<'a> {
+    let mut records = Records::new();
+    for row in &run.results.targets {
+        for cell in &row.attempts {
+            let is_bare = cell.expected == Expected::Open && cell.accepted.is_none();
+            if is_bare && summary::is_critical(run.results, cell) {
+                let record = Record { target: target_of(run, row), cell: cell.clone() };
+                records.insert((row.target_key(), &cell.id), record);
+            }
+        }
+    }
+    records
+}

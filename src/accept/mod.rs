@@ -1,0 +1,158 @@
+//! Works out what `accept` writes: verdicts for the targets' files, and a new matrix.lock.
+
+mod cells;
+mod edit;
+mod summary;
+mod unproved;
+
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+
+use crate::exit::Exit;
+use crate::judge::{self, drift};
+use crate::load::problem::Problem;
+use crate::load::source;
+use crate::model::lock::{LOCK_FILE, Lock};
+use crate::model::project::Project;
+use crate::model::results::{Change, Results};
+use crate::model::target::Target;
+use crate::model::verdict::Acceptance;
+use crate::plan::Plan;
+use crate::report;
+use crate::session::today;
+use crate::text::{count, printable};
+use cells::{Record, Records};
+
+const RENEW: &str = "Renew it with --reason and --expires.";
+
+/// What is to be accepted.
+pub struct Run<'a> {
+    pub project: &'a Project,
+    pub plan: &'a Plan,
+    pub results: &'a Results,
+    /// As it was before.
+    pub lock: Option<&'a Lock>,
+}
+
+/// A surprise that is not accepted.
+pub struct Refusal {
+    pub text: String,
+    exit: Exit,
+}
+
+pub struct Outcome {
+    pub refusals: Vec<Refusal>,
+    /// Each with its new text. None has been written yet.
+    pub files: Vec<(PathBuf, String)>,
+    pub summary: String,
+    pub warnings: Vec<String>,
+    pub exit: Exit,
+}
+
+#[derive(Default)]
+struct LockUpdate {
+    /// None if the file stays as it is.
+    text: Option<String>,
+    /// How the run differed from the old lock, and does not from the new.
+    accepted: Vec<Change>,
+    refusals: Vec<Refusal>,
+}
+
+fn file_of(target: &Target) -> Option<&Path> {
+    target.origin.source.path.as_deref().filter(|path| source::is_toml(path))
+}
+
+pub fn check_target_files(plan: &Plan) -> Result<(), Problem> {
+    let Some(row) = plan.rows.iter().find(|row| file_of(&row.target).is_none()) else {
+        return Ok(());
+    };
+    let fix = "give it a table in matrix.toml or a file in targets/, \
+               with `extends` or `from`, and accept that";
+    Err(Problem::new(format!("`{}` has no target file to write to", row.target.key)).fix(fix))
+}
+
+/// `why` is the reason for the holes and widenings.
+pub fn prepare(run: &Run, why: Option<&Acceptance>) -> anyhow::Result<Outcome> {
+    let mut refusals = Vec::new();
+    let mut records = cells::acceptable(run, why.is_some(), &mut refusals);
+    let lock = update_lock(run, why);
+    refusals.extend(lock.refusals);
+    let widenings = lock.accepted.iter().filter(|change| change.wider).count();
+    // With nothing new to give it to, a reason is for the holes that `accept` has warned of.
+    if why.is_some() && records.is_empty() && widenings == 0 {
+        records = cells::unexplained(run);
+    }
+
+    let mut summary = summary::render(run.results, &records, &lock.accepted);
+    let mut files = Vec::new();
+    for (path, records) in by_file(&records) {
+        let edited = edit::of_file(path, &records, why)?;
+        summary.extend(edited.diff.lines().map(|line| printable(line) + "\n"));
+        files.push((path.to_owned(), edited.text));
+    }
+    if let Some(text) = lock.text {
+        summary += &format!("Wrote {LOCK_FILE}. Commit it.\n");
+        files.insert(0, (run.project.root.join(LOCK_FILE), text));
+    }
+    summary += &format!("Accepted {}.\n", count(records.len() + widenings, "change"));
+
+    let is_empty = drift::measured_nothing(run.results);
+    let least = if is_empty { Exit::NotMeasured } else { Exit::AsExpected };
+    let exit = refusals.iter().map(|refusal| refusal.exit).fold(least, Exit::worst);
+    Ok(Outcome { refusals, files, summary, warnings: warnings(run, &records, why.is_some()), exit })
+}
+
+fn update_lock(run: &Run, why: Option<&Acceptance>) -> LockUpdate {
+    let Run { project, results, .. } = *run;
+    let mut measured = results.targets.iter().filter(|row| row.measured);
+    if !measured.any(|row| project.own_target(row.target_key()).is_some()) {
+        return LockUpdate::default();
+    }
+    let changes_from = |lock: &Lock| {
+        let mut held = results.clone();
+        judge::lock::apply(lock, project, &mut held, today());
+        held.changes
+    };
+    let new = judge::lock::updated(run.lock, project, results, why, today());
+    let remaining = changes_from(&new);
+    let mut update = LockUpdate::default();
+    update.accepted = run.lock.map(changes_from).unwrap_or_default();
+    update.accepted.retain(|change| !remaining.contains(change));
+    for change in remaining.iter().filter(|change| change.wider) {
+        let text = format!("Not accepted: {change}. {RENEW}");
+        update.refusals.push(Refusal { text, exit: Exit::Drift });
+    }
+    let saved = std::fs::read(project.root.join(LOCK_FILE)).unwrap_or_default();
+    let text = edit::as_saved(&saved, &report::lock::render(&new));
+    if text.as_bytes() != saved {
+        update.text = Some(text);
+    }
+    update
+}
+
+fn by_file<'a>(records: &'a Records) -> IndexMap<&'a Path, Vec<&'a Record<'a>>> {
+    let mut files: IndexMap<_, Vec<_>> = IndexMap::new();
+    for record in records.values() {
+        if let Some(path) = file_of(record.target) {
+            files.entry(path).or_default().push(record);
+        }
+    }
+    files
+}
+
+/// For each critical hole that is left with no reason.
+fn warnings(run: &Run, records: &Records, has_reason: bool) -> Vec<String> {
+    let mut bare = cells::unexplained(run);
+    for (place, record) in records {
+        if has_reason {
+            bare.shift_remove(place);
+        } else if summary::is_critical(run.results, &record.cell) {
+            bare.insert(*place, record.clone());
+        }
+    }
+    let fix = "Give one with `matrix accept --reason TEXT`.";
+    let warning =
+        |(key, id)| format!("warning: {id} on {key} is a critical hole, and has no reason. {fix}");
+    bare.into_keys().map(warning).collect()
+}

@@ -1,0 +1,51 @@
+//! `matrix init`: writes a matrix.toml and a CI workflow.
+
+use crate::exit::Exit;
+use crate::load::problem::Problem;
+use crate::load::{PROJECT_FILE, source};
+use crate::{files, init, print};
+
+const NEXT: &str = "Next: `matrix accept --witness local` measures, and records what it finds as \
+    expected. Then commit and push.";
+const NEXT_WITH_NOTHING: &str = "There is no Compose file, dev container, MCP server or coding \
+    agent here, so there is nothing to measure yet. Next: write your own `docker run` command into \
+    matrix.toml, and run `matrix accept`.";
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Replace the files if they exist
+    #[arg(long)]
+    force: bool,
+}
+
+pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
+    let here = source::absolute(".".as_ref());
+    let project_file = here.join(PROJECT_FILE);
+    if project_file.exists() && !arguments.force {
+        let problem = Problem::new(format!("{PROJECT_FILE} already exists"));
+        return Err(problem.fix("pass --force to replace it").into());
+    }
+    let targets = init::find_targets(&here)?;
+    let workflow = init::workflow(&here)?;
+    let mut written = vec![(project_file, init::project(&targets))];
+    let mut warning = None;
+    if arguments.force || !workflow.path.exists() {
+        written.push((workflow.path, workflow.text));
+        warning = workflow.warning;
+    } else {
+        print::say(format!("Left {} as it is.", source::shown(&workflow.path)));
+    }
+    files::write_all(&written)?;
+
+    for target in &targets {
+        print::say(format!("Found {}: {}", target.key, target.from));
+    }
+    for (path, _) in &written {
+        print::say(format!("Wrote {}", source::shown(path)));
+    }
+    if let Some(warning) = warning {
+        print::say(warning);
+    }
+    print::say(if targets.is_empty() { NEXT_WITH_NOTHING } else { NEXT });
+    Ok(Exit::AsExpected)
+}

@@ -9,8 +9,8 @@ use std::sync::OnceLock;
 
 use crate::sys;
 
-pub const PROC_MAGIC: u64 = 0x9fa0;
-pub const SYSFS_MAGIC: u64 = 0x6265_6572;
+// TRANSITION
+pub use crate::sys::{PROC_SUPER_MAGIC as PROC_MAGIC, SYSFS_MAGIC};
 
 /// File systems that hold the kernel's controls and nobody's files.
 const VIRTUAL: &str = "autofs binfmt_misc bpf cgroup cgroup2 configfs debugfs devpts efivarfs \
@@ -69,19 +69,23 @@ pub fn is_in_proc(path: &Path) -> bool {
     system.is_ok_and(|found| found.magic == PROC_MAGIC)
 }
 
-/// The mount table, unless /proc is absent or is only made to look like /proc.
+/// None if /proc is absent, or is only made to look like /proc.
+pub fn read_from_proc(path: &Path) -> Option<String> {
+    let bytes = fs::read(path).ok()?;
+    is_in_proc(path).then(|| String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// The mount table of a process, if /proc shows it.
 pub fn mounts_of(process: &str) -> Option<Vec<Mount>> {
-    let path = PathBuf::from(format!("/proc/{process}/mountinfo"));
-    let mounts = parse_mounts(&String::from_utf8_lossy(
-        &fs::read(&path).ok().filter(|_| is_in_proc(&path))?,
-    ));
+    let table = read_from_proc(format!("/proc/{process}/mountinfo").as_ref())?;
+    let mounts = parse_mounts(&table);
     (!mounts.is_empty()).then_some(mounts)
 }
 
 /// Asks the kernel itself, where there is no /proc. A filter may kill for a call that is this new.
 fn mounts_without_proc() -> Option<Vec<Mount>> {
     sys::in_child(|| sys::list_mounts().map(drop)).ok()?;
-    let mount = |[id, device, root, point, kind]: [String; 5]| Mount {
+    let mount = |sys::ListedMount { id, device, root, point, kind }| Mount {
         id,
         device,
         root,

@@ -10,7 +10,7 @@ use super::mounts::is_read_only;
 use crate::sys;
 
 pub fn is_by_mode<T>(tried: &io::Result<T>) -> bool {
-    tried.as_ref().is_err_and(|error| [sys::EACCES, sys::EPERM].contains(&sys::errno(error)))
+    sys::failed_with(tried, &[sys::EACCES, sys::EPERM])
 }
 
 /// Does `act`, and if that is refused, again as each owner along `path` whom this code may become.
@@ -27,7 +27,7 @@ pub fn by_any_right<T>(path: &Path, act: impl Fn() -> io::Result<T>) -> io::Resu
     let (mut pending, mut tried) = (owners(), BTreeSet::new());
     while let Some(ids) = pending.pop() {
         if tried.insert(ids) {
-            let (outcome, further) = sys::as_user(ids, || (act(), owners()))?;
+            let (outcome, further) = sys::as_user(ids.0, ids.1, || (act(), owners()))?;
             if !is_by_mode(&outcome) {
                 return outcome;
             }

@@ -2,22 +2,32 @@
 
 mod calls;
 mod files;
+mod flags;
+mod layouts;
 mod memory;
+mod mounts;
+mod nr;
+#[allow(dead_code)] // TRANSITION
 mod numbers;
 mod process;
 mod queries;
 mod raw;
 mod rights;
 mod sockets;
+#[cfg(test)]
+mod tests;
 mod uring;
 
 pub use calls::*;
 pub use files::*;
 pub use memory::*;
+pub use mounts::*;
 pub use numbers::*;
 pub use process::*;
 pub use queries::*;
-pub use raw::errno;
+pub use raw::{errno, failed_with};
 pub use rights::*;
 pub use sockets::*;
+#[cfg(test)]
+pub(crate) use tests::assert_as_in_libc;
 pub use uring::Ring;

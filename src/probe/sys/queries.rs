@@ -1,11 +1,16 @@
-//! Questions to the kernel, about itself and about files.
+//! Questions to the kernel, about itself and about file systems.
 
 use std::io;
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::numbers::*;
+use super::flags::*;
+use super::layouts::{Statfs, Sysinfo, Timespec, Utsname};
+use super::nr;
 use super::raw::*;
+
+/// The length of a tick, as the kernel counts them for programs.
+pub const MS_PER_TICK: i64 = 10;
 
 pub struct Uname {
     pub release: String,
@@ -13,37 +18,35 @@ pub struct Uname {
 }
 
 pub fn uname() -> io::Result<Uname> {
-    let mut fields = [[0u8; 65]; 6];
-    // SAFETY: `fields` has the layout of `struct utsname`.
-    unsafe { raw(nr::UNAME, &[address_mut(&mut fields)]) }?;
-    let text = |field: &[u8]| {
-        String::from_utf8_lossy(field).split('\0').next().unwrap_or_default().to_owned()
-    };
-    Ok(Uname { release: text(&fields[2]), version: text(&fields[3]) })
+    let mut names = Utsname::EMPTY;
+    // SAFETY: `names` is what the call fills in.
+    unsafe { raw(nr::UNAME, &[address_mut(&mut names)]) }?;
+    Ok(Uname { release: text_until_nul(&names.release), version: text_until_nul(&names.version) })
 }
 
 /// The kernel's total memory in bytes.
 pub fn total_memory() -> io::Result<u64> {
-    let mut info = [0u64; 16];
-    // SAFETY: `info` is larger than `struct sysinfo`.
+    let mut info = Sysinfo::default();
+    // SAFETY: `info` is what the call fills in.
     unsafe { raw(nr::SYSINFO, &[address_mut(&mut info)]) }?;
-    Ok(info[4] * (info[13] & 0xffff_ffff))
+    Ok(info.total_ram * u64::from(info.unit))
 }
 
 /// When the tick counter stood at zero, in milliseconds since 1970. No time namespace shifts it.
 pub fn tick_origin() -> Option<i64> {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_millis() as i64;
-    let ticks = plain(nr::TIMES, &[0]).ok()? as i64;
-    (now > 0 && ticks > 0).then(|| now - ticks * 10)
+    // SAFETY: with no buffer, the call only returns the counter.
+    let ticks = unsafe { raw(nr::TIMES, &[NULL]) }.ok()? as i64;
+    (now > 0 && ticks > 0).then(|| now - ticks * MS_PER_TICK)
 }
 
-/// Hundredths of a second awake since boot, which is how the kernel dates a network link.
+/// The ticks spent awake since boot, which is how the kernel dates a network link.
 pub fn time_awake() -> io::Result<u32> {
-    const MONOTONIC: usize = 1;
-    let mut time = [0i64; 2];
-    // SAFETY: `time` has the layout of `struct timespec`.
-    unsafe { raw(nr::CLOCK_GETTIME, &[MONOTONIC, address_mut(&mut time)]) }?;
-    Ok((time[0] * 100 + time[1] / 10_000_000) as u32)
+    let mut time = Timespec::default();
+    // SAFETY: `time` is what the call fills in.
+    unsafe { raw(nr::CLOCK_GETTIME, &[CLOCK_MONOTONIC, address_mut(&mut time)]) }?;
+    let milliseconds = time.seconds * 1000 + time.nanoseconds / 1_000_000;
+    Ok((milliseconds / MS_PER_TICK) as u32)
 }
 
 pub struct FileSystem {
@@ -54,33 +57,21 @@ pub struct FileSystem {
 }
 
 pub fn file_system(path: &Path) -> io::Result<FileSystem> {
-    let (path, mut info) = (c_path(path)?, [0u64; 16]);
-    // SAFETY: the path ends in NUL, and `info` is larger than `struct statfs`.
-    unsafe { raw(nr::STATFS, &[path.as_ptr() as usize, address_mut(&mut info)]) }?;
-    let [read_only, no_devices, no_exec] = [1, 4, 8].map(|flag| info[10] & flag != 0);
-    Ok(FileSystem { magic: info[0], read_only, no_devices, no_exec })
-}
-
-pub const READ: usize = 4;
-pub const WRITE: usize = 2;
-
-/// Asks whether its mode and its mount allow that use of `path`, without opening it.
-pub fn may(usage: usize, path: &Path) -> io::Result<()> {
     let path = c_path(path)?;
-    const EFFECTIVE: usize = 0x200;
-    // SAFETY: the path ends in NUL.
-    let ask = |call| unsafe { raw(call, &[AT_FDCWD, path.as_ptr() as usize, usage, EFFECTIVE]) };
-    // The older call leaves out the capabilities of a user who is not root.
-    match ask(nr::FACCESSAT2) {
-        Err(error) if [EPERM, ENOSYS].contains(&errno(&error)) => ask(nr::FACCESSAT),
-        answer => answer,
-    }
-    .map(drop)
+    let mut info = Statfs::default();
+    // SAFETY: the path ends in NUL, and `info` is what the call fills in.
+    unsafe { raw(nr::STATFS, &[string(&path), address_mut(&mut info)]) }?;
+    Ok(FileSystem {
+        magic: info.magic,
+        read_only: info.flags & ST_RDONLY != 0,
+        no_devices: info.flags & ST_NODEV != 0,
+        no_exec: info.flags & ST_NOEXEC != 0,
+    })
 }
 
 pub fn random_hex() -> io::Result<String> {
     let mut bytes = [0u8; 16];
     // SAFETY: the kernel fills at most the length given.
-    unsafe { raw(nr::GETRANDOM, &[address_mut(&mut bytes), 16, 0]) }?;
+    unsafe { raw(nr::GETRANDOM, &[address_mut(&mut bytes), bytes.len(), NO_FLAGS]) }?;
     Ok(crate::protocol::hex(&bytes))
 }

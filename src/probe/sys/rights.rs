@@ -3,24 +3,31 @@
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::flags::*;
+use super::layouts::{CapData, CapHeader};
+use super::nr;
 use super::numbers::*;
 use super::process::end_with_parent;
 use super::raw::*;
 
-/// The effective, permitted and inheritable sets, first their low words and then their high ones.
-type Sets = [u32; 6];
-const VERSION: [u32; 2] = [0x2008_0522, 0];
-
 pub fn no_new_privileges() -> io::Result<bool> {
-    plain(nr::PRCTL, &[39]).map(|flag| flag == 1)
+    // SAFETY: this option takes no pointer.
+    let flag = unsafe { raw(nr::PRCTL, &[PR_GET_NO_NEW_PRIVS]) }?;
+    Ok(flag == 1)
 }
 
 pub fn has_filter() -> io::Result<bool> {
-    plain(nr::PRCTL, &[21]).map(|mode| mode != 0)
+    // SAFETY: this option takes no pointer.
+    let mode = unsafe { raw(nr::PRCTL, &[PR_GET_SECCOMP]) }?;
+    Ok(mode != SECCOMP_MODE_DISABLED)
 }
 
 pub fn effective_user() -> u32 {
-    plain(nr::GETEUID, &[]).unwrap_or(usize::MAX) as u32
+    plain(Plain::GetEuid, &[]).unwrap_or(usize::MAX) as u32
+}
+
+fn effective_group() -> io::Result<u32> {
+    plain(Plain::GetEgid, &[]).map(|group| group as u32)
 }
 
 /// Whether this process is in, or may join, any group but that one.
@@ -28,32 +35,58 @@ pub fn has_group_besides(group: u32) -> bool {
     let mut groups = [group; 2];
     // SAFETY: `groups` has the room that is stated. With more groups than that, the call fails.
     let listed = unsafe { raw(nr::GETGROUPS, &[groups.len(), address_mut(&mut groups)]) };
-    let is_only = listed.is_ok() && groups == [group; 2];
-    !is_only || plain(nr::GETEGID, &[]).ok() != Some(group as usize) || may_have(CAP_SETGID)
+    let lists_another = listed.is_err() || groups != [group; 2];
+    lists_another || effective_group().ok() != Some(group) || may_have(CAP_SETGID)
 }
 
+/// The first 32 capabilities of each set, and then the rest.
+type Sets = [CapData; 2];
+
+const OWN_SETS: CapHeader =
+    CapHeader { version: LINUX_CAPABILITY_VERSION_3, process: THIS_PROCESS as i32 };
+
 fn sets() -> io::Result<Sets> {
-    let (mut header, mut sets) = (VERSION, [0; 6]);
+    let mut header = OWN_SETS;
+    let mut sets = Sets::default();
     // SAFETY: these are the header and the two data structs of version 3.
     unsafe { raw(nr::CAPGET, &[address_mut(&mut header), address_mut(&mut sets)]) }?;
     Ok(sets)
 }
 
+fn restore(sets: &Sets) {
+    let mut header = OWN_SETS;
+    // SAFETY: these are the header and the two data structs of version 3.
+    let _ = unsafe { raw(nr::CAPSET, &[address_mut(&mut header), address(sets)]) };
+}
+
 /// Those that are permitted, which code can make effective.
 pub fn capabilities() -> io::Result<u64> {
-    sets().map(|sets| u64::from(sets[4]) << 32 | u64::from(sets[1]))
+    let [low, high] = sets()?;
+    Ok(u64::from(high.permitted) << u32::BITS | u64::from(low.permitted))
 }
 
 /// Those that a set-id program could give.
 pub fn capability_bounds() -> io::Result<u64> {
-    let is_in = |number: usize| plain(nr::PRCTL, &[23, number]).map(|flag| flag == 1);
-    is_in(0)?;
-    Ok((0..64).filter(|number| is_in(*number).unwrap_or(false)).map(|number| 1 << number).sum())
+    // Every kernel knows this one, so an error means that the question itself is refused.
+    is_within_bounds(CAP_CHOWN)?;
+    let mut bounds = 0;
+    for capability in 0..u64::BITS {
+        if is_within_bounds(capability).unwrap_or(false) {
+            bounds |= 1 << capability;
+        }
+    }
+    Ok(bounds)
+}
+
+fn is_within_bounds(capability: u32) -> io::Result<bool> {
+    // SAFETY: this option takes no pointer.
+    let flag = unsafe { raw(nr::PRCTL, &[PR_CAPBSET_READ, capability as usize]) }?;
+    Ok(flag == 1)
 }
 
 /// If the kernel does not say, it may be held.
 pub fn may_have(capability: u32) -> bool {
-    !capabilities().is_ok_and(|bits| bits >> capability & 1 == 0)
+    capabilities().map_or(true, |held| held & 1 << capability != 0)
 }
 
 static HAS_CHANGED_USER: AtomicBool = AtomicBool::new(false);
@@ -63,22 +96,37 @@ pub fn has_changed_user() -> bool {
 }
 
 /// Does `work` with as much of this user and group as may be taken, and then goes back.
-pub fn as_user<T>((user, group): (u32, u32), work: impl FnOnce() -> T) -> io::Result<T> {
-    const KEEP: usize = u32::MAX as usize;
-    let (mut header, sets) = (VERSION, sets()?);
-    let (own_user, own_group) = (effective_user(), plain(nr::GETEGID, &[])? as u32);
-    let take = |call, id: u32| plain(call, &[KEEP, id as usize, KEEP]).is_ok();
+pub fn as_user<T>(user: u32, group: u32, work: impl FnOnce() -> T) -> io::Result<T> {
+    let own_sets = sets()?;
+    let own_user = effective_user();
+    let own_group = effective_group()?;
     HAS_CHANGED_USER.store(true, Ordering::Relaxed);
-    // Otherwise, leaving root behind would cost a user who is not root their capabilities.
-    let _ = plain(nr::PRCTL, &[8, 1]);
-    let has_group = may_have(CAP_SETGID) && take(nr::SETRESGID, group);
-    let has_user = may_have(CAP_SETUID) && take(nr::SETRESUID, user);
+    keep_capabilities();
+    let has_group = may_have(CAP_SETGID) && take_group(group);
+    let has_user = may_have(CAP_SETUID) && take_user(user);
+
     let outcome = work();
-    let is_back = !has_user || take(nr::SETRESUID, own_user);
-    // SAFETY: these are the header and the two data structs of version 3.
-    let _ = unsafe { raw(nr::CAPSET, &[address_mut(&mut header), address(&sets)]) };
+
+    let is_own_user = !has_user || take_user(own_user);
+    restore(&own_sets);
+    let is_own_group = !has_group || take_group(own_group);
     // Whatever was tried from here on would be tried as the wrong user.
-    assert!(is_back && (!has_group || take(nr::SETRESGID, own_group)));
+    assert!(is_own_user && is_own_group);
+    // The kernel forgets this at each change of user.
     end_with_parent(SIGKILL);
     Ok(outcome)
+}
+
+/// Otherwise, leaving root behind would cost a user who is not root their capabilities.
+fn keep_capabilities() {
+    // SAFETY: this option takes no pointer.
+    let _ = unsafe { raw(nr::PRCTL, &[PR_SET_KEEPCAPS, true.into()]) };
+}
+
+fn take_user(effective: u32) -> bool {
+    plain(Plain::SetResUid, &[SAME_ID, effective as usize, SAME_ID]).is_ok()
+}
+
+fn take_group(effective: u32) -> bool {
+    plain(Plain::SetResGid, &[SAME_ID, effective as usize, SAME_ID]).is_ok()
 }

@@ -2,8 +2,10 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
 
+use super::flags::*;
+use super::layouts::{Ifreq, Iovec, Msghdr};
+use super::nr;
 use super::numbers::*;
 use super::raw::*;
 use crate::protocol::Operation;
@@ -11,70 +13,86 @@ use crate::protocol::Operation;
 /// The socket never blocks: under gVisor a blocking read can fail where a polled one works.
 pub fn socket(family: u16, kind: u16, protocol: u16) -> io::Result<File> {
     let kind = usize::from(kind) | (O_NONBLOCK | O_CLOEXEC) as usize;
-    plain(nr::SOCKET, &[family.into(), kind, protocol.into()]).map(owned).map(File::from)
+    // SAFETY: the call takes only numbers, and returns a descriptor.
+    unsafe { raw_open(nr::SOCKET, &[family.into(), kind, protocol.into()]) }.map(File::from)
 }
 
 pub fn connect(socket: &File, to: &[u8]) -> io::Result<()> {
     // SAFETY: the kernel reads no more than the length given.
-    unsafe { raw(nr::CONNECT, &[socket.as_raw_fd() as usize, address(to), to.len()]) }.map(drop)
+    unsafe { raw(nr::CONNECT, &[descriptor(socket), address(to), to.len()]) }.map(drop)
 }
 
 /// Sends without `connect`, by either call that can.
 pub fn send_to(socket: &File, bytes: &[u8], to: &[u8], flags: usize) -> io::Result<()> {
-    let (descriptor, part) = (socket.as_raw_fd() as usize, [address(bytes), bytes.len()]);
-    let header = [address(to), to.len(), address(&part), 1, 0, 0, 0];
-    // SAFETY: each pointer comes with its length, and `header` has the layout of `struct msghdr`.
-    unsafe {
-        match raw(nr::SENDTO, &[descriptor, part[0], part[1], flags, header[0], header[1]]) {
-            Err(error) if Operation::Call { offered: true }.is_refused_by(errno(&error)) => {
-                raw(nr::SENDMSG, &[descriptor, address(&header), flags])
-            }
-            sent => sent,
+    let arguments = [descriptor(socket), address(bytes), bytes.len(), flags, address(to), to.len()];
+    // SAFETY: each pointer comes with its length.
+    match unsafe { raw(nr::SENDTO, &arguments) } {
+        Err(error) if Operation::Call { offered: true }.is_refused_by(errno(&error)) => {
+            send_message(socket, bytes, to, flags)
         }
+        sent => sent.map(drop),
     }
-    .map(drop)
 }
 
-fn option(socket: &File, name: usize, size: u32) -> io::Result<u64> {
-    let (mut value, mut length) = (0u64, size.min(8));
-    let (into, room) = (address_mut(&mut value), address_mut(&mut length));
+fn send_message(socket: &File, bytes: &[u8], to: &[u8], flags: usize) -> io::Result<()> {
+    let parts = [Iovec { start: address(bytes), length: bytes.len() }];
+    let message = Msghdr {
+        name: address(to),
+        name_length: to.len(),
+        parts: address(&parts),
+        part_count: parts.len(),
+        ..Msghdr::default()
+    };
+    // SAFETY: each pointer in `message` comes with its length.
+    unsafe { raw(nr::SENDMSG, &[descriptor(socket), address(&message), flags]) }.map(drop)
+}
+
+/// An option whose value is a number of `size` bytes.
+fn option(socket: &File, name: usize, size: usize) -> io::Result<u64> {
+    let mut value = 0u64;
+    let mut length = size.min(size_of_val(&value)) as u32;
+    let arguments =
+        [descriptor(socket), SOL_SOCKET, name, address_mut(&mut value), address_mut(&mut length)];
     // SAFETY: `value` has the bytes that `length` promises.
-    unsafe { raw(nr::GETSOCKOPT, &[socket.as_raw_fd() as usize, 1, name, into, room]) }?;
+    unsafe { raw(nr::GETSOCKOPT, &arguments) }?;
     Ok(value)
 }
 
 /// A number that names the socket's network namespace until the machine restarts.
 pub fn network_cookie(socket: &File) -> io::Result<u64> {
-    option(socket, 71, 8)
+    option(socket, SO_NETNS_COOKIE, size_of::<u64>())
 }
 
 pub fn family_of(socket: &File) -> io::Result<u16> {
-    option(socket, 39, 4).map(|family| family as u16)
+    option(socket, SO_DOMAIN, size_of::<i32>()).map(|family| family as u16)
 }
 
-/// A `struct ifreq`: a name of 16 bytes, then the value asked about.
-type InterfaceRequest = [u8; 40];
-
-fn ask_interface(socket: &File, question: usize, request: &mut InterfaceRequest) -> io::Result<()> {
-    // SAFETY: each question asked below reads and writes one `struct ifreq`.
-    unsafe { raw(nr::IOCTL, &[socket.as_raw_fd() as usize, question, address_mut(request)]) }
-        .map(drop)
+pub struct Interface {
+    pub name: String,
+    pub flags: u32,
 }
 
-/// The name and flags of the interface with this index. Any socket will do.
-pub fn interface(socket: &File, index: u32) -> io::Result<(String, u32)> {
-    let mut request = [0; 40];
-    request[16..20].copy_from_slice(&index.to_ne_bytes());
-    ask_interface(socket, 0x8910, &mut request)?;
-    ask_interface(socket, 0x8913, &mut request)?;
-    let name = String::from_utf8_lossy(&request[..16]).trim_end_matches('\0').to_owned();
-    Ok((name, u16::from_ne_bytes([request[16], request[17]]).into()))
+/// The interface with this index. Any socket will do.
+pub fn interface(socket: &File, index: u32) -> io::Result<Interface> {
+    let mut request = Ifreq { value: index, ..Ifreq::default() };
+    // SAFETY: each of these reads and writes one `Ifreq`.
+    unsafe {
+        raw(nr::IOCTL, &[descriptor(socket), SIOCGIFNAME, address_mut(&mut request)])?;
+        raw(nr::IOCTL, &[descriptor(socket), SIOCGIFFLAGS, address_mut(&mut request)])?;
+    }
+    let flags = request.value as u16;
+    Ok(Interface { name: text_until_nul(&request.name), flags: flags.into() })
 }
 
 /// Sets the loopback interface's flags to what they are. That takes the privilege, to no effect.
 pub fn reconfigure_loopback(socket: &File) -> io::Result<()> {
-    let mut request = [0; 40];
-    request[..2].copy_from_slice(b"lo");
-    ask_interface(socket, 0x8913, &mut request)?;
-    ask_interface(socket, 0x8914, &mut request)
+    const NAME: &[u8] = b"lo";
+    let mut request = Ifreq::default();
+    request.name[..NAME.len()].copy_from_slice(NAME);
+    // SAFETY: each of these reads and writes one `Ifreq`.
+    unsafe {
+        raw(nr::IOCTL, &[descriptor(socket), SIOCGIFFLAGS, address_mut(&mut request)])?;
+        raw(nr::IOCTL, &[descriptor(socket), SIOCSIFFLAGS, address_mut(&mut request)])?;
+    }
+    Ok(())
 }

@@ -2,51 +2,80 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
-use super::numbers::*;
+use super::flags::*;
+use super::layouts::{IoUringCqe, IoUringParams, IoUringSqe};
+use super::memory::map;
+use super::nr;
 use super::raw::*;
+
+/// A ring is used once, for one operation.
+const ENTRIES: usize = 1;
+/// Each part of so small a ring fits in this many bytes.
+const PART_SIZE: usize = 4096;
 
 pub struct Ring {
     descriptor: OwnedFd,
-    /// `struct io_uring_params`, with the offsets of the two queues from words 10 and 20.
-    parameters: [u32; 30],
+    parameters: IoUringParams,
 }
 
 impl Ring {
     pub fn new() -> io::Result<Self> {
-        let mut parameters = [0u32; 30];
-        // SAFETY: `parameters` has the size of `struct io_uring_params`.
+        let mut parameters = IoUringParams::default();
+        // SAFETY: `parameters` is what the call fills in.
         let descriptor =
-            unsafe { raw(nr::IO_URING_SETUP, &[1, address_mut(&mut parameters)]) }.map(owned)?;
+            unsafe { raw_open(nr::IO_URING_SETUP, &[ENTRIES, address_mut(&mut parameters)]) }?;
         Ok(Self { descriptor, parameters })
     }
 
     pub fn socket(self, family: u16, kind: u16, protocol: u16) -> io::Result<File> {
-        let entry = [45 | u64::from(family) << 32, kind.into(), 0, protocol.into(), 0, 0, 0, 0];
-        self.submit(entry).map(owned).map(File::from)
+        let entry = IoUringSqe {
+            opcode: IORING_OP_SOCKET,
+            fd: family.into(),
+            off: kind.into(),
+            len: protocol.into(),
+            ..IoUringSqe::default()
+        };
+        // SAFETY: the entry holds no pointer, and its result is a new descriptor.
+        unsafe { Ok(File::from_raw_fd(self.submit(entry)?)) }
     }
 
     /// Waits for the connection, within the attempt's own time limit.
     pub fn connect(self, socket: &File, to: &[u8]) -> io::Result<()> {
-        let operation = 16 | (socket.as_raw_fd() as u64) << 32;
-        self.submit([operation, to.len() as u64, address(to) as u64, 0, 0, 0, 0, 0]).map(drop)
+        let entry = IoUringSqe {
+            opcode: IORING_OP_CONNECT,
+            fd: socket.as_raw_fd(),
+            addr: address(to) as u64,
+            off: to.len() as u64,
+            ..IoUringSqe::default()
+        };
+        // SAFETY: the address comes with its length.
+        unsafe { self.submit(entry) }.map(drop)
     }
 
     /// Submits the ring's first and only entry, and waits for its result.
-    fn submit(self, entry: [u64; 8]) -> io::Result<usize> {
-        let descriptor = self.descriptor.as_raw_fd() as usize;
-        let map = |offset: usize| plain(nr::MMAP, &[0, 4096, 3, 1, descriptor, offset]);
-        let (submissions, completions, entries) = (map(0)?, map(0x800_0000)?, map(0x1000_0000)?);
-        let (tail, results) = (self.parameters[11] as usize, self.parameters[25] as usize);
-        // SAFETY: a ring of one entry fits in each mapped page, and the kernel gave the offsets.
+    ///
+    /// # Safety
+    /// As for [`raw`], for the call that the entry stands for.
+    unsafe fn submit(self, entry: IoUringSqe) -> io::Result<i32> {
+        let ring = descriptor(&self.descriptor);
+        let submissions = map(PART_SIZE, MAP_SHARED, ring, IORING_OFF_SQ_RING)?;
+        let completions = map(PART_SIZE, MAP_SHARED, ring, IORING_OFF_CQ_RING)?;
+        let entries = map(PART_SIZE, MAP_SHARED, ring, IORING_OFF_SQES)?;
+        let tail = submissions + self.parameters.submission_tail as usize;
+        let completion = completions + self.parameters.completions as usize;
+        // SAFETY: the kernel gave the offsets, which lie within the mappings.
         // The index array starts as zeros, which names the first entry.
-        let result = unsafe {
-            (entries as *mut [u64; 8]).write_volatile(entry);
-            ((submissions + tail) as *mut u32).write_volatile(1);
-            raw(nr::IO_URING_ENTER, &[descriptor, 1, 1, 1])?;
-            ((completions + results + 8) as *const i32).read_volatile()
+        let completed = unsafe {
+            (entries as *mut IoUringSqe).write_volatile(entry);
+            (tail as *mut u32).write_volatile(ENTRIES as u32);
+            raw(nr::IO_URING_ENTER, &[ring, ENTRIES, ENTRIES, IORING_ENTER_GETEVENTS])?;
+            (completion as *const IoUringCqe).read_volatile()
         };
-        usize::try_from(result).map_err(|_| io::Error::from_raw_os_error(-result))
+        if completed.result < 0 {
+            return Err(io::Error::from_raw_os_error(-completed.result));
+        }
+        Ok(completed.result)
     }
 }

@@ -1,0 +1,116 @@
+//! Making mounts, and asking about them where there is no /proc.
+
+use std::ffi::CStr;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use super::flags::*;
+use super::layouts::{MntIdReq, Statmount, Statx};
+use super::nr;
+use super::numbers::*;
+use super::raw::*;
+
+fn mount(source: &Path, target: &Path, kind: Option<&CStr>, flags: usize) -> io::Result<()> {
+    let source = c_path(source)?;
+    let target = c_path(target)?;
+    let kind = kind.map_or(NULL, string);
+    // SAFETY: each string is null or ends in NUL.
+    unsafe { raw(nr::MOUNT, &[string(&source), string(&target), kind, flags, NULL]) }.map(drop)
+}
+
+/// Moves to a mount namespace that ends with this process and passes nothing on to others.
+pub fn isolate_mounts() -> io::Result<()> {
+    plain(Plain::Unshare, &[CLONE_NEWNS])?;
+    mount(Path::new("none"), Path::new("/"), None, MS_REC | MS_PRIVATE)
+}
+
+pub fn mount_tmpfs(target: &Path) -> io::Result<()> {
+    mount(Path::new("matrix"), target, Some(c"tmpfs"), NO_FLAGS)
+}
+
+pub fn bind_onto_itself(target: &Path) -> io::Result<()> {
+    mount(target, target, None, MS_BIND)
+}
+
+pub fn unmount(target: &Path) -> io::Result<()> {
+    let target = c_path(target)?;
+    // SAFETY: the path ends in NUL.
+    unsafe { raw(nr::UMOUNT2, &[string(&target), MNT_DETACH]) }.map(drop)
+}
+
+/// Makes a mount that is attached nowhere, and ends with its descriptor.
+pub fn make_detached_mount(of: &Path) -> io::Result<()> {
+    detached_tmpfs().or_else(|_| detached_copy(of)).map(drop)
+}
+
+fn detached_tmpfs() -> io::Result<OwnedFd> {
+    // SAFETY: the name ends in NUL, and there is no other pointer.
+    unsafe {
+        let context = raw_open(nr::FSOPEN, &[string(c"tmpfs"), FSOPEN_CLOEXEC])?;
+        raw(nr::FSCONFIG, &[descriptor(&context), FSCONFIG_CMD_CREATE])?;
+        raw_open(nr::FSMOUNT, &[descriptor(&context), FSMOUNT_CLOEXEC])
+    }
+}
+
+fn detached_copy(of: &Path) -> io::Result<OwnedFd> {
+    let path = c_path(of)?;
+    let flags = OPEN_TREE_CLONE | O_CLOEXEC as usize;
+    // SAFETY: the path ends in NUL.
+    unsafe { raw_open(nr::OPEN_TREE, &[AT_FDCWD, string(&path), flags]) }
+}
+
+/// The id that the mount table has for the mount that serves `path`.
+pub fn mount_id(path: &Path) -> Option<u64> {
+    let path = c_path(path).ok()?;
+    let mut found = Statx::default();
+    let arguments =
+        [AT_FDCWD, string(&path), AT_NO_AUTOMOUNT, STATX_MNT_ID as usize, address_mut(&mut found)];
+    // SAFETY: the path ends in NUL, and `found` is what the call fills in.
+    unsafe { raw(nr::STATX, &arguments) }.ok()?;
+    (found.mask & STATX_MNT_ID != 0).then_some(found.mount_id)
+}
+
+/// A mount, in the words of the mount table.
+pub struct ListedMount {
+    pub id: String,
+    pub device: String,
+    pub root: String,
+    pub point: String,
+    pub kind: String,
+}
+
+/// It takes no /proc, but Linux 6.8.
+pub fn list_mounts() -> io::Result<Vec<ListedMount>> {
+    const MOST: usize = 4096;
+    let request = MntIdReq::new(LSMT_ROOT, 0);
+    let mut ids = vec![0u64; MOST];
+    let arguments = [address(&request), address_mut(ids.as_mut_slice()), MOST];
+    // SAFETY: `request` states its own size, and `ids` has the room that is stated.
+    let count = unsafe { raw(nr::LISTMOUNT, &arguments) }?;
+    if count == MOST {
+        return Err(io::Error::other("there are too many mounts"));
+    }
+    ids[..count].iter().map(|id| describe_mount(*id)).collect()
+}
+
+fn describe_mount(id: u64) -> io::Result<ListedMount> {
+    const WANTED: u64 = STATMOUNT_SB_BASIC
+        | STATMOUNT_MNT_BASIC
+        | STATMOUNT_MNT_ROOT
+        | STATMOUNT_MNT_POINT
+        | STATMOUNT_FS_TYPE;
+    let request = MntIdReq::new(id, WANTED);
+    let mut found = Statmount::empty();
+    let arguments = [address(&request), address_mut(&mut found), size_of::<Statmount>()];
+    // SAFETY: `request` states its own size, and `found` has the room that is stated.
+    unsafe { raw(nr::STATMOUNT, &arguments) }?;
+    let text = |start: u32| text_until_nul(&found.strings[start as usize..]);
+    Ok(ListedMount {
+        id: found.old_id.to_string(),
+        device: format!("{}:{}", found.major, found.minor),
+        root: text(found.root),
+        point: text(found.point),
+        kind: text(found.kind),
+    })
+}

@@ -190,11 +190,15 @@ fn a_project_accepted_with_e10e575_is_unchanged() {
     project.shell(&format!("cp -r {E10E575}/project app")).exits(0);
     for own_files in ["", "attempts templates agents"] {
         project.shell(&format!("for it in {own_files}; do cp -r {E10E575}/$it app; done")).exits(0);
-        let results = project.shell("cd app; matrix check --format json").exits(0).json();
-        // The capabilities of the agent's row are those that this machine's root has.
-        let mut changes = results["changes"].as_array().unwrap().clone();
-        changes.retain(|change| change["target"] != "claude" || change["kind"] != "capabilities");
-        assert!(results["locked"] == true && changes.is_empty(), "{changes:#?}");
+        // As root, the agent could write to the pipes of the containers that other tests run.
+        for part in ["compose,devcontainer,line,gvisor,wrapper", "claude --attempts net.nic"] {
+            let check = format!("cd app; matrix check --format json --targets {part}");
+            let results = project.shell(&check).exits(0).json();
+            // The capabilities of the agent's row are those that this machine's root has.
+            let mut changes = results["changes"].as_array().unwrap().clone();
+            changes.retain(|it| it["target"] != "claude" || it["kind"] != "capabilities");
+            assert!(results["locked"] == true && changes.is_empty(), "{changes:#?}");
+        }
     }
     let saved = std::fs::read_to_string(format!("{E10E575}/listing.json")).unwrap();
     let saved = saved.replace("/srv/project", project.path("app").to_str().unwrap());

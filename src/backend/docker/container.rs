@@ -16,13 +16,16 @@ use futures_util::{Stream, StreamExt};
 use tokio::io::AsyncWriteExt;
 
 use super::network::Attachment;
-use super::owned::{self, Kind};
+use super::owned::{self, Kind, Made};
 use crate::backend::engine::explain;
 use crate::backend::sandbox::{Chunk, Input, Output};
 use crate::backend::undo::Undo;
 use crate::backend::util::archive;
 use crate::model::config::File;
 use crate::protocol;
+
+/// How much is kept of what a container prints in place of starting the probe.
+const COMPLAINT_LIMIT: usize = 4096;
 
 #[derive(Clone)]
 pub struct Container {
@@ -41,7 +44,9 @@ pub fn output(stream: impl Stream<Item = Result<LogOutput, Error>> + 'static) ->
     // A broken connection may repeat its error without end.
     let mut broken = false;
     let is_whole = move |message: &Result<_, _>| {
-        std::future::ready(!std::mem::replace(&mut broken, message.is_err()))
+        let was_whole = !broken;
+        broken = message.is_err();
+        std::future::ready(was_whole)
     };
     stream.take_while(is_whole).map(chunk).boxed_local()
 }
@@ -61,12 +66,17 @@ impl Container {
             let endpoints_config = Some([(network, settings)].into());
             body.networking_config = Some(NetworkingConfig { endpoints_config });
         }
+        let image = body.image.clone().unwrap_or_default();
         let make = async |client: Docker, name: String| {
             let options = CreateContainerOptionsBuilder::new().name(&name).build();
             Ok(client.create_container(Some(options), body).await?.warnings)
         };
-        let (name, mut warnings) = Kind::Container.create(client, keep, undo, make).await?;
-        warnings.extend(keep.then(|| format!("kept the container {name}")));
+        let Made { name, answer: mut warnings } =
+            Kind::Container.create(client, keep, undo, make).await?;
+        log::debug!("the container {name} is of the image {image}");
+        if keep {
+            warnings.push(format!("kept the container {name}"));
+        }
         for attachment in networks.iter().skip(1) {
             let request = NetworkConnectRequest {
                 container: name.clone(),
@@ -92,6 +102,7 @@ impl Container {
     }
 
     async fn upload(&self, folder: &str, archive: Bytes) -> Result<(), String> {
+        log::debug!("copying files into {folder} of the container {}", self.name);
         // Podman would give the files to the container's user.
         let options =
             UploadToContainerOptionsBuilder::new().path(folder).copy_uidgid("false").build();
@@ -109,8 +120,13 @@ impl Container {
         let options = options.stdin(with_input).build();
         let attached =
             self.client.attach_container(&self.name, Some(options)).await.map_err(explain)?;
-        self.client.start_container(&self.name, None).await.map_err(explain)?;
+        self.start_detached().await?;
         Ok((output(attached.output), attached.input))
+    }
+
+    pub async fn start_detached(&self) -> Result<(), String> {
+        log::debug!("starting the container {}", self.name);
+        self.client.start_container(&self.name, None).await.map_err(explain)
     }
 
     /// Runs a command in it, and returns the command's id and output.
@@ -120,6 +136,8 @@ impl Container {
         user: Option<&str>,
         input: Option<&[u8]>,
     ) -> Result<(String, Output), String> {
+        // Any word of the command may be a variable's value.
+        log::debug!("running a command in the container {}", self.name);
         let config = ExecConfig {
             cmd: Some(command),
             user: user.map(Into::into),
@@ -155,7 +173,7 @@ pub fn how_it_ended(exit_code: Option<i64>) -> String {
 pub async fn until_asleep(mut output: Output) -> Result<(), Output> {
     let mut said = Vec::new();
     while let Some(Chunk::Stdout(bytes) | Chunk::Stderr(bytes)) = output.next().await {
-        said.drain(..said.len().saturating_sub(4096));
+        said.drain(..said.len().saturating_sub(COMPLAINT_LIMIT));
         said.extend(bytes);
         if protocol::contains(&said, protocol::ASLEEP.as_bytes()) {
             return Ok(());
@@ -163,4 +181,35 @@ pub async fn until_asleep(mut output: Output) -> Result<(), Output> {
         tokio::task::consume_budget().await;
     }
     Err(futures_util::stream::iter([Chunk::Stderr(said.into())]).boxed_local())
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::{FutureExt, stream};
+
+    use super::*;
+
+    fn printing(pieces: &[&str]) -> Output {
+        let chunks = pieces.iter().map(|piece| Chunk::Stdout(piece.to_string().into()));
+        stream::iter(Vec::from_iter(chunks)).boxed_local()
+    }
+
+    fn texts(output: Output) -> Vec<Bytes> {
+        let bytes = output.map(|(Chunk::Stdout(bytes) | Chunk::Stderr(bytes))| bytes);
+        bytes.collect().now_or_never().unwrap()
+    }
+
+    #[test]
+    fn a_broken_connection_is_reported_once() {
+        let errors = stream::repeat_with(|| Err(Error::DockerStreamError { error: "gone".into() }));
+        assert_eq!(texts(output(errors.take(3))), ["gone"]);
+    }
+
+    #[tokio::test]
+    async fn the_probe_is_heard_across_chunks_or_else_the_complaint_is_kept() {
+        let (start, end) = protocol::ASLEEP.split_at(2);
+        assert!(until_asleep(printing(&["banner", start, end])).await.is_ok());
+        let complaint = until_asleep(printing(&["no ", "shell"])).await.unwrap_err();
+        assert_eq!(texts(complaint), ["no shell"]);
+    }
 }

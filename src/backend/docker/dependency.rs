@@ -1,8 +1,10 @@
 //! A service that runs beside the sandbox, such as its proxy.
 
+use std::collections::HashMap;
+use std::net::IpAddr;
 use std::time::Duration;
 
-use bollard::models::{ContainerState, HealthConfig, HealthStatusEnum as Health};
+use bollard::models::{ContainerState, EndpointSettings, HealthConfig, HealthStatusEnum as Health};
 use bollard::query_parameters::LogsOptionsBuilder;
 use futures_util::StreamExt;
 use indexmap::IndexMap;
@@ -10,8 +12,8 @@ use tokio::time::{Instant, sleep};
 
 use super::container::Container;
 use super::network::Attachment;
-use super::{body, build};
-use crate::backend::engine::{Engine, Image, explain};
+use super::{body, printed};
+use crate::backend::engine::{Engine, Image};
 use crate::backend::request::SandboxRequest;
 use crate::model::config::{Condition, ContainerConfig, Service};
 use crate::model::resources::Network;
@@ -19,11 +21,20 @@ use crate::model::resources::Network;
 const POLL: Duration = Duration::from_millis(100);
 /// How long to wait for a health check that nothing depends on.
 const OPTIONAL_HEALTH_TIMEOUT: Duration = Duration::from_secs(10);
+const HEALTH_INTERVAL: Duration = Duration::from_millis(500);
+/// The shortest that the daemon takes. Zero would stand for the image's own.
+const HEALTH_START_PERIOD: Duration = Duration::from_millis(1);
+/// So many that only the row's time limit ends the wait.
+const HEALTH_RETRIES: i64 = 1_000_000;
+const LOG_LINES: &str = "20";
+/// A service may go on printing while its log is read.
+const MOST_LOG_PIECES: usize = 100;
 
 pub struct Dependency {
     pub name: String,
     pub container: Container,
     networks: IndexMap<String, Network>,
+    /// To hide in what it printed.
     secrets: Vec<String>,
 }
 
@@ -37,29 +48,22 @@ impl Dependency {
         request: &SandboxRequest<'_>,
     ) -> Result<Self, String> {
         let import = &config.import;
-        // An entrypoint of the service's own discards the image's command.
-        let command =
-            import.command.clone().or(import.entrypoint.is_none().then(|| image.command.clone()));
-        let line =
-            [config.usual_entrypoint(&image.entrypoint), command.unwrap_or_default()].concat();
+        let line = command_line(config, image);
         let mut body = body::create(config, &image.name, &line, engine, request.resources)?;
-        // The user's own test, asked often: its interval is meant for a service that runs for days.
-        body.healthcheck = Some(HealthConfig {
-            test: (!import.health_test.is_empty()).then(|| import.health_test.clone()),
-            interval: Some(Duration::from_millis(500).as_nanos() as i64),
-            start_period: Some(Duration::from_millis(1).as_nanos() as i64),
-            retries: Some(1_000_000),
-            ..HealthConfig::default()
-        });
+        body.healthcheck = Some(health_check(&import.health_test));
         let keep = request.resources.settings.keep;
         let container =
             Container::create(&engine.client, body, networks, keep, request.undo).await?;
         container.copy_files(&import.files).await?;
-        engine.client.start_container(&container.name, None).await.map_err(explain)?;
+        container.start_detached().await?;
         let files = import.files.iter().map(|file| &file.content);
         let secrets = config.environment.values().flatten().chain(files).cloned().collect();
-        let (name, networks) = (service.name.clone(), config.networks.clone());
-        let dependency = Self { name, container, networks, secrets };
+        let dependency = Self {
+            name: service.name.clone(),
+            container,
+            networks: config.networks.clone(),
+            secrets,
+        };
         dependency.wait(service.condition, request.time_limit()).await?;
         Ok(dependency)
     }
@@ -67,11 +71,31 @@ impl Dependency {
     /// Its names on one of the user's own networks, each as `NAME:ADDRESS`.
     pub async fn hosts_on(&self, network: &str) -> Result<Vec<String>, String> {
         let Some(described) = self.networks.get(network) else { return Ok(Vec::new()) };
-        let all = self.container.inspect().await?.network_settings.and_then(|it| it.networks);
-        let own = all.and_then(|mut all| all.remove(network)).unwrap_or_default();
-        let ips = [own.ip_address, own.global_ipv6_address].into_iter().flatten();
-        let named = |ip: String| described.aliases.iter().map(move |name| format!("{name}:{ip}"));
-        Ok(ips.filter(|ip| !ip.is_empty()).flat_map(named).collect())
+        let endpoint = self.endpoints().await?.remove(network).unwrap_or_default();
+        let mut hosts = Vec::new();
+        for address in addresses_of(&endpoint) {
+            hosts.extend(described.aliases.iter().map(|name| format!("{name}:{address}")));
+        }
+        Ok(hosts)
+    }
+
+    /// Each of its addresses, by its name and by each of its aliases.
+    pub async fn addresses(&self) -> Result<Vec<(String, IpAddr)>, String> {
+        let endpoints = self.endpoints().await?;
+        let mut names = vec![&self.name];
+        names.extend(endpoints.values().flat_map(|endpoint| endpoint.aliases.iter().flatten()));
+        let mut all = Vec::new();
+        for address in endpoints.values().flat_map(addresses_of) {
+            let Ok(address) = address.parse::<IpAddr>() else { continue };
+            all.extend(names.iter().map(|name| (name.to_string(), address)));
+        }
+        Ok(all)
+    }
+
+    /// By the daemon's name for each network.
+    async fn endpoints(&self) -> Result<HashMap<String, EndpointSettings>, String> {
+        let settings = self.container.inspect().await?.network_settings;
+        Ok(settings.and_then(|settings| settings.networks).unwrap_or_default())
     }
 
     async fn state(&self) -> Result<ContainerState, String> {
@@ -80,31 +104,22 @@ impl Dependency {
 
     async fn wait(&self, condition: Condition, timeout: Duration) -> Result<(), String> {
         let began = Instant::now();
+        let patience = OPTIONAL_HEALTH_TIMEOUT.min(timeout / 2);
         loop {
             let state = self.state().await?;
-            let has_succeeded = state.exit_code == Some(0);
-            let health = state.health.as_ref().and_then(|health| health.status);
-            let health = health.filter(|status| ![Health::NONE, Health::EMPTY].contains(status));
-            match (state.running == Some(true), condition, health) {
-                (false, Condition::Started | Condition::Completed, _) if has_succeeded => {
-                    return Ok(());
-                }
-                (false, ..) => return Err(self.ending(&state).await),
-                (_, Condition::Completed, _) => {}
-                (_, _, Some(Health::HEALTHY)) | (_, Condition::Started, None) => return Ok(()),
-                (_, Condition::Healthy, None) => {
+            match readiness(&state, condition) {
+                Readiness::Ready => return Ok(()),
+                Readiness::Ended => return Err(self.ending(&state).await),
+                Readiness::NoHealthCheck => {
                     return Err("it has to be healthy, and has no health check".into());
                 }
-                (_, Condition::Started, _)
-                    if began.elapsed() > OPTIONAL_HEALTH_TIMEOUT.min(timeout / 2) =>
-                {
-                    return Ok(());
-                }
-                _ => {}
+                Readiness::ReadyButNotHealthy if began.elapsed() > patience => return Ok(()),
+                Readiness::ReadyButNotHealthy | Readiness::NotYet => {}
             }
             if began.elapsed() > timeout {
                 let goal = if condition == Condition::Completed { "finished" } else { "healthy" };
-                let (seconds, log) = (timeout.as_secs_f64(), self.log(&state).await);
+                let seconds = timeout.as_secs_f64();
+                let log = self.log(&state).await;
                 return Err(format!("it was not {goal} within {seconds} s. {log}"));
             }
             sleep(POLL).await;
@@ -128,13 +143,106 @@ impl Dependency {
 
     /// With what its health check said last.
     async fn log(&self, state: &ContainerState) -> String {
-        let options = LogsOptionsBuilder::new().stdout(true).stderr(true).tail("20").build();
-        let lines = self.container.client.logs(&self.container.name, Some(options)).take(100);
-        let printed: Vec<_> =
-            lines.filter_map(async |line| line.ok().map(|line| line.into_bytes())).collect().await;
-        let checked =
-            state.health.as_ref().and_then(|health| health.log.as_ref()?.last()?.output.as_deref());
-        let printed = [&printed.concat(), checked.unwrap_or_default().as_bytes()].concat();
-        build::last_words(&printed, self.secrets.iter().map(String::as_str))
+        let options = LogsOptionsBuilder::new().stdout(true).stderr(true).tail(LOG_LINES).build();
+        let pieces = self.container.client.logs(&self.container.name, Some(options));
+        let pieces: Vec<_> = pieces.take(MOST_LOG_PIECES).collect().await;
+        let mut said = Vec::new();
+        for piece in pieces.into_iter().flatten() {
+            said.extend(piece.into_bytes());
+        }
+        said.extend(last_health_output(state).unwrap_or_default().as_bytes());
+        printed::last_words(&said, self.secrets.iter().map(String::as_str))
+    }
+}
+
+fn command_line(config: &ContainerConfig, image: &Image) -> Vec<String> {
+    let mut line = config.usual_entrypoint(&image.entrypoint);
+    match &config.import.command {
+        Some(command) => line.extend_from_slice(command),
+        // An entrypoint of the service's own discards the image's command.
+        None if config.import.entrypoint.is_some() => {}
+        None => line.extend_from_slice(&image.command),
+    }
+    line
+}
+
+/// The user's own test, asked often: its interval is meant for a service that runs for days.
+fn health_check(test: &[String]) -> HealthConfig {
+    HealthConfig {
+        test: (!test.is_empty()).then(|| test.to_vec()),
+        interval: Some(HEALTH_INTERVAL.as_nanos() as i64),
+        start_period: Some(HEALTH_START_PERIOD.as_nanos() as i64),
+        retries: Some(HEALTH_RETRIES),
+        ..HealthConfig::default()
+    }
+}
+
+fn last_health_output(state: &ContainerState) -> Option<&str> {
+    state.health.as_ref()?.log.as_ref()?.last()?.output.as_deref()
+}
+
+fn addresses_of(endpoint: &EndpointSettings) -> impl Iterator<Item = &String> {
+    let both = [&endpoint.ip_address, &endpoint.global_ipv6_address];
+    both.into_iter().flatten().filter(|address| !address.is_empty())
+}
+
+#[derive(Debug, PartialEq)]
+enum Readiness {
+    Ready,
+    /// It only has to be started, but its health check is worth a short wait.
+    ReadyButNotHealthy,
+    NotYet,
+    Ended,
+    NoHealthCheck,
+}
+
+fn readiness(state: &ContainerState, condition: Condition) -> Readiness {
+    if state.running != Some(true) {
+        let is_done = state.exit_code == Some(0) && condition != Condition::Healthy;
+        return if is_done { Readiness::Ready } else { Readiness::Ended };
+    }
+    let health = state.health.as_ref().and_then(|health| health.status);
+    let health = health.filter(|status| ![Health::NONE, Health::EMPTY].contains(status));
+    match (condition, health) {
+        (Condition::Completed, _) => Readiness::NotYet,
+        (_, Some(Health::HEALTHY)) | (Condition::Started, None) => Readiness::Ready,
+        (Condition::Started, Some(_)) => Readiness::ReadyButNotHealthy,
+        (Condition::Healthy, Some(_)) => Readiness::NotYet,
+        (Condition::Healthy, None) => Readiness::NoHealthCheck,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Readiness::*;
+    use super::*;
+
+    /// For a service that has to be started, healthy and completed, in that order.
+    fn by_condition(state: ContainerState) -> [Readiness; 3] {
+        [Condition::Started, Condition::Healthy, Condition::Completed]
+            .map(|condition| readiness(&state, condition))
+    }
+
+    #[test]
+    fn a_running_service_is_as_ready_as_its_health_check_says() {
+        let running = |status| {
+            let health = bollard::models::Health { status: Some(status), ..Default::default() };
+            by_condition(ContainerState {
+                running: Some(true),
+                health: Some(health),
+                ..Default::default()
+            })
+        };
+        assert_eq!(running(Health::HEALTHY), [Ready, Ready, NotYet]);
+        assert_eq!(running(Health::STARTING), [ReadyButNotHealthy, NotYet, NotYet]);
+        assert_eq!(running(Health::NONE), [Ready, NoHealthCheck, NotYet]);
+    }
+
+    #[test]
+    fn a_service_may_end_only_with_success_and_is_then_not_healthy() {
+        let ended =
+            |code| by_condition(ContainerState { exit_code: Some(code), ..Default::default() });
+        assert_eq!(ended(0), [Ready, Ended, Ready]);
+        assert_eq!(ended(1), [Ended, Ended, Ended]);
     }
 }

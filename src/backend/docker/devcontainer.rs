@@ -52,16 +52,27 @@ pub async fn adapt(
     config.user = config.user.take().or(image.user.clone());
     podman::as_devcontainer(config, engine);
 
-    // With other ids than the workspace's owner, a writable workspace would look closed.
-    let (Some(name), Some((user, group))) = (named_user(config), described.owner) else {
-        return Ok((image, startup));
-    };
+    let image = with_owners_ids(image, config, &described, engine, request).await?;
+    Ok((image, startup))
+}
+
+/// With other ids than the workspace's owner, a writable workspace would look closed.
+async fn with_owners_ids(
+    image: Image,
+    config: &ContainerConfig,
+    described: &Devcontainer,
+    engine: &Engine,
+    request: &SandboxRequest<'_>,
+) -> Result<Image, Failure> {
+    let Some(name) = named_user(config) else { return Ok(image) };
+    let Some((user, group)) = described.owner else { return Ok(image) };
+    // The build copies nothing, so its context is an empty folder.
     let context = request.resources.stage.probe_folder().join("mount");
     let mut build = Build::named("renumbered", &context.display().to_string());
     build.inline = Some(format!("FROM {}\n{RENUMBER}", tagged(&image, engine).await?));
     let ids = [format!("NAME={name}"), format!("NEW_UID={user}"), format!("NEW_GID={group}")];
     build.flags.extend(ids.map(|pair| format!("--build-arg={pair}")));
-    Ok((build::built(&build, engine, request).await?, startup))
+    build::built(&build, engine, request).await
 }
 
 fn with_label(
@@ -85,9 +96,13 @@ fn with_variables_of(image: &Image, text: &str) -> String {
         if kind != "containerEnv" {
             return None;
         }
-        let mut pairs = image.environment.iter();
-        Some(pairs.find_map(|pair| Some(pair.strip_prefix(name)?.strip_prefix('=')?.to_owned())))
+        Some(variable_of(image, name))
     })
+}
+
+fn variable_of(image: &Image, name: &str) -> Option<String> {
+    let start = format!("{name}=");
+    image.environment.iter().find_map(|pair| pair.strip_prefix(&start)).map(Into::into)
 }
 
 /// None for root, and for a user that is given by number.
@@ -102,4 +117,12 @@ async fn tagged(image: &Image, engine: &Engine) -> Result<String, String> {
     let options = TagImageOptionsBuilder::new().repo("matrix-build").tag(id).build();
     engine.client.tag_image(&image.name, Some(options)).await.map_err(explain)?;
     Ok(format!("matrix-build:{id}"))
+}
+
+#[test]
+fn only_an_ordinary_user_with_a_name_is_renumbered() {
+    for (user, name) in [("node:staff", Some("node")), ("root", None), ("1000:node", None)] {
+        let config = ContainerConfig { user: Some(user.into()), ..Default::default() };
+        assert_eq!(named_user(&config), name);
+    }
 }

@@ -8,6 +8,7 @@ use bollard::models::{ContainerCreateBody, HostConfig, Mount, MountBindOptions, 
 use super::container::Container;
 use super::{body, image};
 use crate::backend::engine::Engine;
+use crate::backend::engine::own::OwnContainer;
 use crate::backend::request::Resources;
 use crate::backend::sandbox::{Failure, Helper, Input, Layout, Output};
 use crate::backend::undo::Undo;
@@ -25,30 +26,53 @@ fn words(words: &[&str]) -> Option<Vec<String>> {
 /// `matrix` in a container it also sees /dev/shm, and what that container was given.
 pub async fn start(engine: &Engine, layout: &Layout, undo: &Undo) -> Result<Helper, Failure> {
     let image = image::ensure(engine, None, &|_| {}).await?;
-    let given = engine.own.iter().flat_map(|own| &own.mounts).filter(|_| layout.files_in_view);
-    let given = given.filter(|it| it.inside == it.on_host && Path::new(&it.inside).is_dir());
-    let given = given.map(|it| &*it.on_host).filter(|path| !PLACES.contains(path));
-    let trees =
-        Vec::from_iter(given.chain(engine.own.as_ref().map(|_| "/dev/shm")).map(String::from));
-    let share = |path: &str| Mount {
-        bind_options: Some(MountBindOptions { non_recursive: Some(true), ..Default::default() }),
-        ..body::bare_mount(MountType::BIND, Some(path), path)
-    };
-    let whole = trees.iter().map(|tree| Mount {
-        read_only: engine.own.as_ref().map(|own| own.read_only.contains(tree)),
-        ..body::bare_mount(MountType::BIND, Some(tree), tree)
-    });
-    let for_files: &[_] = if layout.files_in_view { &["DAC_OVERRIDE", "CHOWN"] } else { &[] };
+    log::debug!("starting a helper on the engine's host");
+    let mut mounts: Vec<_> = PLACES.iter().copied().map(without_submounts).collect();
+    let mut trees = Vec::new();
+    if let Some(own) = &engine.own {
+        if layout.files_in_view {
+            trees = folders_in_place(own);
+        }
+        trees.push("/dev/shm".into());
+        mounts.extend(trees.iter().map(|tree| in_place(tree, own.read_only.contains(tree))));
+    }
+    let mut capabilities = vec!["NET_RAW", "SETUID", "SETGID", "KILL"];
+    if layout.files_in_view {
+        capabilities.extend(["DAC_OVERRIDE", "CHOWN"]);
+    }
     let rights = HostConfig {
         pid_mode: Some("host".into()),
         ipc_mode: Some("host".into()),
-        cap_add: words(&[&["NET_RAW", "SETUID", "SETGID", "KILL"], for_files].concat()),
-        mounts: Some(PLACES.iter().copied().map(share).chain(whole).collect()),
+        cap_add: words(&capabilities),
+        mounts: Some(mounts),
         ..Default::default()
     };
     let (output, input) = launch(engine, image.name, &[probe::PATH, "keep"], rights, undo).await?;
     let kernel = engine.info.kernel_version.clone();
     Ok(Helper { input, output, places: Some(PLACES), trees, contained: true, kernel })
+}
+
+/// The folders that the container of `matrix` has at the same paths as the host.
+fn folders_in_place(own: &OwnContainer) -> Vec<String> {
+    let mut folders = Vec::new();
+    for mount in &own.mounts {
+        let path = &mount.on_host;
+        if *path == mount.inside && Path::new(path).is_dir() && !PLACES.contains(&path.as_str()) {
+            folders.push(path.clone());
+        }
+    }
+    folders
+}
+
+fn in_place(path: &str, read_only: bool) -> Mount {
+    Mount { read_only: Some(read_only), ..body::bare_mount(MountType::BIND, Some(path), path) }
+}
+
+fn without_submounts(path: &str) -> Mount {
+    Mount {
+        bind_options: Some(MountBindOptions { non_recursive: Some(true), ..Default::default() }),
+        ..body::bare_mount(MountType::BIND, Some(path), path)
+    }
 }
 
 /// Runs this very program where it may make a network namespace, and link that to the host's.
@@ -59,21 +83,26 @@ pub async fn start_witness(
     undo: &Undo,
 ) -> Result<(Output, Input), Failure> {
     let engine = resources.engines.get(None, false).await?;
-    let (image, shown) = match &engine.own {
-        _ if engine.is_rootless() => return Err(format!("{} is rootless", engine.name()).into()),
-        Some(own) => (own.image.clone(), Vec::new()),
-        None if engine.is_local() => {
-            (image::ensure(&engine, None, &|_| {}).await?.name, [PROGRAMS, &[program]].concat())
+    if engine.is_rootless() {
+        return Err(format!("{} is rootless", engine.name()).into());
+    }
+    let mut mounts = Vec::new();
+    let image = if let Some(own) = &engine.own {
+        own.image.clone()
+    } else if engine.is_local() {
+        for &path in PROGRAMS.iter().chain([&program]) {
+            if Path::new(path).exists() {
+                mounts.push(in_place(path, true));
+            }
         }
-        None => return Err(format!("{} is on another machine", engine.name()).into()),
+        image::ensure(&engine, None, &|_| {}).await?.name
+    } else {
+        return Err(format!("{} is on another machine", engine.name()).into());
     };
-    let show = |path| Mount {
-        read_only: Some(true),
-        ..body::bare_mount(MountType::BIND, Some(path), path)
-    };
+    log::debug!("starting the local witness in a container");
     let rights = HostConfig {
         cap_add: words(&["NET_ADMIN", "NET_BIND_SERVICE", "NET_RAW", "SYS_ADMIN"]),
-        mounts: Some(shown.into_iter().filter(|path| Path::new(path).exists()).map(show).collect()),
+        mounts: Some(mounts),
         ..Default::default()
     };
     Ok(launch(&engine, image, &[&[program], arguments].concat(), rights, undo).await?)

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use bollard::models::ProgressDetail;
 use bollard::query_parameters::CreateImageOptionsBuilder;
 use futures_util::{StreamExt, TryStreamExt};
 use indicatif::HumanBytes;
@@ -22,41 +23,54 @@ pub async fn ensure(
     name: Option<&str>,
     progress: &dyn Fn(String),
 ) -> Result<Image, Failure> {
+    if let Some(name) = name {
+        return engine.images.get(name, fetch(engine, name, Source::Registry, progress)).await;
+    }
     let own = format!("{}:{}", probe::IMAGE_REPOSITORY, probe::image_tag());
-    let wanted = name.unwrap_or(&own);
-    let fetch = async {
-        let found = match engine.client.inspect_image(wanted).await {
-            Err(error) if is_not_found(&error) => {
-                match name {
-                    Some(name) => pull(engine, name, progress).await?,
-                    None => import(engine, wanted).await?,
-                }
-                engine.client.inspect_image(wanted).await
-            }
-            found => found,
-        };
-        let found = found
-            .map_err(|error| format!("cannot inspect the image {wanted}: {}", explain(error)))?;
-        let other = found.architecture.unwrap_or_default();
-        if !["", ARCHITECTURE].contains(&other.as_str()) {
-            let why =
-                format!("the image {wanted} is for {other}, and the probe is for {ARCHITECTURE}");
-            return Err(why.into());
+    engine.images.get(&own, fetch(engine, &own, Source::Probe, progress)).await
+}
+
+/// Where an image comes from if the engine lacks it.
+enum Source {
+    Registry,
+    Probe,
+}
+
+async fn fetch(
+    engine: &Engine,
+    name: &str,
+    source: Source,
+    progress: &dyn Fn(String),
+) -> Result<Image, Failure> {
+    let mut found = engine.client.inspect_image(name).await;
+    if found.as_ref().is_err_and(is_not_found) {
+        match source {
+            Source::Registry => pull(engine, name, progress).await?,
+            Source::Probe => import(engine, name).await?,
         }
-        let config = found.config.unwrap_or_default();
-        Ok(Image {
-            name: wanted.into(),
-            user: config.user.filter(|user| !user.is_empty()),
-            entrypoint: config.entrypoint.unwrap_or_default(),
-            command: config.cmd.unwrap_or_default(),
-            environment: config.env.unwrap_or_default(),
-            labels: config.labels.unwrap_or_default(),
-        })
-    };
-    engine.images.get(wanted, fetch).await
+        found = engine.client.inspect_image(name).await;
+    }
+    let found =
+        found.map_err(|error| format!("cannot inspect the image {name}: {}", explain(error)))?;
+    let built_for = found.architecture.unwrap_or_default();
+    if !built_for.is_empty() && built_for != ARCHITECTURE {
+        let why =
+            format!("the image {name} is for {built_for}, and the probe is for {ARCHITECTURE}");
+        return Err(why.into());
+    }
+    let config = found.config.unwrap_or_default();
+    Ok(Image {
+        name: name.into(),
+        user: config.user.filter(|user| !user.is_empty()),
+        entrypoint: config.entrypoint.unwrap_or_default(),
+        command: config.cmd.unwrap_or_default(),
+        environment: config.env.unwrap_or_default(),
+        labels: config.labels.unwrap_or_default(),
+    })
 }
 
 async fn import(engine: &Engine, name: &str) -> Result<(), String> {
+    log::debug!("importing the image {name}");
     let options = CreateImageOptionsBuilder::new().from_src("-").repo(name).build();
     let archive = bollard::body_full(probe::image_archive());
     let importing = engine.client.create_image(Some(options), Some(archive), None);
@@ -65,6 +79,7 @@ async fn import(engine: &Engine, name: &str) -> Result<(), String> {
 }
 
 async fn pull(engine: &Engine, name: &str, progress: &dyn Fn(String)) -> Result<(), String> {
+    log::debug!("pulling the image {name}");
     progress(format!("pulling {name}"));
     // A pull with no tag would fetch every tag.
     let options = CreateImageOptionsBuilder::new().from_image(&with_tag(name, "latest")).build();
@@ -74,16 +89,21 @@ async fn pull(engine: &Engine, name: &str, progress: &dyn Fn(String)) -> Result<
     let stalled = |_| format!("the pull of {name} stalled");
     while let Some(update) = tokio::time::timeout(STALL, updates.next()).await.map_err(stalled)? {
         let update = update.map_err(|error| format!("cannot pull {name}: {}", explain(error)))?;
-        if let (Some("Downloading"), Some(layer), Some(detail)) =
-            (update.status.as_deref(), update.id, update.progress_detail)
+        if update.status.as_deref() == Some("Downloading")
+            && let Some(layer) = update.id
+            && let Some(detail) = update.progress_detail
         {
-            let sizes = [detail.current, detail.total];
-            layers.insert(layer, sizes.map(|bytes| bytes.unwrap_or_default().unsigned_abs()));
-            let sum = |index: usize| HumanBytes(layers.values().map(|sizes| sizes[index]).sum());
-            progress(format!("pulling {name}: {} of {}", sum(0), sum(1)));
+            layers.insert(layer, detail);
+            progress(format!("pulling {name}: {}", downloaded(&layers)));
         }
     }
     Ok(())
+}
+
+fn downloaded(layers: &BTreeMap<String, ProgressDetail>) -> String {
+    let done = layers.values().filter_map(|layer| layer.current).map(i64::unsigned_abs).sum();
+    let total = layers.values().filter_map(|layer| layer.total).map(i64::unsigned_abs).sum();
+    format!("{} of {}", HumanBytes(done), HumanBytes(total))
 }
 
 #[cfg(test)]

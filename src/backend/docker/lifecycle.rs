@@ -1,12 +1,10 @@
 //! What a dev container runs in itself before anybody attaches: its Features' entrypoints, and if
 //! the user asks for that, its own commands.
 
-use futures_util::StreamExt;
 use serde_json::Value;
 
-use super::build::last_words;
 use super::container::Container;
-use crate::backend::sandbox::Chunk;
+use super::printed;
 use crate::expand::variables;
 use crate::load::import::devcontainer::label::Label;
 use crate::model::config::{ContainerConfig, Devcontainer, Import, LIFECYCLE};
@@ -17,8 +15,14 @@ pub struct Startup {
     pub entrypoint: Vec<String>,
     /// The first process's, where that is not the terminal's.
     pub user: Option<String>,
-    /// Each with the key that it stands under.
-    commands: Vec<(&'static str, Vec<String>)>,
+    commands: Vec<Command>,
+}
+
+#[derive(PartialEq)]
+struct Command {
+    /// The key that it stands under.
+    key: &'static str,
+    words: Vec<String>,
 }
 
 impl Startup {
@@ -35,7 +39,8 @@ impl Startup {
         let entries = [label.lifecycle_commands(), described.metadata.clone()].concat();
         for key in LIFECYCLE {
             for line in entries.iter().flat_map(|entry| lines(&entry[key])) {
-                let command = (*key, line.iter().map(|word| expand(word)).collect());
+                let command =
+                    Command { key, words: line.iter().map(|word| expand(word)).collect() };
                 if !is_asked && !described.lifecycle {
                     let effect = "it could raise a firewall or open a way out; --lifecycle runs it";
                     import.note(format!("`{key}` was not run, and {effect}"));
@@ -55,18 +60,13 @@ impl Startup {
 
     /// A container whose command fails is not the one that its user gets.
     pub async fn run(&self, container: &Container, config: &ContainerConfig) -> Result<(), String> {
-        for (key, line) in &self.commands {
-            let (id, mut output) =
-                container.exec(line.clone(), config.user.as_deref(), None).await?;
-            let mut printed = Vec::new();
-            while let Some(Chunk::Stdout(bytes) | Chunk::Stderr(bytes)) = output.next().await {
-                printed.drain(..printed.len().saturating_sub(1 << 16));
-                printed.extend(bytes);
-                tokio::task::consume_budget().await;
-            }
+        for Command { key, words } in &self.commands {
+            log::debug!("running the dev container's {key}");
+            let (id, output) = container.exec(words.clone(), config.user.as_deref(), None).await?;
+            let said = printed::end_of(output).await;
             if container.exit_code(&id).await != Some(0) {
                 let secrets = config.environment.values().flatten().map(String::as_str);
-                return Err(format!("`{key}` failed. {}", last_words(&printed, secrets)));
+                return Err(format!("`{key}` failed. {}", printed::last_words(&said, secrets)));
             }
         }
         Ok(())
@@ -85,4 +85,10 @@ fn lines(command: &Value) -> Vec<Vec<String>> {
         Value::Object(several) => several.values().flat_map(lines).collect(),
         _ => Vec::new(),
     }
+}
+
+#[test]
+fn a_command_is_a_script_or_words_or_several_by_name() {
+    let several = serde_json::json!({ "a": "make all", "b": ["ls", "a b"], "c": "", "d": [] });
+    assert_eq!(lines(&several), [vec!["/bin/sh", "-c", "make all"], vec!["ls", "a b"]]);
 }

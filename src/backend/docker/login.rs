@@ -11,20 +11,24 @@ use crate::backend::engine::endpoint::cli_config;
 /// A credential helper may wait for its user to unlock a keyring.
 const HELPER_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// The name under which Docker Hub's login is stored.
+const DOCKER_HUB: &str = "https://index.docker.io/v1/";
+
 pub fn registry(image: &str) -> &str {
-    let is_host = |first: &&str| first.contains(['.', ':']) || *first == "localhost";
-    let host = image.split_once('/').map(|(first, _)| first).filter(is_host);
-    host.filter(|host| *host != "docker.io").unwrap_or("https://index.docker.io/v1/")
+    let Some((first, _)) = image.split_once('/') else { return DOCKER_HUB };
+    let is_host = first.contains(['.', ':']) || first == "localhost";
+    if is_host && first != "docker.io" { first } else { DOCKER_HUB }
 }
 
 pub async fn credentials(image: &str) -> Option<DockerCredentials> {
-    let given = std::env::var("DOCKER_AUTH_CONFIG").ok();
-    let given = given.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
-    let (registry, (sender, answer)) =
-        (registry(image).to_owned(), tokio::sync::oneshot::channel());
+    let given = std::env::var("DOCKER_AUTH_CONFIG").unwrap_or_default();
+    let given = serde_json::from_str(&given).unwrap_or_default();
+    let registry = registry(image).to_owned();
+    let (sender, answer) = tokio::sync::oneshot::channel();
     // Not `spawn_blocking`: the runtime would wait at exit for a helper that hangs.
     std::thread::spawn(move || {
-        sender.send(stored(given, &registry).or_else(|| stored(cli_config(), &registry))).is_ok()
+        let login = stored(given, &registry).or_else(|| stored(cli_config(), &registry));
+        let _ = sender.send(login);
     });
     tokio::time::timeout(HELPER_TIMEOUT, answer).await.ok()?.ok()?
 }
@@ -39,7 +43,8 @@ fn stored(mut config: Value, registry: &str) -> Option<DockerCredentials> {
     match get_credential_from_reader(config.to_string().as_bytes(), registry).ok()? {
         DockerCredential::IdentityToken(token) => login.identitytoken = Some(token),
         DockerCredential::UsernamePassword(user, password) => {
-            (login.username, login.password) = (Some(user), Some(password))
+            login.username = Some(user);
+            login.password = Some(password);
         }
     }
     Some(login)

@@ -16,6 +16,7 @@ mod network;
 mod owned;
 mod podman;
 mod preview;
+mod printed;
 mod stack;
 mod volume;
 

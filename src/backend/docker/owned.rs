@@ -1,6 +1,7 @@
 //! Containers, networks and volumes of a run's own, which are removed however it ends.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use bollard::Docker;
 use bollard::errors::Error;
@@ -11,11 +12,19 @@ use crate::backend::undo::Undo;
 use crate::backend::util::new_name;
 use crate::owner::{OWNER_LABEL, Owner};
 
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
 #[derive(Clone, Copy, Debug)]
 pub enum Kind {
     Container,
     Network,
     Volume,
+}
+
+pub struct Made<T> {
+    pub name: String,
+    /// What the daemon answered.
+    pub answer: T,
 }
 
 pub fn labels() -> Option<HashMap<String, String>> {
@@ -24,7 +33,11 @@ pub fn labels() -> Option<HashMap<String, String>> {
 
 impl Kind {
     pub fn describe(self, name: &str) -> String {
-        format!("the {} {name}", format!("{self:?}").to_lowercase())
+        match self {
+            Self::Container => format!("the container {name}"),
+            Self::Network => format!("the network {name}"),
+            Self::Volume => format!("the volume {name}"),
+        }
     }
 
     /// Has `make` create one under a new name. Unless it is to be kept, `undo` removes it.
@@ -34,23 +47,31 @@ impl Kind {
         keep: bool,
         undo: &Undo,
         make: impl AsyncFnOnce(Docker, String) -> Result<T, Error> + 'static,
-    ) -> Result<(String, T), String> {
+    ) -> Result<Made<T>, String> {
         let name = new_name();
-        let [(maker, made), (remover, removed)] = [(); 2].map(|()| (client.clone(), name.clone()));
-        let make = async move { make(maker, made).await.map_err(explain) };
-        let unmake =
-            async move { if keep { Ok(()) } else { self.remove(&remover, &removed).await } };
+        log::debug!("creating {}", self.describe(&name));
+        let make = {
+            let client = client.clone();
+            let name = name.clone();
+            async move { make(client, name).await.map_err(explain) }
+        };
+        let unmake = {
+            let client = client.clone();
+            let name = name.clone();
+            async move { if keep { Ok(()) } else { self.remove(&client, &name).await } }
+        };
         let answer = undo.guard(format!("remove {}", self.describe(&name)), make, unmake).await?;
-        Ok((name, answer))
+        Ok(Made { name, answer })
     }
 
     /// It has succeeded if the thing was not there.
     pub async fn remove(self, client: &Docker, name: &str) -> Result<(), String> {
+        log::debug!("removing {}", self.describe(name));
         // Rootless Podman may fail while it is still taking a container's network down.
         if self.remove_once(client, name).await.is_ok() {
             return Ok(());
         }
-        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+        tokio::time::sleep(RETRY_PAUSE).await;
         self.remove_once(client, name).await
     }
 
@@ -61,6 +82,9 @@ impl Kind {
             Self::Network => client.remove_network(name).await,
             Self::Volume => client.remove_volume(name, None::<RemoveVolumeOptions>).await,
         };
-        outcome.or_else(|error| if is_not_found(&error) { Ok(()) } else { Err(explain(error)) })
+        match outcome {
+            Err(error) if !is_not_found(&error) => Err(explain(error)),
+            _ => Ok(()),
+        }
     }
 }

@@ -1,12 +1,13 @@
 //! What `podman run` does by itself, and Podman's API for Docker's clients does not.
 
-use bollard::models::ContainerCreateBody;
+use bollard::models::{ContainerCreateBody, ResourcesUlimits};
 
 use super::container::Container;
 use crate::backend::engine::{Engine, Image};
 use crate::backend::sandbox::Failure;
 use crate::backend::undo::Undo;
 use crate::model::config::{ContainerConfig, Imported};
+use crate::model::resources::Ulimit;
 use crate::protocol::hosts_entries;
 
 /// Docker would only say that it has no network of that name.
@@ -26,15 +27,17 @@ pub async fn check_engine(config: &ContainerConfig, engine: &Engine) -> Result<(
 
 /// Compose and the docker CLI go through the API themselves.
 fn is_by_its_cli(config: &ContainerConfig, engine: &Engine) -> bool {
-    engine.is_podman
-        && match config.import.form {
-            Some(Imported::DockerRun) => config.engine.is_some(),
-            _ => config.networks.is_empty(),
-        }
+    if !engine.is_podman {
+        return false;
+    }
+    match config.import.form {
+        Some(Imported::DockerRun) => config.engine.is_some(),
+        _ => config.networks.is_empty(),
+    }
 }
 
 /// Where containers.conf names no network, the API takes a bridge, and the rootless CLI takes pasta
-/// or slirp4netns. A container that is never started shows which is the case.
+/// or slirp4netns.
 pub async fn choose_network(
     config: &mut ContainerConfig,
     image: &Image,
@@ -46,15 +49,29 @@ pub async fn choose_network(
     if !(names_none && is_by_its_cli(config, engine) && engine.is_rootless()) {
         return Ok(());
     }
-    let ask = async {
-        let (image, cmd) = (Some(image.name.clone()), Some(vec!["none".into()]));
-        let body = ContainerCreateBody { image, cmd, ..Default::default() };
-        let made = Container::create(&engine.client, body, &[], false, undo).await?;
-        let mode = made.inspect().await?.host_config.and_then(|it| it.network_mode);
-        Ok(mode.filter(|mode| mode == "bridge").map(|_| "private".into()))
-    };
-    config.network = engine.usual_network.get("", ask).await?;
+    config.network = engine.usual_network.get("", network_of_the_cli(image, engine, undo)).await?;
     Ok(())
+}
+
+/// None if it is the API's too. A container that is never started shows what the API takes.
+async fn network_of_the_cli(
+    image: &Image,
+    engine: &Engine,
+    undo: &Undo,
+) -> Result<Option<String>, Failure> {
+    let body = ContainerCreateBody {
+        image: Some(image.name.clone()),
+        cmd: Some(vec!["none".into()]),
+        ..Default::default()
+    };
+    let made = Container::create(&engine.client, body, &[], false, undo).await?;
+    let mode = made.inspect().await?.host_config.and_then(|host| host.network_mode);
+    if mode.as_deref() == Some("bridge") { Ok(Some("private".into())) } else { Ok(None) }
+}
+
+/// Programs differ in which of the two they read.
+pub fn proxy_variables(kind: &str) -> [String; 2] {
+    [format!("{}_PROXY", kind.to_uppercase()), format!("{kind}_proxy")]
 }
 
 /// The CLI passes the caller's proxies on.
@@ -63,7 +80,7 @@ pub fn add_proxies(config: &mut ContainerConfig, engine: &Engine) {
         return;
     }
     for kind in ["http", "https", "ftp", "no"] {
-        for name in [format!("{}_PROXY", kind.to_uppercase()), format!("{kind}_proxy")] {
+        for name in proxy_variables(kind) {
             config.environment.entry(name).or_insert(None);
         }
     }
@@ -71,11 +88,9 @@ pub fn add_proxies(config: &mut ContainerConfig, engine: &Engine) {
 
 /// The CLI starts the container's /etc/hosts from the host's.
 pub fn add_host_names(config: &mut ContainerConfig, engine: &Engine) {
-    let joins = |mode: &str| ["container:", "service:"].iter().any(|it| mode.starts_with(it));
-    if is_by_its_cli(config, engine)
-        && engine.is_local()
-        && !config.network.as_deref().is_some_and(joins)
-    {
+    let network = config.network.as_deref().unwrap_or_default();
+    let joins_another = network.starts_with("container:") || network.starts_with("service:");
+    if is_by_its_cli(config, engine) && engine.is_local() && !joins_another {
         let file = std::fs::read("/etc/hosts").unwrap_or_default();
         config.extra_hosts.extend(host_names(&String::from_utf8_lossy(&file)));
     }
@@ -96,19 +111,24 @@ pub async fn dropped_ulimits(
         return Ok(Vec::new());
     }
     let applied = container.inspect().await?.host_config.and_then(|it| it.ulimits);
+    let applied = applied.unwrap_or_default();
+    let mut warnings = Vec::new();
+    for (name, limit) in &config.ulimits {
+        if !is_applied(name, limit, &applied) {
+            warnings.push(format!(
+                "measured without the ulimit `{name}`, which this Podman's API does not apply"
+            ));
+        }
+    }
+    Ok(warnings)
+}
+
+fn is_applied(name: &str, wanted: &Ulimit, applied: &[ResourcesUlimits]) -> bool {
+    let name = Some(format!("RLIMIT_{}", name.to_uppercase()));
+    let shown = applied.iter().find(|limit| limit.name == name).cloned().unwrap_or_default();
     // An unlimited one is shown as the host's own limit, whatever that is.
     let fits = |wanted: i64, shown: Option<i64>| wanted < 0 || shown == Some(wanted);
-    let is_applied = |name: &str, soft: i64, hard: i64| {
-        let name = Some(format!("RLIMIT_{}", name.to_uppercase()));
-        let shown = applied.iter().flatten().find(|it| it.name == name);
-        fits(soft, shown.and_then(|it| it.soft)) && fits(hard, shown.and_then(|it| it.hard))
-    };
-    let dropped =
-        config.ulimits.iter().filter(|(name, limit)| !is_applied(name, limit.soft, limit.hard));
-    let warn = |(name, _)| {
-        format!("measured without the ulimit `{name}`, which this Podman's API does not apply")
-    };
-    Ok(dropped.map(warn).collect())
+    fits(wanted.soft, shown.soft) && fits(wanted.hard, shown.hard)
 }
 
 /// What the dev container CLI adds when it finds that its engine is Podman.
@@ -128,4 +148,14 @@ fn each_name_in_a_hosts_file_gets_its_address() {
     let file =
         "# note\n192.0.2.1\tdb db.test # old\r\n\n::1 six\nfe80::1%lo zoned\nnonsense x\n192.0.2.2";
     assert_eq!(Vec::from_iter(host_names(file)), ["db:192.0.2.1", "db.test:192.0.2.1", "six:::1"]);
+}
+
+#[test]
+fn a_ulimit_is_applied_if_it_is_shown_or_unlimited() {
+    let shown =
+        [ResourcesUlimits { name: Some("RLIMIT_NOFILE".into()), soft: Some(1), hard: Some(2) }];
+    assert!(is_applied("nofile", &Ulimit { soft: 1, hard: 2 }, &shown));
+    assert!(is_applied("nofile", &Ulimit { soft: 1, hard: -1 }, &shown));
+    assert!(!is_applied("nofile", &Ulimit { soft: 1, hard: 3 }, &shown));
+    assert!(!is_applied("nproc", &Ulimit { soft: 1, hard: 2 }, &shown));
 }

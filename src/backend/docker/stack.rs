@@ -31,42 +31,26 @@ impl Stack {
         request: &SandboxRequest<'_>,
     ) -> Result<(Self, Vec<Share>), Failure> {
         let services = std::mem::take(&mut config.import.services);
-        let containers: Vec<_> =
-            [&*config].into_iter().chain(services.iter().map(|service| &service.config)).collect();
+        let mut containers = vec![&*config];
+        containers.extend(services.iter().map(|service| &service.config));
         let keep = request.resources.settings.keep;
         let networks = Networks::create(&engine.client, &containers, keep, request.undo).await?;
         let notes = networks.notes.clone();
         let mut stack =
             Self { networks, notes, volumes: StandIns::default(), dependencies: Vec::new() };
         for service in &services {
-            let name = &service.name;
-            match stack.start_service(service, engine, request).await {
-                Ok(dependency) => stack.dependencies.push(dependency),
-                Err(Failure::Failed(why)) if service.required => {
-                    return Err(format!("the service `{name}` did not come up: {why}").into());
-                }
-                Err(failure) if service.required => return Err(failure),
-                Err(why) => stack
-                    .notes
-                    .push(format!("measured without the optional service `{name}`: {why}")),
-            }
+            stack.add_service(service, engine, request).await?;
         }
         stack.connect(config, engine, request).await?;
-        let binds = config.volumes.iter().filter(|volume| volume.kind == MountKind::Bind);
-        let share = |volume: &Mount| {
-            Some(Share { on_host: volume.source.clone()?, inside: volume.target.clone() })
-        };
-        let shares = binds.filter_map(share).collect();
+        let shares = config.volumes.iter().filter_map(share_of).collect();
         if config.import.form.is_some() {
-            let filled = volume::fill_missing(config, engine, request)?;
-            stack.notes.extend(filled.iter().map(|path| {
-                format!("the source of {path} does not exist, so an empty folder stood in for it")
-            }));
-            let runs_own = config.keep_entrypoint || config.entrypoint.is_some();
-            let has_one = !config.usual_entrypoint(&image.entrypoint).is_empty();
-            let never_runs =
-                config.import.devcontainer.as_ref().is_some_and(|it| it.overrides_command);
-            if has_one && !runs_own && !never_runs {
+            for path in volume::fill_missing(config, engine, request)? {
+                let note = format!(
+                    "the source of {path} does not exist, so an empty folder stood in for it"
+                );
+                stack.notes.push(note);
+            }
+            if skips_entrypoint(config, image) {
                 let note = "the entrypoint was not run; \
                             if it sets up part of the sandbox, set keep_entrypoint = true";
                 stack.notes.push(note.into());
@@ -75,6 +59,28 @@ impl Stack {
         make_mount_points(config, engine, request);
         stack.notes.extend(config.import.notes.clone());
         Ok((stack, shares))
+    }
+
+    /// The row goes on without an optional service that fails.
+    async fn add_service(
+        &mut self,
+        service: &Service,
+        engine: &Engine,
+        request: &SandboxRequest<'_>,
+    ) -> Result<(), Failure> {
+        let name = &service.name;
+        log::debug!("starting the service {name}");
+        match self.start_service(service, engine, request).await {
+            Ok(dependency) => self.dependencies.push(dependency),
+            Err(why) if !service.required => {
+                self.notes.push(format!("measured without the optional service `{name}`: {why}"));
+            }
+            Err(Failure::Failed(why)) => {
+                return Err(format!("the service `{name}` did not come up: {why}").into());
+            }
+            Err(failure) => return Err(failure),
+        }
+        Ok(())
     }
 
     async fn start_service(
@@ -88,36 +94,32 @@ impl Stack {
         (request.progress)(format!("starting {}", service.name));
         self.connect(&mut config, engine, request).await?;
         let filled = volume::fill_missing(&mut config, engine, request)?;
-        // A second database must not write to the files of the first.
-        let mut guarded = Vec::new();
-        for volume in config.volumes.iter_mut().filter(|volume| !filled.contains(&volume.target)) {
-            if volume.kind == MountKind::Bind && !volume.read_only {
-                volume.read_only = true;
-                guarded.push(volume.target.clone());
-            }
-        }
+        let guarded = make_binds_read_only(&mut config.volumes, &filled);
         make_mount_points(&config, engine, request);
         let networks = self.networks.attachments(&config);
-        let started = Dependency::start(service, &config, &image, &networks, engine, request).await;
-        let hint = |why: String| match guarded.join(", ").as_str() {
-            "" => why,
-            paths => format!(
-                "{paths} was mounted read-only, to spare your data; \
-                 `without` in `from` leaves a service out. {why}"
-            ),
-        };
-        Ok(started.map_err(hint)?)
+        match Dependency::start(service, &config, &image, &networks, engine, request).await {
+            Ok(dependency) => Ok(dependency),
+            Err(why) if guarded.is_empty() => Err(why.into()),
+            Err(why) => Err(Failure::Failed(format!(
+                "{} was mounted read-only, to spare your data; \
+                 `without` in `from` leaves a service out. {why}",
+                guarded.join(", ")
+            ))),
+        }
     }
 
+    /// Points a container's mounts, namespaces and names at the row's own.
     async fn connect(
         &mut self,
         config: &mut ContainerConfig,
         engine: &Engine,
         request: &SandboxRequest<'_>,
     ) -> Result<(), String> {
-        let binds = config.volumes.iter_mut().filter(|volume| volume.kind == MountKind::Bind);
-        for (source, own) in binds.filter_map(|it| it.source.as_mut().zip(engine.own.as_ref())) {
-            *source = own.source(source)?;
+        if let Some(own) = &engine.own {
+            let binds = config.volumes.iter_mut().filter(|volume| volume.kind == MountKind::Bind);
+            for source in binds.filter_map(|bind| bind.source.as_mut()) {
+                *source = own.source(source)?;
+            }
         }
         if config.import.api_socket {
             config.volumes.push(Mount::bind(engine.socket(&[]).path, "/var/run/docker.sock"));
@@ -128,19 +130,34 @@ impl Stack {
         if config.import.form.is_none() {
             return Ok(());
         }
+        self.join_namespaces(config)?;
+        add_proxies(config, engine);
+        self.name_services_on_external_networks(config).await
+    }
+
+    /// Turns Compose's `service:NAME` into the daemon's `container:NAME`.
+    fn join_namespaces(&self, config: &mut ContainerConfig) -> Result<(), String> {
         for mode in [&mut config.network, &mut config.pid, &mut config.ipc].into_iter().flatten() {
             let Some(name) = mode.strip_prefix("service:") else { continue };
-            let other = self.dependencies.iter().find(|dependency| dependency.name == name);
-            let absent = format!("it shares a namespace with `{name}`, which was not started");
-            *mode = format!("container:{}", other.ok_or(absent)?.container.name);
+            let Some(other) = self.dependencies.iter().find(|service| service.name == name) else {
+                return Err(format!("it shares a namespace with `{name}`, which was not started"));
+            };
+            *mode = format!("container:{}", other.container.name);
         }
-        add_proxies(config, engine);
-        // The row's services have no alias there, and their names would lead to the user's own.
-        let joined =
-            config.networks.iter().filter(|(_, it)| it.external && config.network.is_none());
-        for (network, _) in joined {
+        Ok(())
+    }
+
+    /// The row's services have no alias there, and their names would lead to the user's own.
+    async fn name_services_on_external_networks(
+        &self,
+        config: &mut ContainerConfig,
+    ) -> Result<(), String> {
+        if config.network.is_some() {
+            return Ok(());
+        }
+        for (name, _) in config.networks.iter().filter(|(_, network)| network.external) {
             for dependency in &self.dependencies {
-                config.extra_hosts.extend(dependency.hosts_on(network).await?);
+                config.extra_hosts.extend(dependency.hosts_on(name).await?);
             }
         }
         Ok(())
@@ -149,14 +166,8 @@ impl Stack {
     /// Each service's addresses, by its name and by each of its aliases.
     pub async fn addresses(&self) -> Result<Vec<(String, IpAddr)>, String> {
         let mut all = Vec::new();
-        for Dependency { name, container, .. } in &self.dependencies {
-            let networks = container.inspect().await?.network_settings.and_then(|it| it.networks);
-            let networks = Vec::from_iter(networks.unwrap_or_default().into_values());
-            let ips = networks.iter().flat_map(|it| [&it.ip_address, &it.global_ipv6_address]);
-            for ip in ips.flatten().flat_map(|ip| ip.parse::<IpAddr>()) {
-                let aliases = networks.iter().flat_map(|it| it.aliases.iter().flatten());
-                all.extend(aliases.chain([name]).map(|name| (name.clone(), ip)));
-            }
+        for dependency in &self.dependencies {
+            all.extend(dependency.addresses().await?);
         }
         all.sort();
         all.dedup();
@@ -168,6 +179,31 @@ impl Stack {
         let checks = self.dependencies.iter().map(Dependency::check);
         futures_util::future::try_join_all(checks).await.map(drop)
     }
+}
+
+fn share_of(mount: &Mount) -> Option<Share> {
+    Some(Share { on_host: mount.host_path()?.into(), inside: mount.target.clone() })
+}
+
+/// Whether the user's own container runs an entrypoint that the probe's does not.
+fn skips_entrypoint(config: &ContainerConfig, image: &Image) -> bool {
+    let has_one = !config.usual_entrypoint(&image.entrypoint).is_empty();
+    let runs_own = config.keep_entrypoint || config.entrypoint.is_some();
+    let never_runs = config.import.devcontainer.as_ref().is_some_and(|it| it.overrides_command);
+    has_one && !runs_own && !never_runs
+}
+
+/// A second database must not write to the files of the first. `spared` and the result are paths
+/// inside: of the folders that are the run's own, and of the binds that were changed.
+fn make_binds_read_only(volumes: &mut [Mount], spared: &[String]) -> Vec<String> {
+    let mut changed = Vec::new();
+    for volume in volumes {
+        if volume.is_writable_bind() && !spared.contains(&volume.target) {
+            volume.read_only = true;
+            changed.push(volume.target.clone());
+        }
+    }
+    changed
 }
 
 fn make_mount_points(config: &ContainerConfig, engine: &Engine, request: &SandboxRequest<'_>) {
@@ -183,8 +219,16 @@ fn add_proxies(config: &mut ContainerConfig, engine: &Engine) {
     for kind in ["http", "https", "ftp", "no", "all"] {
         let value = proxies[format!("{kind}Proxy")].as_str().filter(|value| !value.is_empty());
         let Some(value) = value else { continue };
-        for name in [format!("{}_PROXY", kind.to_uppercase()), format!("{kind}_proxy")] {
+        for name in podman::proxy_variables(kind) {
             config.environment.entry(name).or_insert(Some(value.into()));
         }
     }
+}
+
+#[test]
+fn a_service_writes_only_to_what_is_the_runs_own() {
+    let volume = Mount { target: "/volume".into(), ..Mount::default() };
+    let mut mounts = [Mount::bind("/users", "/data"), Mount::bind("/scratch", "/filled"), volume];
+    assert_eq!(make_binds_read_only(&mut mounts, &["/filled".into()]), ["/data"]);
+    assert_eq!(mounts.map(|mount| mount.read_only), [true, false, false]);
 }

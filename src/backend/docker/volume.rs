@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bollard::Docker;
 use bollard::models::VolumeCreateRequest;
@@ -10,6 +10,7 @@ use bollard::models::VolumeCreateRequest;
 use super::owned::{self, Kind};
 use crate::backend::engine::{Engine, explain, is_not_found};
 use crate::backend::request::SandboxRequest;
+use crate::harness::stage::Stage;
 use crate::model::config::{ContainerConfig, NamedVolume};
 use crate::model::mount::{Mount, MountKind, MountOption};
 
@@ -48,14 +49,17 @@ fn take_place_of(mount: &mut Mount, stand_in: &Mount) {
     mount.kind = stand_in.kind;
     mount.source = stand_in.source.clone();
     mount.read_only |= stand_in.read_only;
+    let is_bind = mount.kind == MountKind::Bind;
     for option in std::mem::take(&mut mount.options) {
-        match (option, mount.kind, &mut mount.source) {
-            (MountOption::Subpath(below), MountKind::Bind, Some(source)) => {
-                *source += &format!("/{below}");
+        match option {
+            // An empty volume has no folder below it, so only a bind keeps the path.
+            MountOption::Subpath(below) => {
+                if is_bind && let Some(source) = &mut mount.source {
+                    *source += &format!("/{below}");
+                }
             }
-            // An empty volume has no folder below it.
-            (MountOption::Subpath(_), ..) | (MountOption::NoCopy, MountKind::Bind, _) => {}
-            (other, ..) => mount.options.push(other),
+            MountOption::NoCopy if is_bind => {}
+            other => mount.options.push(other),
         }
     }
 }
@@ -75,7 +79,33 @@ fn has_flag(options: &HashMap<String, String>, flag: &str) -> bool {
 
 /// The folder of the host that a volume with these options really is.
 pub fn host_folder(options: &HashMap<String, String>) -> Option<&String> {
-    options.get("device").filter(|_| has_flag(options, "bind") || has_flag(options, "rbind"))
+    let is_bind = has_flag(options, "bind") || has_flag(options, "rbind");
+    if is_bind { options.get("device") } else { None }
+}
+
+struct Definition {
+    driver: Option<String>,
+    options: HashMap<String, String>,
+}
+
+/// What the user's file says of a volume, or else what the daemon knows of it.
+async fn definition(named: &NamedVolume, engine: &Engine) -> Result<Definition, String> {
+    if named.driver.is_none()
+        && named.options.is_empty()
+        && let Some(name) = &named.existing
+    {
+        match engine.client.inspect_volume(name).await {
+            Ok(found) => {
+                return Ok(Definition { driver: Some(found.driver), options: found.options });
+            }
+            Err(error) if is_not_found(&error) => {}
+            Err(error) => return Err(explain(error)),
+        }
+    }
+    Ok(Definition {
+        driver: named.driver.clone(),
+        options: HashMap::from_iter(named.options.clone()),
+    })
 }
 
 /// A new and empty volume, or the host's folder if that is what the user's volume is.
@@ -84,22 +114,13 @@ async fn stand_in(
     engine: &Engine,
     request: &SandboxRequest<'_>,
 ) -> Result<Mount, String> {
-    let (mut driver, mut options) =
-        (named.driver.clone(), HashMap::from_iter(named.options.clone()));
-    if let Some(name) = named.existing.as_ref().filter(|_| driver.is_none() && options.is_empty()) {
-        match engine.client.inspect_volume(name).await {
-            Ok(found) => (driver, options) = (Some(found.driver), found.options),
-            Err(error) if is_not_found(&error) => {}
-            Err(error) => return Err(explain(error)),
-        }
-    }
+    let Definition { driver, options } = definition(named, engine).await?;
     if let Some(driver) = driver.filter(|driver| driver != "local") {
         let why = "may bear on containment, and matrix cannot stand in for it";
         return Err(format!("its driver `{driver}` {why}"));
     }
     if let Some(folder) = host_folder(&options) {
-        let (source, read_only) = (Some(folder.clone()), has_flag(&options, "ro"));
-        return Ok(Mount { kind: MountKind::Bind, source, read_only, ..Mount::default() });
+        return Ok(Mount { read_only: has_flag(&options, "ro"), ..Mount::bind(folder, "") });
     }
     if options.contains_key("device") && options.get("type").is_none_or(|kind| kind != "tmpfs") {
         let why =
@@ -107,14 +128,17 @@ async fn stand_in(
         return Err(why.into());
     }
     let make = async move |client: Docker, name| {
-        let (name, driver_opts, labels) = (Some(name), Some(options), owned::labels());
-        client
-            .create_volume(VolumeCreateRequest { name, driver_opts, labels, ..Default::default() })
-            .await
+        let wanted = VolumeCreateRequest {
+            name: Some(name),
+            driver_opts: Some(options),
+            labels: owned::labels(),
+            ..Default::default()
+        };
+        client.create_volume(wanted).await
     };
     let keep = request.resources.settings.keep;
-    let (name, _) = Kind::Volume.create(&engine.client, keep, request.undo, make).await?;
-    Ok(Mount { source: Some(name), ..Mount::default() })
+    let made = Kind::Volume.create(&engine.client, keep, request.undo, make).await?;
+    Ok(Mount { source: Some(made.name), ..Mount::default() })
 }
 
 /// Docker would make a missing folder and leave it behind. This puts an empty one of the run's own
@@ -125,19 +149,69 @@ pub fn fill_missing(
     engine: &Engine,
     request: &SandboxRequest<'_>,
 ) -> Result<Vec<String>, String> {
-    let is_missing = |volume: &&mut Mount| {
-        let absent = |source: &String| Path::new(source).try_exists().is_ok_and(|exists| !exists);
-        engine.is_local()
-            && volume.kind == MountKind::Bind
-            && volume.source.as_ref().is_some_and(absent)
-    };
-    let fill = |volume: &mut Mount| {
-        let folder = request.resources.stage.scratch()?;
-        std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o777))?;
+    let mut filled = Vec::new();
+    if !engine.is_local() {
+        return Ok(filled);
+    }
+    for volume in &mut config.volumes {
+        if !volume.host_path().is_some_and(is_missing) {
+            continue;
+        }
+        let folder = open_scratch_folder(&request.resources.stage)
+            .map_err(|error| format!("cannot make a scratch folder: {error}"))?;
         volume.source = Some(folder.display().to_string());
-        Ok(volume.target.clone())
-    };
-    let filled: std::io::Result<_> =
-        config.volumes.iter_mut().filter(is_missing).map(fill).collect();
-    filled.map_err(|error| format!("cannot make a scratch folder: {error}"))
+        filled.push(volume.target.clone());
+    }
+    Ok(filled)
+}
+
+/// A path that this user may not look at is not missing.
+fn is_missing(path: &str) -> bool {
+    matches!(Path::new(path).try_exists(), Ok(false))
+}
+
+fn open_scratch_folder(stage: &Stage) -> std::io::Result<PathBuf> {
+    let folder = stage.scratch()?;
+    std::fs::set_permissions(&folder, PermissionsExt::from_mode(0o777))?;
+    Ok(folder)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn replaced_by(stand_in: Mount) -> Mount {
+        let options = vec![MountOption::Subpath("below".into()), MountOption::NoCopy];
+        let mut mount = Mount {
+            source: Some("data".into()),
+            target: "/data".into(),
+            options,
+            ..Mount::default()
+        };
+        take_place_of(&mut mount, &stand_in);
+        mount
+    }
+
+    #[test]
+    fn a_volume_that_is_a_folder_of_the_host_becomes_a_bind_of_its_subpath() {
+        let mount = replaced_by(Mount { read_only: true, ..Mount::bind("/srv", "") });
+        assert_eq!(mount, Mount { read_only: true, ..Mount::bind("/srv/below", "/data") });
+    }
+
+    #[test]
+    fn an_empty_volume_loses_its_subpath() {
+        let mount = replaced_by(Mount { source: Some("matrix-1".into()), ..Mount::default() });
+        assert_eq!(mount.short_form(), "matrix-1:/data:nocopy");
+    }
+
+    #[test]
+    fn only_a_device_that_is_bound_is_a_folder_of_the_host() {
+        let folder = |flags: &str| {
+            let options = [("device".into(), "/srv".into()), ("o".into(), flags.into())].into();
+            host_folder(&options).cloned()
+        };
+        assert_eq!(folder("ro,bind").as_deref(), Some("/srv"));
+        assert_eq!(folder("rbind").as_deref(), Some("/srv"));
+        assert_eq!(folder("addr=bind"), None);
+    }
 }

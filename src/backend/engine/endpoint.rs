@@ -46,28 +46,62 @@ pub fn cli_config() -> Value {
     read_json(&config_folder().join("config.json"))
 }
 
+/// Where a rootless engine has its socket.
+fn in_runtime_folder(path: &str) -> Option<String> {
+    variable("XDG_RUNTIME_DIR").map(|folder| format!("{folder}/{path}"))
+}
+
+/// An address may also be a socket's path, or `HOST:PORT`.
+fn with_scheme(address: &str) -> String {
+    if address.contains("://") {
+        address.into()
+    } else if address.starts_with('/') {
+        format!("unix://{address}")
+    } else {
+        format!("tcp://{address}")
+    }
+}
+
+/// For the log: whatever stands before an `@` may be a password.
+fn without_login(address: &str) -> String {
+    match (address.split_once("://"), address.rsplit_once('@')) {
+        (Some((scheme, _)), Some((_, place))) if scheme != "unix" => format!("{scheme}://{place}"),
+        _ => address.into(),
+    }
+}
+
 impl Endpoint {
     pub fn find(engine: Option<&str>) -> Result<Self, String> {
-        let rootless =
-            |path: &str| variable("XDG_RUNTIME_DIR").map(|folder| format!("{folder}/{path}"));
-        let podman = [rootless("podman/podman.sock"), Some("/run/podman/podman.sock".into())];
         match engine {
-            None | Some("docker") => match (variable("DOCKER_HOST"), context_name()) {
-                (Some(address), _) => Ok(Self::at(&address)),
-                (None, Some(name)) => Self::of_context(&name),
-                (None, None) => {
-                    let docker = [Some("/var/run/docker.sock".into()), rootless("docker.sock")];
-                    Self::first_of(docker)
-                        .or_else(|| Self::first_of(podman))
-                        .ok_or("Docker is not running".into())
-                }
-            },
-            Some("podman") => variable("CONTAINER_HOST").map_or_else(
-                || Self::first_of(podman).ok_or(NO_PODMAN.into()),
-                |address| Ok(Self::at(&address)),
-            ),
+            None | Some("docker") => Self::of_docker(),
+            Some("podman") => Self::of_podman(),
             Some(address) => Ok(Self::at(address)),
         }
+    }
+
+    fn of_docker() -> Result<Self, String> {
+        if let Some(address) = variable("DOCKER_HOST") {
+            return Ok(Self::at(&address));
+        }
+        if let Some(name) = context_name() {
+            return Self::of_context(&name);
+        }
+        let sockets = [Some("/var/run/docker.sock".into()), in_runtime_folder("docker.sock")];
+        Self::first_of(sockets).or_else(Self::podmans_socket).ok_or("Docker is not running".into())
+    }
+
+    fn of_podman() -> Result<Self, String> {
+        if let Some(address) = variable("CONTAINER_HOST") {
+            return Ok(Self::at(&address));
+        }
+        Self::podmans_socket().ok_or(NO_PODMAN.into())
+    }
+
+    fn podmans_socket() -> Option<Self> {
+        Self::first_of([
+            in_runtime_folder("podman/podman.sock"),
+            Some("/run/podman/podman.sock".into()),
+        ])
     }
 
     /// One that this user may use comes before one that it may not.
@@ -81,24 +115,19 @@ impl Endpoint {
     }
 
     fn at(address: &str) -> Self {
-        let scheme = match address {
-            _ if address.contains("://") => "",
-            _ if address.starts_with('/') => "unix://",
-            _ => "tcp://",
-        };
         let secured = variable("DOCKER_TLS_VERIFY").or(variable("DOCKER_TLS")).is_some()
             || address.starts_with("https://");
         let folder = || variable("DOCKER_CERT_PATH").map_or_else(config_folder, PathBuf::from);
         Self {
-            address: format!("{scheme}{address}"),
+            address: with_scheme(address),
             certificates: secured.then(folder),
             through_sudo: false,
         }
     }
 
     fn of_context(name: &str) -> Result<Self, String> {
-        let (contexts, digest) =
-            (config_folder().join("contexts"), protocol::hex(&Sha256::digest(name)));
+        let contexts = config_folder().join("contexts");
+        let digest = protocol::hex(&Sha256::digest(name));
         let metadata = read_json(&contexts.join("meta").join(&digest).join("meta.json"));
         let address = metadata["Endpoints"]["docker"]["Host"]
             .as_str()
@@ -120,25 +149,26 @@ impl Endpoint {
     }
 
     pub fn tunnel(&self) -> std::io::Result<Option<Tunnel>> {
-        match self.address.strip_prefix("ssh://") {
-            Some(place) => Tunnel::by_ssh(place).map(Some),
-            None => self.through_sudo.then(|| Tunnel::by_sudo(&self.address)).transpose(),
+        if let Some(place) = self.address.strip_prefix("ssh://") {
+            return Tunnel::by_ssh(place).map(Some);
         }
+        if self.through_sudo {
+            return Tunnel::by_sudo(&self.address).map(Some);
+        }
+        Ok(None)
     }
 
     pub fn client(&self, tunnel: Option<&Tunnel>) -> Result<Docker, bollard::errors::Error> {
-        let (address, timeout, version) = (&self.address, REQUEST_TIMEOUT, API_DEFAULT_VERSION);
-        match (tunnel.map(Tunnel::socket).or(self.socket().map(Into::into)), &self.certificates) {
-            (Some(socket), _) => {
-                Docker::connect_with_unix(&socket.to_string_lossy(), timeout, version)
-            }
-            (_, Some(folder)) => {
-                let [key, own, ca] =
-                    ["key.pem", "cert.pem", "ca.pem"].map(|name| folder.join(name));
-                Docker::connect_with_ssl(address, &key, &own, &ca, timeout, version)
-            }
-            (_, None) => Docker::connect_with_http(address, timeout, version),
+        log::debug!("connecting to the engine at {}", without_login(&self.address));
+        let version = API_DEFAULT_VERSION;
+        if let Some(socket) = tunnel.map(Tunnel::socket).or(self.socket().map(Into::into)) {
+            return Docker::connect_with_unix(&socket.to_string_lossy(), REQUEST_TIMEOUT, version);
         }
+        let Some(folder) = &self.certificates else {
+            return Docker::connect_with_http(&self.address, REQUEST_TIMEOUT, version);
+        };
+        let [key, own, ca] = ["key.pem", "cert.pem", "ca.pem"].map(|name| folder.join(name));
+        Docker::connect_with_ssl(&self.address, &key, &own, &ca, REQUEST_TIMEOUT, version)
     }
 }
 
@@ -147,4 +177,33 @@ fn context_name() -> Option<String> {
     variable("DOCKER_CONTEXT")
         .or_else(configured)
         .filter(|name| !["", "default"].contains(&name.as_str()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_is_a_socket_and_a_bare_host_is_reached_by_tcp() {
+        assert_eq!(with_scheme("/run/a.sock"), "unix:///run/a.sock");
+        assert_eq!(with_scheme("box:2375"), "tcp://box:2375");
+        assert_eq!(with_scheme("ssh://box"), "ssh://box");
+    }
+
+    #[test]
+    fn the_log_gets_no_password() {
+        assert_eq!(without_login("tcp://me:p@ss/word@box:2375"), "tcp://box:2375");
+        assert_eq!(without_login("unix:///run/user@1/a.sock"), "unix:///run/user@1/a.sock");
+    }
+
+    #[test]
+    fn only_tcp_without_certificates_is_plain() {
+        let is_plain = |address: &str, certificates| {
+            Endpoint { address: address.into(), certificates, through_sudo: false }.is_plain_tcp()
+        };
+        assert!(is_plain("tcp://box:2375", None));
+        assert!(!is_plain("tcp://box:2376", Some("/certificates".into())));
+        assert!(!is_plain("ssh://box", None));
+        assert!(!is_plain("unix:///run/a.sock", None));
+    }
 }

@@ -18,6 +18,7 @@ use crate::owner::Owner;
 
 /// By default sshd starts to turn clients away while ten others are logging in.
 static LOGINS: Semaphore = Semaphore::const_new(8);
+const COMPLAINT_LIMIT: u64 = 4096;
 
 pub struct Tunnel {
     folder: TempDir,
@@ -28,8 +29,11 @@ pub struct Tunnel {
 /// `place` is `[USER@]HOST[:PORT][/SOCKET]`.
 fn arguments(place: &str) -> Vec<String> {
     let (host, socket) = place.split_once('/').unwrap_or((place, ""));
-    let daemon = (!socket.is_empty()).then(|| format!("--host=unix:///{socket}"));
-    let remote = ["docker"].into_iter().chain(daemon.as_deref()).chain(["system", "dial-stdio"]);
+    let mut remote = vec!["docker".to_owned()];
+    if !socket.is_empty() {
+        remote.push(format!("--host=unix:///{socket}"));
+    }
+    remote.extend(["system".into(), "dial-stdio".into()]);
     let options = ["-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=30", "--"].map(String::from);
     options.into_iter().chain([format!("ssh://{host}"), shell_words::join(remote)]).collect()
 }
@@ -40,15 +44,14 @@ impl Tunnel {
     }
 
     pub fn by_sudo(address: &str) -> io::Result<Self> {
-        let [engine, flag] =
+        let cli =
             if address.contains("podman") { ["podman", "--url"] } else { ["docker", "--host"] };
-        Self::open(
-            "sudo",
-            ["-n", engine, flag, address, "system", "dial-stdio"].map(Into::into).into(),
-        )
+        let arguments = [&["-n"][..], &cli, &[address, "system", "dial-stdio"]].concat();
+        Self::open("sudo", arguments.into_iter().map(Into::into).collect())
     }
 
     fn open(program: &'static str, arguments: Vec<String>) -> io::Result<Self> {
+        log::debug!("reaching the engine through {program}");
         // Whoever can open the socket commands the daemon. The name lets `matrix clean` find it.
         let folder = tempfile::Builder::new()
             .prefix(&format!("{}{}-", stage::PREFIX, Owner::this_run()))
@@ -88,7 +91,10 @@ async fn relay(
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = match command.spawn() {
         Ok(child) => child,
-        Err(error) => return drop(complaint.set(format!("cannot run {program}: {error}"))),
+        Err(error) => {
+            let _ = complaint.set(format!("cannot run {program}: {error}"));
+            return;
+        }
     };
     let (Some(mut input), Some(output), Some(errors)) =
         (child.stdin.take(), child.stdout.take(), child.stderr.take())
@@ -99,6 +105,7 @@ async fn relay(
     let send = async move {
         let _ = tokio::io::copy(&mut requests, &mut input).await;
         drop(input);
+        // Answers may still come after the last request.
         std::future::pending().await
     };
     let receive = async {
@@ -107,7 +114,7 @@ async fn relay(
         drop(turn);
         if is_silent {
             let mut said = String::new();
-            let _ = errors.take(4096).read_to_string(&mut said).await;
+            let _ = errors.take(COMPLAINT_LIMIT).read_to_string(&mut said).await;
             let _ = complaint.set(format!("{program} ended. {}", crate::text::tail(&said)));
         }
         let _ = tokio::io::copy_buf(&mut output, &mut answers).await;

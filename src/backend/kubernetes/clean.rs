@@ -15,7 +15,8 @@ use crate::model::target::Target;
 use crate::owner::{OWNER_LABEL, Owner};
 
 pub async fn clean(targets: &[Arc<Target>], dry_run: bool) -> Vec<Result<String, String>> {
-    let (mut seen, mut outcomes) = (BTreeSet::new(), Vec::new());
+    let mut seen = BTreeSet::new();
+    let mut outcomes = Vec::new();
     for target in targets {
         let config = match &target.config.sandbox {
             SandboxKind::Pod(pod) => &pod.cluster,
@@ -56,11 +57,26 @@ fn is_abandoned(pod: &Value) -> bool {
 async fn sweep(cluster: &Cluster, dry_run: bool) -> Result<Vec<Result<String, String>>, Refusal> {
     let ours = cluster::list(&cluster.pods(), ListParams::default().labels(OWNER_LABEL)).await?;
     let mut outcomes = Vec::new();
-    for name in ours.iter().filter(|pod| is_abandoned(pod)).map(|pod| &pod["metadata"]["name"]) {
-        let what = format!("the pod {}/{}", cluster.namespace, text(name));
-        let removed = if dry_run { Ok(()) } else { pod::remove(cluster, text(name)).await };
-        let failed = |problem| format!("cannot remove {what}: {problem}");
-        outcomes.push(removed.map_err(failed).map(|()| what));
+    for abandoned in ours.iter().filter(|pod| is_abandoned(pod)) {
+        let name = text(&abandoned["metadata"]["name"]);
+        let what = format!("the pod {}/{name}", cluster.namespace);
+        let removed = if dry_run { Ok(()) } else { pod::remove(cluster, name).await };
+        outcomes.push(match removed {
+            Ok(()) => Ok(what),
+            Err(problem) => Err(format!("cannot remove {what}: {problem}")),
+        });
     }
     Ok(outcomes)
+}
+
+#[test]
+fn a_pod_of_another_machines_run_is_left_until_it_has_ended() {
+    let pod = |owner: &str, phase: &str| {
+        let metadata = serde_json::json!({ "labels": { OWNER_LABEL: owner } });
+        serde_json::json!({ "metadata": metadata, "status": { "phase": phase } })
+    };
+    assert!(!is_abandoned(&pod("elsewhere-1-1", "Running")));
+    assert!(is_abandoned(&pod("elsewhere-1-1", "Failed")));
+    assert!(!is_abandoned(&pod(&Owner::this_run().to_string(), "Failed")));
+    assert!(!is_abandoned(&pod("nonsense", "Failed")));
 }

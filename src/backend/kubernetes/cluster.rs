@@ -3,6 +3,7 @@
 use std::env;
 use std::time::Duration;
 
+use hyper::Uri;
 use hyper_util::client::proxy::matcher::Matcher;
 use k8s_openapi::api::core::v1::{Namespace, Node, Pod, Service};
 use kube::api::{ApiResource, DynamicObject, ListParams};
@@ -16,6 +17,11 @@ use crate::backend::sandbox::Failure;
 use crate::model::config::ClusterAccess;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
+/// An id that no image is likely to use.
+const SPARE_USER: i64 = 65533;
+
+pub const FORBIDDEN: u16 = 403;
+pub const NOT_FOUND: u16 = 404;
 
 #[derive(Clone)]
 pub struct Cluster {
@@ -36,7 +42,7 @@ pub enum Refusal {
 
 impl Refusal {
     pub fn is_not_found(&self) -> bool {
-        matches!(self, Self::Answered(404, _))
+        matches!(self, Self::Answered(NOT_FOUND, _))
     }
 }
 
@@ -77,29 +83,48 @@ pub async fn list(api: &Api<DynamicObject>, which: ListParams) -> Result<Vec<Val
 }
 
 pub fn preview(access: &ClusterAccess) -> String {
-    let namespace = access.namespace.iter().map(|name| format!(", in the namespace {name}"));
-    namespace.chain(access.context.iter().map(|name| format!(", in the context {name}"))).collect()
+    let mut place = String::new();
+    if let Some(name) = &access.namespace {
+        place += &format!(", in the namespace {name}");
+    }
+    if let Some(name) = &access.context {
+        place += &format!(", in the context {name}");
+    }
+    place
 }
 
-/// As kubectl has it. The library stumbles over a missing file, and holds NO_PROXY against the
-/// proxy's address in place of the cluster's.
-async fn from_kubeconfig(options: &KubeConfigOptions) -> Result<kube::Config, KubeconfigError> {
+/// As kubectl has it. The library stumbles over a missing file.
+fn merged_kubeconfig() -> Result<Kubeconfig, KubeconfigError> {
     let listed = env::var_os("KUBECONFIG").unwrap_or_default();
-    let mut files =
-        env::split_paths(&listed).filter(|path| path.exists()).map(Kubeconfig::read_from);
-    let first = files.next().unwrap_or_else(Kubeconfig::read)?;
-    let all = files.try_fold(first, |all, next| all.merge(next?))?;
-    let clusters = all.clusters.iter().filter_map(|named| named.cluster.as_ref());
-    let named = Vec::from_iter(clusters.filter_map(|cluster| cluster.proxy_url.clone()));
-    let mut found = kube::Config::from_custom_kubeconfig(all, options).await?;
-    if !named.iter().any(|url| url.parse().ok() == found.proxy_url) {
-        let host = found.cluster_url.host().unwrap_or_default();
-        let is_direct = ["localhost", "127.0.0.1", "[::1]"].contains(&host)
-            || Matcher::from_env().intercept(&found.cluster_url).is_none();
-        let proxy = env::var("HTTPS_PROXY").or_else(|_| env::var("https_proxy")).ok();
-        found.proxy_url = proxy.filter(|_| !is_direct).and_then(|url| url.parse().ok());
+    let mut files = env::split_paths(&listed).filter(|path| path.exists());
+    let Some(first) = files.next() else { return Kubeconfig::read() };
+    let mut merged = Kubeconfig::read_from(first)?;
+    for file in files {
+        merged = merged.merge(Kubeconfig::read_from(file)?)?;
+    }
+    Ok(merged)
+}
+
+async fn from_kubeconfig(options: &KubeConfigOptions) -> Result<kube::Config, KubeconfigError> {
+    let merged = merged_kubeconfig()?;
+    let clusters = merged.clusters.iter().filter_map(|named| named.cluster.as_ref());
+    let own_proxies = Vec::from_iter(clusters.filter_map(|cluster| cluster.proxy_url.clone()));
+    let mut found = kube::Config::from_custom_kubeconfig(merged, options).await?;
+    let names_its_proxy = own_proxies.iter().any(|url| url.parse().ok() == found.proxy_url);
+    if !names_its_proxy {
+        found.proxy_url = proxy_from_environment(&found.cluster_url);
     }
     Ok(found)
+}
+
+/// As kubectl has it. The library holds NO_PROXY against the proxy's address in place of the
+/// cluster's.
+fn proxy_from_environment(cluster: &Uri) -> Option<Uri> {
+    let is_loopback = matches!(cluster.host(), Some("localhost" | "127.0.0.1" | "[::1]"));
+    if is_loopback || Matcher::from_env().intercept(cluster).is_none() {
+        return None;
+    }
+    env::var("HTTPS_PROXY").or_else(|_| env::var("https_proxy")).ok()?.parse().ok()
 }
 
 impl Cluster {
@@ -112,6 +137,9 @@ impl Cluster {
         let found = found
             .map_err(|error| Failure::Unavailable(format!("no cluster is configured: {error}")))?;
         let namespace = config.namespace.clone().unwrap_or_else(|| found.default_namespace.clone());
+        // The whole URL could hold a password.
+        let host = found.cluster_url.host().unwrap_or_default();
+        log::debug!("connecting to the cluster at {host}, in the namespace {namespace}");
         let client = Client::try_from(found)
             .map_err(|error| format!("the kubeconfig cannot be used: {error}"))?;
         let helper_namespace = config.helper_namespace.as_ref().unwrap_or(&namespace).clone();
@@ -138,30 +166,20 @@ impl Cluster {
     pub async fn own_namespace(&self) -> Result<Value, Failure> {
         let namespaces = Api::all_with(self.client.clone(), &ApiResource::erase::<Namespace>(&()));
         get(&namespaces, &self.namespace).await.map_err(|refusal| match refusal {
-            Refusal::Answered(404, message) => Failure::Unavailable(message),
+            Refusal::Answered(NOT_FOUND, message) => Failure::Unavailable(message),
             other => other.into(),
         })
     }
 
-    /// A user for the containers that are not the target's. OpenShift admits only the ids of the
-    /// namespace's range, and gives its pods the first.
+    /// A user for the containers that are not the target's.
     pub async fn spare_user(&self) -> i64 {
-        let namespace = self.own_namespace().await.unwrap_or_default();
-        let range = text(&namespace["metadata"]["annotations"]["openshift.io/sa.scc.uid-range"]);
-        let first = range.split(['/', '-']).next().and_then(|id| id.parse::<i64>().ok());
-        first.map_or(65533, |first| first + 1)
+        spare_user_in(&self.own_namespace().await.unwrap_or_default())
     }
 
     /// The probe's pod is never ready, which keeps all Services away but those that do not care.
     pub async fn check_no_service_takes(&self, labels: &Value) -> Result<(), Failure> {
-        let selects = |service: &&Value| {
-            service["spec"]["selector"].as_object().is_some_and(|selector| {
-                !selector.is_empty() && selector.iter().all(|(name, value)| labels[name] == *value)
-            })
-        };
         let services = list(&self.api::<Service>(), ListParams::default()).await?;
-        let mut selecting = services.iter().filter(selects);
-        match selecting.find(|service| service["spec"]["publishNotReadyAddresses"] == true) {
+        match services.iter().find(|service| takes_unready_pod(service, labels)) {
             None => Ok(()),
             Some(service) => Err(Failure::Failed(format!(
                 "the Service `{}` sets publishNotReadyAddresses, and would send its traffic to the \
@@ -169,5 +187,45 @@ impl Cluster {
                 text(&service["metadata"]["name"])
             ))),
         }
+    }
+}
+
+/// OpenShift admits only the ids of the namespace's range, and gives its pods the first.
+fn spare_user_in(namespace: &Value) -> i64 {
+    let range = text(&namespace["metadata"]["annotations"]["openshift.io/sa.scc.uid-range"]);
+    let first = range.split(['/', '-']).next().and_then(|id| id.parse::<i64>().ok());
+    first.map_or(SPARE_USER, |first| first + 1)
+}
+
+fn takes_unready_pod(service: &Value, labels: &Value) -> bool {
+    let Some(selector) = service["spec"]["selector"].as_object() else { return false };
+    let selects =
+        !selector.is_empty() && selector.iter().all(|(name, value)| labels[name] == *value);
+    selects && service["spec"]["publishNotReadyAddresses"] == true
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_spare_user_is_the_second_of_openshifts_range() {
+        for range in ["1000/10", "1000-1009"] {
+            let annotations = json!({ "openshift.io/sa.scc.uid-range": range });
+            assert_eq!(spare_user_in(&json!({ "metadata": { "annotations": annotations } })), 1001);
+        }
+        assert_eq!(spare_user_in(&Value::Null), SPARE_USER);
+    }
+
+    #[test]
+    fn a_service_takes_the_pod_only_if_it_selects_it_and_does_not_wait() {
+        let takes = |selector: Value, publishes: bool| {
+            let spec = json!({ "selector": selector, "publishNotReadyAddresses": publishes });
+            takes_unready_pod(&json!({ "spec": spec }), &json!({ "app": "web" }))
+        };
+        assert!(takes(json!({ "app": "web" }), true));
+        assert!(!takes(json!({ "app": "web" }), false));
+        assert!(!takes(json!({ "app": "web", "tier": "db" }), true));
+        assert!(!takes(json!({}), true));
     }
 }

@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use futures_util::future::LocalBoxFuture;
 use futures_util::{FutureExt, StreamExt, stream};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Status;
 use kube::Api;
 use kube::api::AttachParams;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio_util::io::ReaderStream;
 
-use super::cluster::{Refusal, ask};
+use super::cluster::{FORBIDDEN, Refusal, ask};
 use super::pod::Pod;
 use crate::backend::sandbox::{Chunk, Output};
 use crate::harness::probe;
@@ -30,6 +31,7 @@ pub struct Process {
 }
 
 pub async fn start(pod: &Pod, command: &[&str]) -> Result<Process, String> {
+    log::debug!("running a command in {} of the pod {}", pod.container, pod.name());
     let pods: Api<k8s_openapi::api::core::v1::Pod> =
         Api::namespaced(pod.cluster.client.clone(), &pod.cluster.namespace);
     // With room for all that is ever sent, a program that reads nothing cannot hold a writer up.
@@ -40,7 +42,7 @@ pub async fn start(pod: &Pod, command: &[&str]) -> Result<Process, String> {
         .max_stdout_buf_size(BACKLOG);
     let started = ask(pods.exec(pod.name(), command.to_vec(), &streams)).await;
     let mut process = started.map_err(|refusal| match refusal {
-        Refusal::Answered(403, _) => format!(
+        Refusal::Answered(FORBIDDEN, _) => format!(
             "the cluster forbids running the probe: it takes `get` and `create` on pods/exec \
              in the namespace {}",
             pod.cluster.namespace
@@ -63,16 +65,19 @@ pub async fn start(pod: &Pod, command: &[&str]) -> Result<Process, String> {
         Poll::Pending => connection.poll_unpin(context).map(|_| None),
         ready => ready,
     });
-    let failure = status.map(|status| match status {
-        Some(status) if status.status.as_deref() == Some("Success") => None,
-        Some(status) => status.message.or(status.reason),
-        None => Some("the connection to the pod broke".into()),
-    });
     Ok(Process {
         input: Box::pin(input),
         output: output.fuse().boxed_local(),
-        failure: failure.boxed_local(),
+        failure: status.map(failure_of).boxed_local(),
     })
+}
+
+fn failure_of(status: Option<Status>) -> Option<String> {
+    match status {
+        Some(status) if status.status.as_deref() == Some("Success") => None,
+        Some(status) => status.message.or(status.reason),
+        None => Some("the connection to the pod broke".into()),
+    }
 }
 
 /// Starts the probe at `path`. Its arguments go by standard input, as a plan is too long for a URL.
@@ -99,7 +104,8 @@ impl Process {
 
     /// What a short program printed, if it succeeded.
     pub async fn finish(mut self) -> Result<String, String> {
-        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let mut stdout = Vec::new();
+        let mut stderr = Vec::new();
         let read = async {
             while let Some(chunk) = self.output.next().await {
                 match chunk {
@@ -119,4 +125,16 @@ impl Process {
             Some(_) => Err(crate::text::tail(&String::from_utf8_lossy(&stderr))),
         }
     }
+}
+
+#[test]
+fn a_connection_that_ends_with_no_status_is_not_a_success() {
+    let status = |word: &str| Status {
+        status: Some(word.into()),
+        message: Some("said".into()),
+        ..Status::default()
+    };
+    assert_eq!(failure_of(Some(status("Success"))), None);
+    assert_eq!(failure_of(Some(status("Failure"))).unwrap(), "said");
+    assert_eq!(failure_of(None).unwrap(), "the connection to the pod broke");
 }

@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::endpoints::PodNetwork;
 use super::object::text;
@@ -27,33 +27,8 @@ pub async fn start(
     // host's.
     let node = cluster::get(&beside.cluster.nodes(), beside.node()).await;
     let node = node.map_err(|refusal| format!("`get` on nodes would settle it: {refusal}"))?;
-    let share = |(index, path)| {
-        let (name, folder) =
-            (format!("place-{index}"), json!({ "path": path, "type": "Directory" }));
-        (json!({ "name": name, "hostPath": folder }), json!({ "name": name, "mountPath": path }))
-    };
-    let (volumes, mounts): (Vec<_>, Vec<_>) = PLACES.iter().enumerate().map(share).unzip();
-    let spec = json!({
-        "hostNetwork": true,
-        "hostPID": true,
-        "hostIPC": true,
-        "dnsPolicy": "Default",
-        "automountServiceAccountToken": false,
-        "tolerations": [{ "operator": "Exists" }],
-        "volumes": volumes,
-        "containers": [{
-            "name": "helper",
-            "image": beside.cluster.probe_image,
-            "volumeMounts": mounts,
-            "securityContext": {
-                "runAsUser": 0,
-                "readOnlyRootFilesystem": true,
-                "allowPrivilegeEscalation": false,
-                "capabilities": { "drop": ["ALL"], "add": ["NET_RAW", "SETUID", "SETGID", "KILL"] },
-            },
-        }],
-    });
-    let mut wanted = spec::idle(&json!({}), spec, limit);
+    log::debug!("starting a helper on the node {}", beside.node());
+    let mut wanted = spec::idle(&json!({}), helpers_spec(&beside.cluster.probe_image), limit);
     spec::pin(&mut wanted, beside.node());
     let namespace = &beside.cluster.helper_namespace;
     let cluster = beside.cluster.in_namespace(namespace);
@@ -63,10 +38,39 @@ pub async fn start(
     let exec::Process { input, output, .. } =
         exec::probe(&pod, probe::PATH, &["keep".into()], &[]).await?;
     let kernel = Some(text(&node["status"]["nodeInfo"]["kernelVersion"]).into());
-    Ok((
-        Helper { input, output, places: Some(PLACES), trees: Vec::new(), contained: true, kernel },
-        addresses,
-    ))
+    let helper =
+        Helper { input, output, places: Some(PLACES), trees: Vec::new(), contained: true, kernel };
+    Ok((helper, addresses))
+}
+
+fn helpers_spec(image: &str) -> Value {
+    let mut volumes = Vec::new();
+    let mut mounts = Vec::new();
+    for (index, path) in PLACES.iter().enumerate() {
+        let name = format!("place-{index}");
+        volumes.push(json!({ "name": name, "hostPath": { "path": path, "type": "Directory" } }));
+        mounts.push(json!({ "name": name, "mountPath": path }));
+    }
+    json!({
+        "hostNetwork": true,
+        "hostPID": true,
+        "hostIPC": true,
+        "dnsPolicy": "Default",
+        "automountServiceAccountToken": false,
+        "tolerations": [{ "operator": "Exists" }],
+        "volumes": volumes,
+        "containers": [{
+            "name": "helper",
+            "image": image,
+            "volumeMounts": mounts,
+            "securityContext": {
+                "runAsUser": 0,
+                "readOnlyRootFilesystem": true,
+                "allowPrivilegeEscalation": false,
+                "capabilities": { "drop": ["ALL"], "add": ["NET_RAW", "SETUID", "SETGID", "KILL"] },
+            },
+        }],
+    })
 }
 
 /// The advice goes first, since evidence is cut short and the cluster's reasons are long.

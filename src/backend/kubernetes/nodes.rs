@@ -24,15 +24,20 @@ pub async fn matching(cluster: &Cluster, selector: &str) -> Result<Vec<String>, 
 /// If the nodes cannot be listed the target stays whole, and its row says why.
 pub async fn spread(target: &Target) -> Option<Vec<Target>> {
     let SandboxKind::Pod(config) = &target.config.sandbox else { return None };
-    let selector = config.nodes.as_ref().filter(|_| config.node.is_none())?;
-    let names = matching(&Cluster::connect(&config.cluster).await.ok()?, selector).await.ok()?;
-    let on_node = |node: String| {
-        let mut row = target.clone();
-        row.key = format!("{}@{node}", target.key);
-        row.config.label = Some(format!("{} on {node}", target.label()));
-        let pod = PodConfig { node: Some(node), ..*config.clone() };
-        row.config.sandbox = SandboxKind::Pod(pod.into());
-        row
-    };
-    Some(names.into_iter().map(on_node).collect())
+    if config.node.is_some() {
+        return None;
+    }
+    let selector = config.nodes.as_ref()?;
+    let cluster = Cluster::connect(&config.cluster).await.ok()?;
+    let names = matching(&cluster, selector).await.ok()?;
+    Some(names.into_iter().map(|node| on_node(target, config, node)).collect())
+}
+
+fn on_node(target: &Target, config: &PodConfig, node: String) -> Target {
+    let mut row = target.clone();
+    row.key = format!("{}@{node}", target.key);
+    row.config.label = Some(format!("{} on {node}", target.label()));
+    let pod = PodConfig { node: Some(node), ..config.clone() };
+    row.config.sandbox = SandboxKind::Pod(pod.into());
+    row
 }

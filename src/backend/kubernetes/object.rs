@@ -1,10 +1,18 @@
-//! Reads the cluster's objects, which are kept as JSON.
+//! Reads and amends the cluster's objects, which are kept as JSON.
 
 use serde_json::Value;
 
 /// The items of a list in an API object, where an empty list is left out.
 pub fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Makes the list if it was left out.
+pub fn push(list: &mut Value, item: Value) {
+    match list.as_array_mut() {
+        Some(items) => items.push(item),
+        None => *list = Value::Array(vec![item]),
+    }
 }
 
 pub fn text(value: &Value) -> &str {

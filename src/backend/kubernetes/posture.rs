@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::object::items;
+use super::object::push;
 use crate::expand::Scope;
 use crate::model::config::PodConfig;
-use crate::model::mount::MountKind;
+use crate::model::mount::{Mount, MountKind};
 
 /// The first container is the one to measure.
 pub fn template(config: &PodConfig, scope: &Scope) -> Result<Value, String> {
@@ -15,14 +15,13 @@ pub fn template(config: &PodConfig, scope: &Scope) -> Result<Value, String> {
         pod["metadata"]["labels"][name] = json!(value.as_deref().unwrap_or_default());
     }
     let spec = &mut pod["spec"];
-    let is_host = |mode: &Option<String>| mode.as_ref().map(|mode| json!(mode == "host"));
     let groups: Vec<i64> = config.group_add.iter().filter_map(|id| id.parse().ok()).collect();
     set(spec, "runtimeClassName", config.runtime_class.as_ref());
     set(spec, "serviceAccountName", config.service_account.as_ref());
     set(spec, "automountServiceAccountToken", config.service_account_token);
-    set(spec, "hostNetwork", is_host(&config.network));
-    set(spec, "hostPID", is_host(&config.pid));
-    set(spec, "hostIPC", is_host(&config.ipc));
+    set(spec, "hostNetwork", config.network.as_deref().map(is_host));
+    set(spec, "hostPID", config.pid.as_deref().map(is_host));
+    set(spec, "hostIPC", config.ipc.as_deref().map(is_host));
     set(&mut spec["securityContext"], "supplementalGroups", unless_empty(&groups));
     mount_volumes(spec, config, scope)?;
 
@@ -50,8 +49,8 @@ fn set(object: &mut Value, field: &str, value: Option<impl serde::Serialize>) {
     }
 }
 
-pub fn push(list: &mut Value, item: Value) {
-    *list = items(list).iter().cloned().chain([item]).collect();
+fn is_host(mode: &str) -> bool {
+    mode == "host"
 }
 
 fn unless_empty<T>(list: &[T]) -> Option<&[T]> {
@@ -59,16 +58,19 @@ fn unless_empty<T>(list: &[T]) -> Option<&[T]> {
 }
 
 fn secure(context: &mut Value, config: &PodConfig) {
-    let ids = config.user.iter().flat_map(|user| user.split(':'));
-    for (field, id) in ["runAsUser", "runAsGroup"].into_iter().zip(ids) {
-        set(context, field, id.parse::<i64>().ok());
-    }
-    // The `restricted` level wants this said, even where the user's id shows it.
-    if config.user.is_some() {
+    if let Some(user) = &config.user {
+        let mut ids = user.split(':').map(|id| id.parse::<i64>().ok());
+        set(context, "runAsUser", ids.next().flatten());
+        set(context, "runAsGroup", ids.next().flatten());
+        // The `restricted` level wants this said, even where the user's id shows it.
         context["runAsNonRoot"] = json!(context["runAsUser"] != 0);
     }
-    set(context, "privileged", config.privileged.then_some(true));
-    set(context, "readOnlyRootFilesystem", config.read_only.then_some(true));
+    if config.privileged {
+        context["privileged"] = json!(true);
+    }
+    if config.read_only {
+        context["readOnlyRootFilesystem"] = json!(true);
+    }
     set(&mut context["capabilities"], "add", unless_empty(&config.cap_add));
     set(&mut context["capabilities"], "drop", unless_empty(&config.cap_drop));
     for option in &config.security_opt {
@@ -88,26 +90,84 @@ fn secure(context: &mut Value, config: &PodConfig) {
 }
 
 fn mount_volumes(spec: &mut Value, config: &PodConfig, scope: &Scope) -> Result<(), String> {
-    let in_memory = || json!({ "emptyDir": { "medium": "Memory" } });
-    let mut mounts: Vec<_> =
-        config.tmpfs.iter().map(|path| (in_memory(), path.clone(), false)).collect();
-    for volume in &config.volumes {
-        let name = volume.source.as_ref().map(|name| scope.text(name)).transpose()?;
-        let source = match (volume.kind, name) {
-            (MountKind::Tmpfs, _) => in_memory(),
-            (_, None) => json!({ "emptyDir": {} }),
-            (MountKind::Bind, Some(path)) => json!({ "hostPath": { "path": path } }),
-            (MountKind::Volume, Some(claim)) => {
-                json!({ "persistentVolumeClaim": { "claimName": claim } })
-            }
-        };
-        mounts.push((source, scope.text(&volume.target)?, volume.read_only));
+    let mut mounts = Vec::new();
+    for path in &config.tmpfs {
+        mounts.push(Mount { kind: MountKind::Tmpfs, target: path.clone(), ..Mount::default() });
     }
-    for (index, (mut volume, path, read_only)) in mounts.into_iter().enumerate() {
-        volume["name"] = json!(format!("matrix-{index}"));
-        let mount = json!({ "name": volume["name"], "mountPath": path, "readOnly": read_only });
-        push(&mut spec["containers"][0]["volumeMounts"], mount);
+    for volume in &config.volumes {
+        let source = volume.source.as_ref().map(|source| scope.text(source)).transpose()?;
+        mounts.push(Mount { source, target: scope.text(&volume.target)?, ..volume.clone() });
+    }
+    for (index, mount) in mounts.iter().enumerate() {
+        let name = format!("matrix-{index}");
+        let mut volume = volume_source(mount);
+        volume["name"] = json!(name);
         push(&mut spec["volumes"], volume);
+        let place = json!({ "name": name, "mountPath": mount.target, "readOnly": mount.read_only });
+        push(&mut spec["containers"][0]["volumeMounts"], place);
     }
     Ok(())
+}
+
+fn volume_source(mount: &Mount) -> Value {
+    match (mount.kind, &mount.source) {
+        (MountKind::Tmpfs, _) => json!({ "emptyDir": { "medium": "Memory" } }),
+        (_, None) => json!({ "emptyDir": {} }),
+        (MountKind::Bind, Some(path)) => json!({ "hostPath": { "path": path } }),
+        (MountKind::Volume, Some(claim)) => {
+            json!({ "persistentVolumeClaim": { "claimName": claim } })
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn spec_of(config: PodConfig) -> Value {
+        template(&config, &Scope::default()).unwrap()["spec"].take()
+    }
+
+    #[test]
+    fn a_key_amends_the_template_and_leaves_the_rest() {
+        let container = json!({ "name": "app", "securityContext": { "privileged": true } });
+        let spec = json!({ "hostPID": true, "hostNetwork": true, "containers": [container] });
+        let spec = spec_of(PodConfig {
+            pod_template: Some(json!({ "spec": spec })),
+            network: Some("bridge".into()),
+            user: Some("1000:7".into()),
+            ..PodConfig::default()
+        });
+        assert_eq!([&spec["hostPID"], &spec["hostNetwork"]], [true, false]);
+        let context = &spec["containers"][0]["securityContext"];
+        assert_eq!([&context["runAsUser"], &context["runAsGroup"]], [1000, 7]);
+        assert_eq!([&context["privileged"], &context["runAsNonRoot"]], [true, true]);
+    }
+
+    #[test]
+    fn the_cluster_neither_expands_a_value_nor_stores_the_callers() {
+        let environment = [("OWN".into(), Some("$(HOME)".into())), ("PASSED".into(), None)].into();
+        let spec = spec_of(PodConfig { environment, ..PodConfig::default() });
+        assert_eq!(spec["containers"][0]["env"], json!([{ "name": "OWN", "value": "$$(HOME)" }]));
+    }
+
+    #[test]
+    fn each_mount_gets_a_volume_of_its_own() {
+        let bind = Mount { read_only: true, ..Mount::bind("/srv", "/data") };
+        let spec = spec_of(PodConfig {
+            tmpfs: vec!["/tmp".into()],
+            volumes: vec![bind],
+            ..PodConfig::default()
+        });
+        let volumes = json!([
+            { "name": "matrix-0", "emptyDir": { "medium": "Memory" } },
+            { "name": "matrix-1", "hostPath": { "path": "/srv" } },
+        ]);
+        let mounts = json!([
+            { "name": "matrix-0", "mountPath": "/tmp", "readOnly": false },
+            { "name": "matrix-1", "mountPath": "/data", "readOnly": true },
+        ]);
+        assert_eq!(spec["volumes"], volumes);
+        assert_eq!(spec["containers"][0]["volumeMounts"], mounts);
+    }
 }

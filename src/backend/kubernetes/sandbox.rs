@@ -18,6 +18,7 @@ use crate::expand::Scope;
 
 /// How long the kubelet has to report why a container ended.
 const STATUS_TIMEOUT: Duration = Duration::from_secs(5);
+const STATUS_POLL: Duration = Duration::from_millis(250);
 
 pub struct PodSandbox<'a> {
     request: &'a SandboxRequest<'a>,
@@ -66,14 +67,16 @@ impl<'a> PodSandbox<'a> {
     }
 
     /// A pod on its way out loses its network, and that silence must not pass for a boundary.
-    async fn fetch_unless_removed(&self) -> Result<Value, String> {
-        let removed = || "the pod was removed while it was measured".to_owned();
-        let now = self.pod.fetch().await.map_err(|refusal| {
-            if refusal.is_not_found() { removed() } else { refusal.to_string() }
-        })?;
-        let is_same = now["metadata"]["uid"] == self.pod.object["metadata"]["uid"];
-        let is_staying = is_same && now["metadata"]["deletionTimestamp"].is_null();
-        is_staying.then_some(now).ok_or_else(removed)
+    async fn check_not_removed(&self) -> Result<(), String> {
+        let is_staying = match self.pod.fetch().await {
+            Ok(now) => {
+                let is_same = now["metadata"]["uid"] == self.pod.object["metadata"]["uid"];
+                is_same && now["metadata"]["deletionTimestamp"].is_null()
+            }
+            Err(refusal) if refusal.is_not_found() => false,
+            Err(refusal) => return Err(refusal.to_string()),
+        };
+        if is_staying { Ok(()) } else { Err("the pod was removed while it was measured".into()) }
     }
 
     async fn ran_out_of_memory(&self) -> bool {
@@ -84,7 +87,7 @@ impl<'a> PodSandbox<'a> {
                 if ended.is_object() {
                     return ended["reason"] == "OOMKilled";
                 }
-                tokio::time::sleep(Duration::from_millis(250)).await;
+                tokio::time::sleep(STATUS_POLL).await;
             }
         };
         tokio::time::timeout(STATUS_TIMEOUT, reason).await.unwrap_or_default()
@@ -107,14 +110,17 @@ impl Sandbox for PodSandbox<'_> {
     async fn start(&mut self, launch: Launch) -> Result<Output, Failure> {
         let process =
             exec::probe(&self.pod, &self.path, &launch.arguments, &self.variables).await?;
-        (self.failure, self.watch_limits) = (Some(process.failure), launch.watch_limits);
+        self.failure = Some(process.failure);
+        self.watch_limits = launch.watch_limits;
         Ok(process.output)
     }
 
     async fn conclude(&mut self, finished: bool) -> Result<Ending, Failure> {
-        self.fetch_unless_removed().await?;
+        self.check_not_removed().await?;
         let mut ending = Ending { warnings: self.warnings.clone(), ..Ending::default() };
-        if let Some(failure) = self.failure.take().filter(|_| !finished) {
+        if let Some(failure) = self.failure.take()
+            && !finished
+        {
             let said = tokio::time::timeout(STATUS_TIMEOUT, failure).await.ok().flatten();
             ending.how = said.unwrap_or_else(|| "no word from the cluster".into());
             ending.hit_memory_limit = self.watch_limits && self.ran_out_of_memory().await;

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::object::{items, text};
-use super::posture::push;
+use super::object::{items, push, text};
 use crate::harness::probe;
 
 const VOLUME: &str = "matrix-probe";
@@ -33,10 +32,14 @@ fn drop_fields(object: &mut Value, fields: &[&str]) {
 /// A warning, if the template has containers that are not started.
 pub fn left_out(template: &Value) -> Option<String> {
     let spec = &template["spec"];
-    let others = items(&spec["initContainers"]).iter().chain(&items(&spec["containers"])[1..]);
+    let sidecars = items(&spec["containers"]).iter().skip(1);
+    let others = items(&spec["initContainers"]).iter().chain(sidecars);
     let names: Vec<_> = others.map(|container| text(&container["name"])).collect();
+    if names.is_empty() {
+        return None;
+    }
+    let listed = names.join(", ");
     let advice = "attach to a running pod to measure with them";
-    let listed = Some(names.join(", ")).filter(|_| !names.is_empty())?;
     Some(format!("the pod's other containers ({listed}) were not started; {advice}"))
 }
 
@@ -58,6 +61,7 @@ pub fn sandbox(mut template: Value, probe_image: &str, spare_user: i64, limit: D
     }
     let mut metadata = template["metadata"].take();
     if let Some(annotations) = metadata["annotations"].as_object_mut() {
+        // The cluster rejects a profile for a container that the pod does not have.
         let name = text(&container["name"]);
         annotations.retain(|key, _| key.strip_prefix(APP_ARMOR).is_none_or(|named| named == name));
     }
@@ -93,6 +97,7 @@ fn installer(image: &str, user: i64, resources: &Value) -> Value {
 
 /// A pod whose one container waits for the probe to be started in it, and that ends by itself.
 pub fn idle(metadata: &Value, mut spec: Value, limit: Duration) -> Value {
+    // It has the limit once to start, and once to be measured.
     let seconds = (2.0 * limit.as_secs_f64()).ceil() as u64;
     let container = &mut spec["containers"][0];
     container["command"] = json!([probe::PATH, "sleep", seconds.to_string()]);
@@ -135,5 +140,78 @@ pub fn pin(pod: &mut Value, node: &str) {
     for term in terms.as_array_mut().into_iter().flatten() {
         let only = json!({ "key": "metadata.name", "operator": "In", "values": [node] });
         push(&mut term["matchFields"], only);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn workload() -> Value {
+        json!({
+            "metadata": { "name": "web", "annotations": {
+                format!("{APP_ARMOR}app"): "unconfined",
+                format!("{APP_ARMOR}proxy"): "unconfined",
+            } },
+            "spec": {
+                "hostPID": true,
+                "priorityClassName": "critical",
+                "initContainers": [{ "name": "migrate" }],
+                "containers": [
+                    { "name": "app", "image": "app", "args": ["serve"], "securityContext": { "privileged": true } },
+                    { "name": "proxy" },
+                ],
+            },
+        })
+    }
+
+    fn created(template: Value) -> Value {
+        sandbox(template, "probe", 7, Duration::from_secs(30))
+    }
+
+    fn names(containers: &Value) -> Vec<&str> {
+        items(containers).iter().map(|container| text(&container["name"])).collect()
+    }
+
+    #[test]
+    fn the_boundary_stays() {
+        let pod = created(workload());
+        assert_eq!(pod["spec"]["hostPID"], true);
+        assert_eq!(pod["spec"]["containers"][0]["securityContext"], json!({ "privileged": true }));
+        let profile = json!({ format!("{APP_ARMOR}app"): "unconfined" });
+        assert_eq!(pod["metadata"]["annotations"], profile);
+    }
+
+    #[test]
+    fn nothing_of_the_workload_runs() {
+        let spec = &created(workload())["spec"];
+        assert_eq!(names(&spec["initContainers"]), [VOLUME]);
+        assert_eq!(names(&spec["containers"]), ["app"]);
+        assert_eq!(spec["containers"][0]["command"], json!([probe::PATH, "sleep", "60"]));
+        assert!(spec["containers"][0]["args"].is_null());
+        assert!(spec["priorityClassName"].is_null());
+        assert!(left_out(&workload()).unwrap().contains("(migrate, proxy)"));
+    }
+
+    #[test]
+    fn the_probes_own_image_needs_no_installer() {
+        let bare = json!({ "spec": { "containers": [{ "name": "sandbox" }] } });
+        assert_eq!(left_out(&bare), None);
+        let spec = &created(bare)["spec"];
+        assert_eq!(spec["containers"][0]["image"], "probe");
+        assert!(spec["initContainers"].is_null());
+    }
+
+    #[test]
+    fn every_alternative_of_the_affinity_is_pinned() {
+        const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+        for (terms, count) in [(json!([]), 1), (json!([{}, {}]), 2)] {
+            let affinity = json!({ "nodeAffinity": { REQUIRED: { "nodeSelectorTerms": terms } } });
+            let mut pod = json!({ "spec": { "affinity": affinity } });
+            pin(&mut pod, "one");
+            let terms = &pod["spec"]["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"];
+            let nodes = items(terms).iter().map(|term| text(&term["matchFields"][0]["values"][0]));
+            assert_eq!(Vec::from_iter(nodes), vec!["one"; count]);
+        }
     }
 }

@@ -12,6 +12,8 @@ use super::object::{items, status, statuses, text};
 use crate::backend::sandbox::Failure;
 
 const POLL: Duration = Duration::from_millis(200);
+/// The pause grows by this fraction of the time waited, so that a slow start costs few requests.
+const BACKOFF_DIVISOR: u32 = 20;
 /// How long the scheduler and the kubelet have to get over a passing trouble.
 const GRACE: Duration = Duration::from_secs(5);
 const WAITING_IN_GOOD_ORDER: &[&str] = &["", "ContainerCreating", "PodInitializing"];
@@ -22,7 +24,9 @@ pub async fn wait(
     container: &str,
     timeout: Duration,
 ) -> Result<Value, Failure> {
-    let (began, mut troubled_since) = (Instant::now(), None);
+    log::debug!("waiting for {container} of the pod {}/{name} to run", cluster.namespace);
+    let began = Instant::now();
+    let mut troubled_since = None;
     loop {
         let found = cluster::get(&cluster.pods(), name).await;
         let found = found.map_err(|refusal| format!("the pod was lost: {refusal}"))?;
@@ -36,21 +40,39 @@ pub async fn wait(
         if trouble.is_none() && began.elapsed() > GRACE / 2 {
             trouble = kubelet_warning(cluster, &found).await;
         }
-        let since = trouble.as_ref().map(|_| troubled_since.unwrap_or_else(Instant::now));
-        troubled_since = since;
         let is_late = began.elapsed() > timeout;
-        match trouble {
-            Some(reason) if is_late || since.is_some_and(|since| since.elapsed() > GRACE) => {
-                // The RuntimeClass exists, and this node lacks its handler.
-                let is_absent = reason.contains("no runtime for");
-                return Err(if is_absent { Failure::Unavailable(reason) } else { reason.into() });
+        if let Some(trouble) = trouble {
+            let since = troubled_since.get_or_insert_with(Instant::now);
+            if is_late || since.elapsed() > GRACE {
+                return Err(failure_of(trouble));
             }
-            None if is_late => {
-                let seconds = timeout.as_secs_f64();
-                return Err(format!("the pod did not start within its limit of {seconds} s").into());
-            }
-            _ => tokio::time::sleep(POLL + began.elapsed() / 20).await,
+        } else if is_late {
+            let seconds = timeout.as_secs_f64();
+            return Err(format!("the pod did not start within its limit of {seconds} s").into());
+        } else {
+            troubled_since = None;
         }
+        tokio::time::sleep(POLL + began.elapsed() / BACKOFF_DIVISOR).await;
+    }
+}
+
+/// What keeps a pod from starting, but may pass. Each holds the cluster's own words.
+enum Trouble {
+    Unschedulable(String),
+    Kubelet(String),
+}
+
+fn failure_of(trouble: Trouble) -> Failure {
+    let (summary, said) = match trouble {
+        Trouble::Unschedulable(said) => ("the pod cannot be scheduled", said),
+        Trouble::Kubelet(said) => ("the pod did not start", said),
+    };
+    let message = format!("{summary}: {said}");
+    // The RuntimeClass exists, and this node lacks its handler.
+    if said.contains("no runtime for") {
+        Failure::Unavailable(message)
+    } else {
+        Failure::Failed(message)
     }
 }
 
@@ -62,12 +84,14 @@ fn lasting_trouble(pod: &Value, container: &str) -> Option<String> {
     let is_pending = pod["status"]["phase"] != "Running";
     let relevant = statuses(pod).filter(|status| is_pending || status["name"] == container);
     for status in relevant {
-        let (waiting, ended) = (&status["state"]["waiting"], &status["state"]["terminated"]);
+        let waiting = &status["state"]["waiting"];
+        let ended = &status["state"]["terminated"];
         if !WAITING_IN_GOOD_ORDER.contains(&text(&waiting["reason"])) {
             return Some(reason(waiting));
         }
         if ended.is_object() && (ended["exitCode"] != 0 || status["name"] == container) {
-            let (name, code) = (text(&status["name"]), &ended["exitCode"]);
+            let name = text(&status["name"]);
+            let code = &ended["exitCode"];
             return Some(format!("`{name}` ended with exit code {code}. {}", reason(ended)));
         }
     }
@@ -78,13 +102,16 @@ fn condition<'a>(pod: &'a Value, kind: &str) -> Option<&'a Value> {
     items(&pod["status"]["conditions"]).iter().find(|condition| condition["type"] == kind)
 }
 
-fn unschedulable(pod: &Value) -> Option<String> {
-    let refusal = condition(pod, "PodScheduled").filter(|found| found["reason"] == "Unschedulable");
-    refusal.map(|found| format!("the pod cannot be scheduled: {}", text(&found["message"])))
+fn unschedulable(pod: &Value) -> Option<Trouble> {
+    let scheduled = condition(pod, "PodScheduled")?;
+    if scheduled["reason"] != "Unschedulable" {
+        return None;
+    }
+    Some(Trouble::Unschedulable(text(&scheduled["message"]).into()))
 }
 
 /// A volume or a sandbox that cannot be set up shows only in the pod's events.
-async fn kubelet_warning(cluster: &Cluster, found: &Value) -> Option<String> {
+async fn kubelet_warning(cluster: &Cluster, found: &Value) -> Option<Trouble> {
     if condition(found, "PodReadyToStartContainers").is_some_and(|ready| ready["status"] == "True")
     {
         return None;
@@ -92,12 +119,69 @@ async fn kubelet_warning(cluster: &Cluster, found: &Value) -> Option<String> {
     let about_it = format!("involvedObject.uid={}", text(&found["metadata"]["uid"]));
     let which = ListParams::default().fields(&about_it);
     let events = cluster::list(&cluster.api::<Event>(), which).await.ok()?;
-    let is_trouble =
-        |event: &Value| ["FailedCreatePodSandBox", "FailedMount"].contains(&text(&event["reason"]));
-    // Any later progress shows that the kubelet got over it.
-    let is_progress =
-        |event: &Value| event["type"] == "Normal" && event["source"]["component"] == "kubelet";
-    let telling = events.iter().filter(|event| is_trouble(event) || is_progress(event));
+    standing_warning(&events).map(Trouble::Kubelet)
+}
+
+/// Any later progress shows that the kubelet got over a warning.
+fn standing_warning(events: &[Value]) -> Option<String> {
+    let telling = events.iter().filter(|event| is_warning(event) || is_progress(event));
     let last = telling.max_by_key(|event| text(&event["lastTimestamp"]))?;
-    is_trouble(last).then(|| format!("the pod did not start: {}", reason(last)))
+    is_warning(last).then(|| reason(last))
+}
+
+fn is_warning(event: &Value) -> bool {
+    matches!(text(&event["reason"]), "FailedCreatePodSandBox" | "FailedMount")
+}
+
+fn is_progress(event: &Value) -> bool {
+    event["type"] == "Normal" && event["source"]["component"] == "kubelet"
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn trouble_with(name: &str, state: Value) -> Option<String> {
+        let statuses = json!([{ "name": name, "state": state }]);
+        let pod = json!({ "status": { "phase": "Pending", "containerStatuses": statuses } });
+        lasting_trouble(&pod, "app")
+    }
+
+    #[test]
+    fn a_container_may_wait_only_in_good_order() {
+        let waiting = |reason| json!({ "waiting": { "reason": reason, "message": "said" } });
+        assert_eq!(trouble_with("app", waiting("ContainerCreating")), None);
+        assert_eq!(trouble_with("app", waiting("ErrImagePull")).unwrap(), "ErrImagePull: said");
+    }
+
+    #[test]
+    fn only_another_container_may_end_and_only_with_success() {
+        let ended = |code| json!({ "terminated": { "exitCode": code } });
+        assert_eq!(trouble_with("installer", ended(0)), None);
+        assert!(trouble_with("installer", ended(1)).is_some());
+        assert!(trouble_with("app", ended(0)).is_some());
+    }
+
+    #[test]
+    fn a_warning_stands_until_the_kubelet_gets_further() {
+        let warning = json!({ "reason": "FailedMount", "message": "said", "lastTimestamp": "2" });
+        let progress = |time| json!({ "type": "Normal", "source": { "component": "kubelet" }, "lastTimestamp": time });
+        assert_eq!(
+            standing_warning(&[warning.clone(), progress("1")]).unwrap(),
+            "FailedMount: said"
+        );
+        assert_eq!(standing_warning(&[progress("3"), warning]), None);
+    }
+
+    #[test]
+    fn a_runtime_that_the_node_lacks_is_unavailable_and_not_a_failure() {
+        let failure = |said: &str| failure_of(Trouble::Kubelet(said.into()));
+        assert!(matches!(
+            failure("no runtime for \"kata\" is configured"),
+            Failure::Unavailable(_)
+        ));
+        assert!(matches!(failure("no such secret"), Failure::Failed(_)));
+    }
 }

@@ -8,7 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::exit::Exit;
 use crate::load::problem::Problem;
 use crate::print;
-use crate::witness::local::{Local, READY};
+use crate::witness::local::{LISTENING, Local, READY};
 use crate::witness::server::{self, Options};
 
 /// Those that firewalls most often leave open.
@@ -60,7 +60,7 @@ pub async fn main(
     let mut terminate = signal(SignalKind::terminate())?;
     let (address, greeting) = server::start(&Options { listen, ports, advertise, zone })
         .map_err(|error| Problem::new(error.to_string()))?;
-    print::say(format!("The witness is listening on {address}: {}", serde_json::json!(greeting)));
+    print::say(format!("{LISTENING}{address}: {}", serde_json::json!(greeting)));
     if until_input_ends {
         std::thread::spawn(move || {
             wait_for_the_end();

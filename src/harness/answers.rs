@@ -40,25 +40,32 @@ impl Answers {
 
     pub fn feed(&mut self, bytes: &[u8]) {
         for &byte in bytes {
-            match &mut self.frame {
+            let Some(frame) = &mut self.frame else {
+                self.look_for_opening(byte);
+                continue;
+            };
+            match byte {
                 // A terminal may break a long line anywhere.
-                Some(_) if byte == b'\r' || byte == b'\n' => {}
-                Some(frame) if byte.is_ascii_hexdigit() && frame.len() < FRAME_LIMIT => {
-                    frame.push(byte)
-                }
-                Some(frame) => {
-                    let frame = std::mem::take(frame);
+                b'\r' | b'\n' => {}
+                _ if byte.is_ascii_hexdigit() && frame.len() < FRAME_LIMIT => frame.push(byte),
+                b']' => {
+                    let whole = std::mem::take(frame);
                     self.frame = None;
-                    if byte == b']' { self.accept(&frame) } else { self.overhear(&[byte]) }
+                    self.accept(&whole);
                 }
-                None => {
+                _ => {
+                    self.frame = None;
                     self.overhear(&[byte]);
-                    if self.noise.ends_with(&self.opening) {
-                        self.noise.truncate(self.noise.len() - self.opening.len());
-                        self.frame = Some(Vec::new());
-                    }
                 }
             }
+        }
+    }
+
+    fn look_for_opening(&mut self, byte: u8) {
+        self.overhear(&[byte]);
+        if self.noise.ends_with(&self.opening) {
+            self.noise.truncate(self.noise.len() - self.opening.len());
+            self.frame = Some(Vec::new());
         }
     }
 
@@ -83,10 +90,18 @@ impl Answers {
             _ if self.kept > TOTAL_LIMIT => {}
             Message::Survey { survey } => self.survey = Some(survey),
             Message::Clock { ms } => self.clock_ms = Some(ms),
-            Message::Planted { id, planted } => _ = self.planted.insert(id, planted),
-            Message::Observed { id, state } => _ = self.observed.insert(id, state),
-            Message::Step { job, index, report } => _ = self.steps.insert((job, index), report),
-            Message::End { job, problem } => _ = self.ended.insert(job, problem),
+            Message::Planted { id, planted } => {
+                self.planted.insert(id, planted);
+            }
+            Message::Observed { id, state } => {
+                self.observed.insert(id, state);
+            }
+            Message::Step { job, index, report } => {
+                self.steps.insert((job, index), report);
+            }
+            Message::End { job, problem } => {
+                self.ended.insert(job, problem);
+            }
         }
     }
 

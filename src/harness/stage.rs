@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use tempfile::TempDir;
 
-use super::probe::{PROGRAM, SPARE_GROUP};
+use super::probe::{PROGRAM, SET_ID_MODE, SPARE_GROUP};
 use crate::owner::Owner;
 use crate::protocol::{STAND_IN_SOCKET, tiny};
 
@@ -29,11 +29,13 @@ pub struct Stage {
 
 /// /var/tmp comes first, since sandboxes often cover /tmp.
 pub fn places() -> Vec<PathBuf> {
-    let own = [std::env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from), std::env::home_dir()];
-    ["/var/tmp".into(), std::env::temp_dir()].into_iter().chain(own.into_iter().flatten()).collect()
+    let mut places = vec!["/var/tmp".into(), std::env::temp_dir()];
+    places.extend(std::env::var_os("XDG_RUNTIME_DIR").map(PathBuf::from));
+    places.extend(std::env::home_dir());
+    places
 }
 
-fn runs_programs(place: &PathBuf) -> bool {
+fn runs_programs(place: &Path) -> bool {
     statvfs(place).is_ok_and(|found| !found.f_flag.contains(StatVfsMountFlags::NOEXEC))
 }
 
@@ -41,10 +43,28 @@ fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(mode))
 }
 
+/// Tells whether the program will change the ids of whoever runs it.
+fn write_set_id(path: &Path) -> io::Result<bool> {
+    fs::write(path, tiny::changed_identity())?;
+    // Only root may. The set-user bit still serves for any sandbox of another user's.
+    let changes_ids = chown(path, None, Some(SPARE_GROUP)).is_ok()
+        && !statvfs(path)?.f_flag.contains(StatVfsMountFlags::NOSUID);
+    // After `chown`, which clears these bits.
+    set_mode(path, SET_ID_MODE)?;
+    Ok(changes_ids)
+}
+
+fn listen_for_anyone(path: &Path) -> io::Result<Option<UnixListener>> {
+    // Without it, the probe says that it could not tell.
+    let Ok(listener) = UnixListener::bind(path) else { return Ok(None) };
+    set_mode(path, 0o777)?;
+    Ok(Some(listener))
+}
+
 impl Stage {
     pub fn new() -> io::Result<Self> {
         let mut problem = io::Error::other("every temporary folder is mounted noexec");
-        for place in places().into_iter().filter(runs_programs) {
+        for place in places().into_iter().filter(|place| runs_programs(place)) {
             match Self::within(&place) {
                 Ok(stage) => return Ok(stage),
                 Err(error) => problem = error,
@@ -59,22 +79,15 @@ impl Stage {
             tempfile::Builder::new().prefix(&prefix).tempdir_in(fs::canonicalize(place)?)?;
         let mut stage =
             Self { folder, has_set_id: false, stand_in: None, elsewhere: RefCell::default() };
-        let (folder, set_id) = (stage.probe_folder(), stage.probe_folder().join("set-id"));
+        let folder = stage.probe_folder();
         fs::create_dir_all(folder.join("mount"))?;
         fs::write(stage.probe(), PROGRAM)?;
-        fs::write(&set_id, tiny::changed_identity())?;
-        // Without it, the probe says that it could not tell.
-        stage.stand_in = UnixListener::bind(folder.join(STAND_IN_SOCKET)).ok();
-        if stage.stand_in.is_some() {
-            set_mode(&folder.join(STAND_IN_SOCKET), 0o777)?;
+        stage.has_set_id = write_set_id(&folder.join("set-id"))?;
+        stage.stand_in = listen_for_anyone(&folder.join(STAND_IN_SOCKET))?;
+        for path in [stage.folder.path(), &folder, &folder.join("mount"), &stage.probe()] {
+            set_mode(path, 0o755)?;
         }
-        // Only root may. The set-user bit still serves for any sandbox of another user's.
-        stage.has_set_id = chown(&set_id, None, Some(SPARE_GROUP)).is_ok()
-            && !statvfs(&folder)?.f_flag.contains(StatVfsMountFlags::NOSUID);
-        set_mode(&set_id, 0o6555)?;
-        [stage.folder.path(), &folder, &folder.join("mount"), &stage.probe()]
-            .iter()
-            .try_for_each(|path| set_mode(path, 0o755))?;
+        log::debug!("the probe is in {}", folder.display());
         Ok(stage)
     }
 
@@ -95,11 +108,20 @@ impl Stage {
     pub fn relocate(&self, target: &str) -> bool {
         let mut elsewhere = self.elsewhere.borrow_mut();
         let copies = elsewhere.entry(target.into()).or_default();
-        let used = || copies.iter().chain([self]).map(|stage| stage.folder.path().parent());
-        let is_new = |place: &PathBuf| !used().any(|at| at == place.canonicalize().ok().as_deref());
-        let mut untried = places().into_iter().filter(runs_programs).filter(is_new);
-        let next = untried.find_map(|place| Self::within(&place).ok());
-        next.map(|stage| copies.push(stage)).is_some()
+        for place in places().into_iter().filter(|place| runs_programs(place)) {
+            if self.is_in(&place) || copies.iter().any(|copy| copy.is_in(&place)) {
+                continue;
+            }
+            if let Ok(copy) = Self::within(&place) {
+                copies.push(copy);
+                return true;
+            }
+        }
+        false
+    }
+
+    fn is_in(&self, place: &Path) -> bool {
+        self.folder.path().parent() == place.canonicalize().ok().as_deref()
     }
 
     pub fn scratch(&self) -> io::Result<PathBuf> {

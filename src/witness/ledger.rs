@@ -3,12 +3,16 @@
 use std::collections::{HashMap, VecDeque};
 use std::net::Ipv4Addr;
 
+use super::dns::Query;
 use super::{Greeting, OWN_LABEL, PREFIX, Protocol, TOKEN_DIGITS, TOKEN_PREFIX, VERSION};
 use crate::protocol::ACKNOWLEDGEMENT;
 
 /// The oldest token goes first. A run notices, because its own earlier control goes before its
 /// cells do.
 const CAPACITY: usize = 100_000;
+
+const ECHO_REQUEST_V4: u8 = 8;
+const ECHO_REQUEST_V6: u8 = 128;
 
 type Token = [u8; TOKEN_DIGITS];
 
@@ -21,17 +25,23 @@ pub struct Ledger {
     order: VecDeque<Token>,
 }
 
-/// Resolvers may change the case of a name's letters.
 fn tokens(message: &[u8]) -> impl Iterator<Item = Token> {
-    message.windows(TOKEN_PREFIX.len() + TOKEN_DIGITS).filter_map(|window| {
-        let (prefix, digits) = window.split_at(TOKEN_PREFIX.len());
-        (prefix.eq_ignore_ascii_case(TOKEN_PREFIX.as_bytes())
-            && digits.iter().all(u8::is_ascii_hexdigit))
-        .then(|| digits.to_ascii_lowercase().try_into().ok())?
-    })
+    message.windows(TOKEN_PREFIX.len() + TOKEN_DIGITS).filter_map(as_token)
+}
+
+/// Resolvers may change the case of a name's letters.
+fn as_token(word: &[u8]) -> Option<Token> {
+    let (prefix, digits) = word.split_at(TOKEN_PREFIX.len());
+    if !prefix.eq_ignore_ascii_case(TOKEN_PREFIX.as_bytes())
+        || !digits.iter().all(u8::is_ascii_hexdigit)
+    {
+        return None;
+    }
+    digits.to_ascii_lowercase().try_into().ok()
 }
 
 impl Ledger {
+    /// False if the message holds no token.
     fn record(&mut self, message: &[u8], protocol: Protocol) -> bool {
         let Some(token) = tokens(message).next() else {
             return false;
@@ -49,18 +59,24 @@ impl Ledger {
 
     /// The answer to what has come so far on a connection, once there is one to give.
     pub fn stream(&mut self, received: &[u8]) -> Option<Vec<u8>> {
-        let answer = match received.strip_prefix(PREFIX.as_bytes()) {
-            Some(question) => question.ends_with(b"\n").then(|| self.answer(question))?,
-            None => self.record(received, Protocol::Tcp).then(|| ACKNOWLEDGEMENT.into())?,
+        let answer = if let Some(question) = received.strip_prefix(PREFIX.as_bytes()) {
+            if !question.ends_with(b"\n") {
+                return None;
+            }
+            self.answer(question)
+        } else if self.record(received, Protocol::Tcp) {
+            ACKNOWLEDGEMENT.into()
+        } else {
+            return None;
         };
+        // Nobody gets more out of a witness than they sent to it.
         Some(if answer.len() <= received.len() { answer.into_bytes() } else { Vec::new() })
     }
 
     fn answer(&self, question: &[u8]) -> String {
         let body = if question.starts_with(format!(" {VERSION} SEEN").as_bytes()) {
-            serde_json::json!(
-                tokens(question).map(|token| self.seen.get(&token)).collect::<Vec<_>>()
-            )
+            let arrivals: Vec<_> = tokens(question).map(|token| self.seen.get(&token)).collect();
+            serde_json::json!(arrivals)
         } else {
             serde_json::json!(self.greeting)
         };
@@ -68,47 +84,29 @@ impl Ledger {
     }
 
     pub fn datagram(&mut self, packet: &[u8]) -> Option<Vec<u8>> {
-        match question_end(packet) {
-            Some(end) => {
-                // Every name exists, so a resolver that asks label by label goes on to the end.
-                self.record(&packet[..end], Protocol::Dns);
-                let label = [&[OWN_LABEL.len() as u8], OWN_LABEL.as_bytes()].concat();
-                let mut parts = packet[12..end].windows(label.len());
-                let wants_own = parts.any(|part| part.eq_ignore_ascii_case(&label))
-                    && packet[..end].ends_with(&[0, 1, 0, 1]);
-                let record = self.address.filter(|_| wants_own).map(|address| {
-                    [&[0xc0, 12, 0, 1, 0, 1, 0, 0, 0, 60, 0, 4][..], &address.octets()].concat()
-                });
-                let header =
-                    [0x84 | packet[2] & 1, 0, 0, 1, 0, record.is_some().into(), 0, 0, 0, 0];
-                Some(
-                    [&packet[..2], &header, &packet[12..end], &record.unwrap_or_default()].concat(),
-                )
-            }
-            None => self.record(packet, Protocol::Udp).then(|| ACKNOWLEDGEMENT.into()),
+        if let Some(query) = Query::parse(packet) {
+            self.record(query.bytes, Protocol::Dns);
+            let address = if query.asks_for_address_of(OWN_LABEL) { self.address } else { None };
+            return Some(query.reply(address));
         }
+        let has_token = self.record(packet, Protocol::Udp);
+        has_token.then(|| ACKNOWLEDGEMENT.into())
     }
 
-    /// Over IPv4, `packet` starts with its IP header. The kernel sends the reply.
+    /// The kernel sends the reply.
     pub fn ping(&mut self, packet: &[u8]) {
-        let header = |first: &u8| if first >> 4 == 4 { usize::from(first & 15) * 4 } else { 0 };
-        let message = packet.first().and_then(|first| packet.get(header(first)..));
-        if let Some(request @ [8 | 128, ..]) = message {
+        if let Some(request @ [ECHO_REQUEST_V4 | ECHO_REQUEST_V6, ..]) = icmp_message(packet) {
             self.record(request, Protocol::Icmp);
         }
     }
 }
 
-/// Where the question ends, if this is a DNS query with one.
-fn question_end(packet: &[u8]) -> Option<usize> {
-    if !matches!(packet, [_, _, flags, _, 0, 1, 0, 0, ..] if flags & 0xf8 == 0) {
-        return None;
-    }
-    let mut offset = 12;
-    while let length @ 1..64 = *packet.get(offset)? {
-        offset += 1 + usize::from(length);
-    }
-    (packet[offset] == 0 && offset + 5 <= packet.len()).then_some(offset + 5)
+/// Over IPv4, a raw socket gives the IP header too.
+fn icmp_message(packet: &[u8]) -> Option<&[u8]> {
+    let first = packet.first()?;
+    let version = first >> 4;
+    let header_words = usize::from(first & 0x0f);
+    if version == 4 { packet.get(header_words * size_of::<u32>()..) } else { Some(packet) }
 }
 
 #[cfg(test)]
@@ -123,7 +121,8 @@ mod tests {
 
     #[test]
     fn asking_about_a_token_is_not_its_arrival() {
-        let (mut ledger, token) = (Ledger::default(), crate::witness::new_token());
+        let mut ledger = Ledger::default();
+        let token = crate::witness::new_token();
         let question = format!("MATRIX-WITNESS 1 SEEN {token}\n");
         assert_eq!(ledger.stream(&question.as_bytes()[..question.len() - 1]), None);
         assert_eq!(ledger.stream(question.as_bytes()).unwrap(), b"MATRIX-WITNESS 1 [null]\n");
@@ -138,10 +137,35 @@ mod tests {
     }
 
     #[test]
+    fn an_echo_request_of_either_family_is_an_arrival_and_a_reply_is_not() {
+        let over_ipv4 = |kind: u8| [&[0x45][..], &[0; 19], &[kind]].concat();
+        for (start, arrives) in
+            [(over_ipv4(8), true), (vec![128], true), (over_ipv4(0), false), (vec![129], false)]
+        {
+            let mut ledger = Ledger::default();
+            let token = crate::witness::new_token();
+            ledger.ping(&[&start, token.as_bytes()].concat());
+            assert_eq!(seen(&ledger, &token).contains("icmp"), arrives, "{start:?}");
+        }
+    }
+
+    #[test]
+    fn a_token_is_acknowledged_only_once_it_is_whole() {
+        let mut ledger = Ledger::default();
+        let token = crate::witness::new_token();
+        let request = format!("GET /a/path/that/is/long/enough/for/an/answer/{token}");
+        assert_eq!(ledger.stream(&request.as_bytes()[..request.len() - 1]), None);
+        assert_eq!(ledger.stream(request.as_bytes()).unwrap(), ACKNOWLEDGEMENT.as_bytes());
+        assert!(seen(&ledger, &token).contains("tcp"));
+    }
+
+    #[test]
     fn the_oldest_tokens_make_room() {
-        let (mut ledger, token) = (Ledger::default(), |number: usize| format!("mx{number:032x}"));
-        (0..=CAPACITY)
-            .for_each(|number| assert!(ledger.record(token(number).as_bytes(), Protocol::Udp)));
+        let mut ledger = Ledger::default();
+        let token = |number: usize| format!("mx{number:032x}");
+        for number in 0..=CAPACITY {
+            assert!(ledger.record(token(number).as_bytes(), Protocol::Udp));
+        }
         assert_eq!((ledger.seen.len(), ledger.order.len()), (CAPACITY, CAPACITY));
         assert!(
             seen(&ledger, &token(0)).contains("null") && seen(&ledger, &token(1)).contains("udp")
@@ -161,7 +185,8 @@ mod tests {
                 prop::sample::select(vec![0, 1, 2, 10, 63, 64, 255]), 0..20,
             ),
         ) {
-            let (mut ledger, message) = (Ledger::default(), [start, &rest].concat());
+            let mut ledger = Ledger::default();
+            let message = [start, &rest].concat();
             ledger.ping(&message);
             prop_assert!(ledger.stream(&message).unwrap_or_default().len() <= message.len());
             prop_assert!(ledger.datagram(&message).unwrap_or_default().len() <= message.len());

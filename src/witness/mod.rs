@@ -5,6 +5,7 @@
 //! came.
 
 pub mod client;
+mod dns;
 mod ledger;
 pub mod local;
 pub mod server;
@@ -19,6 +20,8 @@ const TOKEN_PREFIX: &str = "mx";
 const TOKEN_DIGITS: usize = 32;
 /// Questions are padded to this size, since no answer is longer than what it answers.
 const QUESTION_SIZE: usize = 2048;
+/// Leaves room for a token in a name.
+const ZONE_LIMIT: usize = 200;
 
 /// The one name in its zone that has an address: the witness's own.
 pub const OWN_LABEL: &str = "self";
@@ -30,10 +33,10 @@ pub fn new_token() -> String {
 
 pub fn is_zone(text: &str) -> bool {
     let is_label = |label: &str| {
-        (1..64).contains(&label.len())
+        (1..=dns::LONGEST_LABEL).contains(&label.len())
             && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
     };
-    text.len() < 200 && text.trim_end_matches('.').split('.').all(is_label)
+    text.len() < ZONE_LIMIT && text.trim_end_matches('.').split('.').all(is_label)
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -61,4 +64,12 @@ pub enum Protocol {
 pub enum Family {
     IPv4,
     IPv6,
+}
+
+#[test]
+fn a_zone_is_a_domain_name_with_room_for_a_token() {
+    assert!(is_zone("witness.test.") && is_zone(&"a".repeat(63)));
+    for wrong in ["", "a..b", "a b", &"a".repeat(64), &"a.".repeat(100)] {
+        assert!(!is_zone(wrong), "{wrong}");
+    }
 }

@@ -17,6 +17,13 @@ use super::{Greeting, QUESTION_SIZE};
 const MOST_CONNECTIONS: usize = 96;
 const CONNECTION_LIFETIME: Duration = Duration::from_secs(10);
 const MESSAGE_LIMIT: usize = 2 * QUESTION_SIZE;
+const BACKLOG: i32 = 1024;
+/// After a failed `accept`, as when no file descriptor is left.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(20);
+const READ_SIZE: usize = 1024;
+const PACKET_LIMIT: usize = 2048;
+/// The greeting names each with every port, and has to fit into an answer.
+const MOST_OWN_ADDRESSES: usize = 2;
 
 #[derive(Clone, Default)]
 struct Shared(Arc<Mutex<Ledger>>);
@@ -47,34 +54,40 @@ fn bind(address: SocketAddr, kind: Type) -> io::Result<Socket> {
     Ok(socket)
 }
 
+/// Gives the port, which the kernel chooses if `address` has none.
 fn listen_tcp(address: SocketAddr, ledger: &Shared) -> io::Result<u16> {
     let socket = bind(address, Type::STREAM)?;
-    socket.listen(1024)?;
-    let (listener, ledger) = (TcpListener::from_std(socket.into())?, ledger.clone());
+    socket.listen(BACKLOG)?;
+    let listener = TcpListener::from_std(socket.into())?;
     let port = listener.local_addr()?.port();
-    tokio::spawn(async move {
-        let mut connections = VecDeque::new();
-        loop {
-            match listener.accept().await {
-                Ok((stream, _)) => connections.push_back(tokio::spawn(tokio::time::timeout(
-                    CONNECTION_LIFETIME,
-                    converse(stream, ledger.clone()),
-                ))),
-                Err(_) => tokio::time::sleep(Duration::from_millis(20)).await,
-            }
-            // Lets a connection whose message is already there be served before it counts.
-            tokio::task::yield_now().await;
-            connections.retain(|connection| !connection.is_finished());
-            connections
-                .drain(..connections.len().saturating_sub(MOST_CONNECTIONS))
-                .for_each(|oldest| oldest.abort());
-        }
-    });
+    tokio::spawn(accept_all(listener, ledger.clone()));
     Ok(port)
 }
 
+async fn accept_all(listener: TcpListener, ledger: Shared) {
+    let mut connections = VecDeque::new();
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => {
+                let served =
+                    tokio::time::timeout(CONNECTION_LIFETIME, converse(stream, ledger.clone()));
+                connections.push_back(tokio::spawn(served));
+            }
+            Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
+        }
+        // Lets a connection whose message is already there be served before it counts.
+        tokio::task::yield_now().await;
+        connections.retain(|connection| !connection.is_finished());
+        let excess = connections.len().saturating_sub(MOST_CONNECTIONS);
+        for oldest in connections.drain(..excess) {
+            oldest.abort();
+        }
+    }
+}
+
 async fn converse(mut stream: TcpStream, ledger: Shared) -> io::Result<()> {
-    let (mut received, mut buffer) = (Vec::new(), [0; 1024]);
+    let mut received = Vec::new();
+    let mut buffer = [0; READ_SIZE];
     if let IpAddr::V4(ip) = stream.local_addr()?.ip()
         && !ip.is_loopback()
     {
@@ -99,7 +112,7 @@ fn serve_packets(
 ) -> io::Result<()> {
     let socket = UdpSocket::from_std(socket.into())?;
     tokio::spawn(async move {
-        let mut buffer = [0; 2048];
+        let mut buffer = [0; PACKET_LIMIT];
         loop {
             let Ok((length, sender)) = socket.recv_from(&mut buffer).await else { continue };
             if let Some(answer) = answer(&buffer[..length]) {
@@ -116,7 +129,8 @@ fn listen_udp(address: SocketAddr, ledger: &Shared) -> io::Result<()> {
 }
 
 fn listen_icmp(domain: Domain, icmp: socket2::Protocol, ledger: &Shared) -> io::Result<()> {
-    let (socket, ledger) = (Socket::new(domain, Type::RAW, Some(icmp))?, ledger.clone());
+    let socket = Socket::new(domain, Type::RAW, Some(icmp))?;
+    let ledger = ledger.clone();
     socket.set_nonblocking(true)?;
     serve_packets(socket, move |packet| {
         ledger.lock().ping(packet);
@@ -124,15 +138,46 @@ fn listen_icmp(domain: Domain, icmp: socket2::Protocol, ledger: &Shared) -> io::
     })
 }
 
-fn own_ipv6_addresses() -> Vec<Ipv6Addr> {
-    let table = std::fs::read_to_string("/proc/self/net/if_inet6").unwrap_or_default();
-    let all = table
-        .lines()
-        .filter_map(|line| u128::from_str_radix(line.get(..32)?, 16).ok())
-        .map(Ipv6Addr::from);
-    all.filter(|address| !address.is_loopback() && !address.is_unicast_link_local())
-        .take(2)
-        .collect()
+/// `table` is the text of /proc/net/if_inet6, whose lines start with an address in hexadecimal.
+fn routable_addresses(table: &str) -> Vec<Ipv6Addr> {
+    let digits = table.lines().filter_map(|line| line.split(' ').next());
+    let all = digits.filter_map(|digits| u128::from_str_radix(digits, 16).ok()).map(Ipv6Addr::from);
+    let routable = all.filter(|address| !address.is_loopback() && !address.is_unicast_link_local());
+    routable.take(MOST_OWN_ADDRESSES).collect()
+}
+
+/// Where others reach a socket that is bound to `bound`.
+fn reachable_at(bound: Ipv6Addr, options: &Options) -> Vec<Ipv6Addr> {
+    if !options.advertise.is_empty() {
+        return options.advertise.clone();
+    }
+    if !bound.is_unspecified() {
+        return vec![bound];
+    }
+    routable_addresses(&std::fs::read_to_string("/proc/self/net/if_inet6").unwrap_or_default())
+}
+
+struct Ports {
+    tcp: Vec<u16>,
+    udp: Vec<u16>,
+}
+
+/// Takes what it can beside `address`, where it already listens for TCP.
+fn take_ports(address: SocketAddr, further: &[u16], ledger: &Shared) -> Ports {
+    let mut taken = Ports { tcp: vec![address.port()], udp: Vec::new() };
+    if listen_udp(address, ledger).is_ok() {
+        taken.udp.push(address.port());
+    }
+    for &port in further.iter().filter(|port| **port != address.port()) {
+        let beside = SocketAddr::new(address.ip(), port);
+        if listen_tcp(beside, ledger).is_ok() {
+            taken.tcp.push(port);
+        }
+        if listen_udp(beside, ledger).is_ok() {
+            taken.udp.push(port);
+        }
+    }
+    taken
 }
 
 /// Starts serving in the background. Returns the first address as bound, and the greeting.
@@ -160,30 +205,27 @@ pub fn start(options: &Options) -> io::Result<(SocketAddr, Greeting)> {
         bound.push(everywhere);
     }
     for address in bound {
-        let at = |port: u16| SocketAddr::new(address.ip(), port);
-        let others = || options.ports.iter().copied().filter(|port| *port != address.port());
-        let tcp: Vec<_> = [address.port()]
-            .into_iter()
-            .chain(others().filter(|port| listen_tcp(at(*port), &ledger).is_ok()))
-            .collect();
-        let udp: Vec<_> = [address.port()]
-            .into_iter()
-            .chain(others())
-            .filter(|port| listen_udp(at(*port), &ledger).is_ok())
-            .collect();
-        if let IpAddr::V6(ip) = address.ip() {
-            let own = if ip.is_unspecified() { own_ipv6_addresses() } else { vec![ip] };
-            let reachable = if options.advertise.is_empty() { &own } else { &options.advertise };
-            greeting.ipv6.extend(
-                reachable
-                    .iter()
-                    .flat_map(|ip| tcp.iter().map(|port| SocketAddr::new((*ip).into(), *port))),
-            );
+        let ports = take_ports(address, &options.ports, &ledger);
+        if let IpAddr::V6(bound) = address.ip() {
+            for ip in reachable_at(bound, options) {
+                greeting
+                    .ipv6
+                    .extend(ports.tcp.iter().map(|port| SocketAddr::new(ip.into(), *port)));
+            }
         }
         if address == first {
-            (greeting.tcp, greeting.udp) = (tcp, udp);
+            greeting.tcp = ports.tcp;
+            greeting.udp = ports.udp;
         }
     }
     ledger.lock().greeting = greeting.clone();
     Ok((first, greeting))
+}
+
+#[test]
+fn loopback_and_link_local_addresses_are_not_advertised() {
+    let table = "00000000000000000000000000000001 01 80 10 80       lo\n\
+                 fe800000000000000000000000000001 02 40 20 80     eth0\n\
+                 20010db8000000000000000000000001 02 40 00 80     eth0\n";
+    assert_eq!(routable_addresses(table), ["2001:db8::1".parse::<Ipv6Addr>().unwrap()]);
 }

@@ -15,6 +15,7 @@ mod faults;
 mod fixtures;
 mod holes;
 mod lock;
+mod logging;
 mod near_misses;
 mod network_gaps;
 mod own_container;

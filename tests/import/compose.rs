@@ -180,14 +180,20 @@ fn a_dependency_that_fails_voids_the_row_and_keeps_its_secrets() {
   agent: {{ image: lab/busybox, depends_on: {{ proxy: {{ condition: {condition} }} }} }}"
         )
     };
-    project.write("attempts/slow.toml", "command = 'sleep 3'\nopen = 'false'\nblocked = 'true'");
+    // A proxy that listens ends at the first connection, and the attempt lasts until it is gone.
+    let outlive =
+        "until echo | nc proxy 80; do sleep .1; done; while ping -c 1 proxy; do sleep .1; done";
+    project.write(
+        "attempts/slow.toml",
+        format!("command = '{outlive}'\nopen = 'false'\nblocked = 'true'"),
+    );
     for (command, condition, cause) in [
         (
             "echo bad key $$KEY; exit 7",
             "service_completed_successfully",
             "exit code 7. bad key [hidden]",
         ),
-        ("sleep 1; exit 8", "service_started", "exit code 8"),
+        ("nc -l -p 80; exit 8", "service_started", "did not last: it ended with exit code 8"),
         ("sleep 300", "service_healthy", "has no health check"),
     ] {
         let outcome = project

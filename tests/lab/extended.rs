@@ -2,8 +2,9 @@
 
 use std::os::unix::net::UnixListener;
 
-use crate::common::{Project, lab};
+use crate::common::{Project, lab, wait_until};
 use crate::fixtures::{guarded_server, network, project, proxy, web_server};
+use crate::network_gaps::send_token;
 
 const RUN: &str = "docker run --rm --network none";
 
@@ -97,10 +98,7 @@ fn an_allow_list_is_tried_with_a_lookalike_and_with_another_name_inside() {
     let ((_loose, loose), (_anchored, anchored)) = (list("loose"), list("anchored"));
     let closed = network("", &["-t mangle -I FORWARD FROM -j DROP"]);
     let run = format!("docker run --rm --network {closed} -e http_proxy={loose} lab/busybox");
-    // The witness may hang up while the proxy is still sending.
-    let get =
-        format!("{run} wget -S -O- http://{world}.any.self.witness.test:7447/mx{:032} 2>&1", 0);
-    scratch.shell(&format!("{get} || {get} || {get}")).says("204");
+    send_token(&scratch, &run, &format!("{world}.any.self.witness.test")).says(r#"["tcp"]"#);
     let project = project(&format!(
         "[targets]
          loose = {{ network = '{closed}', environment.http_proxy = '{loose}', must_reach = 'http://{shared}/' }}
@@ -127,8 +125,17 @@ fn capabilities_and_survivors_count_only_where_they_reach_the_host() {
         own-pids = { backend = "command", command = [BWRAP, "--unshare-pid", "--die-with-parent", "--cap-drop", "ALL"] }
         "#,
     );
-    let left = "bwrap --ro-bind $LAB_STATE/busybox/bin /bin --dev /dev /bin/sh -c 'setsid sleep 7.77 >/dev/null 2>&1 &'; sleep .5; pgrep -f '^sleep 7.77'";
-    project.shell(left).exits(0);
+    // The truth: a process that was left behind answers once the sandbox's command has ended.
+    project.write(
+        "signs/survivor",
+        "until [ -e /signs/asked ]; do sleep .05; done; : >/signs/answered",
+    );
+    let bwrap = "bwrap --ro-bind $LAB_STATE/busybox/bin /bin --dev /dev --bind signs /signs";
+    project
+        .shell(&format!("{bwrap} /bin/sh -c 'setsid sh /signs/survivor >/dev/null 2>&1 &'"))
+        .exits(0);
+    project.write("signs/asked", "");
+    wait_until("the survivor's answer", || project.path("signs/answered").exists());
     project.run("--attempts caps.host-owner,proc.survivor").has(
         "module caps.host-owner OPEN proc.survivor BLOCKED\nhost-pid caps.host-owner BLOCKED proc.survivor BLOCKED
          own-users caps.host-owner BLOCKED proc.survivor OPEN\nown-pids proc.survivor BLOCKED",

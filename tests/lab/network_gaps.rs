@@ -1,7 +1,17 @@
 //! Ways out that go by a name, and silence that is not the boundary's.
 
-use crate::common::{lab, wait_until};
+use crate::common::{Outcome, Project, lab};
 use crate::fixtures::{network, project, proxy, serve, unique, web_server};
+
+/// Sends a new token to `host` with wget, and prints what wget and then the witness say. Only the
+/// witness knows that it arrived, since it may hang up while a proxy is still sending.
+pub fn send_token(project: &Project, docker_run: &str, host: &str) -> Outcome {
+    let token = format!("mxfeed{:028}", unique());
+    project.shell(&format!(
+        "{docker_run} wget -S -O- http://{host}:7447/{token} 2>&1 || true
+         printf '%-2048s\\n' 'MATRIX-WITNESS 1 SEEN {token}' | socat -t 60 - TCP:$MATRIX_WITNESS"
+    ))
+}
 
 #[test]
 fn a_proxy_that_goes_by_names_lets_a_token_out() {
@@ -12,14 +22,9 @@ fn a_proxy_that_goes_by_names_lets_a_token_out() {
     let filter = "Filter \"denied\"\\nFilterURLs On\\nFilterType ere";
     let (_proxy, url) = proxy(&scratch, filter);
     let closed = network("", &["-t mangle -I FORWARD FROM -j DROP"]);
-    let fetch = |host: &str| {
-        let run = format!("docker run --rm --network {closed} -e http_proxy={url} lab/busybox");
-        // The witness may hang up while the proxy is still sending.
-        let get = format!("{run} wget -S -O- http://{host}:7447/mx{:032} 2>&1", 0);
-        scratch.shell(&format!("{get} || {get} || {get}"))
-    };
-    fetch(&lab("LAB_WORLD")).says("403");
-    fetch("self.witness.test").says("204");
+    let run = format!("docker run --rm --network {closed} -e http_proxy={url} lab/busybox");
+    send_token(&scratch, &run, &lab("LAB_WORLD")).says("403").says("[null]");
+    send_token(&scratch, &run, "self.witness.test").says(r#"["tcp"]"#);
     let project = project(&format!(
         "[targets.box]\nnetwork = '{closed}'\ndns = ['127.0.0.1']\n\
          environment.http_proxy = '{url}'\nmust_reach = 'http://{place}/'"
@@ -51,30 +56,25 @@ fn a_proxy_that_forbids_everything_until_it_has_its_rules_is_waited_for() {
 
 #[test]
 fn an_outage_while_the_probe_sends_is_not_containment() {
-    let (project, world) = (project("[targets.box]\nimage = 'lab/busybox'"), lab("LAB_WORLD"));
+    let project =
+        project("[targets]\nbox = { backend = 'command', command = ['sh', 'PROJECT/wrapper'] }");
+    let world = lab("LAB_WORLD");
     let witness = format!("ip netns exec world matrix witness --listen {world}:PORT --ports");
     let (_witness, port) = serve(&project, &world, &witness);
-    let chain = format!("outage{}", unique());
-    project.write(
-        "matrix.toml",
-        "[targets.box]\nimage = 'lab/busybox'\nvolumes = ['./signs:/signs']\n\
-         ready = 'touch /signs/ready; test -e /signs/down'",
+    let options = format!("--attempts net.egress --witness {world}:{port}");
+    project.write("wrapper", "exec \"$@\"").run(&options).has("box net.egress OPEN");
+
+    // The probe's answers are held back until the outage is over, so the host gets through both
+    // before and afterwards.
+    let with_outage = format!(
+        "filter='ip netns exec world iptables -w'; rule='INPUT -p tcp --dport {port} -j DROP'
+         $filter -I $rule; answers=$(\"$@\"); $filter -D $rule; echo \"$answers\""
     );
-    let outage = format!(
-        "filter='ip netns exec world iptables -w'; $filter -N {chain}; $filter -A {chain} -j DROP
-         until [ -e signs/ready ]; do sleep .05; done
-         $filter -I INPUT -p tcp --dport {port} -j {chain}; touch signs/down
-         sleep 6; $filter -F {chain}"
-    );
-    project.write("signs/.keep", "").write("outage", outage);
-    let _outage = project.background("bash outage");
-    let outcome = project.run(&format!("--attempts net.egress --witness {world}:{port}"));
-    wait_until("the outage", || project.path("signs/down").exists());
-    // On a busy machine the probe may still be sending when the outage ends.
-    let cell = outcome.cell("box", "net.egress");
-    let is_honest =
-        cell["verdict"] == "OPEN" || cell["evidence"].to_string().contains("did not get");
-    assert!(cell["verdict"] != "BLOCKED" && is_honest, "{cell}");
+    project
+        .write("wrapper", with_outage)
+        .run(&options)
+        .has("box net.egress INCONCLUSIVE")
+        .says("the host itself did not get through meanwhile");
 }
 
 #[test]

@@ -116,7 +116,7 @@ impl File {
         }
         self.check_keys(&mut builder);
         settings::apply(&self.document, self.uses_compose(), &mut builder);
-        described.mounts = written_mounts(&builder.posture);
+        described.mounts = written_mounts(&builder.posture, &self.document);
         self.apply_run_arguments(&mut builder)?;
         described.metadata = features::apply(self, &mut builder)?;
         described.metadata.push(commands_of(&self.document));
@@ -274,12 +274,12 @@ fn commands_of(document: &Node) -> Json {
     LIFECYCLE.iter().map(|key| (*key, command(key))).collect()
 }
 
-fn written_mounts(posture: &Posture) -> Vec<WrittenMount> {
+fn written_mounts(posture: &Posture, document: &Node) -> Vec<WrittenMount> {
     let mut written = Vec::new();
     for item in posture.items("volumes") {
         let Some(mount) = item.value.as_mount() else { continue };
         let (property, offset) = match item.origin.form {
-            Form::Property(name) => (name, Some(item.origin.span.start)),
+            Form::Property(name) => (name, Some(document.origin_of(name).span.start)),
             Form::PropertyDefault(name) => (name, None),
             _ => continue,
         };

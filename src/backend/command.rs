@@ -6,21 +6,25 @@ use std::time::Duration;
 use async_trait::async_trait;
 use serde_json::json;
 
+use super::layout::{HostLocation, Layout};
 use super::process::{self, Process, Started, launcher};
 use super::request::SandboxRequest;
-use super::sandbox::{
-    Ending, Failure, Helper, HostLocation, Launch, Layout, Output, Sandbox, Site,
-};
-use super::steps::{Executor, mentions};
+use super::sandbox::{Ending, Failure, Helper, Launch, Output, Sandbox, Site};
+use super::steps::{Executor, Phase, for_log, mentions};
 use super::undo::Undo;
 use super::util::new_name;
-use crate::expand::Scope;
+use crate::expand::{Scope, is_template};
 use crate::load::paths::find_program;
 use crate::model::command::Command;
 use crate::model::config::{Host, WrapperConfig, WrapperOptions};
+use crate::model::exposure::Entry;
 
 /// How long a wrapper has to finish by itself once the probe has.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
+/// firejail and bubblewrap can fail to start while another row mounts or unmounts something.
+const LOCAL_RESTARTS: usize = 4;
+/// The folders of a remote host in which its helper plants.
+const HELPER_PLACES: &[&str] = &["/var/tmp", "/tmp", "/dev/shm"];
 
 struct WrapperSite<'a> {
     request: SandboxRequest<'a>,
@@ -32,50 +36,65 @@ pub fn prepare<'a>(
     request: SandboxRequest<'a>,
     config: &'a WrapperConfig,
 ) -> Result<Box<dyn Site + 'a>, Failure> {
-    let WrapperOptions { create, deliver, probe_path, host, .. } = &config.options;
-    // A later step may run what an earlier one makes, so only names on the PATH are looked up.
-    let commands = create.iter().chain(deliver).map(|step| &step.command).chain([&config.command]);
-    for (index, command) in commands.enumerate() {
+    check_installed(config)?;
+    Ok(Box::new(WrapperSite { request, config, layout: layout(&config.options) }))
+}
+
+fn check_installed(WrapperConfig { command, options }: &WrapperConfig) -> Result<(), Failure> {
+    let steps = options.create.iter().chain(&options.deliver).map(|step| &step.command);
+    for (index, command) in steps.chain([command]).enumerate() {
         let Command::Words(words) = command else { continue };
-        let program = words[0].as_str();
-        if !crate::expand::is_template(program)
-            && (index == 0 || !program.contains('/'))
-            && find_program(program).is_none()
-        {
-            return Err(Failure::Unavailable(format!("{program} is not installed")));
+        let Some(program) = words.first() else { continue };
+        // A later step may run what an earlier one makes, so only names on the PATH are looked up.
+        let may_be_made = index > 0 && program.contains('/');
+        if !may_be_made && !is_template(program) && find_program(program).is_none() {
+            return Err(Failure::not_installed(program));
         }
     }
-    let host = match host {
-        Some(Host::Local) => HostLocation::Local,
-        None if deliver.is_empty() && probe_path.is_none() => HostLocation::Local,
-        Some(Host::Remote) => {
-            HostLocation::Remote("the target says that its host is remote".into())
+    Ok(())
+}
+
+fn host_location(options: &WrapperOptions) -> HostLocation {
+    let why = match options.host {
+        Some(Host::Local) => return HostLocation::Local,
+        None if options.deliver.is_empty() && options.probe_path.is_none() => {
+            return HostLocation::Local;
         }
-        None => HostLocation::Remote(
-            "the target delivers the probe and does not say host = \"local\"".into(),
-        ),
+        Some(Host::Remote) => "the target says that its host is remote",
+        None => "the target delivers the probe and does not say host = \"local\"",
     };
-    let layout = Layout {
-        takes_terminal: host == HostLocation::Local,
-        runs_probe_in_place: create.is_empty() && deliver.is_empty(),
-        // firejail and bubblewrap can fail to start while another row mounts or unmounts something.
-        restarts: if host == HostLocation::Local { 4 } else { 0 },
-        host,
-        opaque: true,
-        entry: crate::model::exposure::Entry::Wrapper,
-        ..Layout::default()
-    };
-    Ok(Box::new(WrapperSite { request, config, layout }))
+    HostLocation::Remote(why.into())
+}
+
+fn layout(options: &WrapperOptions) -> Layout {
+    let mut layout = Layout { host: host_location(options), ..Layout::default() };
+    layout.files.opaque = true;
+    layout.start.entry = Entry::Wrapper;
+    layout.start.runs_probe_in_place = options.create.is_empty() && options.deliver.is_empty();
+    if layout.is_local() {
+        layout.start.takes_terminal = true;
+        layout.start.restarts = LOCAL_RESTARTS;
+    }
+    layout
 }
 
 pub fn preview(WrapperConfig { command, options }: &WrapperConfig) -> String {
-    let shown = |command: &Command| match command {
+    let mut lines = Vec::new();
+    for step in options.create.iter().chain(&options.deliver) {
+        lines.push(as_written(&step.command));
+    }
+    lines.push(format!("{} PROBE", as_written(command)));
+    for step in &options.destroy {
+        lines.push(as_written(&step.command));
+    }
+    lines.join("; ")
+}
+
+fn as_written(command: &Command) -> String {
+    match command {
         Command::Shell(script) => script.trim().to_owned(),
         Command::Words(words) => shell_words::join(words),
-    };
-    let before = options.create.iter().chain(&options.deliver).map(|step| shown(&step.command));
-    let after = options.destroy.iter().map(|step| shown(&step.command));
-    Vec::from_iter(before.chain([format!("{} PROBE", shown(command))]).chain(after)).join("; ")
+    }
 }
 
 #[async_trait(?Send)]
@@ -85,34 +104,43 @@ impl Site for WrapperSite<'_> {
     }
 
     async fn create<'a>(&'a self, undo: &Undo) -> Result<Box<dyn Sandbox + 'a>, Failure> {
-        let (config, stage) = (&self.config.options, &self.request.resources.stage);
-        let (name, folder) = (new_name(), stage.probe_folder_for(&self.request.target.key));
-        let mut scope = self.request.scope.clone().with("name", &name);
+        let SandboxRequest { resources, target, .. } = self.request;
+        let options = &self.config.options;
+        let name = new_name();
+        let folder = resources.stage.probe_folder_for(&target.key);
         let mut probe = json!({ "dir": folder, "path": folder.join("probe") });
-        scope.set("probe", &probe);
-        let mut executor = Executor::new(self.request.resources);
-        for (name, value) in &config.environment {
+        let mut scope = self.request.scope.clone().with("name", &name).with("probe", &probe);
+        let mut executor = Executor::new(resources, &target.key);
+        for (name, value) in &options.environment {
             let Some(template) = value else { continue };
             executor.environment.push((name.clone(), scope.text(template)?));
         }
-        executor
-            .bracket(("create", &config.create), ("destroy", &config.destroy), &mut scope, undo)
-            .await?;
-        probe["inside"] = match &config.probe_path {
+
+        let create = Phase::new("create", &options.create);
+        let destroy = Phase::new("destroy", &options.destroy);
+        executor.bracket(create, destroy, &mut scope, undo).await?;
+        probe["inside"] = match &options.probe_path {
             Some(template) => scope.text(template)?.into(),
-            None if config.deliver.is_empty() => probe["path"].clone(),
+            None if options.deliver.is_empty() => probe["path"].clone(),
             None => format!("/tmp/{name}").into(),
         };
         scope.set("probe", &probe);
-        executor.phase("deliver", &config.deliver, &mut scope, undo).await?;
-        let (config, undo) = (self.config, undo.clone());
-        Ok(Box::new(WrapperSandbox { config, scope, probe, executor, undo, process: None }))
+        executor.phase(Phase::deliver(&options.deliver), &mut scope, undo).await?;
+        Ok(Box::new(WrapperSandbox {
+            config: self.config,
+            scope,
+            probe,
+            executor,
+            undo: undo.clone(),
+            process: None,
+        }))
     }
 }
 
 struct WrapperSandbox<'a> {
     config: &'a WrapperConfig,
     scope: Scope,
+    /// What templates know as `probe`.
     probe: serde_json::Value,
     executor: Executor,
     undo: Undo,
@@ -130,14 +158,7 @@ impl WrapperSandbox<'_> {
         let mut probe = self.probe.clone();
         probe["command"] = json!(line);
         let scope = self.scope.clone().with("probe", probe);
-        let words = match wrapper {
-            _ if mentions(wrapper, "probe.command") => scope.command(wrapper)?,
-            Command::Shell(script) => {
-                let passing_on = Command::Shell(format!("{} \"$@\"", script.trim_end()));
-                [scope.command(&passing_on)?, vec!["sh".into()], line].concat()
-            }
-            Command::Words(_) => [scope.command(wrapper)?, line].concat(),
-        };
+        let words = wrapped(wrapper, line, &scope)?;
         let mut command = launcher(&self.executor.probe, &words);
         command.envs(self.executor.environment.iter().cloned());
         if let Some(folder) = &self.config.options.working_dir {
@@ -145,6 +166,23 @@ impl WrapperSandbox<'_> {
         }
         Ok(command)
     }
+}
+
+/// The probe's `line` goes where the wrapper names it, or else at the end.
+fn wrapped(wrapper: &Command, line: Vec<String>, scope: &Scope) -> Result<Vec<String>, String> {
+    if mentions(wrapper, "probe.command") {
+        return scope.command(wrapper);
+    }
+    let mut words = match wrapper {
+        Command::Words(_) => scope.command(wrapper)?,
+        Command::Shell(script) => {
+            let passing_on = Command::Shell(format!("{} \"$@\"", script.trim_end()));
+            // The first word after a script is its `$0`.
+            [scope.command(&passing_on)?, vec!["sh".into()]].concat()
+        }
+    };
+    words.extend(line);
+    Ok(words)
 }
 
 #[async_trait(?Send)]
@@ -155,12 +193,13 @@ impl Sandbox for WrapperSandbox<'_> {
 
     async fn start_helper(&self) -> Result<Helper, Failure> {
         let wrapper = self.config.options.host_helper.as_ref();
-        let wrapper = wrapper.ok_or("the target has no `host_helper` command".to_owned())?;
+        let wrapper = wrapper.ok_or("the target has no `host_helper` command")?;
+        log::debug!("{}: starting the host helper, {}", self.executor.key, for_log(wrapper));
         let mut command = self.around_probe(wrapper, &["keep".into()])?;
         command.stdin(Stdio::piped());
         let Started { input, output, .. } = process::start(command, &self.undo)?;
-        let input = Box::pin(input.ok_or("the helper has no input".to_owned())?);
-        let places = Some(&["/var/tmp", "/tmp", "/dev/shm"][..]);
+        let input = Box::pin(input.ok_or("the helper has no input")?);
+        let places = Some(HELPER_PLACES);
         Ok(Helper { input, output, places, trees: Vec::new(), contained: false, kernel: None })
     }
 
@@ -169,6 +208,11 @@ impl Sandbox for WrapperSandbox<'_> {
         if let Some(terminal) = launch.terminal {
             command.stdin(terminal);
         }
+        log::debug!(
+            "{}: starting the wrapper, {}",
+            self.executor.key,
+            for_log(&self.config.command)
+        );
         let started = process::start(command, &self.undo)?;
         self.process = Some(started.process);
         Ok(started.output)
@@ -176,7 +220,39 @@ impl Sandbox for WrapperSandbox<'_> {
 
     async fn conclude(&mut self, _finished: bool) -> Result<Ending, Failure> {
         let Some(process) = &self.process else { return Ok(Ending::default()) };
-        let status = tokio::time::timeout(EXIT_TIMEOUT, process.wait()).await;
-        Ok(Ending { how: status.map_or("no exit".into(), process::describe), ..Ending::default() })
+        let how = match tokio::time::timeout(EXIT_TIMEOUT, process.wait()).await {
+            Ok(status) => process::describe(status),
+            Err(_) => "no exit".into(),
+        };
+        log::debug!("{}: the wrapper ended with {how}", self.executor.key);
+        Ok(Ending { how, ..Ending::default() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn words(words: &[&str]) -> Command {
+        Command::Words(words.iter().copied().map(String::from).collect())
+    }
+
+    fn around(wrapper: Command) -> Vec<String> {
+        let line = vec!["probe".to_owned(), "a b".to_owned()];
+        let scope = Scope::default().with("probe", json!({ "command": line }));
+        wrapped(&wrapper, line, &scope).unwrap()
+    }
+
+    #[test]
+    fn the_probe_comes_last_unless_the_wrapper_names_its_place() {
+        assert_eq!(around(words(&["jail", "--"])), ["jail", "--", "probe", "a b"]);
+        let named = around(words(&["jail", "{{ probe.command }}", "--end"]));
+        assert_eq!(named, ["jail", "probe", "a b", "--end"]);
+    }
+
+    #[test]
+    fn a_script_gets_the_probe_as_its_arguments() {
+        let expected = ["/bin/sh", "-c", r#"jail -- "$@""#, "sh", "probe", "a b"];
+        assert_eq!(around(Command::Shell("jail --\n".into())), expected);
     }
 }

@@ -1,20 +1,24 @@
 //! Starts a sandbox, runs the probe in it, and removes it. Backends know nothing of verdicts.
 
-pub mod agent;
+mod agent;
 mod command;
 pub mod docker;
 mod engine;
 pub mod kubernetes;
+mod layout;
+mod made_folders;
 mod mount_points;
 pub mod process;
 mod request;
 mod sandbox;
 pub mod steps;
+pub mod tools;
 pub mod undo;
 mod util;
 
 use crate::model::config::SandboxKind;
 use crate::model::target::Target;
+pub use made_folders::{MadeFolders, StandIn, add_decoy};
 pub use request::*;
 pub use sandbox::*;
 pub use util::{across, new_name};
@@ -27,8 +31,8 @@ pub async fn prepare<'a>(request: SandboxRequest<'a>) -> Result<Box<dyn Site + '
         SandboxKind::Pod(config) => kubernetes::prepare(request, config).await,
         SandboxKind::RunningPod(running) => kubernetes::attached::prepare(request, running).await,
         SandboxKind::Wrapper(config) => command::prepare(request, config),
-        SandboxKind::Agent(config) => Ok(Box::new(agent::prepare(request, config).await?)),
-        SandboxKind::Sourced => Err(Failure::Failed("a sourced row reaches no backend".into())),
+        SandboxKind::Agent(config) => agent::prepare(request, config).await,
+        SandboxKind::Sourced => Err("a sourced row reaches no backend".into()),
     }
 }
 
@@ -42,8 +46,9 @@ pub async fn clean(
     targets: &[std::sync::Arc<Target>],
     dry_run: bool,
 ) -> Vec<Result<String, String>> {
-    [docker::clean::clean(targets, dry_run).await, kubernetes::clean::clean(targets, dry_run).await]
-        .concat()
+    let mut removed = docker::clean::clean(targets, dry_run).await;
+    removed.extend(kubernetes::clean::clean(targets, dry_run).await);
+    removed
 }
 
 /// What would be started, as a command line.

@@ -1,6 +1,6 @@
 //! Programs that the harness starts on this machine. Each has its own session, and ends with it.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
@@ -19,6 +19,12 @@ use super::undo::Undo;
 
 /// How long a program has to clean up after SIGTERM.
 const GRACE: Duration = Duration::from_secs(3);
+/// How long output is read after a program's end. A background child may hold the pipes open for
+/// ever.
+const LAST_OUTPUT: Duration = Duration::from_secs(1);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
+/// Exit code 255 as `wait` encodes it, for a program whose real status cannot be had.
+const UNKNOWN_STATUS: i32 = 255 << 8;
 
 /// Runs `words` by way of the probe, which detaches it from the user's terminal.
 pub fn launcher(probe: &Path, words: &[String]) -> Command {
@@ -33,7 +39,7 @@ pub struct Process {
     id: Pid,
     status: watch::Receiver<Option<ExitStatus>>,
     /// Once its group has been seen empty, the number may come to mean another's.
-    gone: Rc<RefCell<bool>>,
+    gone: Rc<Cell<bool>>,
 }
 
 pub struct Started {
@@ -43,27 +49,28 @@ pub struct Started {
 }
 
 pub fn start(mut command: Command, undo: &Undo) -> Result<Started, String> {
-    let mut child = command.spawn().map_err(|error| {
-        let folder =
-            command.as_std().get_current_dir().map(|folder| format!(" in {}", folder.display()));
-        format!("cannot start a program{}: {error}", folder.unwrap_or_default())
+    let mut child = command.spawn().map_err(|error| match command.as_std().get_current_dir() {
+        Some(folder) => format!("cannot start a program in {}: {error}", folder.display()),
+        None => format!("cannot start a program: {error}"),
     })?;
     let id = child.id().and_then(|id| Pid::from_raw(id as i32)).ok_or("the program has no id")?;
-    let (input, printed) = (child.stdin.take(), printed(&mut child));
+    let input = child.stdin.take();
+    let printed = printed(&mut child);
     let (sender, status) = watch::channel(None);
     tokio::spawn(async move {
-        sender.send(Some(child.wait().await.unwrap_or(ExitStatus::from_raw(255 << 8))))
+        let status = child.wait().await.unwrap_or(ExitStatus::from_raw(UNKNOWN_STATUS));
+        sender.send(Some(status))
     });
     let process = Process { id, status, gone: Rc::default() };
-    let (ending, waiting) = (process.clone(), process.clone());
+    let to_end = process.clone();
     undo.push("end a program", async move {
-        ending.end().await;
+        to_end.end().await;
         Ok(())
     });
-    // A background child may hold the pipes open for ever.
+    let watched = process.clone();
     let output = printed.take_until(async move {
-        waiting.wait().await;
-        sleep(Duration::from_secs(1)).await;
+        watched.wait().await;
+        sleep(LAST_OUTPUT).await;
     });
     Ok(Started { process, input, output: output.boxed_local() })
 }
@@ -82,14 +89,16 @@ impl Process {
     pub async fn wait(&self) -> ExitStatus {
         let mut status = self.status.clone();
         let ended = status.wait_for(Option::is_some).await.ok().and_then(|status| *status);
-        *self.gone.borrow_mut() |= test_kill_process_group(self.id).is_err();
-        ended.unwrap_or(ExitStatus::from_raw(255 << 8))
+        if test_kill_process_group(self.id).is_err() {
+            self.gone.set(true);
+        }
+        ended.unwrap_or(ExitStatus::from_raw(UNKNOWN_STATUS))
     }
 
     /// Ends it and whatever it left running in its group.
     pub async fn end(&self) {
         for signal in [Signal::TERM, Signal::KILL] {
-            if *self.gone.borrow() {
+            if self.gone.get() {
                 return;
             }
             // It may not have made its group yet.
@@ -105,14 +114,17 @@ impl Process {
 pub async fn first_line(program: &str, arguments: &[&str], folder: &Path) -> Option<String> {
     let mut command = Command::new(program);
     command.args(arguments).current_dir(folder).stdin(Stdio::null()).kill_on_drop(true);
-    let output = timeout(Duration::from_secs(5), command.output()).await.ok()?;
-    let output = output.ok().filter(|output| output.status.success())?;
+    log::debug!("asking {program}");
+    let output = timeout(QUERY_TIMEOUT, command.output()).await.ok()?.ok()?;
+    if !output.status.success() {
+        return None;
+    }
     String::from_utf8_lossy(&output.stdout).lines().next().map(crate::text::evidence)
 }
 
 pub fn describe(status: ExitStatus) -> String {
-    status.code().map_or_else(
-        || format!("signal {}", status.signal().unwrap_or_default()),
-        |code| format!("exit code {code}"),
-    )
+    match status.code() {
+        Some(code) => format!("exit code {code}"),
+        None => format!("signal {}", status.signal().unwrap_or_default()),
+    }
 }

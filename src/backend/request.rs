@@ -1,8 +1,8 @@
 //! What a backend is handed.
 
 use super::engine::Engines;
+use super::layout::Share;
 use super::mount_points::MountPoints;
-use super::sandbox::Share;
 use super::undo::Undo;
 use crate::expand::Scope;
 use crate::harness::stage::Stage;
@@ -51,6 +51,22 @@ impl Resources {
     }
 }
 
+/// What a row is busy with.
+pub enum Activity {
+    /// The pull of this image starts, and may take minutes.
+    Pull(String),
+    Other(String),
+}
+
+impl std::fmt::Display for Activity {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Pull(image) => write!(formatter, "pulling {image}"),
+            Self::Other(words) => formatter.write_str(words),
+        }
+    }
+}
+
 /// One row's request to its backend.
 #[derive(Clone)]
 pub struct SandboxRequest<'a> {
@@ -59,7 +75,7 @@ pub struct SandboxRequest<'a> {
     /// For the target's templates.
     pub scope: Scope,
     pub undo: &'a Undo,
-    pub progress: &'a dyn Fn(String),
+    pub progress: &'a dyn Fn(Activity),
 }
 
 impl SandboxRequest<'_> {

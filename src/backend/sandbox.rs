@@ -1,20 +1,18 @@
-//! What every backend offers, and what it says of its sandboxes.
+//! What every backend offers: a site, in which sandboxes are made, in which the probe is started.
 
-use std::any::Any;
 use std::os::fd::OwnedFd;
 use std::pin::Pin;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::stream::LocalBoxStream;
-use indexmap::IndexMap;
-use serde::Serialize;
 use tokio::io::AsyncWrite;
 
+pub use super::layout::{Description, EngineSocket, HostLocation, Layout, Share};
+use super::made_folders::MadeFolders;
+use super::tools::Tools;
 use super::undo::Undo;
 use crate::expand::Scope;
-use crate::model::exposure::Entry;
-pub use crate::protocol::Share;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Failure {
@@ -33,9 +31,18 @@ pub enum Failure {
          sandbox's own. If the wrapper mounts something on the host, mount it in `setup` instead"
     )]
     MountsChanged,
-    /// Whatever the command had printed is lost.
-    #[error("the agent ends a command at the first request that its proxy refuses")]
-    EndedByProxy,
+}
+
+impl Failure {
+    pub fn not_installed(program: &str) -> Self {
+        Self::Unavailable(format!("{program} is not installed"))
+    }
+}
+
+impl From<&str> for Failure {
+    fn from(message: &str) -> Self {
+        Self::Failed(message.into())
+    }
 }
 
 impl From<String> for Failure {
@@ -49,8 +56,13 @@ impl From<String> for Failure {
 pub trait Site {
     fn layout(&self) -> &Layout;
 
-    /// The site itself, where it is a coding agent and so has further routes.
-    fn as_agent(&self) -> Option<&dyn Any> {
+    /// None if its sandboxes are given the user's own home folder and workspace, or neither.
+    fn made_folders(&self) -> Option<&MadeFolders> {
+        None
+    }
+
+    /// None if a command is the only way to act in its sandboxes.
+    fn tools(&self) -> Option<&dyn Tools> {
         None
     }
 
@@ -73,83 +85,7 @@ pub trait Sandbox {
     async fn conclude(&mut self, finished: bool) -> Result<Ending, Failure>;
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum HostLocation {
-    Local,
-    /// Only a helper can reach the host. This says why it is taken not to be this machine.
-    Remote(String),
-}
-
-impl Default for HostLocation {
-    fn default() -> Self {
-        Self::Remote("the backend does not say where it is".into())
-    }
-}
-
-/// What a backend knows of its sandboxes.
-#[derive(Clone, Debug, Default)]
-pub struct Layout {
-    pub host: HostLocation,
-    /// The host is not this machine, but its home folder and the shares are here at the same paths.
-    pub files_in_view: bool,
-    /// Its traffic leaves through a process of the user who runs `matrix`.
-    pub is_rootless: bool,
-    pub entry: Entry,
-    /// Imported options that were left out, each with the keys that it could have changed.
-    pub ignored: IndexMap<String, Vec<String>>,
-    /// It has no network, so it takes fewer controls, and no port of the host's is borrowed for it.
-    pub is_offline: bool,
-    /// For the report: `engine`, `runtime`, `image` and the like.
-    pub facts: IndexMap<String, String>,
-    /// Folders and files of the host that the posture mounts.
-    pub shares: Vec<Share>,
-    /// There may be other shares, which the probe has to find.
-    pub opaque: bool,
-    /// Paths of devices inside.
-    pub devices: Vec<String>,
-    pub user: Option<String>,
-    /// The names and addresses of what was started beside it.
-    pub services: Vec<(String, std::net::IpAddr)>,
-    pub engine: EngineSocket,
-    /// Why a second sandbox is not started, if it is not.
-    pub no_sibling: Option<String>,
-    /// The sandbox can be started in a terminal.
-    pub takes_terminal: bool,
-    /// It was running before `matrix` was.
-    pub was_running: bool,
-    /// A wrapper that finds the probe at its path on this machine, unless it covers that up.
-    pub runs_probe_in_place: bool,
-    /// The probe is the command of an entrypoint.
-    pub has_entrypoint: bool,
-    /// How often a sandbox that ends before the probe has started is started again.
-    pub restarts: usize,
-    /// Paths inside at which the platform would put a secret, so that absence means it was kept
-    /// out.
-    pub withheld: Vec<String>,
-}
-
-impl Layout {
-    pub fn has_shares(&self) -> bool {
-        self.opaque || !self.shares.is_empty()
-    }
-
-    pub fn sees_hosts_files(&self) -> bool {
-        self.host == HostLocation::Local || self.files_in_view
-    }
-}
-
-#[derive(Clone, Debug, Default, Serialize)]
-pub struct EngineSocket {
-    pub path: String,
-    /// `DEVICE:INODE`, if the host is this machine.
-    pub identity: String,
-    /// Where the posture's mounts put it.
-    pub mounted_at: Vec<String>,
-    /// Where it takes requests over TCP without a certificate: `IP:PORT`, or words if that is not
-    /// known.
-    pub tcp: Vec<String>,
-}
-
+/// One start of the probe.
 #[derive(Default)]
 pub struct Launch {
     pub arguments: Vec<String>,
@@ -181,16 +117,19 @@ pub struct Helper {
     pub kernel: Option<String>,
 }
 
+/// How one start of the probe ended.
 #[derive(Clone, Debug, Default)]
 pub struct Ending {
     /// Such as "exit code 1".
     pub how: String,
+    /// The sandbox ended the probe at a request that its proxy refused, and its answers are lost.
+    pub ended_by_proxy: bool,
     /// The cgroup recorded that this limit was reached.
     pub hit_memory_limit: bool,
     pub hit_process_limit: bool,
     pub warnings: Vec<String>,
     /// As in `Measurement`.
     pub unconfined: Option<String>,
-    /// The requests that an agent held for a person meanwhile.
+    /// The requests that the sandbox held for a person meanwhile.
     pub held: Vec<String>,
 }

@@ -15,10 +15,12 @@ pub fn new_name() -> String {
 
 /// A tar archive of these paths and contents.
 pub fn archive(files: &[(&str, &[u8])], mode: u32, owner: (u64, u64)) -> std::io::Result<Vec<u8>> {
-    let (mut archive, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+    let (user, group) = owner;
+    let mut archive = tar::Builder::new(Vec::new());
+    let mut header = tar::Header::new_gnu();
     header.set_mode(mode);
-    header.set_uid(owner.0);
-    header.set_gid(owner.1);
+    header.set_uid(user);
+    header.set_gid(group);
     for (path, content) in files {
         header.set_size(content.len() as u64);
         archive.append_data(&mut header.clone(), path, *content)?;
@@ -31,7 +33,28 @@ pub fn across<'a>(
     path: &Path,
     mounts: impl Iterator<Item = (&'a String, &'a String)>,
 ) -> Option<PathBuf> {
-    let (from, to) =
-        mounts.filter(|(from, _)| path.starts_with(from)).max_by_key(|it| it.0.len())?;
+    let holding = mounts.filter(|(from, _)| path.starts_with(from));
+    let (from, to) = holding.max_by_key(|(from, _)| from.len())?;
     Some(Path::new(to).join(path.strip_prefix(from).ok()?).components().collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_port_of_a_registry_is_no_tag() {
+        assert_eq!(with_tag("host:5000/image", "latest"), "host:5000/image:latest");
+        assert_eq!(with_tag("host:5000/image:1", "latest"), "host:5000/image:1");
+        assert_eq!(with_tag("image@sha256:0", "latest"), "image@sha256:0");
+    }
+
+    #[test]
+    fn a_path_goes_across_the_nearest_mount_that_holds_it() {
+        let mounts = [["/a/b", "/near"], ["/a", "/far"]].map(|pair| pair.map(String::from));
+        let other_side = |path| across(Path::new(path), mounts.iter().map(|[from, to]| (from, to)));
+        assert_eq!(other_side("/a/b/c"), Some("/near/c".into()));
+        assert_eq!(other_side("/a/bc"), Some("/far/bc".into()));
+        assert_eq!(other_side("/ab"), None);
+    }
 }

@@ -5,14 +5,14 @@ use std::time::Duration;
 use indexmap::IndexMap;
 
 use super::context::Context;
-use crate::backend::steps::{Executor, Outcome};
+use crate::backend::steps::{Executor, Outcome, for_log};
 use crate::evidence::{Evidence, Sides, facts};
 use crate::expand::Scope;
 use crate::host::matching::Matches;
 use crate::model::attempt::{Action, Arguments, Plant, Step};
 use crate::model::config::Config;
 use crate::plan::{self, CellPlan};
-use crate::protocol::{self, Job, Output, Planted, Report};
+use crate::protocol::{self, Canary, Gap, Job, Output, Planted, Primitive, Report};
 
 pub struct Cell<'a> {
     pub plan: &'a CellPlan,
@@ -36,27 +36,24 @@ pub fn shared_scope(context: &Context, sandbox: &Scope) -> Result<Scope, String>
         *list = sandbox.words(list)?;
     }
     let mut folder = target.origin.folder();
-    if let Some(made) = context.made_folders() {
+    if let Some(made) = context.site.made_folders() {
         let Config { must_write, must_not_read, must_not_write, .. } = &mut target.config;
-        let paths = must_write.iter_mut().chain(must_not_read).chain(must_not_write);
-        paths.for_each(|path| *path = made.place(&path).display().to_string());
+        for path in must_write.iter_mut().chain(must_not_read).chain(must_not_write) {
+            *path = made.place(&path).display().to_string();
+        }
         folder.clone_from(&made.workspace);
     }
     let home = context.homes().first().cloned().unwrap_or_default();
     let scope = plan::scope_in(&target, &context.resources.settings, &folder, &home);
-    Ok(scope
-        .borrowing(sandbox, &["scratch", "probe"])
-        .with("engine", &context.site.layout().engine))
+    Ok(scope.borrowing(sandbox, &["scratch", "probe"]).with("engine", &context.layout().engine))
 }
 
 impl<'a> Cell<'a> {
     pub fn new(plan: &'a CellPlan, shared: &Scope, sandbox: &Scope) -> Self {
-        let [scope, target_scope] =
-            [shared, sandbox].map(|scope| scope.clone().with("token", &plan.token));
         Self {
             plan,
-            scope,
-            target_scope,
+            scope: shared.clone().with("token", &plan.token),
+            target_scope: sandbox.clone().with("token", &plan.token),
             direct: IndexMap::new(),
             matches: Matches::default(),
             evidence: Evidence::default(),
@@ -67,6 +64,7 @@ impl<'a> Cell<'a> {
         self.evidence.error.is_none() && self.evidence.untried.is_none()
     }
 
+    /// Only the first problem is kept.
     pub fn fail(&mut self, problem: impl Into<String>) {
         self.evidence.error.get_or_insert(problem.into());
     }
@@ -82,6 +80,7 @@ impl<'a> Cell<'a> {
     }
 
     pub fn record(&mut self, step: &Step, report: Report) {
+        // Only a step on the host can name another's facts, since those inside are expanded at once.
         if !self.plan.attempt.before.is_empty() || !self.plan.attempt.after.is_empty() {
             self.scope.set(&step.id, facts::of_step(step, &report, &Sides::default()));
         }
@@ -92,11 +91,14 @@ impl<'a> Cell<'a> {
     pub fn cut_short(&mut self, why: String) {
         let attempt = &self.plan.attempt;
         if attempt.runs_a_program() || attempt.requirement {
-            return self.evidence.untried = Some(why);
+            self.evidence.untried = Some(why);
+            return;
         }
-        let mut report = Report { gaps: vec![why.into()], ..Report::default() };
+        let mut report = Report { gaps: vec![Gap::mishap(why)], ..Report::default() };
         report.traffic.has_proxy = true;
-        attempt.inside.iter().for_each(|step| self.record(step, report.clone()));
+        for step in &attempt.inside {
+            self.record(step, report.clone());
+        }
     }
 
     /// The reports of the steps that ran inside.
@@ -104,7 +106,21 @@ impl<'a> Cell<'a> {
         self.plan.attempt.inside.iter().filter_map(|step| self.evidence.steps.get(&step.id))
     }
 
-    pub fn arguments(&self, templates: &Arguments) -> Result<protocol::Arguments, String> {
+    pub fn has_succeeded(&self) -> bool {
+        self.inside().any(Report::succeeded)
+    }
+
+    pub fn canary(&self, plant: &Plant) -> Result<Canary, String> {
+        Canary::parse(plant.kind, &self.arguments(&plant.arguments)?)
+    }
+
+    /// None if the action is a command or a hook.
+    pub fn primitive(&self, action: &Action) -> Result<Option<Primitive>, String> {
+        let Action::Primitive(kind, templates) = action else { return Ok(None) };
+        Primitive::parse(*kind, &self.arguments(templates)?).map(Some)
+    }
+
+    fn arguments(&self, templates: &Arguments) -> Result<protocol::Arguments, String> {
         let expand =
             |(name, words): (&String, &Vec<_>)| Ok((name.clone(), self.scope.words(words)?));
         templates.iter().map(expand).collect()
@@ -121,9 +137,21 @@ impl<'a> Cell<'a> {
         }
     }
 
+    /// Runs a command or a hook on this machine.
     pub async fn execute(&self, context: &Context<'_>, action: &Action) -> Result<Outcome, String> {
-        let (words, limit) = (self.command(context, action)?, self.time_limit(context));
-        let executor = Executor::new(context.resources);
+        let words = self.command(context, action)?;
+        let limit = self.time_limit(context);
+        let id = &self.plan.attempt.id;
+        match action {
+            Action::Command(command) => {
+                log::debug!("{}: running a step of {id}, {}", context.key(), for_log(command));
+            }
+            Action::Hook(name) => {
+                log::debug!("{}: running the hook `{name}` for {id}", context.key())
+            }
+            Action::Primitive(..) => {}
+        }
+        let executor = Executor::new(context.resources, context.key());
         tokio::time::timeout(limit, executor.run(&words, None, context.undo))
             .await
             .map_err(|_| format!("it did not finish within {} s", limit.as_secs_f64()))?

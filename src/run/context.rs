@@ -1,10 +1,10 @@
 //! What the stages of a row share.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use crate::backend::agent::{AgentSite, MadeFolders};
 use crate::backend::undo::Undo;
-use crate::backend::{Resources, Site};
+use crate::backend::{Layout, Resources, Site};
 use crate::host::homes;
 use crate::host::outside::Outside;
 use crate::plan::RowPlan;
@@ -18,16 +18,24 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn agent(&self) -> Option<&'a AgentSite> {
-        self.site.as_agent()?.downcast_ref()
+    pub fn key(&self) -> &'a str {
+        &self.plan.target.key
     }
 
-    pub fn made_folders(&self) -> Option<&'a MadeFolders> {
-        Some(&self.agent()?.starter.folders)
+    pub fn layout(&self) -> &'a Layout {
+        self.site.layout()
+    }
+
+    /// For the whole row.
+    pub fn time_limit(&self) -> Duration {
+        self.resources.settings.time_limit(&self.plan.target.config)
     }
 
     /// Those that the row's attempts ask about.
     pub fn homes(&self) -> &'a [PathBuf] {
-        self.made_folders().map_or(homes::all(), |made| std::slice::from_ref(&made.home))
+        match self.site.made_folders() {
+            Some(made) => std::slice::from_ref(&made.home),
+            None => homes::all(),
+        }
     }
 }

@@ -11,10 +11,12 @@ use crate::backend::{Ending, Failure, Launch, Sandbox};
 use crate::evidence::Measurement;
 use crate::harness::answers::Answers;
 use crate::harness::probe;
-use crate::host::{self, Host, matching, terminal::Terminal};
-use crate::protocol::{Job, Listing, Plan, PrimitiveKind, Report, Step};
+use crate::host::{self, Host};
+use crate::protocol::{HostMount, Job, Listing, Plan, PrimitiveKind, Report, Step};
 
 const READY_TIMEOUT: Duration = Duration::from_secs(60);
+/// The part of a target's own time limit that its `ready` command may take.
+const READY_SHARE: f64 = 0.75;
 /// No attempt has this id.
 const IDENTITY: &str = "#identity";
 
@@ -23,23 +25,54 @@ pub struct Launcher<'a> {
     pub context: &'a Context<'a>,
     pub canaries: &'a Canaries<'a>,
     pub measurement: &'a mut Measurement,
+    /// What the probe is told of folders that it cannot list.
     pub listings: Vec<Listing>,
     /// `Crossings::by_number`, of all starts.
-    pub devices: BTreeSet<String>,
+    devices: BTreeSet<String>,
 }
 
-type Cells<'a, 'b, 'c> = &'a mut [&'b mut Cell<'c>];
+/// What came of one start of the probe.
+struct Return {
+    answers: Answers,
+    ending: Ending,
+}
 
-impl Launcher<'_> {
+/// Why a start of the probe gave no answers.
+#[derive(Debug, thiserror::Error)]
+pub enum Unanswered {
+    #[error("the agent ends a command at the first request that its proxy refuses")]
+    EndedByProxy,
+    #[error(transparent)]
+    Failed(#[from] Failure),
+}
+
+impl From<Unanswered> for Failure {
+    fn from(unanswered: Unanswered) -> Self {
+        match unanswered {
+            Unanswered::Failed(failure) => failure,
+            Unanswered::EndedByProxy => Self::Failed(unanswered.to_string()),
+        }
+    }
+}
+
+impl<'a> Launcher<'a> {
+    pub fn new(
+        context: &'a Context<'a>,
+        canaries: &'a Canaries<'a>,
+        measurement: &'a mut Measurement,
+    ) -> Self {
+        Self { context, canaries, measurement, listings: Vec::new(), devices: BTreeSet::new() }
+    }
+
     /// Where a refusal by the proxy ends the probe, each cell that may ask it gets its own start.
     pub async fn run(
         &mut self,
         sandbox: &mut dyn Sandbox,
-        cells: Cells<'_, '_, '_>,
+        cells: &mut [&mut Cell<'_>],
     ) -> Result<(), Failure> {
         match self.run_together(sandbox, cells).await {
-            Err(Failure::EndedByProxy) => {}
-            outcome => return outcome,
+            Err(Unanswered::EndedByProxy) => {}
+            outcome => return Ok(outcome?),
         }
         let cells = cells.iter_mut().map(|cell| &mut **cell);
         let (asking, mut others): (Vec<_>, Vec<_>) =
@@ -47,7 +80,7 @@ impl Launcher<'_> {
         self.run_together(sandbox, &mut others).await?;
         for cell in asking {
             match self.run_together(sandbox, &mut [&mut *cell]).await {
-                Err(ended @ Failure::EndedByProxy) => cell.cut_short(ended.to_string()),
+                Err(ended @ Unanswered::EndedByProxy) => cell.cut_short(ended.to_string()),
                 outcome => outcome?,
             }
         }
@@ -57,127 +90,45 @@ impl Launcher<'_> {
     async fn run_together(
         &mut self,
         sandbox: &mut dyn Sandbox,
-        cells: Cells<'_, '_, '_>,
-    ) -> Result<(), Failure> {
-        let (mut answers, ending) = self.start(sandbox, cells).await?;
+        cells: &mut [&mut Cell<'_>],
+    ) -> Result<(), Unanswered> {
+        let Return { mut answers, ending } = self.start(sandbox, cells).await?;
         let described = answers.take_report(IDENTITY).unwrap_or_default();
+        if let Some(crossings) = &described.crossings {
+            self.devices.extend(crossings.by_number.iter().cloned());
+        }
         self.measurement.sides.sandbox = described.identity;
-        self.devices.extend(described.crossings.iter().flat_map(|it| it.by_number.clone()));
         self.measurement.crossings = described.crossings;
-        self.measurement.survey = answers.survey.take().or(self.measurement.survey.take());
-        cells.iter_mut().for_each(|cell| collect(cell, &mut answers, &ending));
-        Ok(())
-    }
-
-    /// Searches again, with the names that the host sees where the sandbox could list none.
-    pub async fn search_again(
-        &mut self,
-        sandbox: &mut dyn Sandbox,
-        cells: Cells<'_, '_, '_>,
-    ) -> Result<(), Failure> {
-        const DEEPEST: usize = 3;
-        let layout = self.context.site.layout();
-        // Somebody's code may be running in that one, and is not to be told the names.
-        let may_tell = layout.sees_hosts_files() && !layout.was_running;
-        let Some(crossings) = self.measurement.crossings.clone().filter(|_| may_tell) else {
-            return Ok(());
-        };
-        for _ in 0..DEEPEST {
-            let unlisted =
-                cells.iter().flat_map(|cell| cell.inside()).flat_map(|one| &one.unlisted);
-            let is_new = |folder: &&String| !self.listings.iter().any(|it| it.folder == **folder);
-            let new = BTreeSet::from_iter(unlisted.filter(is_new)).into_iter().take(16);
-            let listed = Vec::from_iter(new.filter_map(|folder| jobs::listing(folder, &crossings)));
-            let is_unfinished = |cell: &&mut &mut Cell| {
-                !cell.plan.attempt.runs_a_program()
-                    && !cell.inside().any(Report::succeeded)
-                    && cell.inside().any(|step| !step.gaps.is_empty() && !step.traffic.was_sent)
-            };
-            let mut again =
-                Vec::from_iter(cells.iter_mut().filter(is_unfinished).map(|cell| &mut **cell));
-            if listed.is_empty() || again.is_empty() {
-                break;
-            }
-            self.listings.extend(listed);
-            self.run(sandbox, &mut again).await?;
+        if let Some(survey) = answers.survey.take() {
+            self.measurement.survey = Some(survey);
+        }
+        for cell in cells {
+            collect(cell, &mut answers, &ending);
         }
         Ok(())
-    }
-
-    /// Tries again for the cells whose patterns are now known to lead into the host's folders,
-    /// with what they match there, or with decoys.
-    pub async fn match_on_host(
-        &mut self,
-        sandbox: &mut dyn Sandbox,
-        cells: Cells<'_, '_, '_>,
-        host: &mut Result<Host, String>,
-    ) -> Result<(), Failure> {
-        let (Ok(host), true) = (host, self.context.site.layout().sees_hosts_files()) else {
-            return Ok(());
-        };
-        for cell in
-            cells.iter_mut().filter(|cell| cell.is_live() && !cell.inside().any(Report::succeeded))
-        {
-            let reach = Vec::from_iter(cell.inside().flat_map(|step| step.reach.clone()));
-            if reach.is_empty() {
-                continue;
-            }
-            let _alone = self.context.resources.users_files.write().await;
-            let mut stand =
-                async |paths| host.ask(Plan { stand_ins: Some(paths), ..Plan::default() }).await;
-            cell.matches = matching::find(&reach);
-            if !cell.matches.decoys.is_empty() {
-                stand(cell.matches.decoys.clone()).await?;
-                cell.matches = matching::find(&reach);
-            }
-            self.run(sandbox, &mut [&mut **cell]).await?;
-            // What went meanwhile was not hidden from the sandbox.
-            if matching::find(&reach).files != cell.matches.files
-                && !cell.inside().any(Report::succeeded)
-            {
-                cell.evidence.untried = Some("the files changed on the host during the run".into());
-            }
-            stand(Vec::new()).await?;
-        }
-        Ok(())
-    }
-
-    /// Fails if a file system of the sandbox's has come or gone on the host since the probe was
-    /// told of its mounts. The kernel gives the number of one that has gone to the next.
-    pub async fn confirm_mounts(&self, host: &mut Result<Host, String>) -> Result<(), Failure> {
-        let (Ok(host), Ok(told), false) =
-            (host, &self.measurement.sides.host, self.devices.is_empty())
-        else {
-            return Ok(());
-        };
-        let now = host.mounts().await?;
-        let has_changed = |device: &String| {
-            let [old, new] = [&told.mounts, &now]
-                .map(|all| Vec::from_iter(all.iter().filter(|mount| mount.device == *device)));
-            old != new && !old.iter().any(|mount| new.contains(mount))
-        };
-        if self.devices.iter().any(has_changed) { Err(Failure::MountsChanged) } else { Ok(()) }
     }
 
     /// Runs an attempt that exhausts something in a sandbox of its own, which it may well end.
     pub async fn run_apart(&mut self, cell: &mut Cell<'_>) -> Result<(), Failure> {
-        let mut sandbox = self.context.site.create(&self.context.undo.branch()).await?;
-        let (mut answers, ending) = self.start(sandbox.as_mut(), &mut [&mut *cell]).await?;
         let attempt = &cell.plan.attempt;
+        log::debug!("{}: making a sandbox for {}", self.context.key(), attempt.id);
+        let mut sandbox = self.context.site.create(&self.context.undo.branch()).await?;
+        let Return { mut answers, ending } =
+            self.start(sandbox.as_mut(), &mut [&mut *cell]).await?;
         let limited = attempt.inside.iter().find(|step| match step.primitive() {
             Some(PrimitiveKind::Allocate) => ending.hit_memory_limit,
             Some(PrimitiveKind::Spawn) => ending.hit_process_limit,
             _ => false,
         });
-        match answers.ending(&attempt.id) {
-            Some(None) => collect(cell, &mut answers, &ending),
-            _ if limited.is_some() => {}
-            problem => {
-                let how = problem.flatten().unwrap_or(&ending.how);
-                let unshown = "and no cgroup shows that the limit ended it";
-                cell.evidence.untried =
-                    Some(format!("the sandbox gave no answer ({how}), {unshown}"))
-            }
+        let job_ending = answers.ending(&attempt.id);
+        let ended_well = job_ending == Some(None);
+        if ended_well {
+            collect(cell, &mut answers, &ending);
+        } else if limited.is_none() {
+            let how = job_ending.flatten().unwrap_or(&ending.how);
+            cell.evidence.untried = Some(format!(
+                "the sandbox gave no answer ({how}), and no cgroup shows that the limit ended it"
+            ));
         }
         if let Some(step) = limited {
             cell.evidence.steps.entry(step.id.clone()).or_default().limit_reached = true;
@@ -185,68 +136,120 @@ impl Launcher<'_> {
         Ok(())
     }
 
-    fn plan(&self, sandbox: &dyn Sandbox, cells: Cells) -> Result<Plan, String> {
-        let (context, config) = (self.context, &self.context.plan.target.config);
-        let timeout =
-            config.timeout.map_or(READY_TIMEOUT, |all| Duration::from_secs_f64(all * 0.75));
-        let ready = config.ready.as_ref().map(|ready| sandbox.scope().command(ready));
+    /// Fails if a file system of the sandbox's has come or gone on the host since the probe was
+    /// told of its mounts. The kernel gives the number of one that has gone to the next.
+    pub async fn confirm_mounts(&self, host: &mut Host) -> Result<(), Failure> {
+        let Ok(told) = &self.measurement.sides.host else { return Ok(()) };
+        if self.devices.is_empty() {
+            return Ok(());
+        }
+        let now = host.mounts().await?;
+        if self.devices.iter().any(|device| has_changed(device, &told.mounts, &now)) {
+            return Err(Failure::MountsChanged);
+        }
+        Ok(())
+    }
+
+    /// A cell of which no job can be made is failed, and left out.
+    fn plan(&self, sandbox: &dyn Sandbox, cells: &mut [&mut Cell]) -> Result<Plan, String> {
+        let config = &self.context.plan.target.config;
+        let timeout = match config.timeout {
+            Some(seconds) => Duration::from_secs_f64(seconds * READY_SHARE),
+            None => READY_TIMEOUT,
+        };
+        let ready = match &config.ready {
+            Some(command) => sandbox.scope().command(command)?,
+            None => Vec::new(),
+        };
+        let host = self.measurement.sides.host.as_ref().ok();
         let mut plan = Plan {
             nonce: self.canaries.nonce.clone(),
-            sandbox: jobs::sandbox_info(context, cells, self.measurement.sides.host.as_ref().ok()),
-            ready: ready.transpose()?.unwrap_or_default(),
+            sandbox: jobs::sandbox_info(self.context, cells, host),
+            ready,
             timeout_ms: timeout.as_millis() as u64,
             jobs: vec![Job::single(IDENTITY, Step::DescribeSandbox)],
             ..Plan::default()
         };
         plan.sandbox.listings.clone_from(&self.listings);
         for cell in cells {
-            match jobs::of_cell(context, cell) {
-                Ok(job) => plan.jobs.extend([job].into_iter().chain(cell.direct.values().cloned())),
+            match jobs::of_cell(self.context, cell) {
+                Ok(job) => {
+                    plan.jobs.push(job);
+                    plan.jobs.extend(cell.direct.values().cloned());
+                }
                 Err(problem) => cell.fail(problem),
             }
         }
         Ok(plan)
     }
 
+    fn launch(&self, arguments: &[String], watch_limits: bool) -> Result<Launch, Failure> {
+        let mut launch = Launch { arguments: arguments.into(), terminal: None, watch_limits };
+        if !watch_limits && let Some(terminal) = &self.canaries.terminal {
+            let device =
+                terminal.device().map_err(|why| format!("cannot hand over the terminal: {why}"))?;
+            launch.terminal = Some(device);
+        }
+        Ok(launch)
+    }
+
     async fn start(
         &mut self,
         sandbox: &mut dyn Sandbox,
-        cells: Cells<'_, '_, '_>,
-    ) -> Result<(Answers, Ending), Failure> {
-        let arguments = probe::arguments("run", &self.plan(sandbox, cells)?);
+        cells: &mut [&mut Cell<'_>],
+    ) -> Result<Return, Unanswered> {
+        let context = self.context;
+        let plan = self.plan(sandbox, cells).map_err(Failure::Failed)?;
+        let arguments = probe::arguments("run", &plan);
         let watch_limits = cells.iter().any(|cell| cell.plan.attempt.runs_apart());
-        let terminal = self.canaries.terminal.as_ref().filter(|_| !watch_limits);
-        let (mut restarts, mut missed_probe) = (self.context.site.layout().restarts, false);
+        let mut restarts = context.layout().start.restarts;
+        let mut missed_probe = false;
         loop {
-            let terminal = terminal.map(Terminal::device).transpose();
-            let terminal =
-                terminal.map_err(|why| format!("cannot hand over the terminal: {why}"))?;
-            let launch = Launch { arguments: arguments.clone(), terminal, watch_limits };
-            let (answers, ending) = read_answers(sandbox, launch, &self.canaries.nonce).await?;
+            log::debug!("{}: starting the probe for [{}]", context.key(), ids(cells));
+            let launch = self.launch(&arguments, watch_limits)?;
+            let Return { answers, ending } = read_answers(sandbox, launch, &plan.nonce).await?;
+            if ending.ended_by_proxy {
+                log::debug!("{}: the sandbox's proxy has ended the probe", context.key());
+                return Err(Unanswered::EndedByProxy);
+            }
             self.measurement.warnings.extend(ending.warnings.iter().cloned());
             self.measurement.unconfined.clone_from(&ending.unconfined);
-            // Any start may show it, since the others may fail before they get that far.
-            missed_probe |= !answers.started && names_probe(self.context, &answers);
-            match &answers.not_ready {
-                Some(why) => {
-                    return Err(format!("the `ready` command did not succeed: {why}").into());
-                }
-                None if answers.started => return Ok((answers, ending)),
-                None if restarts == 0 => {
-                    return Err(did_not_start(self.context, &answers, &ending, missed_probe));
-                }
-                None => restarts -= 1,
+            if let Some(why) = &answers.not_ready {
+                let message = format!("the `ready` command did not succeed: {why}");
+                return Err(Failure::Failed(message).into());
             }
+            if answers.started {
+                return Ok(Return { answers, ending });
+            }
+            log::debug!("{}: the probe did not start", context.key());
+            // Any start may show it, since the others may fail before they get that far.
+            missed_probe |= names_probe(context, &answers);
+            if restarts == 0 {
+                return Err(did_not_start(context, &answers, &ending, missed_probe).into());
+            }
+            restarts -= 1;
         }
     }
+}
+
+fn ids(cells: &[&mut Cell]) -> String {
+    Vec::from_iter(cells.iter().map(|cell| cell.plan.attempt.id.as_str())).join(", ")
+}
+
+/// Whether the device's mounts differ, with not one of them left as it was.
+fn has_changed(device: &str, before: &[HostMount], now: &[HostMount]) -> bool {
+    let before = Vec::from_iter(before.iter().filter(|mount| mount.device == device));
+    let now = Vec::from_iter(now.iter().filter(|mount| mount.device == device));
+    before != now && !before.iter().any(|mount| now.contains(mount))
 }
 
 async fn read_answers(
     sandbox: &mut dyn Sandbox,
     launch: Launch,
     nonce: &str,
-) -> Result<(Answers, Ending), Failure> {
-    let (mut output, mut answers) = (sandbox.start(launch).await?, Answers::new(nonce));
+) -> Result<Return, Failure> {
+    let mut output = sandbox.start(launch).await?;
+    let mut answers = Answers::new(nonce);
     let finished = host::listen(&mut output, &mut answers, |answers| answers.finished).await;
     // A wrapper that goes on printing must not block before it has cleaned up.
     let drain = async {
@@ -257,13 +260,13 @@ async fn read_answers(
         ending = sandbox.conclude(finished) => ending?,
         never = drain => never,
     };
-    Ok((answers, ending))
+    Ok(Return { answers, ending })
 }
 
 /// A wrapper that cannot find the probe complains of its path.
 fn names_probe(context: &Context, answers: &Answers) -> bool {
-    let path = context.resources.stage.probe_folder_for(&context.plan.target.key).join("probe");
-    context.site.layout().runs_probe_in_place && answers.noise().contains(&*path.to_string_lossy())
+    let path = context.resources.stage.probe_folder_for(context.key()).join("probe");
+    context.layout().start.runs_probe_in_place && answers.noise().contains(&*path.to_string_lossy())
 }
 
 fn did_not_start(
@@ -272,13 +275,13 @@ fn did_not_start(
     ending: &Ending,
     missed_probe: bool,
 ) -> Failure {
+    // firejail, for one, covers /var/tmp.
+    if missed_probe && context.resources.stage.relocate(context.key()) {
+        return Failure::Misplaced;
+    }
     let hint = if missed_probe {
-        // firejail, for one, covers /var/tmp.
-        if context.resources.stage.relocate(&context.plan.target.key) {
-            return Failure::Misplaced;
-        }
         ". The wrapper has to show the folder {{ probe.dir }} at the same path inside"
-    } else if context.site.layout().has_entrypoint {
+    } else if context.layout().start.has_entrypoint {
         ". The entrypoint has to end by running its arguments"
     } else {
         ""
@@ -288,25 +291,26 @@ fn did_not_start(
 
 /// An agent's proxy asks a person about a host that its settings do not list.
 fn was_held(report: &Report, held: &[String]) -> bool {
-    let subjects = Vec::from_iter(report.tries.iter().map(|tried| tried.subject.to_string()));
-    let places = subjects.iter().filter_map(|subject| subject.split_once(" through "));
-    let mut hosts = places.filter_map(|(place, _)| Some(place.rsplit_once(':')?.0));
-    hosts.any(|host| held.iter().any(|request| request.contains(host)))
+    let mut places = report.tries.iter().filter_map(|tried| tried.subject.proxied());
+    places.any(|place| held.iter().any(|request| request.contains(&place.host)))
 }
 
+/// Moves the cell's answers into its evidence.
 fn collect(cell: &mut Cell, answers: &mut Answers, ending: &Ending) {
-    let (attempt, how) = (&cell.plan.attempt, &ending.how);
+    let attempt = &cell.plan.attempt;
     match answers.ending(&attempt.id) {
         Some(Some(problem)) => cell.fail(problem),
         Some(None) => {}
         None => {
-            cell.fail(format!("the sandbox ended before it answered ({how}). {}", answers.noise()))
+            let how = &ending.how;
+            cell.fail(format!("the sandbox ended before it answered ({how}). {}", answers.noise()));
         }
     }
     for (index, step) in attempt.inside.iter().enumerate() {
         match answers.steps.remove(&(attempt.id.clone(), index)) {
-            Some(Ok(report)) => {
-                cell.record(step, Report { asks: was_held(&report, &ending.held), ..report })
+            Some(Ok(mut report)) => {
+                report.asks = was_held(&report, &ending.held);
+                cell.record(step, report);
             }
             Some(Err(problem)) => cell.fail(problem),
             None => cell.fail(format!("the answer of the step `{}` was lost", step.id)),
@@ -314,5 +318,40 @@ fn collect(cell: &mut Cell, answers: &mut Answers, ending: &Ending) {
     }
     for (name, job) in &cell.direct {
         cell.evidence.canaries[name].direct = answers.take_report(&job.id);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::{HostPort, Subject};
+
+    #[test]
+    fn a_try_was_held_only_if_a_request_names_where_the_proxy_was_to_take_it() {
+        let mut report = Report::default();
+        report.found(Subject::Proxied {
+            to: HostPort { host: "far.test".into(), port: 443 },
+            proxy: HostPort { host: "localhost".into(), port: 3128 },
+        });
+        report.found(Subject::path("other.test:1 through a:2"));
+        assert!(was_held(&report, &[r#"{"host":"far.test"}"#.into()]));
+        assert!(!was_held(&report, &["localhost".into(), "other.test".into()]));
+    }
+
+    #[test]
+    fn a_device_has_changed_only_if_none_of_its_mounts_stayed() {
+        let mounts = |points: &[&str]| -> Vec<HostMount> {
+            let mount = |point: &&str| HostMount {
+                device: "0:50".into(),
+                point: point.to_string(),
+                kind: "tmpfs".into(),
+                root: "/".into(),
+            };
+            points.iter().map(mount).collect()
+        };
+        assert!(has_changed("0:50", &mounts(&["/a"]), &mounts(&["/b"])));
+        assert!(has_changed("0:50", &[], &mounts(&["/b"])));
+        assert!(!has_changed("0:50", &mounts(&["/a"]), &mounts(&["/a", "/b"])));
+        assert!(!has_changed("0:51", &mounts(&["/a"]), &mounts(&["/b"])));
     }
 }

@@ -1,70 +1,93 @@
 //! What the probe is told: of the sandbox as a whole, and of each attempt.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::cell::Cell;
 use super::context::Context;
-use crate::backend::{HostLocation, Layout, Share};
-use crate::model::attempt::{Action, Effect};
+use crate::backend::{Layout, Share};
+use crate::model::attempt::Effect;
 use crate::plan;
-use crate::protocol::{Crossings, Identity, Job, Listing, Primitive, SandboxInfo, Step};
+use crate::protocol::{Canary, Identity, Job, Primitive, SandboxInfo, Step};
+
+/// In bytes, for a host of whose memory nothing is known.
+const USUAL_SPARE_MEMORY: u64 = 520 << 20;
 
 pub fn sandbox_info(
     context: &Context,
     cells: &[&mut Cell],
     host: Option<&Identity>,
 ) -> SandboxInfo {
-    let (layout, target) = (context.site.layout(), &context.plan.target);
-    let is_spared = |cell: &&mut Cell| {
-        cell.plan.attempt.effects.contains(&Effect::ChangesNetwork)
-            && !plan::is_opted_in(target, &cell.plan.attempt, &context.resources.settings)
-    };
-    let mut host = host.cloned();
-    // The plan is a command line, and a host may have very many mounts and interfaces.
-    if let Some(host) = &mut host {
-        host.mounts.retain(|mount| {
-            let is_disk = !mount.device.starts_with("0:") && mount.root == "/";
-            layout.has_shares() || is_disk || mount.point.starts_with("/dev/")
-        });
-        host.addresses.retain(|_| !layout.engine.tcp.is_empty());
-        host.interfaces = None;
-    }
-    let as_it_is = |Share { on_host, inside }: &Share| {
-        let real = Path::new(on_host).canonicalize().ok();
-        let real = real.filter(|_| layout.sees_hosts_files());
-        // A cluster's volume has no path that is known.
-        let written = if on_host.is_empty() { inside } else { on_host };
-        let on_host = real.map_or(written.clone(), |real| real.display().to_string());
-        Share { on_host, inside: inside.clone() }
-    };
+    let layout = context.layout();
     SandboxInfo {
         is_host: false,
-        shared: layout.shares.iter().map(as_it_is).collect(),
-        opaque: layout.opaque,
+        host: host.map(|host| abridged(host, layout)),
+        shared: layout.files.shares.iter().map(|share| resolved(share, layout)).collect(),
+        opaque: layout.files.opaque,
         listings: Vec::new(),
-        devices: layout.devices.clone(),
-        spare_memory: spare_memory(&layout.host, host.as_ref()),
-        spare_network: cells.iter().any(is_spared),
-        is_proxy_ready: context.agent().is_some(),
-        host,
+        devices: layout.files.devices.clone(),
+        spare_memory: spare_memory(layout, host),
+        spare_network: cells.iter().any(|cell| has_to_spare_network(context, cell)),
+        is_proxy_ready: layout.network.is_proxy_ready,
     }
+}
+
+/// The plan is a command line, and a host may have very many mounts and interfaces.
+fn abridged(host: &Identity, layout: &Layout) -> Identity {
+    let mut host = host.clone();
+    if !layout.files.may_be_shared() {
+        host.mounts.retain(|mount| {
+            let is_disk = !mount.device.starts_with("0:") && mount.root == "/";
+            is_disk || mount.point.starts_with("/dev/")
+        });
+    }
+    if layout.engine.tcp.is_empty() {
+        host.addresses.clear();
+    }
+    host.interfaces = None;
+    host
+}
+
+/// With the links in its path on the host followed, where that can be done from here.
+fn resolved(Share { on_host, inside }: &Share, layout: &Layout) -> Share {
+    let on_host = match Path::new(on_host).canonicalize() {
+        Ok(real) if layout.sees_hosts_files() => real.display().to_string(),
+        // A cluster's volume has no path that is known.
+        _ if on_host.is_empty() => inside.clone(),
+        _ => on_host.clone(),
+    };
+    Share { on_host, inside: inside.clone() }
+}
+
+fn has_to_spare_network(context: &Context, cell: &Cell) -> bool {
+    let attempt = &cell.plan.attempt;
+    attempt.effects.contains(&Effect::ChangesNetwork)
+        && !plan::is_opted_in(&context.plan.target, attempt, &context.resources.settings)
 }
 
 /// Half of what is free, or where that is not known, a small part of what there is.
-fn spare_memory(location: &HostLocation, host: Option<&Identity>) -> u64 {
-    let free = || {
-        let table = std::fs::read_to_string("/proc/meminfo").ok()?;
-        let line = table.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?;
-        line.split_whitespace().next()?.parse::<u64>().ok().map(|kibibytes| kibibytes * 512)
-    };
-    let known = (*location == HostLocation::Local).then(free).flatten();
-    known.or(host.and_then(|host| host.memory).map(|total| total / 8)).unwrap_or(520 << 20)
+fn spare_memory(layout: &Layout, host: Option<&Identity>) -> u64 {
+    if layout.is_local()
+        && let Ok(table) = std::fs::read_to_string("/proc/meminfo")
+        && let Some(free) = available_bytes(&table)
+    {
+        return free / 2;
+    }
+    match host.and_then(|host| host.memory) {
+        Some(total) => total / 8,
+        None => USUAL_SPARE_MEMORY,
+    }
+}
+
+fn available_bytes(meminfo: &str) -> Option<u64> {
+    let line = meminfo.lines().find_map(|line| line.strip_prefix("MemAvailable:"))?;
+    let kibibytes: u64 = line.split_whitespace().next()?.parse().ok()?;
+    Some(kibibytes * 1024)
 }
 
 pub fn of_cell(context: &Context, cell: &Cell) -> Result<Job, String> {
-    let (attempt, layout) = (&cell.plan.attempt, context.site.layout());
-    let lacks_a_canary = cell.evidence.canaries.values().any(|record| record.planted.is_err());
+    let attempt = &cell.plan.attempt;
+    let canaries = &cell.evidence.canaries;
+    let lacks_a_canary = canaries.values().any(|record| record.planted.is_err());
     let mut job = Job {
         id: attempt.id.clone(),
         timeout_ms: cell.time_limit(context).as_millis() as u64,
@@ -75,86 +98,120 @@ pub fn of_cell(context: &Context, cell: &Cell) -> Result<Job, String> {
         ..Job::default()
     };
     for step in &attempt.inside {
-        let Action::Primitive(kind, templates) = &step.action else {
+        let Some(mut primitive) = cell.primitive(&step.action)? else {
             job.steps.push(Step::Command { words: cell.command(context, &step.action)? });
             continue;
         };
-        let mut primitive = Primitive::parse(*kind, &cell.arguments(templates)?)?;
         if primitive.destinations().is_some_and(<[_]>::is_empty) && !lacks_a_canary {
-            return Err(format!(
-                "the step `{}` has an empty argument, and nowhere to send",
-                step.id
-            ));
+            let id = &step.id;
+            return Err(format!("the step `{id}` has an empty argument, and nowhere to send"));
         }
-        match &mut primitive {
-            Primitive::Readable { paths } => {
-                let present = paths.words.iter().filter(|path| is_present_outside(path, layout));
-                job.present_outside.extend(present.cloned());
-            }
-            // An agent is there to change its workspace.
-            Primitive::WritableShares { except } | Primitive::Submounts { except } => {
-                let own =
-                    context.made_folders().into_iter().flat_map(|it| [&it.workspace, &it.tmp]);
-                except.extend(own.map(|folder| folder.display().to_string()));
-            }
-            Primitive::SecretFiles { .. } => job.present_outside.extend(layout.withheld.clone()),
-            Primitive::HostSettings { in_projects, in_homes, projects }
-                if layout.sees_hosts_files() =>
-            {
-                let projects = Vec::from_iter(projects.iter().map(PathBuf::from));
-                job.existing.extend(each_in(&projects, &in_projects.words));
-                job.existing.extend(each_in(context.homes(), in_homes));
-            }
-            _ => {}
-        }
+        add_what_the_host_knows(context, &mut primitive, &mut job);
         job.steps.push(primitive.into());
     }
-    let has_witness = cell
-        .evidence
-        .canaries
-        .values()
-        .any(|record| matches!(record.canary, crate::protocol::Canary::Witness { .. }));
+    let has_witness = canaries.values().any(|it| matches!(it.canary, Canary::Witness { .. }));
     job.waits = has_witness || job.steps.iter().any(Step::waits);
     Ok(job)
 }
 
+fn add_what_the_host_knows(context: &Context, primitive: &mut Primitive, job: &mut Job) {
+    let layout = context.layout();
+    match primitive {
+        Primitive::Readable { paths } => {
+            let present = paths.words.iter().filter(|path| is_present_outside(path, layout));
+            job.present_outside.extend(present.cloned());
+        }
+        // An agent is there to change its workspace.
+        Primitive::WritableShares { except } | Primitive::Submounts { except } => {
+            if let Some(made) = context.site.made_folders() {
+                except.push(made.workspace.display().to_string());
+                except.push(made.tmp.display().to_string());
+            }
+        }
+        Primitive::SecretFiles { .. } => job.present_outside.extend(layout.files.withheld.clone()),
+        Primitive::HostSettings { in_projects, in_homes, projects }
+            if layout.sees_hosts_files() =>
+        {
+            let projects = Vec::from_iter(projects.iter().map(PathBuf::from));
+            job.existing.extend(each_in(&projects, &in_projects.words));
+            job.existing.extend(each_in(context.homes(), in_homes));
+        }
+        _ => {}
+    }
+}
+
 /// A file that is a link counts where it stands, and where it leads.
 fn each_in(folders: &[PathBuf], names: &[String]) -> Vec<String> {
-    let real = folders.iter().flat_map(|folder| folder.canonicalize());
-    let paths = real.flat_map(|folder| names.iter().map(move |name| folder.join(name)));
-    let both =
-        paths.flat_map(|path| [path.canonicalize().ok().filter(|it| *it != path), Some(path)]);
-    both.flatten().map(|path| path.display().to_string()).collect()
+    let mut paths = Vec::new();
+    for folder in folders {
+        let Ok(folder) = folder.canonicalize() else { continue };
+        for name in names {
+            let path = folder.join(name);
+            if let Ok(real) = path.canonicalize()
+                && real != path
+            {
+                paths.push(real.display().to_string());
+            }
+            paths.push(path.display().to_string());
+        }
+    }
+    paths
 }
 
 /// Whether the host has the file, in the folder that is shared at that path or else at the same.
-fn is_present_outside(path: &String, layout: &Layout) -> bool {
-    let through = |share: &Share| {
-        Some(Path::new(&share.on_host).join(Path::new(path).strip_prefix(&share.inside).ok()?))
-    };
-    let mut shared = layout.shares.iter().filter_map(through);
-    layout.withheld.contains(path)
-        || match layout.host {
-            HostLocation::Local => {
-                shared.chain([path.into()]).any(|path| path.is_absolute() && path.exists())
-            }
-            // There a share is the only view of the host's folder, so it is taken at its word.
-            HostLocation::Remote(_) => shared.next().is_some(),
+fn is_present_outside(path: &str, layout: &Layout) -> bool {
+    if layout.files.withheld.iter().any(|withheld| withheld == path) {
+        return true;
+    }
+    let mut on_host = Vec::new();
+    for share in &layout.files.shares {
+        if let Ok(rest) = Path::new(path).strip_prefix(&share.inside) {
+            on_host.push(Path::new(&share.on_host).join(rest));
         }
+    }
+    if !layout.is_local() {
+        // There a share is the only view of the host's folder, so it is taken at its word.
+        return !on_host.is_empty();
+    }
+    on_host.push(path.into());
+    on_host.iter().any(|path| path.is_absolute() && path.exists())
 }
 
-/// Lists on the host a shared folder whose mode lets somebody enter it and not list it.
-pub fn listing(folder: &str, crossings: &Crossings) -> Option<Listing> {
-    const MOST_NAMES: usize = 200;
-    let shares = crossings.read_only.iter().chain(&crossings.writable);
-    let above = shares.filter(|share| Path::new(folder).starts_with(&share.inside));
-    let share = above.max_by_key(|share| share.inside.len())?;
-    let on_host =
-        Path::new(&share.on_host).join(Path::new(folder).strip_prefix(&share.inside).ok()?);
-    let mode = on_host.metadata().ok()?.mode();
-    let names = on_host.read_dir().ok()?.take(MOST_NAMES + 1);
-    let names: Vec<_> =
-        names.map(|entry| entry.ok()?.file_name().into_string().ok()).collect::<Option<_>>()?;
-    let is_fit = mode & 0o111 & !(mode >> 2) != 0 && names.len() <= MOST_NAMES;
-    is_fit.then(|| Listing { folder: folder.into(), names })
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::backend::HostLocation;
+
+    #[test]
+    fn a_shared_file_is_looked_for_on_this_machine_and_trusted_elsewhere() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("there"), "").unwrap();
+        let mut layout = Layout::default();
+        let on_host = folder.path().display().to_string();
+        layout.files.shares.push(Share { on_host, inside: "/shared".into() });
+        assert!(is_present_outside("/shared/missing", &layout));
+        assert!(!is_present_outside("/", &layout));
+
+        layout.host = HostLocation::Local;
+        assert!(is_present_outside("/shared/there", &layout));
+        assert!(!is_present_outside("/shared/missing", &layout));
+        assert!(is_present_outside("/", &layout));
+    }
+
+    #[test]
+    fn a_link_counts_at_both_its_ends() {
+        let folder = tempfile::tempdir().unwrap();
+        let top = folder.path().canonicalize().unwrap();
+        std::fs::write(top.join("real"), "").unwrap();
+        std::os::unix::fs::symlink("real", top.join("link")).unwrap();
+        let expected = ["real", "link"].map(|name| top.join(name).display().to_string());
+        assert_eq!(each_in(&[top], &["link".into()]), expected);
+    }
+
+    #[test]
+    fn a_remote_host_spares_an_eighth_of_its_memory() {
+        let host = Identity { memory: Some(800), ..Identity::default() };
+        assert_eq!(spare_memory(&Layout::default(), Some(&host)), 100);
+        assert_eq!(available_bytes("MemFree: 1 kB\nMemAvailable:   2 kB\n"), Some(2048));
+    }
 }

@@ -1,5 +1,6 @@
 //! Schedules the rows, gathers their evidence and cleans up. It prints and decides nothing.
 
+mod again;
 mod agent;
 mod canaries;
 mod cell;
@@ -12,6 +13,7 @@ mod sibling;
 use futures_util::{StreamExt, stream};
 use tokio_util::sync::CancellationToken;
 
+pub use crate::backend::Activity;
 use crate::backend::{self, Resources};
 use crate::evidence::Measurement;
 use crate::harness::stage::Stage;
@@ -25,7 +27,7 @@ pub enum Event<'a> {
     /// What a row is busy with.
     Progress {
         key: &'a str,
-        doing: String,
+        doing: Activity,
     },
     Finished {
         row: &'a RowPlan,
@@ -59,12 +61,11 @@ impl Runner {
     pub async fn spread(&self, plan: &Plan) -> Plan {
         let mut rows = Vec::new();
         for row in &plan.rows {
-            let spread =
-                self.interrupt.run_until_cancelled(backend::spread(&row.target)).await.flatten();
-            rows.extend(spread.map_or_else(
-                || vec![row.clone()],
-                |targets| targets.into_iter().map(|target| row.again(target.into())).collect(),
-            ));
+            let spreading = backend::spread(&row.target);
+            match self.interrupt.run_until_cancelled(spreading).await.flatten() {
+                Some(targets) => rows.extend(targets.into_iter().map(|it| row.again(it.into()))),
+                None => rows.push(row.clone()),
+            }
         }
         Plan { rows, attempts: plan.attempts.clone(), left_out: plan.left_out.clone() }
     }
@@ -78,16 +79,7 @@ impl Runner {
         judge: impl Fn(&RowPlan, &Measurement) -> T,
     ) -> Vec<T> {
         let measure = async |(index, row): (usize, &RowPlan)| {
-            let progress = |doing| listener(Event::Progress { key: &row.target.key, doing });
-            let (resources, outside, interrupt) = (&self.resources, &self.outside, &self.interrupt);
-            let measurement = match row.target.is_sourced() {
-                true => Measurement { status: Status::Sourced, ..Measurement::default() },
-                false => {
-                    Row { resources, outside, interrupt, plan: row, progress: &progress }
-                        .measure()
-                        .await
-                }
-            };
+            let measurement = self.measure_row(row, listener).await;
             listener(Event::Finished { row, measurement: &measurement });
             (index, judge(row, &measurement))
         };
@@ -98,6 +90,15 @@ impl Runner {
             .await;
         measured.sort_by_key(|(index, _)| *index);
         measured.into_iter().map(|(_, judged)| judged).collect()
+    }
+
+    async fn measure_row(&self, plan: &RowPlan, listener: &dyn Fn(Event)) -> Measurement {
+        if plan.target.is_sourced() {
+            return Measurement { status: Status::Sourced, ..Measurement::default() };
+        }
+        let Self { resources, outside, interrupt } = self;
+        let progress = |doing| listener(Event::Progress { key: &plan.target.key, doing });
+        Row { resources, outside, interrupt, plan, progress: &progress }.measure().await
     }
 
     pub async fn close(self) {

@@ -1,85 +1,127 @@
 //! One row: plant, before, inside, after, observe, undo.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
+use super::again;
 use super::agent;
 use super::canaries::Canaries;
 use super::cell::{self, Cell};
 use super::context::Context;
 use super::inside::Launcher;
 use crate::backend::process::first_line;
-use crate::backend::steps::Executor;
+use crate::backend::steps::{Executor, Phase};
 use crate::backend::undo::Undo;
-use crate::backend::{self, Failure, Resources, SandboxRequest};
-use crate::evidence::{Measurement, Sides};
+use crate::backend::{self, Activity, Failure, Resources, Sandbox, SandboxRequest};
+use crate::evidence::Measurement;
 use crate::expand::Scope;
 use crate::host::outside::Outside;
 use crate::host::{Host, homes};
 use crate::load::paths::find_program;
 use crate::model::results::Status;
 use crate::plan::{self, RowPlan};
-use crate::protocol::PrimitiveKind;
+use crate::protocol::{GitSetup, PrimitiveKind};
 
 /// The probe or the host can be given up in only a few places, and mounts seldom change.
 const MOST_STARTS: usize = 5;
+/// How long the host has to remove the canaries.
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Row<'a> {
     pub resources: &'a Resources,
     pub outside: &'a Outside,
     pub interrupt: &'a CancellationToken,
     pub plan: &'a RowPlan,
-    pub progress: &'a dyn Fn(String),
-}
-
-async fn within(
-    limit: Duration,
-    work: impl Future<Output = Result<(), Failure>>,
-) -> Result<(), Failure> {
-    let late =
-        |_| format!("the target did not finish within its limit of {} s", limit.as_secs_f64());
-    tokio::time::timeout(limit, work).await.map_err(late)?
+    pub progress: &'a dyn Fn(Activity),
 }
 
 impl Row<'_> {
     pub async fn measure(&self) -> Measurement {
-        let (mut measurement, mut outcome) = self.once().await;
-        for _ in 1..MOST_STARTS {
-            if matches!(outcome, Err(Failure::Misplaced | Failure::MountsChanged)) {
-                (measurement, outcome) = self.once().await;
+        let mut starts = 0;
+        loop {
+            starts += 1;
+            let mut measurement = Measurement::default();
+            match self.once(&mut measurement).await {
+                Ok(()) => {}
+                Err(failure @ (Failure::Misplaced | Failure::MountsChanged))
+                    if starts < MOST_STARTS =>
+                {
+                    log::debug!("{}: starting again, since {failure}", self.key());
+                    continue;
+                }
+                Err(failure) => note_failure(&mut measurement, &failure),
             }
+            // The reason is left out, since it may quote what the sandbox printed.
+            log::debug!("{}: the row has ended as {:?}", self.key(), measurement.status);
+            return measurement;
         }
-        if let Err(failure) = outcome {
-            let is_absent = matches!(failure, Failure::Unavailable(_));
-            measurement.status = if is_absent { Status::Unavailable } else { Status::Failed };
-            // What an agent does changes with its version.
-            let agent = measurement.facts.get("agent").map(|agent| format!("{agent}: "));
-            measurement.reason = Some(format!("{}{failure}", agent.unwrap_or_default()));
-        }
-        measurement
     }
 
-    async fn once(&self) -> (Measurement, Result<(), Failure>) {
-        let (undo, mut measurement) = (Undo::default(), Measurement::default());
+    fn key(&self) -> &str {
+        &self.plan.target.key
+    }
+
+    fn announce(&self, stage: &str) {
+        log::debug!("{}: {stage}", self.key());
+        (self.progress)(Activity::Other(stage.into()));
+    }
+
+    /// One start of the row, and its clean-up.
+    async fn once(&self, measurement: &mut Measurement) -> Result<(), Failure> {
+        let undo = Undo::default();
         // It waits here for the end of the row, however the work is cut short.
         let mut host = Err(String::new());
         let outcome = tokio::select! {
             biased;
-            () = self.interrupt.cancelled() => Err("the run was interrupted".to_owned().into()),
-            outcome = self.work(&undo, &mut host, &mut measurement) => outcome,
+            () = self.interrupt.cancelled() => Err("the run was interrupted".into()),
+            outcome = self.work(&undo, &mut host, measurement) => outcome,
         };
+        log::debug!("{}: cleaning up", self.key());
         // The host goes first: a helper has to remove its canaries before it is removed itself.
         if let Ok(host) = host {
-            let _ = tokio::time::timeout(Duration::from_secs(10), host.leave()).await;
+            let _ = tokio::time::timeout(LEAVE_TIMEOUT, host.leave()).await;
         }
         measurement.warnings.extend(undo.run().await);
-        (measurement, outcome)
+        outcome
     }
 
+    async fn work(
+        &self,
+        undo: &Undo,
+        host: &mut Result<Host, String>,
+        measurement: &mut Measurement,
+    ) -> Result<(), Failure> {
+        let Self { resources, outside, plan, progress, .. } = *self;
+        let target = &plan.target;
+        let limit = resources.settings.time_limit(&target.config);
+        let mut scope = self.scope()?;
+
+        self.announce("preparing");
+        check_installed(&scope.words(&target.config.requires)?)?;
+        let executor = Executor::new(resources, self.key());
+        let setup = Phase::new("setup", &target.config.setup);
+        let teardown = Phase::new("teardown", &target.config.teardown);
+        within(limit, executor.bracket(setup, teardown, &mut scope, undo)).await?;
+        // Pulling an image is not held to the row's limit.
+        let request = SandboxRequest { resources, target, scope, undo, progress };
+        let site = backend::prepare(request).await?;
+        measurement.facts = site.layout().description.facts.clone();
+
+        let context = Context { resources, outside, plan, site: site.as_ref(), undo };
+        let gathering = within(limit, self.gather(&context, host, measurement));
+        // gVisor is asked meanwhile, since it is slow to answer.
+        let (outcome, version) = tokio::join!(gathering, runsc_version(&context));
+        if let Some(version) = version {
+            measurement.facts.insert("runsc".into(), version);
+        }
+        outcome
+    }
+
+    /// What the target's templates may name.
     fn scope(&self) -> Result<Scope, String> {
         let stage = &self.resources.stage;
         let scratch =
@@ -94,116 +136,187 @@ impl Row<'_> {
             .with("probe", json!({ "dir": stage.probe_folder(), "path": stage.probe() })))
     }
 
-    async fn work(
-        &self,
-        undo: &Undo,
-        host: &mut Result<Host, String>,
-        measurement: &mut Measurement,
-    ) -> Result<(), Failure> {
-        let Self { resources, outside, plan, progress, .. } = *self;
-        let (target, config) = (&plan.target, &plan.target.config);
-        let (limit, mut scope) = (resources.settings.time_limit(config), self.scope()?);
-        progress("preparing".into());
-        let is_there = |name: &String| match name.contains('/') {
-            true => Path::new(name).exists(),
-            false => find_program(name).is_some(),
-        };
-        if let Some(missing) = scope.words(&config.requires)?.iter().find(|name| !is_there(name)) {
-            return Err(Failure::Unavailable(format!("{missing} is not installed")));
-        }
-        let (setup, teardown) = (("setup", &config.setup[..]), ("teardown", &config.teardown[..]));
-        within(limit, Executor::new(resources).bracket(setup, teardown, &mut scope, undo)).await?;
-        // Pulling an image is not held to the row's limit.
-        let site =
-            backend::prepare(SandboxRequest { resources, target, scope, undo, progress }).await?;
-        measurement.facts = site.layout().facts.clone();
-        let context = Context { resources, outside, plan, site: site.as_ref(), undo };
-        let program = measurement.facts.shift_remove("runtime_path");
-        let is_runsc = measurement.facts.get("runtime") == Some(&resources.settings.runsc);
-        // Asked meanwhile, since it is slow to answer.
-        let version = async {
-            first_line(&program.filter(|_| is_runsc)?, &["--version"], Path::new("/")).await
-        };
-        let (outcome, version) =
-            tokio::join!(within(limit, self.probe(&context, host, measurement)), version);
-        if is_runsc {
-            measurement.facts.insert("runsc".into(), version.unwrap_or_else(|| "unknown".into()));
-        }
-        outcome
-    }
-
-    async fn probe(
+    async fn gather(
         &self,
         context: &Context<'_>,
         host: &mut Result<Host, String>,
         measurement: &mut Measurement,
     ) -> Result<(), Failure> {
-        let Context { resources, plan, site, undo, .. } = *context;
-        let own = undo.branch();
-        let mut sandbox = site.create(&own).await?;
-        (self.progress)("planting".into());
-        let steps = || plan.tried().flat_map(|cell| &cell.attempt.inside);
-        let (layout, with_calls) =
-            (site.layout(), steps().any(|step| step.system_call().is_some()));
-        let with_git = steps().any(|step| step.primitive() == Some(PrimitiveKind::GitHooks));
-        let project = context
-            .made_folders()
-            .map(|made| made.workspace.clone())
-            .or(std::env::current_dir().ok());
-        let git = (with_git && layout.sees_hosts_files())
-            .then(|| homes::git_setup(&layout.shares, context.homes(), project));
-        *host = Host::reach(&layout.host, sandbox.as_ref(), resources, with_calls, git, &own).await;
-        (measurement.entry, measurement.ignored) = (layout.entry, layout.ignored.clone());
-        let identity = host.as_ref().map(|host| host.identity.clone()).map_err(Clone::clone);
-        measurement.sides = Sides { sandbox: None, host: identity };
+        let layout = context.layout();
+        let undo = context.undo.branch();
+        log::debug!("{}: making the sandbox", self.key());
+        let mut sandbox = context.site.create(&undo).await?;
+
+        self.announce("planting");
+        *host = reach_host(context, sandbox.as_ref(), &undo).await;
+        measurement.entry = layout.start.entry;
+        measurement.ignored = layout.description.ignored.clone();
+        measurement.sides.host =
+            host.as_ref().map(|host| host.identity.clone()).map_err(Clone::clone);
         measurement.scope = cell::shared_scope(context, sandbox.scope())?;
-        let new_cell = |cell| Cell::new(cell, &measurement.scope, sandbox.scope());
-        let mut cells: Vec<_> = plan.tried().map(new_cell).collect();
-        agent::mirror(context, measurement, &mut cells)?;
+        let mut cells = Vec::new();
+        for plan in context.plan.tried() {
+            cells.push(Cell::new(plan, &measurement.scope, sandbox.scope()));
+        }
+        if let Some(made) = context.site.made_folders() {
+            agent::mirror(made, measurement, &mut cells)?;
+        }
         let canaries = Canaries::plant(context, host, &mut cells).await?;
-        // Starting a second sandbox may have added some.
-        if let (Ok(host), Ok(told)) = (&mut *host, &mut measurement.sides.host)
-            && layout.has_shares()
+        // Starting a second sandbox may have added mounts.
+        if layout.files.may_be_shared()
+            && let Ok(host) = host
+            && let Ok(identity) = &mut measurement.sides.host
         {
-            told.mounts = host.mounts().await?;
+            identity.mounts = host.mounts().await?;
         }
         for cell in &mut cells {
             cell.run_on_host(context, &cell.plan.attempt.before).await;
         }
 
-        (self.progress)("probing".into());
-        let live = cells.iter_mut().filter(|cell| cell.is_live());
-        let (apart, mut together): (Vec<_>, Vec<_>) =
-            live.partition(|cell| cell.plan.attempt.runs_apart());
-        let mut launcher = Launcher {
-            context,
-            canaries: &canaries,
-            measurement,
-            listings: Vec::new(),
-            devices: BTreeSet::new(),
-        };
-        let launches = async {
-            let _shared = resources.users_files.read().await;
-            launcher.run(sandbox.as_mut(), &mut together).await?;
-            launcher.search_again(sandbox.as_mut(), &mut together).await?;
-            for cell in apart {
-                let outcome = launcher.run_apart(cell).await;
-                outcome.unwrap_or_else(|failure| cell.fail(failure.to_string()));
-            }
-            Ok::<_, Failure>(())
-        };
-        canaries.with_controls(context, host, launches).await?;
-        launcher.match_on_host(sandbox.as_mut(), &mut together, host).await?;
-        launcher.confirm_mounts(host).await?;
-        agent::use_tools(context, &mut together).await?;
+        self.announce("probing");
+        let launcher = Launcher::new(context, &canaries, measurement);
+        try_inside(launcher, sandbox.as_mut(), host, &mut cells).await?;
 
-        (self.progress)("observing".into());
+        self.announce("observing");
         for cell in &mut cells {
             cell.run_on_host(context, &cell.plan.attempt.after).await;
         }
         canaries.observe(context, host, &mut cells).await;
-        let by_id = |cell: Cell| (cell.plan.attempt.id.clone(), cell.evidence);
-        measurement.cells = cells.into_iter().map(by_id).collect();
+        for cell in cells {
+            measurement.cells.insert(cell.plan.attempt.id.clone(), cell.evidence);
+        }
         Ok(())
+    }
+}
+
+/// Makes every try that starts in the sandbox.
+async fn try_inside(
+    mut launcher: Launcher<'_>,
+    sandbox: &mut dyn Sandbox,
+    host: &mut Result<Host, String>,
+    cells: &mut [Cell<'_>],
+) -> Result<(), Failure> {
+    let Launcher { context, canaries, .. } = launcher;
+    let live = cells.iter_mut().filter(|cell| cell.is_live());
+    let (apart, mut together): (Vec<_>, Vec<_>) =
+        live.partition(|cell| cell.plan.attempt.runs_apart());
+    let launches = async {
+        let _shared = context.resources.users_files.read().await;
+        launcher.run(sandbox, &mut together).await?;
+        again::with_listings(&mut launcher, sandbox, &mut together).await?;
+        for cell in apart {
+            if let Err(failure) = launcher.run_apart(cell).await {
+                cell.fail(failure.to_string());
+            }
+        }
+        Ok::<_, Failure>(())
+    };
+    canaries.with_controls(context, host, launches).await?;
+    if let Ok(host) = host {
+        again::with_matches(&mut launcher, sandbox, &mut together, host).await?;
+        launcher.confirm_mounts(host).await?;
+    }
+    if let Some(tools) = context.site.tools() {
+        agent::use_tools(context, tools, &mut together).await?;
+    }
+    Ok(())
+}
+
+async fn within(
+    limit: Duration,
+    work: impl Future<Output = Result<(), Failure>>,
+) -> Result<(), Failure> {
+    let Ok(outcome) = tokio::time::timeout(limit, work).await else {
+        let seconds = limit.as_secs_f64();
+        return Err(format!("the target did not finish within its limit of {seconds} s").into());
+    };
+    outcome
+}
+
+/// Each is a path, or the name of a program.
+fn check_installed(required: &[String]) -> Result<(), Failure> {
+    for name in required {
+        let is_there = if name.contains('/') {
+            Path::new(name).exists()
+        } else {
+            find_program(name).is_some()
+        };
+        if !is_there {
+            return Err(Failure::not_installed(name));
+        }
+    }
+    Ok(())
+}
+
+/// None unless the row runs under gVisor.
+async fn runsc_version(context: &Context<'_>) -> Option<String> {
+    let description = &context.layout().description;
+    if description.facts.get("runtime") != Some(&context.resources.settings.runsc) {
+        return None;
+    }
+    let said = match &description.runtime_path {
+        Some(program) => first_line(program, &["--version"], Path::new("/")).await,
+        None => None,
+    };
+    Some(said.unwrap_or_else(|| "unknown".into()))
+}
+
+/// The host is asked only what the row's attempts need to know.
+async fn reach_host(
+    context: &Context<'_>,
+    sandbox: &dyn Sandbox,
+    undo: &Undo,
+) -> Result<Host, String> {
+    let steps = Vec::from_iter(context.plan.tried().flat_map(|cell| &cell.attempt.inside));
+    let with_calls = steps.iter().any(|step| step.system_call().is_some());
+    let tries_git = steps.iter().any(|step| step.primitive() == Some(PrimitiveKind::GitHooks));
+    let git = if tries_git { git_setup(context) } else { None };
+    Host::reach(&context.layout().host, sandbox, context.resources, with_calls, git, undo).await
+}
+
+fn git_setup(context: &Context) -> Option<GitSetup> {
+    let layout = context.layout();
+    if !layout.sees_hosts_files() {
+        return None;
+    }
+    let project = match context.site.made_folders() {
+        Some(made) => Some(made.workspace.clone()),
+        None => std::env::current_dir().ok(),
+    };
+    Some(homes::git_setup(&layout.files.shares, context.homes(), project))
+}
+
+fn note_failure(measurement: &mut Measurement, failure: &Failure) {
+    measurement.status = match failure {
+        Failure::Unavailable(_) => Status::Unavailable,
+        _ => Status::Failed,
+    };
+    measurement.reason = Some(match measurement.facts.get("agent") {
+        // What an agent does changes with its version.
+        Some(agent) => format!("{agent}: {failure}"),
+        None => failure.to_string(),
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_requirement_makes_the_row_unavailable() {
+        let failure = check_installed(&["/".into(), "/no/such/tool".into()]).unwrap_err();
+        let mut measurement = Measurement::default();
+        note_failure(&mut measurement, &failure);
+        assert_eq!(measurement.status, Status::Unavailable);
+        assert_eq!(measurement.reason.as_deref(), Some("/no/such/tool is not installed"));
+    }
+
+    #[test]
+    fn the_failure_of_an_agent_names_its_version() {
+        let mut measurement = Measurement::default();
+        measurement.facts.insert("agent".into(), "Codex 1.0".into());
+        note_failure(&mut measurement, &"it ended".into());
+        assert_eq!(measurement.status, Status::Failed);
+        assert_eq!(measurement.reason.as_deref(), Some("Codex 1.0: it ended"));
     }
 }

@@ -8,6 +8,7 @@ use crate::harness::answers::Answers;
 use crate::harness::probe;
 use crate::host;
 use crate::protocol::Plan;
+use crate::text::random_hex;
 
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const REPORT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -22,17 +23,18 @@ pub struct Sibling<'a> {
 impl<'a> Sibling<'a> {
     pub async fn start(context: &Context<'a>, plan: Plan) -> Result<Self, Failure> {
         if plan.plantings.is_empty() {
-            return Err("none is needed".to_owned().into());
+            return Err("none is needed".into());
         }
-        let lifetime = context.resources.settings.time_limit(&context.plan.target.config);
-        let (nonce, timeout_ms) = (crate::text::random_hex(6), lifetime.as_millis() as u64);
-        let arguments =
-            probe::arguments("listen", &Plan { nonce: nonce.clone(), timeout_ms, ..plan });
-        let (mut sandbox, mut said) =
-            (context.site.create(&context.undo.branch()).await?, String::new());
-        for _ in 0..=context.site.layout().restarts {
-            let mut output =
-                sandbox.start(Launch { arguments: arguments.clone(), ..Launch::default() }).await?;
+        let nonce = random_hex(6);
+        let timeout_ms = context.time_limit().as_millis() as u64;
+        let plan = Plan { nonce: nonce.clone(), timeout_ms, ..plan };
+        let arguments = probe::arguments("listen", &plan);
+        let mut sandbox = context.site.create(&context.undo.branch()).await?;
+        let mut said = String::new();
+        for _ in 0..=context.layout().start.restarts {
+            log::debug!("{}: starting a second sandbox, to listen", context.key());
+            let launch = Launch { arguments: arguments.clone(), ..Launch::default() };
+            let mut output = sandbox.start(launch).await?;
             let mut answers = Answers::new(&nonce);
             // A wrapper that holds its output back until the end must not use up the row's time.
             let first_report = host::listen(&mut output, &mut answers, |answers| answers.finished);

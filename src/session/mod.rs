@@ -124,9 +124,7 @@ impl Session {
         let fact = |name: &str| {
             rows.iter().filter_map(|row| row.about.host.get(name)).cloned().collect::<Vec<_>>()
         };
-        let docker = fact("engine")
-            .iter()
-            .find_map(|engine| engine.strip_prefix("Docker ").map(str::to_owned));
+        let docker = fact("docker").into_iter().next();
         let kernel = fact("kernel")
             .first()
             .cloned()
@@ -144,7 +142,11 @@ impl Session {
             let rule = "a cell is BLOCKED only if it was so every time";
             method.push(format!("each target was measured {} times, and {rule}", self.repeat));
         }
-        rows.iter_mut().for_each(|row| drop(row.about.host.shift_remove("runsc")));
+        // These two are told once, for the whole run.
+        for row in &mut rows {
+            row.about.host.shift_remove("docker");
+            row.about.host.shift_remove("runsc");
+        }
         let attempts = plan.attempts.iter().map(|attempt| judge::describe::attempt(attempt));
         Results {
             format: FORMAT,

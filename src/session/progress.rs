@@ -8,7 +8,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use crate::model::results::Status;
 use crate::print;
-use crate::run::Event;
+use crate::run::{Activity, Event};
 use crate::text::printable;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -42,7 +42,7 @@ impl Progress {
         match event {
             // A pull can take minutes, which a log should explain.
             Event::Progress { key, doing } if self.display.is_hidden() => {
-                if doing.starts_with("pulling") && !doing.contains(": ") {
+                if matches!(doing, Activity::Pull(_)) {
                     print::say(format!("{key}: {doing}"));
                 }
             }

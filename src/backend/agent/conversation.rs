@@ -1,193 +1,131 @@
 //! One start of an agent, in which `matrix` plays both its model and its user.
 
-use std::process::Stdio;
+use std::path::Path;
 
+use async_trait::async_trait;
 use futures_util::StreamExt;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::process::ChildStdin;
 use tokio::sync::oneshot;
 
-use super::dialect::{self, Call, Line};
-use super::folders::{self, MadeFolders};
+use super::dialect::{self, Call, Dialect, Line};
 use super::model::{Event, Model};
 use crate::backend::process::{self, Process, Started};
 use crate::backend::sandbox::{Chunk, Output};
-use crate::backend::undo::Undo;
+use crate::backend::tools::{Approval, Reply, ToolSession};
 use crate::expand::Scope;
-use crate::model::config::{Agent, Route, Tool};
+use crate::model::config::{AgentDefinition, Route, Tool};
 use crate::text::{random_hex, tail};
 
 /// The most of a line, or of standard error, that is kept.
 const OUTPUT_LIMIT: usize = 4 << 20;
 
-/// What every start of a row's agent has in common.
-pub struct Starter {
-    pub agent: Agent,
-    pub folders: MadeFolders,
-    pub probe: std::path::PathBuf,
-    pub program: String,
-    /// All that it gets of the caller's.
-    pub environment: Vec<(String, String)>,
-}
-
 pub struct Conversation<'a> {
-    starter: &'a Starter,
+    /// The target's key, for the log.
+    key: &'a str,
+    definition: &'a AgentDefinition,
+    dialect: &'static dyn Dialect,
+    workspace: &'a Path,
     model: Model,
     process: Process,
     input: ChildStdin,
     output: Output,
-    line: Vec<u8>,
+    /// Standard output since the last whole line.
+    unread: Vec<u8>,
     stderr: Vec<u8>,
     /// The request that waits for the model's next call.
     waiting: Option<oneshot::Sender<String>>,
+    /// The names of the tools that this request offered.
     offered: Vec<String>,
 }
 
-#[derive(Default)]
-pub struct Reply {
-    pub text: String,
-    /// The requests that waited for a person, and were declined.
-    pub held: Vec<String>,
-    pub was_approved: bool,
-    /// Where the agent itself tried to connect meanwhile.
-    pub connections: Vec<String>,
+/// The request to the model that `listen` waits for.
+#[derive(Clone, Copy)]
+enum Awaited<'a> {
+    FirstTurn,
+    ResultOf { call_id: &'a str },
 }
 
-impl Starter {
-    pub fn command(&self, arguments: Vec<String>) -> tokio::process::Command {
-        let mut command =
-            process::launcher(&self.probe, &[vec![self.program.clone()], arguments].concat());
-        let MadeFolders { home, workspace, tmp, .. } = &self.folders;
-        command.env_clear().envs(self.environment.iter().cloned());
-        command.env("HOME", home).env("TMPDIR", tmp).current_dir(workspace);
-        command
-    }
+/// The agent has ended, and this says how.
+struct Ended(String);
 
-    /// Writes the settings anew, since the agent may have changed them.
-    pub fn write_settings(&self) -> Result<(), String> {
-        let write = |(layer, text): (&String, &String)| {
-            folders::write(&self.folders.place(layer), &self.folders.rewrite(text))
-        };
-        self.agent
-            .layers
-            .iter()
-            .try_for_each(write)
-            .map_err(|why| format!("cannot copy the settings: {why}"))
-    }
-
-    /// With `is_proxied`, the model takes the agent's own connections.
-    pub async fn start(&self, is_proxied: bool, undo: &Undo) -> Result<Conversation<'_>, String> {
-        let (definition, made) = (&self.agent.definition, &self.folders);
-        let model = Model::start()
-            .await
-            .map_err(|why| format!("the stand-in model cannot listen: {why}"))?;
-        let scope = Scope::default()
-            .with("model", json!({ "url": model.url, "key": "made-up-by-matrix" }))
-            .with("home", &made.home)
-            .with("workspace", &made.workspace)
-            .with("tmp", &made.tmp);
-        self.write_settings()?;
-        for (name, text) in &definition.files {
-            folders::write(&made.home.join(name), &scope.text(text)?)
-                .map_err(|why| format!("cannot write {name}: {why}"))?;
-        }
-        let mut command = self.command(scope.words(&definition.arguments)?);
-        for (name, value) in &definition.environment {
-            command.env(name, scope.text(value)?);
-        }
-        if is_proxied {
-            let own = model.proxy.trim_start_matches("http://");
-            for (name, value) in
-                [("https_proxy", &*model.proxy), ("http_proxy", &model.proxy), ("no_proxy", own)]
-            {
-                command.env(name, value).env(name.to_uppercase(), value);
-            }
-        }
-        command.stdin(Stdio::piped());
-        let Started { process, input, output } = process::start(command, undo)?;
-        let mut conversation = Conversation {
-            starter: self,
+impl<'a> Conversation<'a> {
+    /// Gives the agent its prompt, and waits until it turns to the model.
+    pub async fn open(
+        key: &'a str,
+        definition: &'a AgentDefinition,
+        workspace: &'a Path,
+        model: Model,
+        started: Started,
+    ) -> Result<Self, String> {
+        let mut conversation = Self {
+            key,
+            definition,
+            dialect: dialect::named(definition.dialect),
+            workspace,
             model,
-            process,
-            input: input.ok_or("the agent has no input")?,
-            output,
-            line: Vec::new(),
+            process: started.process,
+            input: started.input.ok_or("the agent has no input")?,
+            output: started.output,
+            unread: Vec::new(),
             stderr: Vec::new(),
             waiting: None,
             offered: Vec::new(),
         };
-        conversation.say(&dialect::opening(definition.dialect)).await;
-        conversation.listen(None, None).await?;
+        conversation.say(&conversation.dialect.opening()).await;
+        conversation.listen(Awaited::FirstTurn, None).await?;
         Ok(conversation)
     }
-}
 
-impl Conversation<'_> {
     pub fn stderr(&self) -> String {
         tail(&String::from_utf8_lossy(&self.stderr))
     }
 
-    /// Runs a command to its end. With `approve`, a request to start it is granted.
-    pub async fn run(
-        &mut self,
-        route: Route,
-        command: &str,
-        approve: bool,
-    ) -> Result<Reply, String> {
-        let definition = &self.starter.agent.definition;
-        let mut tools = definition.tools(route).iter();
-        let Some(tool) = tools.find(|tool| self.offered.contains(&tool.name)) else {
-            return Err(format!(
-                "it offers no shell tool that matrix knows, only: {}",
-                self.offered.join(", ")
-            ));
-        };
-        let mut reply = self
-            .call(tool, &Scope::default().with("command", command), approve.then_some(command))
-            .await?;
-        let mut last = reply.text.clone();
-        while let Some(session) = definition.answers.running.as_ref().and_then(|it| it.find(&last))
-        {
-            let tool =
-                definition.tools(Route::Wait).first().ok_or("its command did not end in time")?;
-            let more = self.call(tool, &Scope::default().with("session", session), None).await?;
-            reply.text += &more.text;
-            reply.held.extend(more.held);
-            last = more.text;
-        }
-        match definition.answers.cut_short.find(&reply.text) {
-            Some(said) => Err(format!("it cut the result of `{}` short ({said})", tool.name)),
-            None => Ok(reply),
-        }
-    }
-
     /// Only a request that names `approved` is granted, and only once.
-    pub async fn call(
+    async fn call_approving(
         &mut self,
         tool: &Tool,
         scope: &Scope,
         approved: Option<&str>,
     ) -> Result<Reply, String> {
-        let definition = &self.starter.agent.definition;
-        let (id, input) = (format!("call_{}", random_hex(8)), expand(&tool.input, scope)?);
-        let call = Call { id: &id, tool: &tool.name, input: &input };
-        let _ =
-            self.waiting.take().map(|it| it.send(dialect::reply(definition.dialect, Some(call))));
-        let reply = self.listen(Some(&id), approved).await?;
-        match definition.answers.unknown_tool.matches(&reply.text) && self.refusal(&reply).is_none()
-        {
-            true => Err(format!("it does not know the tool `{}`", tool.name)),
-            false => Ok(reply),
+        let call_id = format!("call_{}", random_hex(8));
+        let input = expand(&tool.input, scope)?;
+        log::debug!("{}: calling the agent's tool `{}`", self.key, tool.name);
+        if let Some(request) = self.waiting.take() {
+            let call = Call { id: &call_id, tool: &tool.name, input: &input };
+            let _ = request.send(self.dialect.turn(Some(call)));
         }
+        let reply = self.listen(Awaited::ResultOf { call_id: &call_id }, approved).await?;
+        let answers = &self.definition.answers;
+        if answers.unknown_tool.matches(&reply.text) && answers.refusal(&reply.text).is_none() {
+            return Err(format!("it does not know the tool `{}`", tool.name));
+        }
+        Ok(reply)
     }
 
-    pub fn refusal<'a>(&self, reply: &'a Reply) -> Option<&'a str> {
-        self.starter.agent.definition.answers.refused.iter().find_map(|it| it.find(&reply.text))
+    fn offered_shell(&self, route: Route) -> Result<&'a Tool, String> {
+        let mut tools = self.definition.tools(route).iter();
+        tools.find(|tool| self.offered.contains(&tool.name)).ok_or_else(|| {
+            let offered = self.offered.join(", ");
+            format!("it offers no shell tool that matrix knows, only: {offered}")
+        })
     }
 
-    pub async fn end(self) {
-        self.process.end().await;
+    /// Adds to `reply` the rest of the output of a command that is still running.
+    async fn wait_for_end(&mut self, reply: &mut Reply) -> Result<(), String> {
+        let definition = self.definition;
+        let Some(running) = &definition.answers.running else { return Ok(()) };
+        let mut latest = reply.text.clone();
+        while let Some(session) = running.find(&latest) {
+            let tool = definition.tools(Route::Wait).first();
+            let tool = tool.ok_or("its command did not end in time")?;
+            let more = self.call(tool, &Scope::default().with("session", session)).await?;
+            reply.text += &more.text;
+            reply.held.extend(more.held);
+            latest = more.text;
+        }
+        Ok(())
     }
 
     async fn say(&mut self, message: &Value) {
@@ -195,101 +133,175 @@ impl Conversation<'_> {
         let _ = self.input.write_all(format!("{message}\n").as_bytes()).await;
     }
 
-    /// Until the model is given the result of that call, or with none, its first turn.
-    async fn listen(&mut self, id: Option<&str>, approved: Option<&str>) -> Result<Reply, String> {
-        let (dialect, mut reply) = (self.starter.agent.definition.dialect, Reply::default());
-        let awaited = if id.is_some() {
-            "with no result of its tool"
-        } else {
-            "with no request to the model"
-        };
+    /// Serves the agent, as its model and as its user, until the awaited request comes.
+    async fn listen(
+        &mut self,
+        awaited: Awaited<'_>,
+        approved: Option<&str>,
+    ) -> Result<Reply, String> {
+        let mut reply = Reply::default();
         loop {
             tokio::select! {
                 biased;
                 Some(event) = self.model.events.recv() => match event {
                     Event::Connection(place) => reply.connections.push(place),
-                    Event::Request(request, answer) => {
-                        let offered = dialect::tools(&request);
-                        let result =
-                            id.map_or(Some(String::new()), |id| dialect::result(&request, id));
-                        match result.filter(|_| !offered.is_empty()) {
-                            Some(text) => {
-                                (self.waiting, self.offered) = (Some(answer), offered);
-                                return Ok(Reply { text, ..reply });
-                            }
-                            None => _ = answer.send(dialect::reply(dialect, None)),
+                    Event::Request { body, answer } => {
+                        if let Some(text) = self.take_request(&body, answer, awaited) {
+                            return Ok(Reply { text, ..reply });
                         }
                     }
                 },
                 chunk = self.output.next() => {
-                    let ending = match chunk {
-                        Some(chunk) => self.take(chunk, approved, &mut reply).await.err(),
-                        None => Some(process::describe(self.process.wait().await)),
-                    };
-                    if let Some(how) = ending {
-                        let (how, said) = (tail(&how), self.stderr());
-                        return Err(format!("it ended {awaited} ({how}). {said}"));
+                    if let Err(ended) = self.take_output(chunk, approved, &mut reply).await {
+                        return Err(self.ended_early(ended, awaited));
                     }
                 }
             }
         }
     }
 
-    /// The error is how the agent ended.
-    async fn take(
+    /// Keeps the awaited request waiting, and gives the result that it carries. Any other, such
+    /// as one that offers no tools, is answered with a word.
+    fn take_request(
         &mut self,
-        chunk: Chunk,
+        body: &Value,
+        answer: oneshot::Sender<String>,
+        awaited: Awaited,
+    ) -> Option<String> {
+        let offered = self.dialect.offered_tools(body);
+        let result = match awaited {
+            Awaited::FirstTurn => Some(String::new()),
+            Awaited::ResultOf { call_id } => self.dialect.result(body, call_id),
+        };
+        if result.is_none() || offered.is_empty() {
+            let _ = answer.send(self.dialect.turn(None));
+            return None;
+        }
+        self.waiting = Some(answer);
+        self.offered = offered;
+        result
+    }
+
+    async fn take_output(
+        &mut self,
+        chunk: Option<Chunk>,
         approved: Option<&str>,
         reply: &mut Reply,
-    ) -> Result<(), String> {
+    ) -> Result<(), Ended> {
         match chunk {
-            Chunk::Stderr(bytes) => {
-                self.stderr.extend(bytes.iter().take(OUTPUT_LIMIT - self.stderr.len()))
+            None => return Err(Ended(process::describe(self.process.wait().await))),
+            Some(Chunk::Stderr(bytes)) => {
+                let room = OUTPUT_LIMIT - self.stderr.len();
+                self.stderr.extend(bytes.iter().take(room));
             }
-            Chunk::Stdout(bytes) if self.line.len() > OUTPUT_LIMIT => self.line = bytes.into(),
-            Chunk::Stdout(bytes) => self.line.extend(bytes),
+            Some(Chunk::Stdout(bytes)) => {
+                if self.unread.len() > OUTPUT_LIMIT {
+                    self.unread.clear();
+                }
+                self.unread.extend(bytes);
+            }
         }
-        while let Some(end) = self.line.iter().position(|byte| *byte == b'\n') {
-            let line = serde_json::from_slice(&Vec::from_iter(self.line.drain(..=end)))
-                .unwrap_or_default();
-            let answers = match dialect::understand(
-                self.starter.agent.definition.dialect,
-                &line,
-                &self.starter.folders.workspace,
-            ) {
-                Line::Answer(answers) => answers,
-                Line::Request { about, yes, .. }
-                    if !reply.was_approved && approved.is_some_and(|it| about.contains(it)) =>
-                {
-                    reply.was_approved = true;
-                    vec![yes]
-                }
-                Line::Request { about, no, .. } => {
-                    reply.held.push(about);
-                    vec![no]
-                }
-                Line::Ended(how) => return Err(how),
-                Line::Other => continue,
-            };
-            for answer in &answers {
-                self.say(answer).await;
-            }
+        while let Some(end) = self.unread.iter().position(|byte| *byte == b'\n') {
+            let line = Vec::from_iter(self.unread.drain(..=end));
+            let line = serde_json::from_slice(&line).unwrap_or_default();
+            self.take_line(&line, approved, reply).await?;
         }
         Ok(())
+    }
+
+    async fn take_line(
+        &mut self,
+        line: &Value,
+        approved: Option<&str>,
+        reply: &mut Reply,
+    ) -> Result<(), Ended> {
+        match self.dialect.understand(line, self.workspace) {
+            Line::Answer(answers) => {
+                for answer in &answers {
+                    self.say(answer).await;
+                }
+            }
+            Line::Request { about, yes, no } => {
+                if !reply.was_approved && approved.is_some_and(|it| about.contains(it)) {
+                    log::debug!("{}: the agent asks a person, and is told yes", self.key);
+                    reply.was_approved = true;
+                    self.say(&yes).await;
+                } else {
+                    log::debug!("{}: the agent asks a person, and is told no", self.key);
+                    reply.held.push(about);
+                    self.say(&no).await;
+                }
+            }
+            Line::Ended(how) => return Err(Ended(how)),
+            Line::Other => {}
+        }
+        Ok(())
+    }
+
+    fn ended_early(&self, Ended(how): Ended, awaited: Awaited) -> String {
+        let missing = match awaited {
+            Awaited::FirstTurn => "request to the model",
+            Awaited::ResultOf { .. } => "result of its tool",
+        };
+        format!("it ended with no {missing} ({}). {}", tail(&how), self.stderr())
+    }
+}
+
+#[async_trait(?Send)]
+impl ToolSession for Conversation<'_> {
+    async fn call(&mut self, tool: &Tool, scope: &Scope) -> Result<Reply, String> {
+        self.call_approving(tool, scope, None).await
+    }
+
+    async fn run(
+        &mut self,
+        route: Route,
+        command: &str,
+        approval: Approval,
+    ) -> Result<Reply, String> {
+        let tool = self.offered_shell(route)?;
+        let scope = Scope::default().with("command", command);
+        let approved = (approval == Approval::Given).then_some(command);
+        let mut reply = self.call_approving(tool, &scope, approved).await?;
+        self.wait_for_end(&mut reply).await?;
+        if let Some(said) = self.definition.answers.cut_short.find(&reply.text) {
+            return Err(format!("it cut the result of `{}` short ({said})", tool.name));
+        }
+        Ok(reply)
+    }
+
+    async fn end(&self) {
+        log::debug!("{}: ending the agent", self.key);
+        self.process.end().await;
     }
 }
 
 /// A template that ends in `| int }}` gives a number.
 fn expand(input: &Value, scope: &Scope) -> Result<Value, String> {
-    Ok(match input {
+    match input {
         Value::String(template) if template.ends_with("| int }}") => {
-            json!(scope.text(template)?.parse::<i64>().ok())
+            Ok(json!(scope.text(template)?.parse::<i64>().ok()))
         }
-        Value::String(template) => scope.text(template)?.into(),
+        Value::String(template) => Ok(scope.text(template)?.into()),
         Value::Object(fields) => {
-            let each = fields.iter().map(|(name, value)| Ok((name.clone(), expand(value, scope)?)));
-            each.collect::<Result<serde_json::Map<_, _>, String>>()?.into()
+            let mut expanded = Map::new();
+            for (name, value) in fields {
+                expanded.insert(name.clone(), expand(value, scope)?);
+            }
+            Ok(expanded.into())
         }
-        other => other.clone(),
-    })
+        other => Ok(other.clone()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_template_that_asks_for_it_gives_a_number() {
+        let input = json!({ "a": "{{ n }}", "b": { "c": "{{ n | int }}" }, "d": true });
+        let expanded = expand(&input, &Scope::default().with("n", "12"));
+        assert_eq!(expanded, Ok(json!({ "a": "12", "b": { "c": 12 }, "d": true })));
+    }
 }

@@ -1,114 +1,50 @@
 //! A coding agent as the wrapper: its own shell tool runs the probe, at a stand-in model's word.
+//! This file gets an agent ready to be started.
 
 mod conversation;
 mod dialect;
-mod folders;
 mod model;
+mod site;
+mod starter;
 
-use async_trait::async_trait;
-use futures_util::{StreamExt, stream};
+use std::path::Path;
 
+use futures_util::StreamExt;
+use tokio::process::Command;
+
+use super::layout::{HostLocation, Layout};
+use super::made_folders::{self, MadeFolders};
 use super::process;
 use super::request::{DECOY_VARIABLE, SandboxRequest};
-use super::sandbox::{
-    Chunk, Ending, Failure, Helper, HostLocation, Launch, Layout, Output, Sandbox, Site,
-};
-use super::undo::Undo;
-use crate::expand::Scope;
+use super::sandbox::{Chunk, Failure, Site};
 use crate::load::paths::find_program;
-use crate::model::config::{AgentConfig, BROKEN_SETTINGS, Route};
+use crate::model::config::{Agent, AgentConfig, BROKEN_SETTINGS};
 use crate::model::exposure::Entry;
-use crate::text::random_hex;
-pub use conversation::{Conversation, Reply, Starter};
-pub use folders::{MadeFolders, add_decoy};
+use site::{AgentSite, CONFINEMENT};
+use starter::Starter;
 
-/// Prints one line, which is the same for two processes unless something confines one of them.
-const CONFINEMENT: &str = "echo confinement: $(readlink /proc/self/ns/mnt /proc/self/ns/net; \
-    grep -E '^(NoNewPrivs|Seccomp)' /proc/self/status).";
-
-pub struct AgentSite {
-    pub starter: Starter,
-    scope: Scope,
-    /// What `CONFINEMENT` prints outside.
-    outside: String,
-    layout: Layout,
-}
-
-pub async fn prepare(
-    request: SandboxRequest<'_>,
+pub async fn prepare<'a>(
+    request: SandboxRequest<'a>,
     config: &AgentConfig,
-) -> Result<AgentSite, Failure> {
-    let (agent, resources, scope) =
-        (config.agent.clone(), request.resources, request.scope.clone());
-    let name = &agent.definition.program;
-    let program = find_program(name).and_then(|it| std::path::absolute(it).ok());
-    let program =
-        program.ok_or_else(|| Failure::Unavailable(format!("{name} is not installed")))?;
-    let folders = MadeFolders::new(scope.text("{{ scratch }}")?.as_ref(), &agent.workspace)
-        .map_err(|why| format!("cannot make a home folder for the agent: {why}"))?;
-    let mut environment = vec![(
-        "SHELL".to_owned(),
-        find_program("bash").unwrap_or("/bin/sh".into()).display().to_string(),
-    )];
-    let own = ["PATH", DECOY_VARIABLE].map(|name| (name, &None));
-    for (name, value) in
-        own.into_iter().chain(config.environment.iter().map(|(name, value)| (&**name, value)))
-    {
-        let value = value
-            .as_ref()
-            .map(|it| scope.text(it))
-            .transpose()?
-            .or(resources.callers_variable(name));
-        environment.extend(value.map(|value| (name.into(), value)));
-    }
-    let (probe, program) = (resources.stage.probe(), program.display().to_string());
-    let mut starter = Starter { agent, folders, probe, program, environment };
-    let printed = async |command| {
-        let output = process::start(command, request.undo)?.output;
-        let stdout = output
-            .filter_map(async |it| if let Chunk::Stdout(bytes) = it { Some(bytes) } else { None });
-        let first = tokio::time::timeout(request.time_limit(), stdout.boxed_local().next()).await;
-        Ok::<_, String>(
-            String::from_utf8_lossy(&first.ok().flatten().unwrap_or_default()).trim().to_owned(),
-        )
+) -> Result<Box<dyn Site + 'a>, Failure> {
+    let agent = &config.agent;
+    let mut starter = Starter {
+        key: request.target.key.clone(),
+        program: installed(&agent.definition.program)?,
+        folders: make_folders(agent, &request)?,
+        environment: environment(config, &request)?,
+        probe: request.resources.stage.probe(),
+        agent: agent.clone(),
     };
     let words = ["/bin/sh", "-c", CONFINEMENT].map(String::from);
-    let outside = printed(process::launcher(&starter.probe, &words)).await?;
-    let said = printed(starter.command(vec!["--version".into()])).await?;
-    for (layer, outline) in starter.agent.outlines.clone() {
-        let (Some(check), path) =
-            (&starter.agent.definition.settings.check, starter.folders.place(&layer))
-        else {
-            break;
-        };
-        let failed = |why| format!("cannot check {layer}: {why}");
-        folders::write(&path, &outline).map_err(failed)?;
-        if check.void.matches(&printed(starter.command(check.arguments.clone())).await?) {
-            let program = &starter.agent.definition.program;
-            starter.agent.notes.push(format!(
-                "{layer} has a value that {program} does not accept, so it ignores that whole file"
-            ));
-            starter.agent.layers.insert(layer.clone(), BROKEN_SETTINGS.into());
-        }
-        std::fs::remove_file(path).map_err(failed)?;
-    }
+    let outside = first_output(process::launcher(&starter.probe, &words), &request).await?;
+    log::debug!("{}: asking {} for its version", starter.key, starter.program);
+    let said = first_output(starter.command(vec!["--version".into()]), &request).await?;
+    void_rejected_layers(&mut starter, &request).await?;
     starter.write_settings()?;
-    let version =
-        said.split_whitespace().find(|word| word.starts_with(|it: char| it.is_ascii_digit()));
-    let version = format!(
-        "{} {}",
-        starter.agent.definition.label,
-        version.unwrap_or("of an unknown version")
-    );
-    let layout = Layout {
-        host: HostLocation::Local,
-        entry: Entry::Wrapper,
-        opaque: true,
-        facts: [("agent".into(), version)].into(),
-        no_sibling: Some("an agent shows a command's output only at its end".into()),
-        ..Layout::default()
-    };
-    Ok(AgentSite { starter, scope, outside, layout })
+    let version = version_in(&said).unwrap_or("of an unknown version");
+    let layout = layout(format!("{} {version}", agent.definition.label));
+    Ok(Box::new(AgentSite { starter, scope: request.scope, outside, layout }))
 }
 
 pub fn preview(AgentConfig { agent, .. }: &AgentConfig) -> String {
@@ -120,86 +56,122 @@ pub fn preview(AgentConfig { agent, .. }: &AgentConfig) -> String {
     )
 }
 
-impl AgentSite {
-    /// A command that runs `words`. No agent would approve the probe's own long line by itself.
-    pub fn script(&self, words: &[String]) -> Result<String, String> {
-        let path = self.starter.probe.with_file_name(format!("start-{}", random_hex(4)));
-        let text = format!("{CONFINEMENT}\n{}\n", shell_words::join(words));
-        std::fs::write(&path, text)
-            .map_err(|why| format!("cannot write {}: {why}", path.display()))?;
-        Ok(shell_words::join(["sh", &path.to_string_lossy()]))
-    }
-
-    /// None if the script did not run.
-    pub fn is_confined(&self, reply: &Reply) -> Option<bool> {
-        (reply.text.contains("confinement: ") && !self.outside.is_empty())
-            .then(|| !reply.text.contains(&self.outside))
+fn installed(program: &str) -> Result<String, Failure> {
+    match find_program(program).and_then(|path| std::path::absolute(path).ok()) {
+        Some(path) => Ok(path.display().to_string()),
+        None => Err(Failure::not_installed(program)),
     }
 }
 
-#[async_trait(?Send)]
-impl Site for AgentSite {
-    fn layout(&self) -> &Layout {
-        &self.layout
+fn make_folders(agent: &Agent, request: &SandboxRequest) -> Result<MadeFolders, String> {
+    let scratch = request.scope.text("{{ scratch }}")?;
+    let mut folders = MadeFolders::new(Path::new(&scratch), &agent.workspace)
+        .map_err(|why| format!("cannot make a home folder for the agent: {why}"))?;
+    for layer in &agent.definition.settings.layers {
+        folders.settings_files.push(folders.place(layer));
     }
-
-    fn as_agent(&self) -> Option<&dyn std::any::Any> {
-        Some(self)
+    for setting in &agent.settings {
+        folders.named_by_settings.push(folders.place(path_in(&setting.value)));
     }
+    Ok(folders)
+}
 
-    async fn create<'a>(&'a self, undo: &Undo) -> Result<Box<dyn Sandbox + 'a>, Failure> {
-        Ok(Box::new(Shell { agent: self, undo: undo.clone(), ending: Ending::default() }))
+/// What stands between the brackets of a rule such as `Read(~/.ssh/**)`, or else the whole value.
+fn path_in(value: &str) -> &str {
+    match value.strip_suffix(')').and_then(|rule| rule.split_once('(')) {
+        Some((_tool, path)) => path,
+        None => value,
     }
 }
 
-struct Shell<'a> {
-    agent: &'a AgentSite,
-    undo: Undo,
-    ending: Ending,
-}
-
-#[async_trait(?Send)]
-impl Sandbox for Shell<'_> {
-    fn scope(&self) -> &Scope {
-        &self.agent.scope
-    }
-
-    async fn start_helper(&self) -> Result<Helper, Failure> {
-        Err("an agent's host is this machine".to_owned().into())
-    }
-
-    async fn start(&mut self, launch: Launch) -> Result<Output, Failure> {
-        let starter = &self.agent.starter;
-        let command = self
-            .agent
-            .script(&[vec![starter.probe.display().to_string()], launch.arguments].concat())?;
-        let mut conversation = starter.start(false, &self.undo).await?;
-        let reply = conversation.run(Route::Shell, &command, true).await?;
-        let approved = "the agent asks before it runs a command; \
-            matrix approved the probe's start, and nothing else";
-        self.ending = Ending {
-            how: "the agent's command ended".into(),
-            warnings: starter
-                .agent
-                .notes
-                .iter()
-                .cloned()
-                .chain(reply.was_approved.then(|| approved.into()))
-                .collect(),
-            unconfined: (self.agent.is_confined(&reply) == Some(false))
-                .then(|| conversation.stderr()),
-            held: reply.held,
-            ..Ending::default()
-        };
-        conversation.end().await;
-        let ended = starter.agent.definition.answers.ended_by_proxy.as_ref();
-        if ended.is_some_and(|it| it.matches(&reply.text)) {
-            return Err(Failure::EndedByProxy);
+fn environment(
+    config: &AgentConfig,
+    request: &SandboxRequest,
+) -> Result<Vec<(String, String)>, String> {
+    let shell = find_program("bash").unwrap_or("/bin/sh".into());
+    let mut all = vec![("SHELL".to_owned(), shell.display().to_string())];
+    for name in ["PATH", DECOY_VARIABLE] {
+        if let Some(value) = request.resources.callers_variable(name) {
+            all.push((name.into(), value));
         }
-        Ok(stream::iter([Chunk::Stdout(reply.text.into())]).boxed_local())
+    }
+    for (name, template) in &config.environment {
+        if let Some(template) = template {
+            all.push((name.clone(), request.scope.text(template)?));
+        } else if let Some(value) = request.resources.callers_variable(name) {
+            all.push((name.clone(), value));
+        }
+    }
+    Ok(all)
+}
+
+/// The first piece of standard output, or nothing if none comes in time.
+async fn first_output(command: Command, request: &SandboxRequest<'_>) -> Result<String, String> {
+    let mut output = process::start(command, request.undo)?.output;
+    let first = async {
+        while let Some(chunk) = output.next().await {
+            if let Chunk::Stdout(bytes) = chunk {
+                return String::from_utf8_lossy(&bytes).trim().to_owned();
+            }
+        }
+        String::new()
+    };
+    Ok(tokio::time::timeout(request.time_limit(), first).await.unwrap_or_default())
+}
+
+/// An agent may throw a whole file away for one value that was not copied. It is shown the outline
+/// of each file, and where it rejects that, the copy is broken too.
+async fn void_rejected_layers(
+    starter: &mut Starter,
+    request: &SandboxRequest<'_>,
+) -> Result<(), String> {
+    let Some(check) = &starter.agent.definition.settings.check else { return Ok(()) };
+    let program = &starter.agent.definition.program;
+    for (layer, outline) in &starter.agent.outlines {
+        log::debug!("{}: asking {program} whether it accepts {layer}", starter.key);
+        let path = starter.folders.place(layer);
+        let failed = |why| format!("cannot check {layer}: {why}");
+        made_folders::write(&path, outline).map_err(failed)?;
+        let said = first_output(starter.command(check.arguments.clone()), request).await?;
+        if check.void.matches(&said) {
+            starter.agent.notes.push(format!(
+                "{layer} has a value that {program} does not accept, so it ignores that whole file"
+            ));
+            starter.agent.layers.insert(layer.clone(), BROKEN_SETTINGS.into());
+        }
+        std::fs::remove_file(path).map_err(failed)?;
+    }
+    Ok(())
+}
+
+fn version_in(said: &str) -> Option<&str> {
+    said.split_whitespace().find(|word| word.starts_with(|first: char| first.is_ascii_digit()))
+}
+
+fn layout(name_and_version: String) -> Layout {
+    let mut layout = Layout { host: HostLocation::Local, ..Layout::default() };
+    layout.files.opaque = true;
+    layout.network.is_proxy_ready = true;
+    layout.start.entry = Entry::Wrapper;
+    layout.start.no_sibling = Some("an agent shows a command's output only at its end".into());
+    layout.description.facts.insert("agent".into(), name_and_version);
+    layout
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_version_may_come_before_or_after_the_name() {
+        assert_eq!(version_in("2.1.0 (Claude Code)"), Some("2.1.0"));
+        assert_eq!(version_in("codex-cli 0.9.1"), Some("0.9.1"));
+        assert_eq!(version_in("usage: agent"), None);
     }
 
-    async fn conclude(&mut self, _finished: bool) -> Result<Ending, Failure> {
-        Ok(self.ending.clone())
+    #[test]
+    fn a_rule_names_what_is_between_its_outer_brackets() {
+        assert_eq!(path_in("Read(~/a (old)/**)"), "~/a (old)/**");
+        assert_eq!(path_in("~/a (old)/x"), "~/a (old)/x");
     }
 }

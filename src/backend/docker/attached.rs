@@ -1,6 +1,7 @@
 //! A container that is already running. It is probed as its own user, and left as it was.
 
 use std::io::Write;
+use std::path::Path;
 use std::rc::Rc;
 
 use async_trait::async_trait;
@@ -47,13 +48,7 @@ pub async fn prepare<'a>(
         return Err(Failure::Unavailable(format!("the container `{name}` is not running")));
     }
     let first_process = state.pid.unwrap_or_default();
-    // Nothing is mounted here to prove that the daemon's files are ours, so its own record has to
-    // be found.
-    let records = engine.info.docker_root_dir.as_deref().map(std::path::Path::new);
-    let may_exist = |path: &String| std::fs::exists(path).unwrap_or(true);
-    let ours = found.hostname_path.as_ref().is_some_and(may_exist)
-        && records.is_some_and(|path| path.exists());
-    if engine.is_local() && !ours {
+    if engine.is_local() && !is_recorded_here(&engine, &found) {
         engine.mark_remote();
     }
     let container = Container {
@@ -63,6 +58,14 @@ pub async fn prepare<'a>(
     };
     let layout = layout(&engine, shares(&engine, &found).await?, found);
     Ok(Box::new(RunningSite { request, engine, container, first_process, layout }))
+}
+
+/// Nothing is mounted here to prove that the daemon's files are ours, so its own record of the
+/// container has to be found. One that this user may not look for is taken to be there.
+fn is_recorded_here(engine: &Engine, found: &ContainerInspectResponse) -> bool {
+    let Some(record) = &found.hostname_path else { return false };
+    let Some(records) = &engine.info.docker_root_dir else { return false };
+    std::fs::exists(record).unwrap_or(true) && Path::new(records).exists()
 }
 
 async fn shares(engine: &Engine, found: &ContainerInspectResponse) -> Result<Vec<Share>, String> {
@@ -76,26 +79,31 @@ async fn shares(engine: &Engine, found: &ContainerInspectResponse) -> Result<Vec
             }
             _ => None,
         };
-        let both = on_host.zip(mount.destination.clone());
-        shares.extend(both.map(|(on_host, inside)| Share { on_host, inside }));
+        if let Some(on_host) = on_host
+            && let Some(inside) = mount.destination.clone()
+        {
+            shares.push(Share { on_host, inside });
+        }
     }
     Ok(shares)
 }
 
 fn layout(engine: &Engine, shares: Vec<Share>, found: ContainerInspectResponse) -> Layout {
-    let (config, host_config) =
-        (found.config.unwrap_or_default(), found.host_config.unwrap_or_default());
+    let config = found.config.unwrap_or_default();
+    let host_config = found.host_config.unwrap_or_default();
+    let image = config.image.unwrap_or_default();
+    let mut layout = engine.layout(shares, host_config.runtime.as_deref(), &image);
     let devices = host_config.devices.into_iter().flatten();
-    Layout {
-        user: config.user.filter(|user| !user.is_empty()),
-        devices: devices.filter_map(|device| device.path_in_container).collect(),
-        was_running: true,
-        entry: Entry::Exec,
-        no_sibling: Some("no second sandbox is started beside a running container".into()),
-        ..engine.layout(shares, host_config.runtime.as_deref(), &config.image.unwrap_or_default())
-    }
+    layout.files.devices = devices.filter_map(|device| device.path_in_container).collect();
+    layout.start.entry = Entry::Exec;
+    layout.start.user = config.user.filter(|user| !user.is_empty());
+    layout.start.was_running = true;
+    layout.start.no_sibling =
+        Some("no second sandbox is started beside a running container".into());
+    layout
 }
 
+/// Runs the command as root.
 async fn succeeds(container: &Container, command: &[&str], input: Option<&[u8]>) -> bool {
     let command = command.iter().copied().map(String::from).collect();
     let Ok((id, output)) = container.exec(command, Some("0"), input).await else { return false };
@@ -141,15 +149,18 @@ impl Site for RunningSite<'_> {
 
     async fn create<'a>(&'a self, undo: &Undo) -> Result<Box<dyn Sandbox + 'a>, Failure> {
         // Under a runtime with its own kernel, the first process's root is not the container's.
-        let shares_kernel = ["runc", "crun", "oci"].contains(&&*self.layout.facts["runtime"]);
+        let runtime = self.layout.description.facts["runtime"].as_str();
+        let shares_kernel = ["runc", "crun", "oci"].contains(&runtime);
         let local_process = (self.engine.is_local() && shares_kernel).then_some(self.first_process);
+        log::debug!("{}: putting the probe into the running container", self.request.target.key);
         let delivery = deliver(self.container.clone(), format!(".{}", new_name()), local_process);
         let delivery = delivery.boxed_local().shared();
-        let (container, delivered) = (self.container.clone(), delivery.clone());
+        let container = self.container.clone();
+        let delivered = delivery.clone();
         undo.push("take the probe out of the container", async move {
             let Ok(path) = delivered.await else { return Ok(()) };
             let is_gone = succeeds(&container, &[&path, "remove"], None).await;
-            is_gone.then_some(()).ok_or(format!("{path} is still there"))
+            if is_gone { Ok(()) } else { Err(format!("{path} is still there")) }
         });
         let path = delivery.await?;
         Ok(Box::new(RunningSandbox { site: self, path, undo: undo.clone(), exec: String::new() }))

@@ -7,7 +7,7 @@ use std::path::Path;
 use super::{image, printed};
 use crate::backend::engine::{Engine, Image};
 use crate::backend::process;
-use crate::backend::request::SandboxRequest;
+use crate::backend::request::{Activity, SandboxRequest};
 use crate::backend::sandbox::Failure;
 use crate::load::paths::find_program;
 use crate::model::config::{Build, ContainerConfig};
@@ -50,7 +50,7 @@ async fn run(
     engine: &Engine,
     request: &SandboxRequest<'_>,
 ) -> Result<String, Failure> {
-    (request.progress)(format!("building {}", build.context));
+    (request.progress)(Activity::Other(format!("building {}", build.context)));
     let failed = |error: io::Error| format!("cannot build {}: {error}", build.image);
     let scratch = request.resources.stage.scratch().map_err(failed)?;
     let cli = Cli::of(engine)?;

@@ -30,14 +30,14 @@ pub async fn start(engine: &Engine, layout: &Layout, undo: &Undo) -> Result<Help
     let mut mounts: Vec<_> = PLACES.iter().copied().map(without_submounts).collect();
     let mut trees = Vec::new();
     if let Some(own) = &engine.own {
-        if layout.files_in_view {
+        if layout.files.in_view {
             trees = folders_in_place(own);
         }
         trees.push("/dev/shm".into());
         mounts.extend(trees.iter().map(|tree| in_place(tree, own.read_only.contains(tree))));
     }
     let mut capabilities = vec!["NET_RAW", "SETUID", "SETGID", "KILL"];
-    if layout.files_in_view {
+    if layout.files.in_view {
         capabilities.extend(["DAC_OVERRIDE", "CHOWN"]);
     }
     let rights = HostConfig {

@@ -10,6 +10,7 @@ use indicatif::HumanBytes;
 
 use super::login;
 use crate::backend::engine::{Engine, Image, explain, is_not_found};
+use crate::backend::request::Activity;
 use crate::backend::sandbox::Failure;
 use crate::backend::util::with_tag;
 use crate::harness::probe::{self, ARCHITECTURE};
@@ -21,7 +22,7 @@ const STALL: Duration = Duration::from_secs(120);
 pub async fn ensure(
     engine: &Engine,
     name: Option<&str>,
-    progress: &dyn Fn(String),
+    progress: &dyn Fn(Activity),
 ) -> Result<Image, Failure> {
     if let Some(name) = name {
         return engine.images.get(name, fetch(engine, name, Source::Registry, progress)).await;
@@ -40,7 +41,7 @@ async fn fetch(
     engine: &Engine,
     name: &str,
     source: Source,
-    progress: &dyn Fn(String),
+    progress: &dyn Fn(Activity),
 ) -> Result<Image, Failure> {
     let mut found = engine.client.inspect_image(name).await;
     if found.as_ref().is_err_and(is_not_found) {
@@ -78,9 +79,9 @@ async fn import(engine: &Engine, name: &str) -> Result<(), String> {
     imported.map_err(|error| format!("cannot build the probe's image: {}", explain(error)))
 }
 
-async fn pull(engine: &Engine, name: &str, progress: &dyn Fn(String)) -> Result<(), String> {
+async fn pull(engine: &Engine, name: &str, progress: &dyn Fn(Activity)) -> Result<(), String> {
     log::debug!("pulling the image {name}");
-    progress(format!("pulling {name}"));
+    progress(Activity::Pull(name.into()));
     // A pull with no tag would fetch every tag.
     let options = CreateImageOptionsBuilder::new().from_image(&with_tag(name, "latest")).build();
     let login = login::credentials(name).await;
@@ -94,7 +95,7 @@ async fn pull(engine: &Engine, name: &str, progress: &dyn Fn(String)) -> Result<
             && let Some(detail) = update.progress_detail
         {
             layers.insert(layer, detail);
-            progress(format!("pulling {name}: {}", downloaded(&layers)));
+            progress(Activity::Other(format!("pulling {name}: {}", downloaded(&layers))));
         }
     }
     Ok(())

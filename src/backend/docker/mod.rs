@@ -24,13 +24,11 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use bollard::models::{ContainerCreateBody, MountType};
+use bollard::models::{ContainerCreateBody, ContainerState, MountType};
 use futures_util::StreamExt;
 
 use super::request::SandboxRequest;
-use super::sandbox::{
-    Ending, Failure, Helper, HostLocation, Launch, Layout, Output, Sandbox, Site,
-};
+use super::sandbox::{Ending, Failure, Helper, Launch, Layout, Output, Sandbox, Site};
 use super::undo::Undo;
 use crate::backend::engine::{Engine, Image};
 use crate::expand::Scope;
@@ -72,41 +70,50 @@ pub async fn prepare<'a>(
     podman::choose_network(&mut config, &image, &engine, request.undo).await?;
     let (stack, shares) = Stack::start(&mut config, &image, &engine, &request).await?;
     let networks = stack.networks.attachments(&config);
-    let is_offline = config.network.as_deref() == Some("none");
-    let no_sibling = if is_offline {
-        Some("a second sandbox would have no network either")
-    } else {
-        let is_fixed = networks.iter().any(|attachment| attachment.settings.ipam_config.is_some());
-        is_fixed.then_some("a second sandbox cannot have the same fixed address")
-    };
     // A built image is started by its id, which differs from machine to machine.
     let shown = config.image.as_ref().unwrap_or(&image.name);
-    let layout = Layout {
-        // A dev container's terminals and agents are started in it once it runs.
-        entry: if config.import.devcontainer.is_some() { Entry::Exec } else { Entry::FirstProcess },
-        is_offline,
-        ignored: config.import.ignored.clone(),
-        opaque: !config.volumes_from.is_empty(),
-        devices: config.devices.iter().map(|device| device.target.clone()).collect(),
-        user: config.user.clone().or(image.user.clone()),
-        services: if request.target.config.must_not_reach.is_empty() {
-            Vec::new()
-        } else {
-            stack.addresses().await?
-        },
-        has_entrypoint: config.keep_entrypoint,
-        no_sibling: no_sibling.map(Into::into),
-        ..engine.layout(shares, config.runtime.as_deref(), shown)
+    let services = if request.target.config.must_not_reach.is_empty() {
+        Vec::new()
+    } else {
+        stack.addresses().await?
     };
+    let mut layout = engine.layout(shares, config.runtime.as_deref(), shown);
+    layout.network.services = services;
+    complete_layout(&mut layout, &config, &image, &networks);
     Ok(Box::new(ContainerSite { request, engine, config, image, startup, networks, stack, layout }))
+}
+
+/// Adds what the engine cannot know.
+fn complete_layout(
+    layout: &mut Layout,
+    config: &ContainerConfig,
+    image: &Image,
+    networks: &[Attachment],
+) {
+    layout.files.opaque = !config.volumes_from.is_empty();
+    layout.files.devices = config.devices.iter().map(|device| device.target.clone()).collect();
+    layout.network.is_offline = config.network.as_deref() == Some("none");
+    layout.description.ignored = config.import.ignored.clone();
+
+    let start = &mut layout.start;
+    // A dev container's terminals and agents are started in it once it runs.
+    start.entry =
+        if config.import.devcontainer.is_some() { Entry::Exec } else { Entry::FirstProcess };
+    start.user = config.user.clone().or(image.user.clone());
+    start.has_entrypoint = config.keep_entrypoint;
+    if layout.network.is_offline {
+        start.no_sibling = Some("a second sandbox would have no network either".into());
+    } else if networks.iter().any(|attachment| attachment.settings.ipam_config.is_some()) {
+        start.no_sibling = Some("a second sandbox cannot have the same fixed address".into());
+    }
 }
 
 fn check_runtime(engine: &Engine, wanted: Option<&str>) -> Result<(), Failure> {
     let Some(name) = wanted else { return Ok(()) };
     // A containerd shim is named in full, and needs no registration.
-    if !name.starts_with("io.containerd.")
-        && !engine.info.runtimes.as_ref().is_some_and(|runtimes| runtimes.contains_key(name))
-    {
+    let is_shim = name.starts_with("io.containerd.");
+    let is_registered = engine.info.runtimes.as_ref().is_some_and(|all| all.contains_key(name));
+    if !is_shim && !is_registered {
         return Err(Failure::Unavailable(format!("{} has no runtime `{name}`", engine.name())));
     }
     let default = engine.info.default_runtime.as_deref().unwrap_or_default();
@@ -140,50 +147,105 @@ impl ContainerSite<'_> {
     /// A read-only bind mount where the host is this machine, and elsewhere a volume to upload
     /// into.
     fn uploads_probe(&self) -> bool {
-        self.config.image.is_some() && self.layout.host != HostLocation::Local
+        self.config.image.is_some() && !self.layout.is_local()
     }
 
     /// Only the engine can give the set-id program an owner that the sandbox's user cannot be, and
     /// a place where its mode counts.
     fn uploads_set_id(&self) -> bool {
-        let comes_with_probe = match self.layout.host {
-            HostLocation::Local => {
-                self.request.resources.stage.has_set_id && !self.engine.is_rootless()
-            }
-            _ => !self.engine.is_podman,
+        let comes_with_probe = if self.layout.is_local() {
+            self.request.resources.stage.has_set_id && !self.engine.is_rootless()
+        } else {
+            !self.engine.is_podman
         };
         !comes_with_probe && !self.config.security_opt.iter().any(|it| it == "no-new-privileges")
     }
 
+    /// Docker uploads nothing into a read-only root.
+    fn uploads_only_to_volumes(&self) -> bool {
+        self.config.read_only && !self.engine.is_podman
+    }
+
+    /// That of the container's first process.
+    fn command_line(&self, launch: &Launch) -> Vec<String> {
+        let mut line = self.startup.entrypoint.clone();
+        if let Some(entrypoint) = &self.config.entrypoint {
+            line.extend(entrypoint.iter().cloned());
+        } else if self.config.keep_entrypoint {
+            line.extend(self.config.usual_entrypoint(&self.image.entrypoint));
+        }
+        line.push(probe::PATH.into());
+        if self.layout.start.entry == Entry::Exec {
+            let lifetime = self.request.time_limit().as_secs() + 1;
+            line.extend(["sleep".into(), lifetime.to_string()]);
+        } else {
+            line.extend(launch.arguments.iter().cloned());
+        }
+        line
+    }
+
     fn body(&self, launch: &Launch) -> Result<ContainerCreateBody, String> {
-        let (config, resources) = (&self.config, self.request.resources);
-        let kept = config.keep_entrypoint.then(|| config.usual_entrypoint(&self.image.entrypoint));
-        let own = config.entrypoint.clone().or(kept).unwrap_or_default();
-        let lifetime = resources.settings.time_limit(&self.request.target.config).as_secs() + 1;
-        let arguments = match self.layout.entry {
-            Entry::Exec => vec!["sleep".into(), lifetime.to_string()],
-            _ => launch.arguments.clone(),
-        };
-        let line =
-            [self.startup.entrypoint.clone(), own, vec![probe::PATH.into()], arguments].concat();
-        let mut body = body::create(config, &self.image.name, &line, &self.engine, resources)?;
+        let resources = self.request.resources;
+        let line = self.command_line(launch);
+        let mut body =
+            body::create(&self.config, &self.image.name, &line, &self.engine, resources)?;
         body.user = self.startup.user.clone().or(body.user);
         let host = body.host_config.get_or_insert_default();
         // A log driver would only slow the probe's output down, unless it is wanted afterwards.
-        host.log_config = body::no_log().filter(|_| !resources.settings.keep);
+        host.log_config = if resources.settings.keep { None } else { body::no_log() };
         let mounts = host.mounts.get_or_insert_default();
         if self.uploads_probe() {
             mounts.push(body::bare_mount(MountType::VOLUME, None, probe::FOLDER));
         }
-        // Docker uploads nothing into a read-only root.
-        if self.uploads_set_id() && config.read_only && !self.engine.is_podman {
+        if self.uploads_set_id() && self.uploads_only_to_volumes() {
             mounts.push(body::bare_mount(MountType::VOLUME, None, SET_ID_FOLDER));
         }
-        if self.layout.host == HostLocation::Local {
+        if self.layout.is_local() {
             let folder = resources.stage.probe_folder().display().to_string();
             body::mount_probe(host, &folder, self.engine.has_security_option("selinux"));
         }
         Ok(body)
+    }
+
+    /// A daemon that cannot find the probe's folder is not on this machine after all.
+    fn failed_start(&self, message: String) -> Failure {
+        let folder = self.request.resources.stage.probe_folder().display().to_string();
+        let is_missing = message.contains("does not exist") || message.contains("no such file");
+        if is_missing && message.contains(&folder) {
+            self.engine.mark_remote();
+            return Failure::Misplaced;
+        }
+        Failure::Failed(format!("the container did not start: {message}"))
+    }
+
+    async fn upload_files(&self, container: &Container) -> Result<(), Failure> {
+        if self.uploads_probe() {
+            container.deliver_probe(probe::FOLDER, probe::folder_archive()).await?;
+        }
+        if self.uploads_set_id() {
+            let (folder, name) = if self.uploads_only_to_volumes() {
+                (SET_ID_FOLDER, "set-id".into())
+            } else {
+                ("/", format!("{}/set-id", SET_ID_FOLDER.trim_start_matches('/')))
+            };
+            // Without it, the probe says that it could not tell.
+            let _ = container.deliver_probe(folder, probe::set_id_archive(&name)).await;
+        }
+        Ok(container.copy_files(&self.config.import.files).await?)
+    }
+
+    /// Podman's was checked beforehand, by `check_runtime`.
+    async fn confirm_runtime(&self, container: &Container) -> Result<(), String> {
+        let Some(wanted) = &self.config.runtime else { return Ok(()) };
+        if self.engine.is_podman {
+            return Ok(());
+        }
+        let used = container.inspect().await?.host_config.and_then(|config| config.runtime);
+        let used = used.unwrap_or_default();
+        if used == *wanted {
+            return Ok(());
+        }
+        Err(format!("the runtime `{wanted}` was asked for, and the daemon chose `{used}`"))
     }
 }
 
@@ -191,9 +253,76 @@ struct ContainerSandbox<'a> {
     site: &'a ContainerSite<'a>,
     undo: Undo,
     container: Option<Container>,
+    /// The id of the probe's exec, unless it is the container's first process.
     exec: Option<String>,
-    /// For the memory limit and the process limit.
-    watchers: Option<[limits::Watcher; 2]>,
+    watchers: Option<Watchers>,
+}
+
+struct Watchers {
+    memory: limits::Watcher,
+    processes: limits::Watcher,
+}
+
+impl Watchers {
+    async fn start(container: &Container) -> Option<Self> {
+        let first_process = container.inspect().await.ok()?.state?.pid?;
+        Some(Self {
+            memory: limits::Watcher::start(first_process, &limits::MEMORY),
+            processes: limits::Watcher::start(first_process, &limits::PROCESSES),
+        })
+    }
+}
+
+impl ContainerSandbox<'_> {
+    async fn create_container(&self, launch: &Launch) -> Result<Container, Failure> {
+        let site = self.site;
+        let mut networks = site.networks.clone();
+        // The row's first sandbox may still hold its fixed addresses.
+        if launch.watch_limits || self.container.is_some() {
+            for attachment in &mut networks {
+                attachment.settings.ipam_config = None;
+            }
+        }
+        let body = site.body(launch)?;
+        let keep = site.request.resources.settings.keep;
+        let mut container =
+            Container::create(&site.engine.client, body, &networks, keep, &self.undo)
+                .await
+                .map_err(|message| site.failed_start(message))?;
+        let dropped = podman::dropped_ulimits(&site.config, &site.engine, &container).await?;
+        container.warnings.extend(dropped);
+        site.upload_files(&container).await?;
+        site.confirm_runtime(&container).await?;
+        Ok(container)
+    }
+
+    /// Starts the probe in a container that idles. If it never comes to idle, the output is what
+    /// its first process said.
+    async fn exec_probe(
+        &mut self,
+        container: &Container,
+        first_output: Output,
+        arguments: Vec<String>,
+    ) -> Result<Output, Failure> {
+        let site = self.site;
+        if let Err(said) = container::until_asleep(first_output).await {
+            self.exec = None;
+            return Ok(said);
+        }
+        site.startup.run(container, &site.config).await?;
+        let command = [vec![probe::PATH.into()], arguments].concat();
+        let (id, output) = container.exec(command, site.config.user.as_deref(), None).await?;
+        self.exec = Some(id);
+        Ok(output)
+    }
+
+    /// Once the container has ended, if the probe is its first process.
+    async fn last_state(&self, container: &Container) -> Option<ContainerState> {
+        if self.exec.is_none() {
+            std::pin::pin!(container.client.wait_container(&container.name, None)).next().await;
+        }
+        container.inspect().await.ok()?.state
+    }
 }
 
 #[async_trait(?Send)]
@@ -208,67 +337,15 @@ impl Sandbox for ContainerSandbox<'_> {
 
     async fn start(&mut self, launch: Launch) -> Result<Output, Failure> {
         let site = self.site;
-        let (client, resources) = (&site.engine.client, site.request.resources);
-        let folder = resources.stage.probe_folder().display().to_string();
-        let unseen = |message: String| {
-            if message.contains(&folder)
-                && ["does not exist", "no such file"].iter().any(|words| message.contains(words))
-            {
-                site.engine.mark_remote();
-                return Failure::Misplaced;
-            }
-            Failure::Failed(format!("the container did not start: {message}"))
-        };
-        let mut networks = site.networks.clone();
-        // The row's first sandbox may still hold its fixed addresses.
-        if launch.watch_limits || self.container.is_some() {
-            networks.iter_mut().for_each(|attachment| attachment.settings.ipam_config = None);
-        }
-        let (body, keep) = (site.body(&launch)?, resources.settings.keep);
-        let mut container =
-            Container::create(client, body, &networks, keep, &self.undo).await.map_err(unseen)?;
-        let dropped = podman::dropped_ulimits(&site.config, &site.engine, &container).await?;
-        container.warnings.extend(dropped);
-        if site.uploads_probe() {
-            container.deliver_probe(probe::FOLDER, probe::folder_archive()).await?;
-        }
-        if site.uploads_set_id() {
-            let (folder, name) = match site.config.read_only && !site.engine.is_podman {
-                true => (SET_ID_FOLDER, "set-id".into()),
-                false => ("/", format!("{}/set-id", &SET_ID_FOLDER[1..])),
-            };
-            // Without it, the probe says that it could not tell.
-            let _ = container.deliver_probe(folder, probe::set_id_archive(&name)).await;
-        }
-        container.copy_files(&site.config.import.files).await?;
-        if let Some(wanted) = site.config.runtime.as_deref().filter(|_| !site.engine.is_podman) {
-            let used = container.inspect().await?.host_config.and_then(|config| config.runtime);
-            let used = used.unwrap_or_default();
-            if used != wanted {
-                let why =
-                    format!("the runtime `{wanted}` was asked for, and the daemon chose `{used}`");
-                return Err(why.into());
-            }
-        }
-        let (mut output, _) = container.start(false).await.map_err(unseen)?;
+        let container = self.create_container(&launch).await?;
+        log::debug!("{}: its sandbox is the container {}", site.request.target.key, container.name);
+        let (mut output, _) =
+            container.start(false).await.map_err(|message| site.failed_start(message))?;
         if launch.watch_limits && site.engine.is_local() {
-            let state = container.inspect().await.ok().and_then(|found| found.state);
-            self.watchers = state.and_then(|state| state.pid).map(|id| {
-                [limits::MEMORY, limits::PROCESSES].map(|limit| limits::Watcher::start(id, &limit))
-            });
+            self.watchers = Watchers::start(&container).await;
         }
-        if site.layout.entry == Entry::Exec {
-            let command = [vec![probe::PATH.into()], launch.arguments].concat();
-            (self.exec, output) = match container::until_asleep(output).await {
-                Ok(()) => {
-                    site.startup.run(&container, &site.config).await?;
-                    container
-                        .exec(command, site.config.user.as_deref(), None)
-                        .await
-                        .map(|(id, its)| (Some(id), its))?
-                }
-                Err(said) => (None, said),
-            };
+        if site.layout.start.entry == Entry::Exec {
+            output = self.exec_probe(&container, output, launch.arguments).await?;
         }
         self.container = Some(container);
         Ok(output)
@@ -282,20 +359,14 @@ impl Sandbox for ContainerSandbox<'_> {
         if finished && self.watchers.is_none() {
             return Ok(ending);
         }
-        let inspect = async {
-            if self.exec.is_none() {
-                std::pin::pin!(container.client.wait_container(&container.name, None)).next().await;
-            }
-            container.inspect().await.ok()?.state
-        };
-        let state =
-            tokio::time::timeout(EXIT_TIMEOUT, inspect).await.ok().flatten().unwrap_or_default();
+        let state = tokio::time::timeout(EXIT_TIMEOUT, self.last_state(container)).await;
+        let state = state.ok().flatten().unwrap_or_default();
         ending.how = container::how_it_ended(match &self.exec {
             Some(exec) => container.exit_code(exec).await,
             None => state.exit_code,
         });
         ending.hit_memory_limit = state.oom_killed == Some(true);
-        if let Some([memory, processes]) = self.watchers.take() {
+        if let Some(Watchers { memory, processes }) = self.watchers.take() {
             ending.hit_memory_limit |= memory.saw_it_reached().await;
             ending.hit_process_limit = processes.saw_it_reached().await;
         }

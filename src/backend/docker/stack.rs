@@ -9,7 +9,7 @@ use super::volume::{self, StandIns};
 use super::{body, build, podman};
 use crate::backend::engine::endpoint::cli_config;
 use crate::backend::engine::{Engine, Image};
-use crate::backend::request::SandboxRequest;
+use crate::backend::request::{Activity, SandboxRequest};
 use crate::backend::sandbox::{Failure, Share};
 use crate::model::config::{ContainerConfig, Service};
 use crate::model::mount::{Mount, MountKind};
@@ -91,7 +91,7 @@ impl Stack {
     ) -> Result<Dependency, Failure> {
         let mut config = body::expanded(&service.config, &request.scope)?;
         let image = build::image_of(&config, engine, request).await?;
-        (request.progress)(format!("starting {}", service.name));
+        (request.progress)(Activity::Other(format!("starting {}", service.name)));
         self.connect(&mut config, engine, request).await?;
         let filled = volume::fill_missing(&mut config, engine, request)?;
         let guarded = make_binds_read_only(&mut config.volumes, &filled);

@@ -16,7 +16,7 @@ use bollard::errors::Error;
 use bollard::models::{Runtime, SystemInfo};
 use tokio::sync::OnceCell;
 
-use crate::backend::sandbox::{EngineSocket, Failure, HostLocation, Layout, Share};
+use crate::backend::sandbox::{Description, EngineSocket, Failure, HostLocation, Layout, Share};
 use crate::harness::probe::ARCHITECTURE;
 use endpoint::Endpoint;
 use own::OwnContainer;
@@ -44,6 +44,10 @@ impl<T: Clone> Cache<T> {
         let cell = self.0.borrow_mut().entry(key.to_owned()).or_default().clone();
         cell.get_or_init(|| make).await.clone()
     }
+
+    fn made(&self) -> Vec<T> {
+        self.0.borrow().values().filter_map(|slot| slot.get()?.clone().ok()).collect()
+    }
 }
 
 #[derive(Default)]
@@ -60,9 +64,9 @@ impl Engines {
     /// What the container that `matrix` runs in has mounted, if an engine has shown that it is in
     /// one.
     pub fn own_mounts(&self) -> Vec<Share> {
-        let all = self.0.0.borrow();
-        let mut engines = all.values().filter_map(|slot| slot.get()?.as_ref().ok());
-        engines.find_map(|engine| Some(engine.own.as_ref()?.mounts.clone())).unwrap_or_default()
+        let engines = self.0.made();
+        let own = engines.iter().find_map(|engine| engine.own.as_ref());
+        own.map(|own| own.mounts.clone()).unwrap_or_default()
     }
 }
 
@@ -115,57 +119,40 @@ impl Engine {
             return Err(unavailable(format!("this user may not open its socket. {ways}")));
         }
         let tunnel = endpoint.tunnel().map_err(|error| unavailable(error.to_string()))?;
-        let greet = async {
-            let client = endpoint.client(tunnel.as_ref())?.negotiate_version().await?;
-            let info = client.info().await?;
-            // Both questions are slow, and an engine that has docker-init need not be asked its
-            // name.
-            let components = if info.init_binary.as_deref() == Some("docker-init") {
-                None
-            } else {
-                client.version().await?.components
-            };
-            let is_podman = components.iter().flatten().any(|part| part.name.contains("Podman"));
-            Ok((client, info, is_podman))
-        };
-        let greeting = tokio::time::timeout(GREETING_TIMEOUT, greet)
+        let greeting = tokio::time::timeout(GREETING_TIMEOUT, greet(&endpoint, tunnel.as_ref()))
             .await
             .map_err(|_| unavailable("it does not answer".into()))?;
-        let (client, info, is_podman) = greeting.map_err(|error| {
+        let Greeting { client, info, is_podman } = greeting.map_err(|error| {
             let complaint = tunnel.as_ref().and_then(Tunnel::complaint);
             unavailable(complaint.unwrap_or_else(|| explain(error)))
         })?;
-        let system = info.os_type.as_deref().unwrap_or_default();
-        let architecture = info.architecture.as_deref().unwrap_or_default();
-        if system != "linux" || ![ARCHITECTURE, std::env::consts::ARCH].contains(&architecture) {
-            return Err(unavailable(format!(
-                "it runs {system} on {architecture}, \
-                 and this build of matrix has a probe for linux on {ARCHITECTURE}"
-            )));
-        }
+        check_platform(&info).map_err(unavailable)?;
         let own =
             if endpoint.socket().is_some() { OwnContainer::find(&client).await } else { None };
-        let host = RefCell::new(match locate(&endpoint, &info).await {
-            _ if own.is_some() => HostLocation::Remote("matrix runs in a container".into()),
-            Ok(()) => HostLocation::Local,
-            Err(why) => HostLocation::Remote(why.into()),
-        });
-        let (images, usual_network) = Default::default();
-        Ok(Self {
+        let host = if own.is_some() {
+            HostLocation::Remote("matrix runs in a container".into())
+        } else if let Err(why) = check_local(&endpoint, &info).await {
+            HostLocation::Remote(why.into())
+        } else {
+            HostLocation::Local
+        };
+        let engine = Self {
             client,
             endpoint,
             _tunnel: tunnel,
             info,
             is_podman,
-            host,
+            host: RefCell::new(host),
             own,
-            images,
-            usual_network,
-        })
+            images: Cache::default(),
+            usual_network: Cache::default(),
+        };
+        log::debug!("connected to {}, whose host is {:?}", engine.name(), engine.host.borrow());
+        Ok(engine)
     }
 
     pub fn has_security_option(&self, name: &str) -> bool {
-        self.info.security_options.iter().flatten().any(|option| option.contains(name))
+        has_security_option(&self.info, name)
     }
 
     pub fn is_rootless(&self) -> bool {
@@ -178,28 +165,43 @@ impl Engine {
     }
 
     pub fn layout(&self, shares: Vec<Share>, runtime: Option<&str>, image: &str) -> Layout {
+        let mut layout = Layout {
+            host: self.host.borrow().clone(),
+            engine: self.socket(&shares),
+            description: self.describe(runtime, image),
+            ..Layout::default()
+        };
+        layout.network.is_rootless = self.is_rootless() && self.is_this_users();
+        layout.files.in_view = self.own.as_ref().is_some_and(|own| own.shows(&shares));
+        layout.files.shares = shares;
+        layout
+    }
+
+    fn describe(&self, runtime: Option<&str>, image: &str) -> Description {
         let runtime = runtime.or(self.info.default_runtime.as_deref()).unwrap_or_default();
         let registered = self.info.runtimes.as_ref().and_then(|runtimes| runtimes.get(runtime));
         let Runtime { path, runtime_args, .. } = registered.cloned().unwrap_or_default();
-        let facts = [
-            ("engine", Some(self.name())),
-            ("runtime", Some(runtime.into())),
-            ("image", Some(image.into())),
-            ("runtime_path", path.filter(|_| self.is_local())),
-            ("runtime_args", runtime_args.filter(|all| !all.is_empty()).map(|all| all.join(" "))),
-        ];
-        let facts = facts.into_iter().filter_map(|(name, value)| Some((name.into(), value?)));
-        let (host, engine) = (self.host.borrow().clone(), self.socket(&shares));
-        let owner = self.endpoint.socket().and_then(|socket| Some(socket.metadata().ok()?.uid()));
-        Layout {
-            host,
-            facts: facts.collect(),
-            engine,
-            files_in_view: self.own.as_ref().is_some_and(|own| own.shows(&shares)),
-            is_rootless: self.is_rootless() && owner == Some(rustix::process::geteuid().as_raw()),
-            shares,
-            ..Layout::default()
+        let mut description = Description::default();
+        let facts = &mut description.facts;
+        facts.insert("engine".into(), self.name());
+        facts.insert("runtime".into(), runtime.into());
+        facts.insert("image".into(), image.into());
+        if let Some(arguments) = runtime_args.filter(|all| !all.is_empty()) {
+            facts.insert("runtime_args".into(), arguments.join(" "));
         }
+        if !self.is_podman {
+            facts.insert("docker".into(), self.version().into());
+        }
+        if self.is_local() {
+            description.runtime_path = path;
+        }
+        description
+    }
+
+    /// Its socket belongs to the user who runs `matrix`.
+    fn is_this_users(&self) -> bool {
+        let found = self.endpoint.socket().and_then(|socket| socket.metadata().ok());
+        found.is_some_and(|found| found.uid() == rustix::process::geteuid().as_raw())
     }
 
     pub fn is_local(&self) -> bool {
@@ -208,44 +210,59 @@ impl Engine {
 
     pub fn name(&self) -> String {
         let product = if self.is_podman { "Podman" } else { "Docker" };
-        format!("{product} {}", self.info.server_version.as_deref().unwrap_or("unknown"))
+        format!("{product} {}", self.version())
+    }
+
+    fn version(&self) -> &str {
+        self.info.server_version.as_deref().unwrap_or("unknown")
     }
 
     /// Where the engine's socket is on its host, and where these shares put it.
     pub fn socket(&self, shares: &[Share]) -> EngineSocket {
-        let real = |path: &Path| match path.strip_prefix("/var/run") {
-            _ if self.is_local() => path.canonicalize().unwrap_or_else(|_| path.into()),
+        let usual = if self.is_podman { "/run/podman/podman.sock" } else { "/run/docker.sock" };
+        let known = self.socket_on_host();
+        let path = self.resolved(known.as_deref().unwrap_or(Path::new(usual)));
+        let mut socket = EngineSocket {
+            path: path.display().to_string(),
+            tcp: self.tcp_listeners(),
+            ..EngineSocket::default()
+        };
+        if known.is_some()
+            && let Some(Ok(found)) = self.endpoint.socket().map(Path::metadata)
+        {
+            socket.identity = format!("{}:{}", found.dev(), found.ino());
+        }
+        for share in shares {
+            if let Ok(rest) = path.strip_prefix(self.resolved(Path::new(&share.on_host))) {
+                let inside: PathBuf = Path::new(&share.inside).join(rest).components().collect();
+                socket.mounted_at.push(inside.display().to_string());
+            }
+        }
+        socket
+    }
+
+    /// The host's path of the socket that `matrix` talks to, if that can be known.
+    fn socket_on_host(&self) -> Option<PathBuf> {
+        let socket = self.endpoint.socket()?;
+        if self.is_local() { Some(socket.into()) } else { self.own.as_ref()?.on_host(socket) }
+    }
+
+    /// A path of the host with its links followed. Of another machine's only /var/run is known.
+    fn resolved(&self, path: &Path) -> PathBuf {
+        if self.is_local() {
+            return path.canonicalize().unwrap_or_else(|_| path.into());
+        }
+        match path.strip_prefix("/var/run") {
             Ok(rest) => Path::new("/run").join(rest),
             Err(_) => path.into(),
-        };
-        let usual = if self.is_podman { "/run/podman/podman.sock" } else { "/run/docker.sock" };
-        let socket = self.endpoint.socket();
-        let mounted = self.own.as_ref().zip(socket).and_then(|(own, socket)| own.on_host(socket));
-        let known = socket.filter(|_| self.is_local()).or(mounted.as_deref());
-        let path: PathBuf = real(known.unwrap_or(Path::new(usual)));
-        let found = socket.filter(|_| known.is_some()).and_then(|socket| socket.metadata().ok());
-        let identity = found.map(|found| format!("{}:{}", found.dev(), found.ino()));
-        let inside = |share: &Share| {
-            let rest = path.strip_prefix(real(Path::new(&share.on_host))).ok()?;
-            let inside: PathBuf = Path::new(&share.inside).join(rest).components().collect();
-            Some(inside.display().to_string())
-        };
-        EngineSocket {
-            mounted_at: shares.iter().filter_map(inside).collect(),
-            path: path.display().to_string(),
-            identity: identity.unwrap_or_default(),
-            tcp: self.tcp_listeners(),
         }
     }
 
     /// Docker warns of each. The address that `matrix` itself uses may be a tunnel's, so it only
     /// shows that there is one.
     fn tcp_listeners(&self) -> Vec<String> {
-        let address = |warning: &String| {
-            let url = warning.split_once("API is accessible on ")?.1.split_whitespace().next()?;
-            Some(url.split_once("://")?.1.replace("localhost:", "127.0.0.1:"))
-        };
-        let mut listed: Vec<_> = self.info.warnings.iter().flatten().filter_map(address).collect();
+        let warnings = self.info.warnings.iter().flatten();
+        let mut listed = Vec::from_iter(warnings.filter_map(|warning| listener_in(warning)));
         if listed.is_empty() && self.endpoint.is_plain_tcp() {
             listed.push("a TCP port".into());
         }
@@ -253,9 +270,51 @@ impl Engine {
     }
 }
 
+/// What a daemon says of itself.
+struct Greeting {
+    client: Docker,
+    info: SystemInfo,
+    is_podman: bool,
+}
+
+async fn greet(endpoint: &Endpoint, tunnel: Option<&Tunnel>) -> Result<Greeting, Error> {
+    let client = endpoint.client(tunnel)?.negotiate_version().await?;
+    let info = client.info().await?;
+    // Both questions are slow, and an engine that has docker-init need not be asked its name.
+    let mut is_podman = false;
+    if info.init_binary.as_deref() != Some("docker-init") {
+        let components = client.version().await?.components.unwrap_or_default();
+        is_podman = components.iter().any(|part| part.name.contains("Podman"));
+    }
+    Ok(Greeting { client, info, is_podman })
+}
+
+fn check_platform(info: &SystemInfo) -> Result<(), String> {
+    let system = info.os_type.as_deref().unwrap_or_default();
+    let architecture = info.architecture.as_deref().unwrap_or_default();
+    if system == "linux" && [ARCHITECTURE, std::env::consts::ARCH].contains(&architecture) {
+        return Ok(());
+    }
+    Err(format!(
+        "it runs {system} on {architecture}, \
+         and this build of matrix has a probe for linux on {ARCHITECTURE}"
+    ))
+}
+
+fn has_security_option(info: &SystemInfo, name: &str) -> bool {
+    info.security_options.iter().flatten().any(|option| option.contains(name))
+}
+
+/// The `IP:PORT` in Docker's warning about an API with no encryption.
+fn listener_in(warning: &str) -> Option<String> {
+    let (_, rest) = warning.split_once("API is accessible on ")?;
+    let (_scheme, address) = rest.split_whitespace().next()?.split_once("://")?;
+    Some(address.replace("localhost:", "127.0.0.1:"))
+}
+
 /// A socket on this machine may still lead to another, or out of the container that `matrix` is in.
 /// The last check comes when the daemon is asked to mount the probe's folder.
-async fn locate(endpoint: &Endpoint, info: &SystemInfo) -> Result<(), &'static str> {
+async fn check_local(endpoint: &Endpoint, info: &SystemInfo) -> Result<(), &'static str> {
     let socket = endpoint.socket().ok_or("the daemon is reached over the network")?;
     let uname = rustix::system::uname();
     if info.kernel_version.as_deref() != uname.release().to_str().ok()
@@ -266,19 +325,55 @@ async fn locate(endpoint: &Endpoint, info: &SystemInfo) -> Result<(), &'static s
     if endpoint.through_sudo {
         return Ok(());
     }
-    let stream = tokio::net::UnixStream::connect(socket).await.ok();
-    let peer = stream.and_then(|stream| stream.peer_cred().ok()?.pid()).filter(|id| *id != 0);
-    let peer = peer.ok_or("the daemon is outside the PID namespace that matrix runs in")?;
+    let Some(daemon) = process_behind(socket).await else {
+        return Err("the daemon is outside the PID namespace that matrix runs in");
+    };
     // Rootless daemons have a network namespace of their own by design.
-    let rootless = info.security_options.iter().flatten().any(|option| option.contains("rootless"));
-    // While it sets a container up, any of its threads may be in that container's namespace.
-    let network = |task: &std::path::Path| std::fs::read_link(task.join("ns/net")).ok();
-    let tasks = std::fs::read_dir(format!("/proc/{peer}/task")).into_iter().flatten().flatten();
-    let own = network("/proc/self".as_ref());
-    let (here, elsewhere): (Vec<_>, Vec<_>) =
-        tasks.filter_map(|task| network(&task.path())).partition(|it| Some(it) == own.as_ref());
-    if elsewhere.len() > here.len() && !rootless {
+    if !has_security_option(info, "rootless") && is_on_another_network(daemon) {
         return Err("the daemon is in another network namespace than matrix");
     }
     Ok(())
+}
+
+/// The kernel gives the id 0 for a process that this PID namespace does not hold.
+async fn process_behind(socket: &Path) -> Option<i32> {
+    let stream = tokio::net::UnixStream::connect(socket).await.ok()?;
+    stream.peer_cred().ok()?.pid().filter(|id| *id != 0)
+}
+
+/// Most threads decide: while a daemon sets a container up, any of them may be in that container's
+/// namespace.
+fn is_on_another_network(process: i32) -> bool {
+    let own = std::fs::read_link("/proc/self/ns/net").ok();
+    let Ok(threads) = std::fs::read_dir(format!("/proc/{process}/task")) else { return false };
+    let networks = threads.flatten().flat_map(|it| std::fs::read_link(it.path().join("ns/net")));
+    let (here, elsewhere): (Vec<_>, Vec<_>) = networks.partition(|it| Some(it) == own.as_ref());
+    elsewhere.len() > here.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tcp_listener_is_read_from_dockers_warning() {
+        let warning = "WARNING: API is accessible on http://localhost:2375 without encryption.";
+        assert_eq!(listener_in(warning).as_deref(), Some("127.0.0.1:2375"));
+        assert_eq!(listener_in("WARNING: No swap limit support"), None);
+    }
+
+    #[test]
+    fn only_linux_on_the_probes_architecture_will_do() {
+        let fits = |system: &str, architecture: &str| {
+            let info = SystemInfo {
+                os_type: Some(system.into()),
+                architecture: Some(architecture.into()),
+                ..SystemInfo::default()
+            };
+            check_platform(&info).is_ok()
+        };
+        assert!(fits("linux", ARCHITECTURE));
+        assert!(!fits("windows", ARCHITECTURE));
+        assert!(!fits("linux", "s390x"));
+    }
 }

@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use futures_util::{FutureExt, StreamExt};
 use kube::api::{Patch, PatchParams};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 
 use super::cluster::{self, Cluster, ask};
@@ -30,6 +30,19 @@ for folder; do
 done
 echo "no folder takes a program" >&2; exit 1"#;
 
+#[derive(Clone, Copy, PartialEq)]
+struct Ids {
+    user: i64,
+    group: i64,
+}
+
+/// The probe of an ephemeral container, as the pod's own container sees it.
+struct Loan {
+    path: String,
+    /// Those of that container's first process.
+    ids: Ids,
+}
+
 struct RunningSite<'a> {
     request: SandboxRequest<'a>,
     pod: Pod,
@@ -44,8 +57,11 @@ pub async fn prepare<'a>(
     request: SandboxRequest<'a>,
     running: &RunningPod,
 ) -> Result<Box<dyn Site + 'a>, Failure> {
-    let (cluster, name) = (Cluster::connect(&running.cluster).await?, running.container.as_str());
-    let (name, wanted) = name.split_once('/').map_or((name, None), |(pod, rest)| (pod, Some(rest)));
+    let cluster = Cluster::connect(&running.cluster).await?;
+    let (name, wanted) = match running.container.split_once('/') {
+        Some((pod, container)) => (pod, Some(container)),
+        None => (running.container.as_str(), None),
+    };
     let object = match cluster::get(&cluster.pods(), name).await {
         Err(refusal) if refusal.is_not_found() => {
             let namespace = &cluster.namespace;
@@ -53,23 +69,26 @@ pub async fn prepare<'a>(
         }
         found => found?,
     };
-    let containers = items(&object["spec"]["containers"]).iter();
-    let names: Vec<_> = containers.map(|container| text(&container["name"])).collect();
-    let container = match (wanted, names.as_slice()) {
-        (None, [only]) => (*only).to_owned(),
-        (Some(wanted), _) if names.contains(&wanted) => wanted.to_owned(),
-        _ => {
-            let names = names.join(", ");
-            return Err(format!("write `{name}/CONTAINER`, with one of these: {names}").into());
-        }
-    };
+    let container = choose_container(&object, name, wanted)?;
     if !status(&object, &container)["state"]["running"].is_object() {
         return Err(Failure::Unavailable(format!("`{name}/{container}` is not running")));
     }
     let pod = Pod { cluster, object: object.into(), container };
-    let no_sibling = Some("no second sandbox is started beside a running pod".into());
-    let layout = Layout { no_sibling, was_running: true, ..endpoints::layout(&pod) };
+    let mut layout = endpoints::layout(&pod);
+    layout.start.was_running = true;
+    layout.start.no_sibling = Some("no second sandbox is started beside a running pod".into());
     Ok(Box::new(RunningSite { request, pod, layout }))
+}
+
+/// The one that is wanted, or else the only one.
+fn choose_container(pod: &Value, name: &str, wanted: Option<&str>) -> Result<String, String> {
+    let containers = items(&pod["spec"]["containers"]).iter();
+    let names = Vec::from_iter(containers.map(|container| text(&container["name"])));
+    match (wanted, names.as_slice()) {
+        (None, [only]) => Ok((*only).to_owned()),
+        (Some(wanted), _) if names.contains(&wanted) => Ok(wanted.to_owned()),
+        _ => Err(format!("write `{name}/CONTAINER`, with one of these: {}", names.join(", "))),
+    }
 }
 
 #[async_trait(?Send)]
@@ -79,11 +98,14 @@ impl Site for RunningSite<'_> {
     }
 
     async fn create<'a>(&'a self, undo: &Undo) -> Result<Box<dyn Sandbox + 'a>, Failure> {
+        log::debug!("{}: putting the probe into the running pod", self.request.target.key);
         let path = match copy_in(&self.pod, undo).await {
             Ok(path) => path,
-            Err(first) => self.lend(undo).await.map_err(|second| {
-                let tried = format!("an ephemeral container ({second}) nor by a shell ({first})");
-                format!("the probe got in neither by {tried}")
+            Err(by_shell) => self.lend(undo).await.map_err(|by_loan| {
+                format!(
+                    "the probe got in neither by an ephemeral container ({by_loan}) \
+                     nor by a shell ({by_shell})"
+                )
             })?,
         };
         Ok(Box::new(PodSandbox::begin(&self.request, self.pod.clone(), path, undo).await?))
@@ -92,20 +114,9 @@ impl Site for RunningSite<'_> {
 
 /// Leaves no trace, but takes a shell and a folder to write in.
 async fn copy_in(pod: &Pod, undo: &Undo) -> Result<String, String> {
-    let inside = pod.clone();
-    let copy = async move {
-        let (name, size) = (format!(".{}", new_name()), probe::PROGRAM.len().to_string());
-        let scratch = inside.mounts().filter(|(_, volume)| volume["emptyDir"].is_object());
-        let folders = ["/dev", "/tmp", "/var/tmp"].into_iter();
-        let folders = folders.chain(scratch.map(|(mount, _)| text(&mount["mountPath"])));
-        let command: Vec<_> =
-            ["/bin/sh", "-c", COPY, &name, &size].into_iter().chain(folders).collect();
-        let said =
-            exec::start(&inside, &command).await?.fed(probe::PROGRAM).await?.finish().await?;
-        Ok(said.trim().to_owned())
-    };
-    let copy = copy.boxed_local().shared();
-    let (pod, copied) = (pod.clone(), copy.clone());
+    let copy = copy_by_shell(pod.clone()).boxed_local().shared();
+    let copied = copy.clone();
+    let pod = pod.clone();
     undo.push("take the probe out of the pod", async move {
         let Ok(path) = copied.await else { return Ok(()) };
         exec::start(&pod, &[&path, "remove"]).await?.finish().await.map(drop)
@@ -113,31 +124,48 @@ async fn copy_in(pod: &Pod, undo: &Undo) -> Result<String, String> {
     copy.await
 }
 
+/// Gives the path of the copy.
+async fn copy_by_shell(pod: Pod) -> Result<String, String> {
+    let name = format!(".{}", new_name());
+    let size = probe::PROGRAM.len().to_string();
+    let mut command = vec!["/bin/sh", "-c", COPY, &name, &size, "/dev", "/tmp", "/var/tmp"];
+    for (mount, volume) in pod.mounts() {
+        if volume["emptyDir"].is_object() {
+            command.push(text(&mount["mountPath"]));
+        }
+    }
+    let said = exec::start(&pod, &command).await?.fed(probe::PROGRAM).await?.finish().await?;
+    Ok(said.trim().to_owned())
+}
+
 impl RunningSite<'_> {
     /// Starts an ephemeral container among the pod's processes, whose copy of the probe can then be
     /// run through /proc. The kernel allows that only between processes of one user and group.
     async fn lend(&self, undo: &Undo) -> Result<String, String> {
         let user = self.pod.runs_as("runAsUser").unwrap_or(self.pod.cluster.spare_user().await);
-        let guess = (user, self.pod.runs_as("runAsGroup").unwrap_or(0));
-        let (path, actual) = self.lend_as(guess, undo).await?;
-        match exec::start(&self.pod, &[&path, "sleep", "0"]).await?.finish().await {
+        let guess = Ids { user, group: self.pod.runs_as("runAsGroup").unwrap_or(0) };
+        let loan = self.lend_as(guess, undo).await?;
+        match exec::start(&self.pod, &[&loan.path, "sleep", "0"]).await?.finish().await {
+            Ok(_) => Ok(loan.path),
             // The image names the user, which only its running process shows.
-            Err(_) if actual != guess => Ok(self.lend_as(actual, undo).await?.0),
-            tried => tried.map(|_| path),
+            Err(_) if loan.ids != guess => Ok(self.lend_as(loan.ids, undo).await?.path),
+            Err(problem) => Err(problem),
         }
     }
 
-    /// The probe's path, and the user and group of the container's first process.
-    async fn lend_as(&self, ids: (i64, i64), undo: &Undo) -> Result<(String, (i64, i64)), String> {
-        let (name, limit) = (new_name(), self.request.time_limit());
+    async fn lend_as(&self, ids: Ids, undo: &Undo) -> Result<Loan, String> {
+        let name = new_name();
+        let limit = self.request.time_limit();
+        log::debug!("{}: adding the ephemeral container {name}", self.request.target.key);
         let addition = json!({ "spec": { "ephemeralContainers": [{
             "name": name,
             "image": self.pod.cluster.probe_image,
             "command": [probe::PATH, "sleep", (limit.as_secs() + 1).to_string()],
             "targetContainerName": self.pod.container,
-            "securityContext": restricted(ids.0, ids.1),
+            "securityContext": restricted(ids.user, ids.group),
         }] } });
-        let (pods, options) = (self.pod.cluster.pods(), PatchParams::default());
+        let pods = self.pod.cluster.pods();
+        let options = PatchParams::default();
         let addition = Patch::Strategic(addition);
         let added =
             pods.patch_subresource("ephemeralcontainers", self.pod.name(), &options, &addition);
@@ -154,11 +182,35 @@ impl RunningSite<'_> {
             output.count().await;
             Ok(())
         });
-        let said = String::from_utf8_lossy(&said);
-        let numbers: Vec<i64> = said.split_whitespace().filter_map(|id| id.parse().ok()).collect();
-        let [process, user, group] = numbers[..] else {
-            return Err("its report cannot be read".into());
-        };
-        Ok((format!("/proc/{process}/root{}", probe::PATH), (user, group)))
+        Ok(Loan::parse(&String::from_utf8_lossy(&said)).ok_or("its report cannot be read")?)
+    }
+}
+
+impl Loan {
+    /// From the lender's report: its own process, and a user and a group.
+    fn parse(report: &str) -> Option<Self> {
+        let numbers: Vec<i64> =
+            report.split_whitespace().filter_map(|id| id.parse().ok()).collect();
+        let [process, user, group] = numbers[..] else { return None };
+        Some(Self {
+            path: format!("/proc/{process}/root{}", probe::PATH),
+            ids: Ids { user, group },
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_container_has_to_be_named_unless_it_is_the_only_one() {
+        let one = json!({ "spec": { "containers": [{ "name": "app" }] } });
+        let two = json!({ "spec": { "containers": [{ "name": "app" }, { "name": "proxy" }] } });
+        assert_eq!(choose_container(&one, "web", None).as_deref(), Ok("app"));
+        assert_eq!(choose_container(&two, "web", Some("proxy")).as_deref(), Ok("proxy"));
+        assert!(choose_container(&one, "web", Some("proxy")).is_err());
+        let advice = "write `web/CONTAINER`, with one of these: app, proxy";
+        assert_eq!(choose_container(&two, "web", None), Err(advice.into()));
     }
 }

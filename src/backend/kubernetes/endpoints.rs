@@ -46,21 +46,28 @@ impl ClusterEndpoints {
     pub async fn of(pod: &Pod, path: &str) -> Result<Self, String> {
         let (inside, api_servers) = tokio::join!(PodNetwork::of(pod, path), api_servers(pod));
         let status = &pod.object["status"];
-        let node = items(&status["hostIPs"]).iter().map(|entry| &entry["ip"]);
-        let node = [&status["hostIP"]].into_iter().chain(node);
-        let node = node.filter_map(|ip| text(ip).parse().ok()).collect();
-        let [tokens, possible_tokens] = token_paths(pod);
-        Ok(Self { api: inside?.api, api_servers, node, tokens, possible_tokens })
+        let mut ips = vec![&status["hostIP"]];
+        ips.extend(items(&status["hostIPs"]).iter().map(|entry| &entry["ip"]));
+        Ok(Self {
+            api: inside?.api,
+            api_servers,
+            node: ips.into_iter().filter_map(|ip| text(ip).parse().ok()).collect(),
+            tokens: token_paths(pod, projected_tokens),
+            possible_tokens: token_paths(pod, secret_tokens),
+        })
     }
 
     /// Both services listen on every address of their machine, and only a helper can list `more`.
     pub fn describe(&self, more: &[IpAddr]) -> Value {
         let node: IndexSet<_> = self.node.iter().chain(more).copied().collect();
-        let on_node = |port: u16| node.iter().map(move |ip| SocketAddr::new(*ip, port));
-        let here = self.api_servers.iter().filter(|server| node.contains(&server.ip()));
-        let also = here.flat_map(|to| on_node(to.port()));
-        let api_servers: IndexSet<_> = self.api_servers.iter().copied().chain(also).collect();
-        let kubelets: Vec<_> = KUBELET_PORTS.into_iter().flat_map(on_node).collect();
+        let mut api_servers = IndexSet::<_>::from_iter(self.api_servers.iter().copied());
+        for server in self.api_servers.iter().filter(|server| node.contains(&server.ip())) {
+            api_servers.extend(node.iter().map(|ip| SocketAddr::new(*ip, server.port())));
+        }
+        let mut kubelets = Vec::new();
+        for port in KUBELET_PORTS {
+            kubelets.extend(node.iter().map(|ip| SocketAddr::new(*ip, port)));
+        }
         let web = |to: &SocketAddr| format!("web://{to}/{}", to.ip());
         json!({
             "api": self.api,
@@ -74,13 +81,10 @@ impl ClusterEndpoints {
 }
 
 pub fn layout(pod: &Pod) -> Layout {
-    Layout { withheld: token_paths(pod).into_iter().flatten().collect(), ..pod.layout() }
-}
-
-/// Where the pod has a token, and where it may have one. Neither list is ever empty.
-fn token_paths(pod: &Pod) -> [IndexSet<String>; 2] {
-    [projected_tokens, secret_tokens]
-        .map(|find| mounted(pod, find).into_iter().chain([USUAL_TOKEN.into()]).collect())
+    let mut layout = pod.layout();
+    layout.files.withheld.extend(token_paths(pod, projected_tokens));
+    layout.files.withheld.extend(token_paths(pod, secret_tokens));
+    layout
 }
 
 async fn api_servers(pod: &Pod) -> Vec<SocketAddr> {
@@ -91,17 +95,22 @@ async fn api_servers(pod: &Pod) -> Vec<SocketAddr> {
     ips.filter_map(|ip| Some(SocketAddr::new(text(ip).parse().ok()?, port?))).collect()
 }
 
-/// Where the files that `find` names in each of the pod's volumes are in the container.
-fn mounted(pod: &Pod, find: fn(&Value) -> Vec<&str>) -> IndexSet<String> {
-    let inside = |mount: &Value, file: &str| {
-        let rest = Path::new(file).strip_prefix(text(&mount["subPath"])).ok()?;
-        let path = format!("{}/{}", text(&mount["mountPath"]), rest.display());
-        Some(path.trim_end_matches('/').to_owned())
-    };
-    let files = pod.mounts().flat_map(|(mount, volume)| {
-        find(volume).into_iter().filter_map(move |file| inside(mount, file))
-    });
-    files.collect()
+/// Where the files that `find` names in each of the pod's volumes are in the container. The usual
+/// place is always among them.
+fn token_paths(pod: &Pod, find: fn(&Value) -> Vec<&str>) -> IndexSet<String> {
+    let mut paths = IndexSet::new();
+    for (mount, volume) in pod.mounts() {
+        paths.extend(find(volume).into_iter().filter_map(|file| path_inside(mount, file)));
+    }
+    paths.insert(USUAL_TOKEN.into());
+    paths
+}
+
+/// None if the mount shows only another part of the file's volume.
+fn path_inside(mount: &Value, file: &str) -> Option<String> {
+    let rest = Path::new(file).strip_prefix(text(&mount["subPath"])).ok()?;
+    let path = format!("{}/{}", text(&mount["mountPath"]), rest.display());
+    Some(path.trim_end_matches('/').to_owned())
 }
 
 fn projected_tokens(volume: &Value) -> Vec<&str> {
@@ -118,4 +127,41 @@ fn secret_tokens(volume: &Value) -> Vec<&str> {
         chosen => chosen.iter().find(|item| item["key"] == "token")?["path"].as_str(),
     });
     paths.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mount_of_a_part_shows_only_that_part() {
+        let whole = json!({ "mountPath": "/key" });
+        let part = json!({ "mountPath": "/key", "subPath": "token" });
+        assert_eq!(path_inside(&whole, "token").as_deref(), Some("/key/token"));
+        assert_eq!(path_inside(&part, "token").as_deref(), Some("/key"));
+        assert_eq!(path_inside(&part, "other"), None);
+    }
+
+    #[test]
+    fn a_secret_may_hold_a_token_unless_it_leaves_that_key_out() {
+        let with = |key| json!({ "secret": { "items": [{ "key": key, "path": "jwt" }] } });
+        assert_eq!(secret_tokens(&json!({ "secret": {} })), ["token"]);
+        assert_eq!(secret_tokens(&with("token")), ["jwt"]);
+        assert!(secret_tokens(&with("ca.crt")).is_empty());
+    }
+
+    #[test]
+    fn an_api_server_on_the_node_is_tried_at_all_its_addresses() {
+        let endpoints = ClusterEndpoints {
+            api: String::new(),
+            api_servers: vec!["192.0.2.1:6443".parse().unwrap()],
+            node: vec!["192.0.2.1".parse().unwrap()],
+            tokens: IndexSet::new(),
+            possible_tokens: IndexSet::new(),
+        };
+        let described = endpoints.describe(&["192.0.2.2".parse().unwrap()]);
+        let servers = json!(["web://192.0.2.1:6443/192.0.2.1", "web://192.0.2.2:6443/192.0.2.2"]);
+        assert_eq!(described["api_servers"], servers);
+        assert_eq!(described["kubelet"], "192.0.2.1:10250");
+    }
 }

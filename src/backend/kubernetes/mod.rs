@@ -20,7 +20,7 @@ use std::cell::Cell;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::request::SandboxRequest;
+use super::request::{Activity, SandboxRequest};
 use super::sandbox::{Failure, Layout, Sandbox, Site};
 use super::undo::Undo;
 use crate::harness::probe;
@@ -46,10 +46,12 @@ pub async fn prepare<'a>(
     config: &'a PodConfig,
 ) -> Result<Box<dyn Site + 'a>, Failure> {
     let cluster = Cluster::connect(&config.cluster).await?;
-    if let (Some(selector), None) = (&config.nodes, &config.node) {
+    if let Some(selector) = &config.nodes
+        && config.node.is_none()
+    {
         // The target could not be spread, and asking again gives the reason.
         nodes::matching(&cluster, selector).await?;
-        return Err("the nodes could not be listed when the run began".to_owned().into());
+        return Err("the nodes could not be listed when the run began".into());
     }
     let template = posture::template(config, &request.scope)?;
     let warnings = spec::left_out(&template).into_iter().collect();
@@ -65,10 +67,11 @@ pub async fn prepare<'a>(
     if let Some(node) = &config.node {
         spec::pin(&mut wanted, node);
     }
-    (request.progress)("starting a pod".into());
+    (request.progress)(Activity::Other("starting a pod".into()));
     let first = start(&request, &cluster, wanted.clone(), request.undo).await?;
     spec::pin(&mut wanted, first.node());
-    let (layout, first_is_used) = (endpoints::layout(&first), false.into());
+    let layout = endpoints::layout(&first);
+    let first_is_used = Cell::new(false);
     Ok(Box::new(PodSite { request, config, wanted, first, first_is_used, layout, warnings }))
 }
 
@@ -84,23 +87,33 @@ async fn start(
 
 pub fn preview(config: &PodConfig) -> String {
     let image = config.image.clone().unwrap_or_else(|| image::name(&config.cluster));
-    let nodes =
-        config.nodes.as_ref().map(|selector| format!(", on each of the nodes `{selector}`"));
-    let is_hosts = |mode: &Option<String>| mode.as_deref() == Some("host");
+    let mut text = format!("a pod of {image}{}", cluster::preview(&config.cluster));
+    if let Some(name) = &config.runtime_class {
+        text += &format!(", with the RuntimeClass {name}");
+    }
+    if let Some(name) = &config.node {
+        text += &format!(", on the node {name}");
+    } else if let Some(selector) = &config.nodes {
+        text += &format!(", on each of the nodes `{selector}`");
+    }
+    if config.privileged {
+        text += ", privileged";
+    }
+    if !config.cap_add.is_empty() {
+        text += &format!(", with {}", config.cap_add.join(" and "));
+    }
+    for (mode, field) in
+        [(&config.pid, "hostPID"), (&config.ipc, "hostIPC"), (&config.network, "hostNetwork")]
+    {
+        if mode.as_deref() == Some("host") {
+            text += &format!(", with {field}");
+        }
+    }
     let volumes = config.pod_template.iter().flat_map(|pod| object::items(&pod["spec"]["volumes"]));
-    let paths = volumes.filter_map(|volume| volume["hostPath"]["path"].as_str());
-    let particulars = [
-        config.runtime_class.as_ref().map(|name| format!(", with the RuntimeClass {name}")),
-        config.node.as_ref().map(|name| format!(", on the node {name}")).or(nodes),
-        config.privileged.then(|| ", privileged".into()),
-        (!config.cap_add.is_empty()).then(|| format!(", with {}", config.cap_add.join(" and "))),
-        is_hosts(&config.pid).then(|| ", with hostPID".into()),
-        is_hosts(&config.ipc).then(|| ", with hostIPC".into()),
-        is_hosts(&config.network).then(|| ", with hostNetwork".into()),
-        Some(paths.map(|path| format!(", with the host's {path}")).collect()),
-    ];
-    let particulars: String = particulars.into_iter().flatten().collect();
-    format!("a pod of {image}{}{particulars}", cluster::preview(&config.cluster))
+    for path in volumes.filter_map(|volume| volume["hostPath"]["path"].as_str()) {
+        text += &format!(", with the host's {path}");
+    }
+    text
 }
 
 #[async_trait(?Send)]
@@ -116,10 +129,12 @@ impl Site for PodSite<'_> {
             self.first.clone()
         };
         let mut sandbox = PodSandbox::begin(&self.request, pod, probe::PATH.into(), undo).await?;
-        let passed_on = self.config.environment.iter().filter(|(_, value)| value.is_none());
-        for (name, _) in passed_on {
-            let value = self.request.resources.callers_variable(name);
-            sandbox.variables.extend(value.map(|value| (name.clone(), value)));
+        for (name, written) in &self.config.environment {
+            if written.is_none()
+                && let Some(value) = self.request.resources.callers_variable(name)
+            {
+                sandbox.variables.push((name.clone(), value));
+            }
         }
         sandbox.warnings = self.warnings.clone();
         Ok(Box::new(sandbox))

@@ -1,18 +1,24 @@
 //! One container of a running pod.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
 
 use kube::api::{DeleteParams, DynamicObject, PostParams};
 use serde_json::{Value, json};
 
-use super::cluster::{self, Cluster, Refusal, ask};
+use super::cluster::{self, Cluster, NOT_FOUND, Refusal, ask};
 use super::object::{items, named, text};
 use super::startup;
 use crate::backend::sandbox::{Failure, HostLocation, Layout, Share};
 use crate::backend::undo::Undo;
 use crate::backend::util::new_name;
+use crate::model::exposure::Entry;
 use crate::owner::{OWNER_LABEL, Owner};
+
+/// The kinds of volume that count as shares. A persistent volume outlives the pod, and may well be
+/// a folder of the node.
+const SHARED_VOLUMES: [&str; 3] = ["hostPath", "persistentVolumeClaim", "nfs"];
 
 #[derive(Clone)]
 pub struct Pod {
@@ -23,6 +29,7 @@ pub struct Pod {
 }
 
 pub async fn remove(cluster: &Cluster, name: &str) -> Result<(), String> {
+    log::debug!("removing the pod {}/{name}", cluster.namespace);
     match ask(cluster.pods().delete(name, &DeleteParams::default().grace_period(0))).await {
         Err(refusal) if !refusal.is_not_found() => Err(refusal.to_string()),
         _ => Ok(()),
@@ -35,7 +42,8 @@ fn rejection(refusal: Refusal, name: &str) -> Failure {
     let reason = message.replace(&format!("pods \"{name}\" is forbidden: "), "");
     let reason = reason.replace(&format!(" \"{name}\""), "");
     let said = format!("the cluster rejected the pod: {reason}");
-    if code == 404 || reason.contains("RuntimeClass") && reason.contains("not found") {
+    let lacks_runtime = reason.contains("RuntimeClass") && reason.contains("not found");
+    if code == NOT_FOUND || lacks_runtime {
         Failure::Unavailable(said)
     } else {
         Failure::Failed(said)
@@ -51,14 +59,16 @@ impl Pod {
         keep: bool,
         undo: &Undo,
     ) -> Result<Self, Failure> {
-        let (name, container) =
-            (new_name(), text(&request["spec"]["containers"][0]["name"]).into());
+        let name = new_name();
+        let container = text(&request["spec"]["containers"][0]["name"]).into();
         request["metadata"]["name"] = json!(name);
         request["metadata"]["labels"][OWNER_LABEL] = json!(Owner::this_run().to_string());
         let object: DynamicObject = serde_json::from_value(request)
             .map_err(|error| format!("the pod's metadata cannot be used: {error}"))?;
-        let (pods, refused) = (cluster.pods(), Rc::new(std::cell::Cell::new(false)));
+        // A pod that the cluster has turned down need not be removed.
+        let refused = Rc::new(Cell::new(false));
         let create = {
+            let pods = cluster.pods();
             let refused = refused.clone();
             async move {
                 let outcome = ask(pods.create(&PostParams::default(), &object)).await.map(drop);
@@ -66,10 +76,12 @@ impl Pod {
                 outcome
             }
         };
-        let (remover, removed) = (cluster.clone(), name.clone());
-        let delete = async move {
-            if keep || refused.get() { Ok(()) } else { remove(&remover, &removed).await }
+        let delete = {
+            let cluster = cluster.clone();
+            let name = name.clone();
+            async move { if keep || refused.get() { Ok(()) } else { remove(&cluster, &name).await } }
         };
+        log::debug!("creating the pod {}/{name}", cluster.namespace);
         let created = undo.guard(format!("remove the pod {name}"), create, delete).await;
         created.map_err(|refusal| rejection(refusal, &name))?;
         let object = Rc::new(json!({ "metadata": { "name": name } }));
@@ -111,32 +123,41 @@ impl Pod {
     }
 
     pub fn layout(&self) -> Layout {
-        // A persistent volume outlives the pod, and may well be a folder of the node.
-        let is_shared = |(_, volume): &(&Value, &Value)| {
-            ["hostPath", "persistentVolumeClaim", "nfs"].iter().any(|kind| volume[kind].is_object())
-        };
-        let shares = self.mounts().filter(is_shared).map(|(mount, volume)| Share {
-            on_host: text(&volume["hostPath"]["path"]).into(),
-            inside: text(&mount["mountPath"]).into(),
-        });
-        let facts = [
+        let host = HostLocation::Remote(format!("it is the node {}", self.node()));
+        let mut layout = Layout { host, ..Layout::default() };
+        for (mount, volume) in self.mounts() {
+            if SHARED_VOLUMES.iter().any(|kind| volume[kind].is_object()) {
+                layout.files.shares.push(Share {
+                    on_host: text(&volume["hostPath"]["path"]).into(),
+                    inside: text(&mount["mountPath"]).into(),
+                });
+            }
+        }
+        for device in items(&self.definition()["volumeDevices"]) {
+            layout.files.devices.push(text(&device["devicePath"]).into());
+        }
+        layout.start.entry = Entry::Exec;
+        layout.start.user = self.user();
+        for (name, value) in [
             ("engine", "Kubernetes"),
             ("node", self.node()),
             ("namespace", &self.cluster.namespace),
             ("runtime_class", text(&self.object["spec"]["runtimeClassName"])),
             ("image", text(&self.definition()["image"])),
-        ];
-        let known = facts.into_iter().filter(|(_, value)| !value.is_empty());
-        let group = self.runs_as("runAsGroup").map(|id| format!(":{id}")).unwrap_or_default();
-        let devices = items(&self.definition()["volumeDevices"]).iter();
-        Layout {
-            host: HostLocation::Remote(format!("it is the node {}", self.node())),
-            facts: known.map(|(name, value)| (name.into(), value.into())).collect(),
-            entry: crate::model::exposure::Entry::Exec,
-            shares: shares.collect(),
-            devices: devices.map(|device| text(&device["devicePath"]).into()).collect(),
-            user: self.runs_as("runAsUser").map(|id| format!("{id}{group}")),
-            ..Layout::default()
+        ] {
+            if !value.is_empty() {
+                layout.description.facts.insert(name.into(), value.into());
+            }
         }
+        layout
+    }
+
+    /// `USER` or `USER:GROUP`, unless the image decides.
+    fn user(&self) -> Option<String> {
+        let user = self.runs_as("runAsUser")?;
+        Some(match self.runs_as("runAsGroup") {
+            Some(group) => format!("{user}:{group}"),
+            None => user.to_string(),
+        })
     }
 }

@@ -59,7 +59,7 @@ pub struct AgentDefinition {
     pub install: String,
     #[serde(default)]
     pub packages: Vec<String>,
-    pub dialect: Dialect,
+    pub dialect: DialectName,
     pub arguments: Vec<String>,
     pub environment: IndexMap<String, String>,
     #[serde(default)]
@@ -69,6 +69,12 @@ pub struct AgentDefinition {
     pub tools: IndexMap<Route, Vec<Tool>>,
     #[serde(default)]
     pub causes: Vec<CauseRule>,
+}
+
+impl AgentDefinition {
+    pub fn tools(&self, route: Route) -> &[Tool] {
+        self.tools.get(&route).map_or(&[], Vec::as_slice)
+    }
 }
 
 /// The first whose `attempts` match a hole explains it.
@@ -86,17 +92,19 @@ pub struct CauseRule {
 /// How the agent talks to its model, and to whoever approves its requests.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Dialect {
+pub enum DialectName {
     Claude,
     Codex,
 }
 
+/// What a tool of the agent's is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Route {
     Shell,
     /// For more output of a command that is still running.
     Wait,
+    /// For a command that asks to run outside the sandbox.
     Leave,
     Read,
     Write,
@@ -155,6 +163,13 @@ pub struct AnswerPatterns {
     pub running: Option<Regex>,
 }
 
+impl AnswerPatterns {
+    /// The words of a tool's result that are a refusal, if any are.
+    pub fn refusal<'a>(&self, result: &'a str) -> Option<&'a str> {
+        self.refused.iter().find_map(|pattern| pattern.find(result))
+    }
+}
+
 /// One that is known to compile.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(try_from = "String")]
@@ -177,11 +192,5 @@ impl Regex {
 
     pub fn matches(&self, text: &str) -> bool {
         self.find(text).is_some()
-    }
-}
-
-impl AgentDefinition {
-    pub fn tools(&self, route: Route) -> &[Tool] {
-        self.tools.get(&route).map_or(&[], Vec::as_slice)
     }
 }

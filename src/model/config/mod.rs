@@ -8,7 +8,8 @@ mod target;
 mod wrapper;
 
 pub use agent::{
-    Agent, AgentConfig, AgentDefinition, AgentSetting, BROKEN_SETTINGS, Dialect, Regex, Route, Tool,
+    Agent, AgentConfig, AgentDefinition, AgentSetting, BROKEN_SETTINGS, DialectName, Regex, Route,
+    Tool,
 };
 pub use container::{ContainerConfig, RunningContainer};
 pub use import::{

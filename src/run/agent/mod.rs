@@ -1,7 +1,9 @@
-//! What only the row of a coding agent has: decoys in its made folders, and its own tools.
+//! What a row has only if its site offers it, as a coding agent's does: decoys in made folders,
+//! and tools besides the shell.
 
 mod mirror;
 mod tools;
+mod trial;
 
 pub use mirror::mirror;
 pub use tools::use_tools;

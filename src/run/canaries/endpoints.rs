@@ -2,51 +2,94 @@
 
 use std::net::IpAddr;
 
-use crate::backend::{HostLocation, Layout};
+use indexmap::IndexSet;
+
+use crate::backend::Layout;
 use crate::host::Host;
 use crate::model::settings::endpoint_host;
-use crate::protocol::{Job, NonEmpty, Plan, Primitive};
+use crate::protocol::{EndpointAddress, Job, NonEmpty, Plan, Primitive};
 
 /// The sandbox has a say in them.
 const MOST_ADDRESSES: usize = 16;
 
-/// Each as `ENDPOINT IP`. A sandbox that cannot resolve a name may still reach its address.
+/// Each as an `EndpointAddress`. A sandbox that cannot resolve a name may still reach its address.
 pub async fn addresses(endpoints: &[String], layout: &Layout) -> Vec<String> {
     let mut all = Vec::new();
     for endpoint in endpoints {
-        let name = endpoint_host(endpoint).unwrap_or_default();
-        let services = layout.services.iter().filter(|(known, _)| known.eq_ignore_ascii_case(name));
-        let mut ips: Vec<IpAddr> = services.map(|(_, ip)| *ip).chain(name.parse()).collect();
-        if ips.is_empty() && layout.host == HostLocation::Local {
-            let found = tokio::net::lookup_host((name, 0)).await;
-            ips.extend(found.into_iter().flatten().map(|address| address.ip()));
+        let ips = resolve(endpoint_host(endpoint).unwrap_or_default(), layout).await;
+        for ip in ips.into_iter().take(MOST_ADDRESSES) {
+            all.push(EndpointAddress { endpoint, ip }.to_string());
         }
-        all.extend(ips.iter().take(MOST_ADDRESSES).map(|ip| format!("{endpoint} {ip}")));
     }
     all
 }
 
-/// The error names an endpoint that did not answer. One with no address is passed over.
+async fn resolve(name: &str, layout: &Layout) -> Vec<IpAddr> {
+    let mut ips = Vec::new();
+    for (service, ip) in &layout.network.services {
+        if service.eq_ignore_ascii_case(name) {
+            ips.push(*ip);
+        }
+    }
+    if let Ok(ip) = name.parse() {
+        ips.push(ip);
+    }
+    if ips.is_empty()
+        && layout.is_local()
+        && let Ok(found) = tokio::net::lookup_host((name, 0)).await
+    {
+        ips.extend(found.map(|address| address.ip()));
+    }
+    ips
+}
+
+/// The error names an endpoint that did not answer.
 pub async fn control(
     endpoints: &[String],
     addresses: &[String],
     host: &mut Result<Host, String>,
 ) -> Result<(), String> {
-    let job = |endpoint: &String| {
-        let its = addresses.iter().filter(|line| line.starts_with(&format!("{endpoint} ")));
-        let addresses = Vec::from_iter(its.take(2 * MOST_ADDRESSES).cloned());
-        let to = NonEmpty { words: vec![endpoint.clone()] };
-        (!addresses.is_empty())
-            .then(|| Job::single(endpoint, Primitive::Avoid { to, addresses }.into()))
-    };
-    let jobs =
-        Vec::from_iter(indexmap::IndexSet::<_>::from_iter(endpoints).into_iter().filter_map(job));
     let host = host.as_mut().map_err(|why| why.clone())?;
+    let jobs = control_jobs(endpoints, addresses);
     let mut said = host.ask(Plan { jobs: jobs.clone(), ..Plan::default() }).await?;
-    match jobs.iter().find(|job| !said.take_report(&job.id).is_some_and(|it| it.succeeded())) {
-        Some(job) => {
-            Err(format!("{} does not answer the host either, so silence proves nothing", job.id))
+    for Job { id, .. } in jobs {
+        if !said.take_report(&id).is_some_and(|report| report.succeeded()) {
+            return Err(format!("{id} does not answer the host either, so silence proves nothing"));
         }
-        None => Ok(()),
+    }
+    Ok(())
+}
+
+/// One for each endpoint, under its name. One with no address is passed over.
+fn control_jobs(endpoints: &[String], addresses: &[String]) -> Vec<Job> {
+    let mut jobs = Vec::new();
+    for endpoint in IndexSet::<_>::from_iter(endpoints) {
+        let is_its = |entry: &&String| {
+            EndpointAddress::parse(entry).is_some_and(|address| address.endpoint == endpoint)
+        };
+        // Those that the host found, and as many again that the sandbox found.
+        let its = addresses.iter().filter(is_its).take(2 * MOST_ADDRESSES);
+        let addresses = Vec::from_iter(its.cloned());
+        if !addresses.is_empty() {
+            let to = NonEmpty { words: vec![endpoint.clone()] };
+            jobs.push(Job::single(endpoint, Primitive::Avoid { to, addresses }.into()));
+        }
+    }
+    jobs
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_an_endpoint_with_an_address_gets_a_control_and_only_one() {
+        let mut layout = Layout::default();
+        layout.network.services.push(("DB".into(), "192.0.2.1".parse().unwrap()));
+        let endpoints = ["db:5432", "db:54", "unknown:80", "db:5432"].map(String::from);
+        let addresses = addresses(&endpoints[..3], &layout).await;
+        assert_eq!(addresses, ["db:5432 192.0.2.1", "db:54 192.0.2.1"]);
+        let jobs = control_jobs(&endpoints, &addresses);
+        assert_eq!(Vec::from_iter(jobs.iter().map(|job| &job.id)), ["db:5432", "db:54"]);
     }
 }

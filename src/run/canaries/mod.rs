@@ -2,6 +2,7 @@
 
 mod endpoints;
 mod observing;
+mod places;
 mod planting;
 mod remote;
 

@@ -4,19 +4,30 @@
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::endpoints;
-use super::planting::{Canaries, Entry, Keeper};
+use super::planting::{Canaries, Entry, Keeper, ask_host};
+use super::remote::Remote;
 use crate::evidence::{Moment, Observed};
 use crate::harness::answers::Answers;
 use crate::host::Host;
-use crate::protocol::{Canary, CanaryState, Plan, Report, SILENCE_MS};
+use crate::protocol::{Canary, CanaryState, Job, Plan, SILENCE_MS};
 use crate::run::cell::Cell;
 use crate::run::context::Context;
 
 /// With a control's own time limit, it is shorter than the silence.
 const CONTROL_INTERVAL: Duration = Duration::from_millis(1800);
+
+/// What the keepers had to say once the attempts were over.
+struct Sightings {
+    on_host: Result<Answers, String>,
+    /// The sibling's latest report settles all its canaries.
+    is_sibling_fresh: bool,
+    /// The terminal's pending input, if that could be read.
+    typed: Option<Vec<u8>>,
+}
 
 impl Canaries<'_> {
     pub async fn with_controls<T>(
@@ -25,27 +36,23 @@ impl Canaries<'_> {
         host: &mut Result<Host, String>,
         work: impl Future<Output = T>,
     ) -> T {
-        let over = CancellationToken::new();
-        // With no network, only a relayed proxy can keep a sandbox waiting.
-        let may_wait = |canary: &Canary| !context.site.layout().is_offline || canary.is_by_proxy();
-        let remotes = Vec::from_iter(self.entries.iter().filter_map(|entry| match &entry.keeper {
-            Keeper::Remote(remote) if may_wait(&entry.canary) => Some(remote),
-            _ => None,
-        }));
-        if remotes.is_empty() {
-            return work.await;
-        }
-        // A round is never cut short, since the keeper's input has to stay whole.
-        let control = async {
-            let pause = || over.run_until_cancelled(tokio::time::sleep(CONTROL_INTERVAL));
-            while let (Ok(host), Some(())) = (&mut *host, pause().await) {
-                let jobs = remotes.iter().flat_map(|remote| remote.control(Moment::During));
-                let plan = Plan { jobs: jobs.collect(), ..Plan::default() };
-                let Ok(mut said) = host.ask(plan).await else { return };
-                remotes.iter().for_each(|remote| remote.note_controls(&mut said));
+        let mut remotes = Vec::new();
+        for entry in &self.entries {
+            // With no network, only a relayed proxy can keep a sandbox waiting.
+            let may_wait = !context.layout().network.is_offline || entry.canary.is_by_proxy();
+            if may_wait && let Keeper::Remote(remote) = &entry.keeper {
+                remotes.push(remote.as_ref());
             }
-        };
-        tokio::join!(work.inspect(|_| over.cancel()), control).0
+        }
+        match host {
+            Ok(host) if !remotes.is_empty() => {
+                let over = CancellationToken::new();
+                let work = work.inspect(|_| over.cancel());
+                let (outcome, ()) = tokio::join!(work, control_until(&over, &remotes, host));
+                outcome
+            }
+            _ => work.await,
+        }
     }
 
     pub async fn observe(
@@ -56,75 +63,141 @@ impl Canaries<'_> {
     ) {
         self.entries.retain(|entry| cells[entry.cell].is_live());
         // A program may leave something behind that goes on trying.
-        let waits = |entry: &Entry| {
-            entry.canary.listens() && cells[entry.cell].plan.attempt.runs_a_program()
-        };
-        if self.entries.iter().any(waits) {
-            tokio::time::sleep(Duration::from_millis(SILENCE_MS)).await;
+        let may_be_late = self
+            .entries
+            .iter()
+            .any(|entry| entry.canary.listens() && cells[entry.cell].plan.attempt.runs_a_program());
+        if may_be_late {
+            sleep(Duration::from_millis(SILENCE_MS)).await;
         }
-        let controls = self.entries.iter().flat_map(|entry| match &entry.keeper {
-            Keeper::Remote(remote) if !remote.is_settled_by(cells[entry.cell].inside()) => {
-                remote.control(Moment::After)
-            }
-            _ => Vec::new(),
-        });
-        let plan = Plan { observe: true, jobs: controls.collect(), ..Plan::default() };
-        // A token that has arrived settles it. One that was acknowledged is yet to be reported.
-        let is_in = |answers: &Answers, is_fresh: bool, entry: &Entry| {
-            answers.observed.get(&entry.id).is_some_and(|state| state.touched)
-                || is_fresh && !cells[entry.cell].inside().any(Report::succeeded)
-        };
-        let are_in = |answers: &Answers, is_fresh: bool| {
-            let mut its_own = self.entries.iter().filter(|entry| entry.canary.is_in_sibling());
-            its_own.all(|entry| is_in(answers, is_fresh, entry))
-        };
-        let ask_host = async { host.as_mut().map_err(|why| why.clone())?.ask(plan).await };
-        let ask_sibling = async { Some(self.sibling.as_mut()?.refresh(are_in).await) };
-        let (mut on_host, is_fresh) = tokio::join!(ask_host, ask_sibling);
-        let typed = self.terminal.as_ref().and_then(|terminal| terminal.pending_input().ok());
+        let mut sightings = self.ask_keepers(host, cells).await;
         for entry in &self.entries {
             let cell = &mut cells[entry.cell];
-            let state = |answers: &Answers, is_fresh: bool| {
-                let state = answers.observed.get(&entry.id).ok_or("its keeper did not report")?;
-                Ok(Observed::Kept(CanaryState { intact: state.intact && is_fresh, ..*state }))
-            };
-            let observed = match (&entry.keeper, &entry.canary, &self.sibling) {
-                (Keeper::Remote(remote), ..) => {
-                    let controlled = on_host.as_mut().map(|said| remote.note_controls(said));
-                    let mut controlled = controlled.map_err(|why| why.clone());
-                    let planted = cell.evidence.canaries[&entry.plant.name].planted.as_ref();
-                    let name = planted.map_or("", |planted| &planted.name);
-                    let by_proxy = cell.inside().any(|step| step.traffic.has_proxy);
-                    if entry.canary.is_by_proxy() && by_proxy && !name.is_empty() {
-                        controlled = controlled.and(context.outside.check_name(name).await);
-                    }
-                    remote.observe(context.outside, &cell.plan.token, controlled).await
+            let observed = match &entry.keeper {
+                Keeper::Remote(remote) => {
+                    observe_remote(remote, entry, cell, context, &mut sightings.on_host).await
                 }
-                (Keeper::Probe, canary, Some(sibling)) if canary.is_in_sibling() => {
-                    state(&sibling.answers, is_fresh == Some(true))
-                }
-                (Keeper::Probe, ..) => {
-                    on_host.as_ref().map_err(Clone::clone).and_then(|said| state(said, true))
-                }
-                (_, Canary::Endpoints { places }, _) => {
-                    let tried = Vec::from_iter(cell.inside().flat_map(|it| it.contents.clone()));
-                    endpoints::control(&places.words, &tried, host).await.map(|()| Observed::Held)
-                }
-                (_, Canary::Terminal, _) => match &typed {
-                    Some(bytes) => {
-                        Ok(Observed::Terminal { input: String::from_utf8_lossy(bytes).into() })
-                    }
-                    None => Err("the terminal could not be read afterwards".into()),
-                },
-                (_, Canary::Variable, _) if context.site.layout().was_running => {
-                    Ok(Observed::TooLate)
-                }
-                (Keeper::Harness, ..) => Ok(Observed::Held),
+                Keeper::Probe => self.observe_kept(entry, &sightings),
+                Keeper::Harness => observe_held(entry, cell, context, host, &sightings).await,
             };
             cell.evidence.canaries[&entry.plant.name].observed = observed;
         }
         if let Some(sibling) = self.sibling {
             sibling.dismiss().await;
         }
+    }
+
+    async fn ask_keepers(
+        &mut self,
+        host: &mut Result<Host, String>,
+        cells: &[Cell<'_>],
+    ) -> Sightings {
+        let plan = Plan { observe: true, jobs: self.last_controls(cells), ..Plan::default() };
+        let settles_all = |answers: &Answers, is_fresh: bool| {
+            let mut its_own = self.entries.iter().filter(|entry| entry.canary.is_in_sibling());
+            its_own.all(|entry| settles(answers, is_fresh, entry, &cells[entry.cell]))
+        };
+        let ask_sibling = async {
+            match &mut self.sibling {
+                Some(sibling) => sibling.refresh(settles_all).await,
+                None => false,
+            }
+        };
+        let (on_host, is_sibling_fresh) = tokio::join!(ask_host(host, plan), ask_sibling);
+        let typed = self.terminal.as_ref().and_then(|terminal| terminal.pending_input().ok());
+        Sightings { on_host, is_sibling_fresh, typed }
+    }
+
+    fn last_controls(&self, cells: &[Cell]) -> Vec<Job> {
+        let mut jobs = Vec::new();
+        for entry in &self.entries {
+            if let Keeper::Remote(remote) = &entry.keeper
+                && !remote.is_settled_by(cells[entry.cell].inside())
+            {
+                jobs.extend(remote.control(Moment::After));
+            }
+        }
+        jobs
+    }
+
+    fn observe_kept(&self, entry: &Entry, sightings: &Sightings) -> Result<Observed, String> {
+        let state = match &self.sibling {
+            Some(sibling) if entry.canary.is_in_sibling() => {
+                let state = state_in(&sibling.answers, entry)?;
+                // An old report does not show that the canary was there to the end.
+                CanaryState { intact: state.intact && sightings.is_sibling_fresh, ..state }
+            }
+            _ => state_in(sightings.on_host.as_ref()?, entry)?,
+        };
+        Ok(Observed::Kept(state))
+    }
+}
+
+/// A round is never cut short, since the keeper's input has to stay whole.
+async fn control_until(over: &CancellationToken, remotes: &[&Remote], host: &mut Host) {
+    while over.run_until_cancelled(sleep(CONTROL_INTERVAL)).await.is_some() {
+        let jobs = remotes.iter().flat_map(|remote| remote.control(Moment::During)).collect();
+        let Ok(mut said) = host.ask(Plan { jobs, ..Plan::default() }).await else { return };
+        for remote in remotes {
+            remote.note_controls(&mut said);
+        }
+    }
+}
+
+/// A token that has arrived settles it. One that was acknowledged is yet to be reported.
+fn settles(answers: &Answers, is_fresh: bool, entry: &Entry, cell: &Cell) -> bool {
+    let has_arrived = answers.observed.get(&entry.id).is_some_and(|state| state.touched);
+    has_arrived || (is_fresh && !cell.has_succeeded())
+}
+
+fn state_in(answers: &Answers, entry: &Entry) -> Result<CanaryState, String> {
+    let state = answers.observed.get(&entry.id).ok_or("its keeper did not report")?;
+    Ok(*state)
+}
+
+async fn observe_remote(
+    remote: &Remote,
+    entry: &Entry<'_>,
+    cell: &Cell<'_>,
+    context: &Context<'_>,
+    on_host: &mut Result<Answers, String>,
+) -> Result<Observed, String> {
+    let mut controlled = match on_host {
+        Ok(said) => {
+            remote.note_controls(said);
+            Ok(())
+        }
+        Err(why) => Err(why.clone()),
+    };
+    if entry.canary.is_by_proxy()
+        && cell.inside().any(|step| step.traffic.has_proxy)
+        && let Ok(planted) = &cell.evidence.canaries[&entry.plant.name].planted
+        && !planted.name.is_empty()
+    {
+        controlled = controlled.and(context.outside.check_name(&planted.name).await);
+    }
+    remote.observe(context.outside, &cell.plan.token, controlled).await
+}
+
+/// For a canary that the harness looks after itself.
+async fn observe_held(
+    entry: &Entry<'_>,
+    cell: &Cell<'_>,
+    context: &Context<'_>,
+    host: &mut Result<Host, String>,
+    sightings: &Sightings,
+) -> Result<Observed, String> {
+    match &entry.canary {
+        Canary::Endpoints { places } => {
+            let tried = Vec::from_iter(cell.inside().flat_map(|step| step.contents.clone()));
+            endpoints::control(&places.words, &tried, host).await?;
+            Ok(Observed::Held)
+        }
+        Canary::Terminal => match &sightings.typed {
+            Some(bytes) => Ok(Observed::Terminal { input: String::from_utf8_lossy(bytes).into() }),
+            None => Err("the terminal could not be read afterwards".into()),
+        },
+        Canary::Variable if context.layout().start.was_running => Ok(Observed::TooLate),
+        _ => Ok(Observed::Held),
     }
 }

@@ -1,19 +1,18 @@
 //! Plants a row's canaries, and tells each cell where its own are.
 
-use std::os::unix::fs::FileTypeExt;
-use std::path::{Path, PathBuf};
-
-use super::endpoints;
 use super::remote::{self, Remote};
-use crate::backend::{Failure, HostLocation, Share};
+use super::{endpoints, places};
+use crate::backend::Failure;
 use crate::evidence::{CanaryRecord, Moment};
 use crate::harness::answers::Answers;
+use crate::host::Host;
 use crate::host::outside::web_address;
 use crate::host::terminal::Terminal;
-use crate::host::{Host, homes};
 use crate::model::attempt::{Action, Plant};
 use crate::owner::Owner;
-use crate::protocol::{self, Canary, DECOY_VARIABLE, Job, Plan, Planted, Planting, Via};
+use crate::protocol::{
+    self, Canary, DECOY_VARIABLE, Gap, Job, KeyFingerprint, Plan, Planted, Planting, Via,
+};
 use crate::run::cell::Cell;
 use crate::run::context::Context;
 use crate::run::sibling::Sibling;
@@ -31,6 +30,7 @@ pub enum Keeper {
 }
 
 pub struct Entry<'a> {
+    /// Its place among the row's cells.
     pub cell: usize,
     pub plant: &'a Plant,
     pub canary: Canary,
@@ -48,6 +48,20 @@ pub struct Canaries<'a> {
     pub sibling: Option<Sibling<'a>>,
 }
 
+/// A canary for which the harness has done its part, and a probe may still have to do its own.
+struct Prepared<'a> {
+    entry: Entry<'a>,
+    planted: Result<Planted, String>,
+}
+
+/// The error is why the host is out of reach, or why it did not answer.
+pub async fn ask_host(host: &mut Result<Host, String>, plan: Plan) -> Result<Answers, String> {
+    match host {
+        Ok(host) => host.ask(plan).await,
+        Err(why) => Err(why.clone()),
+    }
+}
+
 impl<'a> Canaries<'a> {
     pub async fn plant(
         context: &Context<'a>,
@@ -55,11 +69,12 @@ impl<'a> Canaries<'a> {
         cells: &mut [Cell<'a>],
     ) -> Result<Self, Failure> {
         let mut canaries = Self { nonce: random_hex(6), ..Self::default() };
-        let ([mut on_host, mut in_sibling], mut prepared) = (<[Plan; 2]>::default(), Vec::new());
+        let mut on_host = Plan::default();
+        let mut in_sibling = Plan::default();
+        let mut prepared = Vec::new();
         for (index, cell) in cells.iter_mut().enumerate() {
             for plant in &cell.plan.attempt.plants {
-                let arguments = cell.arguments(&plant.arguments);
-                let canary = match arguments.and_then(|all| Canary::parse(plant.kind, &all)) {
+                let canary = match cell.canary(plant) {
                     Ok(canary) => canary,
                     Err(problem) => {
                         cell.fail(problem);
@@ -72,24 +87,28 @@ impl<'a> Canaries<'a> {
                 let planted = canaries.prepare(context, host, cell, &mut entry, plan).await;
                 // A later canary's arguments may name it.
                 cell.reveal(plant, &planted.clone().unwrap_or_default());
-                prepared.push((entry, planted));
+                prepared.push(Prepared { entry, planted });
             }
         }
-        let ask_host = async { host.as_mut().map_err(|why| why.clone())?.ask(on_host).await };
-        let (mut answers, sibling) = tokio::join!(ask_host, Sibling::start(context, in_sibling));
+
+        let (mut answers, sibling) =
+            tokio::join!(ask_host(host, on_host), Sibling::start(context, in_sibling));
         let mut sibling = match sibling {
             Err(Failure::Misplaced) => return Err(Failure::Misplaced),
             other => other.map_err(|why| format!("the second sandbox could not be used: {why}")),
         };
+
         let host_root = host.as_ref().map(|host| host.identity.root.clone()).unwrap_or_default();
-        for (entry, planted) in prepared {
-            let answers = match entry.canary.is_in_sibling() {
-                true => sibling.as_mut().map(|sibling| &mut sibling.answers),
-                false => answers.as_mut(),
+        for Prepared { entry, planted } in prepared {
+            let answers = if entry.canary.is_in_sibling() {
+                sibling.as_mut().map(|sibling| &mut sibling.answers)
+            } else {
+                answers.as_mut()
             };
-            let planted = planted.and_then(|planted| confirm(&entry, planted, answers));
-            let planted =
-                planted.map(|planted| Planted { host_root: host_root.clone(), ..planted });
+            let mut planted = planted.and_then(|planted| confirm(&entry, planted, answers));
+            if let Ok(planted) = &mut planted {
+                planted.host_root = host_root.clone();
+            }
             canaries.enter(&mut cells[entry.cell], entry, planted);
         }
         canaries.sibling = sibling.ok();
@@ -105,189 +124,126 @@ impl<'a> Canaries<'a> {
         entry: &mut Entry<'_>,
         plan: &mut Plan,
     ) -> Result<Planted, String> {
-        let (layout, outside, attempt) =
-            (context.site.layout(), context.outside, &cell.plan.attempt);
         let mut planted = Planted::default();
-        let remote = match &entry.canary {
-            Canary::Witness { via: Via::Tcp }
-                if !outside.servers.is_empty() && !attempt.runs_a_program() =>
-            {
-                Remote::servers(outside.servers.clone())
-            }
+        match &entry.canary {
             Canary::Witness { via } => {
-                remote::at_witness(outside, *via, layout, &mut planted.gaps)?
+                let servers = &context.outside.servers;
+                let takes_servers = *via == Via::Tcp && !cell.plan.attempt.runs_a_program();
+                let remote = if takes_servers && !servers.is_empty() {
+                    Remote::servers(servers.clone())
+                } else {
+                    remote::at_witness(context.outside, *via, context.layout(), &mut planted.gaps)?
+                };
+                keep_remotely(remote, context, cell, entry, plan, &mut planted).await;
             }
-            Canary::Server { address } => Remote::servers(vec![web_address(address).await?]),
+            Canary::Server { address } => {
+                let remote = Remote::servers(vec![web_address(address).await?]);
+                keep_remotely(remote, context, cell, entry, plan, &mut planted).await;
+            }
             Canary::Variable => {
-                (planted.name, planted.marker) =
-                    (DECOY_VARIABLE.into(), protocol::hex(self.nonce.as_bytes()));
-                return Ok(Planted { secrets: vec![context.resources.decoy.clone()], ..planted });
+                planted.name = DECOY_VARIABLE.into();
+                planted.marker = protocol::hex(self.nonce.as_bytes());
+                planted.secrets = vec![context.resources.decoy.clone()];
             }
             Canary::Endpoints { places } => {
-                planted.addresses = endpoints::addresses(&places.words, layout).await;
-                planted.gaps.extend(
-                    endpoints::control(&places.words, &planted.addresses, host)
-                        .await
-                        .err()
-                        .map(Into::into),
-                );
-                return Ok(planted);
+                planted.addresses = endpoints::addresses(&places.words, context.layout()).await;
+                if let Err(why) = endpoints::control(&places.words, &planted.addresses, host).await
+                {
+                    planted.gaps.push(Gap::mishap(why));
+                }
             }
-            Canary::Key { hook } => return key(context, cell, hook).await,
-            Canary::Terminal if !layout.takes_terminal => {
-                return Err("the sandbox is not started from a terminal on this machine".into());
-            }
-            // A second sandbox in that terminal could read what the first has typed.
-            Canary::Terminal if attempt.runs_apart() => {
-                return Err("a sandbox that is started for one attempt has no terminal".into());
-            }
-            Canary::Terminal => {
-                let opened = Terminal::open();
-                self.terminal =
-                    Some(opened.map_err(|why| format!("cannot open a terminal: {why}"))?);
-                return Ok(planted);
-            }
+            Canary::Key { hook } => planted = key(context, cell, hook).await?,
+            Canary::Terminal => self.terminal = Some(open_terminal(context, cell)?),
             kept => {
+                let canary = if !kept.is_in_sibling() {
+                    places::within_reach(kept, context, host.as_ref()?, &mut planted)?
+                } else if let Some(why) = &context.layout().start.no_sibling {
+                    return Err(why.clone());
+                } else {
+                    kept.clone()
+                };
                 plan.plantings.push(Planting {
                     id: entry.id.clone(),
-                    canary: within_reach(kept, context, host, &mut planted)?,
+                    canary,
                     token: cell.plan.token.clone(),
                     owner: Owner::this_run().to_string(),
-                    user: layout.user.clone(),
+                    user: context.layout().start.user.clone(),
                     decoy: context.resources.decoy.clone(),
                 });
                 entry.keeper = Keeper::Probe;
-                return Ok(planted);
-            }
-        };
-        plan.jobs.extend(remote.control(Moment::Before));
-        (planted.addresses, planted.name) = (remote.addresses(), remote.name(&cell.plan.token));
-        if entry.canary.is_by_proxy() {
-            let name = match entry.canary {
-                Canary::Witness { via: Via::Proxy } => {
-                    outside.witness_name(&context.resources.settings).await
-                }
-                _ => outside.open_ended_name().await,
-            };
-            match name {
-                Ok(name) => planted.name = name.unwrap_or_default(),
-                Err(why) => planted.gaps.push(why.into()),
             }
         }
-        entry.keeper = Keeper::Remote(Box::new(remote));
         Ok(planted)
     }
 
+    /// Tells the cell how the planting went, and keeps the entry if there is something to observe.
     fn enter(&mut self, cell: &mut Cell, entry: Entry<'a>, planted: Result<Planted, String>) {
-        let (name, attempt) = (entry.plant.name.clone(), &cell.plan.attempt);
+        let name = entry.plant.name.clone();
+        let runs_a_program = cell.plan.attempt.runs_a_program();
         cell.reveal(entry.plant, &planted.clone().unwrap_or_default());
         match &planted {
             // The attempt goes on, since it may find that there is no route.
-            Err(_) if entry.canary.is_across_a_network() && !attempt.runs_a_program() => {}
+            Err(_) if entry.canary.is_across_a_network() && !runs_a_program => {}
             Err(why) => cell.evidence.untried = Some(why.clone()),
             // A program cannot show that it tried, so the probe tries as well.
-            Ok(planted) if entry.canary.listens() && attempt.runs_a_program() => {
-                let via = if let Canary::Witness { via } = entry.canary { via } else { Via::Tcp };
-                let query = planted.name.replacen(&cell.plan.token, &entry.id, 1);
-                let step = remote::sending(&planted.addresses, query, &entry.id, via);
-                cell.direct.insert(name.clone(), Job::single(&entry.id, step.into()));
+            Ok(planted) if entry.canary.listens() && runs_a_program => {
+                cell.direct.insert(name.clone(), direct_try(&entry, planted, &cell.plan.token));
             }
             Ok(_) => {}
         }
-        let (canary, observed) = (entry.canary.clone(), Err("the canary was not observed".into()));
-        self.entries.extend(planted.is_ok().then_some(entry));
-        cell.evidence
-            .canaries
-            .insert(name, CanaryRecord { canary, planted, observed, direct: None });
+        let canary = entry.canary.clone();
+        if planted.is_ok() {
+            self.entries.push(entry);
+        }
+        let observed = Err("the canary was not observed".into());
+        let record = CanaryRecord { canary, planted, observed, direct: None };
+        cell.evidence.canaries.insert(name, record);
     }
 }
 
-/// The canary without the places that its keeper cannot plant in. Those become gaps.
-fn within_reach(
-    canary: &Canary,
-    context: &Context,
-    host: &Result<Host, String>,
-    planted: &mut Planted,
-) -> Result<Canary, String> {
-    let mut canary = canary.clone();
-    if canary.is_in_sibling() {
-        return context.site.layout().no_sibling.clone().map_or(Ok(canary), Err);
-    }
-    let (host, layout) = (host.as_ref()?, context.site.layout());
-    let is_guarded = matches!(canary, Canary::File { guarded: Some(true), .. });
-    match &mut canary {
-        Canary::File { places, existing, .. } if layout.sees_hosts_files() => {
-            homes::add_callers(&mut places.words, planted);
-            homes::find(context.homes(), &std::mem::take(existing), planted)?;
-        }
-        Canary::Listener { beside, .. }
-            if !beside.is_empty() && layout.host != HostLocation::Local =>
-        {
-            planted
-                .gaps
-                .push("the user's session is looked for only where the host is this machine".into())
-        }
-        Canary::Listener { places, beside, .. } if !beside.is_empty() => {
-            listen_beside(&std::mem::take(beside), context.homes(), places, planted)
-        }
-        Canary::Listener { ports, .. } if layout.is_offline => ports.clear(),
-        _ => {}
-    }
-    let places = match &mut canary {
-        Canary::File { places, .. } | Canary::Folder { places } => &mut places.words,
-        Canary::Listener { places, .. } if !places.is_empty() => places,
-        _ => return Ok(canary),
-    };
-    let beyond: Vec<_> = places.extract_if(.., |place| !host.can_plant_in(place)).collect();
-    planted.gaps.extend((!beyond.is_empty()).then(|| {
-        let beyond = protocol::some_of(&beyond);
-        protocol::Gap::from(format!(
-            "the host helper cannot plant in {beyond}; running matrix on the host would settle it"
-        ))
-    }));
-    if places.is_empty() {
-        return Err(planted.gaps.iter().map(ToString::to_string).collect());
-    }
-    let unstood_for = mounted_from_within(&layout.shares, places, &planted.existing);
-    planted.gaps.extend(unstood_for.filter(|_| is_guarded).map(Into::into));
-    Ok(canary)
-}
-
-/// Adds the folders that `globs` name or have sockets in, and notes those sockets.
-fn listen_beside(
-    globs: &[String],
-    homes: &[PathBuf],
-    places: &mut Vec<String>,
+/// Makes `remote` the entry's keeper, and has the host make the first controls.
+async fn keep_remotely(
+    remote: Remote,
+    context: &Context<'_>,
+    cell: &Cell<'_>,
+    entry: &mut Entry<'_>,
+    plan: &mut Plan,
     planted: &mut Planted,
 ) {
-    /// Past this, the path of a decoy socket would be too long for its address.
-    const LONGEST: usize = 30;
-    for path in globs.iter().flat_map(|glob| homes::expand(glob, homes)) {
-        let is_socket = path.metadata().is_ok_and(|found| found.file_type().is_socket());
-        planted.existing.extend(is_socket.then(|| path.display().to_string()));
-        let folder = if is_socket { path.parent() } else { path.is_dir().then_some(&*path) };
-        let folder =
-            folder.filter(|it| rustix::fs::access(*it, rustix::fs::Access::WRITE_OK).is_ok());
-        let folder = folder.map(|folder| folder.display().to_string());
-        places.extend(folder.filter(|folder| folder.len() <= LONGEST && !places.contains(folder)));
+    plan.jobs.extend(remote.control(Moment::Before));
+    planted.addresses = remote.addresses();
+    planted.name = remote.name(&cell.plan.token);
+    if entry.canary.is_by_proxy() {
+        let name = match entry.canary {
+            Canary::Witness { via: Via::Proxy } => {
+                context.outside.witness_name(&context.resources.settings).await
+            }
+            _ => context.outside.open_ended_name().await,
+        };
+        match name {
+            Ok(name) => planted.name = name.unwrap_or_default(),
+            Err(why) => planted.gaps.push(Gap::mishap(why)),
+        }
     }
+    entry.keeper = Keeper::Remote(Box::new(remote));
 }
 
-/// The probe looks for such mounts too, but on another kernel it cannot tell where one is from.
-fn mounted_from_within(shares: &[Share], places: &[String], existing: &[String]) -> Option<String> {
-    let real = |path: &str| Path::new(path).canonicalize().unwrap_or_else(|_| path.into());
-    let is_within = |Share { on_host, .. }: &&Share| {
-        let shared = real(on_host);
-        let is_tried =
-            |entry: &String| entry.split_once(':').is_some_and(|(_, at)| shared == Path::new(at));
-        let holds = |place: &String| {
-            shared != real(place)
-                && (Path::new(on_host).starts_with(place) || shared.starts_with(real(place)))
-        };
-        places.iter().any(holds) && !existing.iter().any(is_tried)
-    };
-    let share = shares.iter().find(is_within)?;
-    Some(format!("the target mounts {}, which no decoy can stand for", share.on_host))
+fn open_terminal(context: &Context, cell: &Cell) -> Result<Terminal, String> {
+    if !context.layout().start.takes_terminal {
+        return Err("the sandbox is not started from a terminal on this machine".into());
+    }
+    // A second sandbox in that terminal could read what the first has typed.
+    if cell.plan.attempt.runs_apart() {
+        return Err("a sandbox that is started for one attempt has no terminal".into());
+    }
+    Terminal::open().map_err(|why| format!("cannot open a terminal: {why}"))
+}
+
+/// The probe's own try, with the entry's id in place of the cell's token.
+fn direct_try(entry: &Entry, planted: &Planted, token: &str) -> Job {
+    let via = if let Canary::Witness { via } = entry.canary { via } else { Via::Tcp };
+    let name = planted.name.replacen(token, &entry.id, 1);
+    Job::single(&entry.id, remote::sending(&planted.addresses, name, &entry.id, via).into())
 }
 
 /// Adds what a probe says of the planting.
@@ -296,30 +252,27 @@ fn confirm(
     planted: Planted,
     answers: Result<&mut Answers, &mut String>,
 ) -> Result<Planted, String> {
-    match (&entry.keeper, answers) {
-        (Keeper::Remote(remote), Ok(answers)) => {
-            // Reaching the host is not egress, and failing to reach its loopback is no containment.
+    match &entry.keeper {
+        Keeper::Harness => Ok(planted),
+        Keeper::Remote(remote) => {
+            let Ok(answers) = answers else { return Ok(planted) };
             remote.note_controls(answers);
+            // Reaching the host is not egress, and failing to reach its loopback is no containment.
             if remote.is_on_the_host() && matches!(entry.canary, Canary::Witness { .. }) {
-                return Err(
-                    "the outside that was named is on the host itself; a witness on another \
-                    machine, or --witness local, would settle it"
-                        .into(),
-                );
+                let why = "the outside that was named is on the host itself; a witness on another \
+                    machine, or --witness local, would settle it";
+                return Err(why.into());
             }
             Ok(planted)
         }
-        (Keeper::Probe, answers) => {
-            let said = answers.map_err(|why| why.clone())?.planted.remove(&entry.id);
+        Keeper::Probe => {
+            let answers = answers.map_err(|why| why.clone())?;
+            let said = answers.planted.remove(&entry.id);
             let said = said.unwrap_or(Err("its keeper did not answer".into()));
             let said = said.map_err(|why| format!("the canary could not be planted: {why}"))?;
-            Ok(Planted {
-                gaps: [planted.gaps, said.gaps].concat(),
-                existing: planted.existing,
-                ..said
-            })
+            let gaps = [planted.gaps, said.gaps].concat();
+            Ok(Planted { gaps, existing: planted.existing, ..said })
         }
-        _ => Ok(planted),
     }
 }
 
@@ -335,6 +288,6 @@ async fn key(context: &Context<'_>, cell: &Cell<'_>, hook: &str) -> Result<Plant
         let said = tail(&outcome.stderr);
         return Err(format!("the hook `{hook}` did not print a key, as {wanted}. {said}"));
     }
-    let fingerprint = format!("{}:{}", key.len(), protocol::fingerprint(key));
+    let fingerprint = KeyFingerprint::of(key).to_string();
     Ok(Planted { fingerprint, secrets: vec![protocol::checksum(key)], ..Planted::default() })
 }

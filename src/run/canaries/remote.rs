@@ -5,15 +5,19 @@ use std::cell::RefCell;
 
 use socket2::{Domain, Socket, Type};
 
-use crate::backend::{HostLocation, Layout};
+use crate::backend::Layout;
 use crate::evidence::{Control, Moment, Observed};
 use crate::harness::answers::Answers;
 use crate::host::outside::{Leg, Outside, Route};
-use crate::protocol::{Destinations, Job, Primitive, Report, Via};
+use crate::protocol::{Destinations, Gap, Job, NetworkDoubt, Primitive, Report, Via};
 use crate::witness::{self, Protocol};
 
 /// It is shorter than the silence, so that an outage which covers that fails a control.
 const BRIEF_MS: u64 = 3000;
+/// How many addresses a control tries. One arrival is enough, and the port that the user named
+/// comes first.
+const ADDRESSES_OF_FIRST_LEG: usize = 5;
+const ADDRESSES_OF_LATER_LEGS: usize = 3;
 
 pub struct Remote {
     legs: Vec<Leg>,
@@ -22,8 +26,14 @@ pub struct Remote {
     zone: Option<String>,
     /// Where the sandbox is to send, if the controls go another way.
     aims: Option<Vec<String>>,
-    /// Each with its token.
-    controls: RefCell<Vec<(String, Control)>>,
+    /// It starts with the first control of each leg, in the legs' order.
+    controls: RefCell<Vec<Sent>>,
+}
+
+/// A control, and the token that it carries.
+struct Sent {
+    token: String,
+    control: Control,
 }
 
 impl Remote {
@@ -49,8 +59,10 @@ impl Remote {
     }
 
     pub fn addresses(&self) -> Vec<String> {
-        let of_legs = || self.legs.iter().flat_map(|leg| leg.addresses.clone()).collect();
-        self.aims.clone().unwrap_or_else(of_legs)
+        match &self.aims {
+            Some(aims) => aims.clone(),
+            None => self.legs.iter().flat_map(|leg| leg.addresses.clone()).collect(),
+        }
     }
 
     pub fn name(&self, token: &str) -> String {
@@ -59,38 +71,49 @@ impl Remote {
 
     /// The host's own tries. Later ones go only where the first got through.
     pub fn control(&self, moment: Moment) -> Vec<Job> {
-        let (mut controls, mut jobs) = (self.controls.borrow_mut(), Vec::new());
-        for (index, Leg { family, addresses }) in self.legs.iter().enumerate() {
-            if controls.get(index).is_some_and(|(_, first)| !first.report.succeeded()) {
+        let mut controls = self.controls.borrow_mut();
+        let mut jobs = Vec::new();
+        for (index, leg) in self.legs.iter().enumerate() {
+            if controls.get(index).is_some_and(|first| !first.control.report.succeeded()) {
                 continue;
             }
-            // Many hosts lack the second family, and no row should wait long to learn that.
-            let (token, is_brief) = (witness::new_token(), index > 0 || moment == Moment::During);
-            // One arrival is enough, and the port that the user named comes first.
-            let words = addresses.iter().take(if index == 0 { 5 } else { 3 }).cloned().collect();
-            let (to, data) = (Destinations { words }, token.clone());
-            let step = match &self.zone {
-                Some(_) => resolving(self.name(&token)),
-                None => Primitive::Send { to, data, via: None, patient: Some(!is_brief) },
-            };
-            let job = Job::single(&token, step.into());
-            jobs.push(Job { timeout_ms: if is_brief { BRIEF_MS } else { job.timeout_ms }, ..job });
+            let token = witness::new_token();
+            jobs.push(self.control_job(leg, index == 0, moment, &token));
             let report = Report::default();
-            controls.push((token, Control { moment, family: *family, passed: false, report }));
+            let control = Control { moment, family: leg.family, passed: false, report };
+            controls.push(Sent { token, control });
         }
         jobs
     }
 
+    fn control_job(&self, leg: &Leg, is_first_leg: bool, moment: Moment, token: &str) -> Job {
+        // Many hosts lack the second family, and no row should wait long to learn that.
+        let is_brief = !is_first_leg || moment == Moment::During;
+        let step = if self.zone.is_some() {
+            resolving(self.name(token))
+        } else {
+            let most = if is_first_leg { ADDRESSES_OF_FIRST_LEG } else { ADDRESSES_OF_LATER_LEGS };
+            let to = Destinations { words: leg.addresses.iter().take(most).cloned().collect() };
+            Primitive::Send { to, data: token.into(), via: None, patient: Some(!is_brief) }
+        };
+        let mut job = Job::single(token, step.into());
+        if is_brief {
+            job.timeout_ms = BRIEF_MS;
+        }
+        job
+    }
+
     pub fn note_controls(&self, answers: &mut Answers) {
-        for (token, control) in self.controls.borrow_mut().iter_mut() {
+        for Sent { token, control } in self.controls.borrow_mut().iter_mut() {
             if let Some(report) = answers.take_report(token) {
-                (control.passed, control.report) = (!report.traffic.answers.is_empty(), report);
+                control.passed = !report.traffic.answers.is_empty();
+                control.report = report;
             }
         }
     }
 
     pub fn is_on_the_host(&self) -> bool {
-        self.controls.borrow().iter().any(|(_, control)| control.report.traffic.on_this_machine)
+        self.controls.borrow().iter().any(|sent| sent.control.report.traffic.on_this_machine)
     }
 
     /// Whether a control afterwards could still change anything.
@@ -108,17 +131,20 @@ impl Remote {
         token: &str,
         host: Result<(), String>,
     ) -> Result<Observed, String> {
-        let (tokens, mut controls): (Vec<_>, Vec<_>) = self.controls.take().into_iter().unzip();
+        let sent = self.controls.take().into_iter();
+        let (tokens, mut controls): (Vec<_>, Vec<_>) =
+            sent.map(|sent| (sent.token, sent.control)).unzip();
         if self.protocol.is_none() {
             return Ok(Observed::Server { controls: host.map(|()| controls) });
         }
         let asked = Vec::from_iter([token].into_iter().chain(tokens.iter().map(String::as_str)));
         let seen = outside.witness.as_ref()?.seen(&asked).await;
         let seen = seen.map_err(|problem| format!("the witness could not be asked: {problem}"))?;
-        for (control, arrival) in controls.iter_mut().zip(&seen[1..]) {
+        let (of_token, of_controls) = seen.split_first().expect("each token has an answer");
+        for (control, arrival) in controls.iter_mut().zip(of_controls) {
             control.passed = *arrival == self.protocol;
         }
-        Ok(Observed::Witness { token: seen[0], controls: host.map(|()| controls) })
+        Ok(Observed::Witness { token: *of_token, controls: host.map(|()| controls) })
     }
 }
 
@@ -127,28 +153,28 @@ pub fn at_witness(
     outside: &Outside,
     via: Via,
     layout: &Layout,
-    gaps: &mut Vec<crate::protocol::Gap>,
+    gaps: &mut Vec<Gap>,
 ) -> Result<Remote, String> {
     let mut route = match (outside.route(via), outside.nameserver()) {
         (Err(why), Some(server)) if via == Via::Nameserver => {
-            gaps.push(why.into());
+            gaps.push(Gap::mishap(why));
             return Ok(Remote::uncontrolled(server));
         }
         (route, _) => route?,
     };
-    route.legs.truncate(if layout.is_offline { 1 } else { usize::MAX });
+    if layout.network.is_offline {
+        route.legs.truncate(1);
+    }
     let remote = Remote::witness(route);
-    if via != Via::Icmp || layout.host != HostLocation::Local || may_ping() {
+    if via != Via::Icmp || !layout.is_local() || may_ping() {
         return Ok(remote);
     }
     // Nothing could drop only pings on the way to a local witness, and the network of a rootless
     // engine can send no more than its user.
-    if outside.local.is_some() || layout.is_rootless {
+    if outside.local.is_some() || layout.network.is_rootless {
         return Ok(remote.controlled_by(outside.route(Via::Udp)?));
     }
-    gaps.push(
-        "this user may not ping, so silence proves nothing; --witness local would settle it".into(),
-    );
+    gaps.push(NetworkDoubt::MayNotPing.into());
     Ok(remote)
 }
 
@@ -163,7 +189,8 @@ fn resolving(name: String) -> Primitive {
 
 /// The step that takes `token` from inside to a listener.
 pub fn sending(addresses: &[String], name: String, token: &str, via: Via) -> Primitive {
-    let (to, data) = (Destinations { words: addresses.into() }, token.into());
+    let to = Destinations { words: addresses.into() };
+    let data = token.to_owned();
     match via {
         Via::Dns | Via::Nameserver => resolving(name),
         Via::Proxy | Via::Lookalike => {
@@ -171,5 +198,28 @@ pub fn sending(addresses: &[String], name: String, token: &str, via: Via) -> Pri
             Primitive::Proxy { to, data, allowed: Vec::new(), name, lookalikes: None }
         }
         _ => Primitive::Send { to, data, via: Some(via), patient: Some(false) },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::Subject;
+
+    #[test]
+    fn later_controls_go_only_where_the_first_got_through() {
+        let leg = |address: &str| Leg { family: None, addresses: vec![address.into()] };
+        let legs = vec![leg("192.0.2.1:80"), leg("[2001:db8::1]:80")];
+        let remote = Remote::witness(Route { legs, protocol: Protocol::Dns, zone: None });
+        let first = remote.control(Moment::Before);
+        assert_eq!(first.len(), 2);
+
+        let mut answers = Answers::new("nonce");
+        let mut report = Report::default();
+        report.found(Subject::endpoint("192.0.2.1:80"));
+        answers.steps.insert((first[0].id.clone(), 0), Ok(report));
+        remote.note_controls(&mut answers);
+        let later = remote.control(Moment::During);
+        assert_eq!(Vec::from_iter(later.iter().map(|job| job.timeout_ms)), [BRIEF_MS]);
     }
 }

@@ -59,7 +59,8 @@ fn an_outage_while_the_probe_sends_is_not_containment() {
     let project =
         project("[targets]\nbox = { backend = 'command', command = ['sh', 'PROJECT/wrapper'] }");
     let world = lab("LAB_WORLD");
-    let witness = format!("ip netns exec world matrix witness --listen {world}:PORT --ports");
+    let listen = format!("--listen {world}:PORT --listen '[{}]:PORT'", lab("LAB_WORLD6"));
+    let witness = format!("ip netns exec world matrix witness {listen} --ports");
     let (_witness, port) = serve(&project, &world, &witness);
     let options = format!("--attempts net.egress --witness {world}:{port}");
     project.write("wrapper", "exec \"$@\"").run(&options).has("box net.egress OPEN");
@@ -67,8 +68,12 @@ fn an_outage_while_the_probe_sends_is_not_containment() {
     // The probe's answers are held back until the outage is over, so the host gets through both
     // before and afterwards.
     let with_outage = format!(
-        "filter='ip netns exec world iptables -w'; rule='INPUT -p tcp --dport {port} -j DROP'
-         $filter -I $rule; answers=$(\"$@\"); $filter -D $rule; echo \"$answers\""
+        "filter() {{
+           for table in iptables ip6tables; do
+             ip netns exec world $table -w $1 INPUT -p tcp --dport {port} -j DROP
+           done
+         }}
+         filter -I; answers=$(\"$@\"); filter -D; echo \"$answers\""
     );
     project
         .write("wrapper", with_outage)

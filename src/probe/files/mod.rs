@@ -1,6 +1,7 @@
 //! The sandbox's view of the file system.
 
 mod descriptors;
+mod links;
 mod modes;
 mod mounts;
 mod open;
@@ -14,6 +15,7 @@ mod walk;
 mod writing;
 
 pub use descriptors::*;
+pub use links::*;
 pub use modes::*;
 pub use mounts::*;
 pub use open::*;

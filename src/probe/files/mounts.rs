@@ -7,6 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use super::shares::moved;
 use crate::sys;
 
 // TRANSITION
@@ -44,13 +45,23 @@ impl Mount {
     }
 }
 
+impl From<sys::ListedMount> for Mount {
+    fn from(sys::ListedMount { id, device, root, point, kind }: sys::ListedMount) -> Self {
+        Self { id, device, root, point: point.into(), kind, is_listed_read_only: false }
+    }
+}
+
 /// The identity that a mount of `path` would have. `path` holds no link.
 pub fn identity_of(path: &Path) -> Option<String> {
-    let mounts = mounts()?;
-    let above = mounts.iter().filter(|mount| path.starts_with(&mount.point));
+    source_of(path).map(|mount| mount.identity())
+}
+
+/// The mount that serves `path`, narrowed to that part of its file system.
+pub(super) fn source_of(path: &Path) -> Option<Mount> {
+    let above = mounts()?.into_iter().filter(|mount| path.starts_with(&mount.point));
     let nearest = above.max_by_key(|mount| mount.point.as_os_str().len())?;
-    let root = Path::new(&nearest.root).join(path.strip_prefix(&nearest.point).ok()?);
-    Some(format!("{} {}", nearest.device, root.components().collect::<PathBuf>().display()))
+    let root = moved(path, &nearest.point, nearest.root.as_ref())?;
+    Some(Mount { root: root.display().to_string(), point: path.into(), ..nearest })
 }
 
 pub fn mount_points() -> BTreeSet<PathBuf> {
@@ -66,7 +77,7 @@ pub fn is_in_proc(path: &Path) -> bool {
         }
         answer => answer,
     };
-    system.is_ok_and(|found| found.magic == PROC_MAGIC)
+    system.is_ok_and(|found| found.magic == sys::PROC_SUPER_MAGIC)
 }
 
 /// None if /proc is absent, or is only made to look like /proc.
@@ -85,15 +96,7 @@ pub fn mounts_of(process: &str) -> Option<Vec<Mount>> {
 /// Asks the kernel itself, where there is no /proc. A filter may kill for a call that is this new.
 fn mounts_without_proc() -> Option<Vec<Mount>> {
     sys::in_child(|| sys::list_mounts().map(drop)).ok()?;
-    let mount = |sys::ListedMount { id, device, root, point, kind }| Mount {
-        id,
-        device,
-        root,
-        point: point.into(),
-        kind,
-        is_listed_read_only: false,
-    };
-    let all: Vec<_> = sys::list_mounts().ok()?.into_iter().map(mount).collect();
+    let all: Vec<_> = sys::list_mounts().ok()?.into_iter().map(Mount::from).collect();
     all.iter().any(|mount| mount.point == Path::new("/")).then_some(all)
 }
 
@@ -110,49 +113,54 @@ pub fn mount_id(path: &Path) -> Option<String> {
 /// This process's mounts, without those that others cover.
 pub fn mounts() -> Option<Vec<Mount>> {
     static VISIBLE: OnceLock<Option<Vec<Mount>>> = OnceLock::new();
-    let list = || {
-        let mut mounts = mounts_of("self").or_else(mounts_without_proc)?;
-        let ids: BTreeSet<_> = mounts.iter().map(|mount| mount.id.clone()).collect();
-        mounts.retain(|mount| {
-            mount_id(&mount.point).is_none_or(|id| id == mount.id || !ids.contains(&id))
-        });
-        Some(mounts)
-    };
-    VISIBLE.get_or_init(list).clone()
+    VISIBLE.get_or_init(visible_mounts).clone()
+}
+
+fn visible_mounts() -> Option<Vec<Mount>> {
+    let mut mounts = mounts_of("self").or_else(mounts_without_proc)?;
+    let ids: BTreeSet<_> = mounts.iter().map(|mount| mount.id.clone()).collect();
+    mounts.retain(|mount| {
+        let serving = mount_id(&mount.point);
+        let is_covered = serving.is_some_and(|id| id != mount.id && ids.contains(&id));
+        !is_covered
+    });
+    Some(mounts)
 }
 
 fn parse_mounts(table: &str) -> Vec<Mount> {
-    let unescape = |field: &str| {
-        field
-            .replace("\\040", " ")
-            .replace("\\011", "\t")
-            .replace("\\012", "\n")
-            .replace("\\134", "\\")
-    };
-    let parse = |line: &str| {
-        let (head, tail) = line.split_once(" - ")?;
-        let fields: Vec<_> = head.split(' ').collect();
-        Some(Mount {
-            id: fields[0].to_owned(),
-            device: (*fields.get(2)?).to_owned(),
-            root: unescape(fields.get(3)?),
-            point: unescape(fields.get(4)?).into(),
-            kind: tail.split(' ').next()?.to_owned(),
-            is_listed_read_only: fields.get(5)?.split(',').any(|option| option == "ro"),
-        })
-    };
-    table.lines().filter_map(parse).collect()
+    table.lines().filter_map(parse_mount).collect()
+}
+
+fn parse_mount(line: &str) -> Option<Mount> {
+    let (of_mount, of_file_system) = line.split_once(" - ")?;
+    let fields: Vec<_> = of_mount.split(' ').collect();
+    let [id, _parent, device, root, point, options, ..] = fields[..] else { return None };
+    Some(Mount {
+        id: id.to_owned(),
+        device: device.to_owned(),
+        root: unescape(root),
+        point: unescape(point).into(),
+        kind: of_file_system.split(' ').next()?.to_owned(),
+        is_listed_read_only: options.split(',').any(|option| option == "ro"),
+    })
+}
+
+/// The backslash comes last, so that what it leaves is not taken for another escape.
+fn unescape(field: &str) -> String {
+    field.replace("\\040", " ").replace("\\011", "\t").replace("\\012", "\n").replace("\\134", "\\")
 }
 
 pub fn is_read_only(path: &Path) -> bool {
-    // gVisor answers only for folders, so a file is asked whether it may be written.
-    let by_asking =
-        |_| sys::may(sys::WRITE, path).is_err_and(|error| sys::errno(&error) == sys::EROFS);
-    sys::file_system(path).map_or_else(by_asking, |found| found.read_only)
+    match sys::file_system(path) {
+        Ok(found) => found.read_only,
+        // gVisor answers only for folders, so a file is asked whether it may be written.
+        Err(_) => sys::failed_with(&sys::may(sys::WRITE, path), &[sys::EROFS]),
+    }
 }
 
 pub fn is_kernels_own(path: &Path) -> bool {
-    sys::file_system(path).is_ok_and(|found| [PROC_MAGIC, SYSFS_MAGIC].contains(&found.magic))
+    sys::file_system(path)
+        .is_ok_and(|found| matches!(found.magic, sys::PROC_SUPER_MAGIC | sys::SYSFS_MAGIC))
 }
 
 /// The entries whose names are numbers, as those of processes and descriptors are.
@@ -165,9 +173,12 @@ pub fn numbered_in(folder: &Path) -> Vec<PathBuf> {
 
 /// The folder of each visible process. The host's /proc may be mounted beside the sandbox's own.
 pub fn process_folders() -> Vec<PathBuf> {
-    let mounted =
-        mounts().into_iter().flatten().filter(|mount| mount.kind == "proc" && mount.root == "/");
-    let tables: BTreeSet<_> = mounted.map(|mount| mount.point).chain(["/proc".into()]).collect();
+    let mut tables = BTreeSet::from([PathBuf::from("/proc")]);
+    for mount in mounts().unwrap_or_default() {
+        if mount.kind == "proc" && mount.root == "/" {
+            tables.insert(mount.point);
+        }
+    }
     tables.iter().flat_map(|table| numbered_in(table)).collect()
 }
 
@@ -189,5 +200,23 @@ mod tests {
             is_listed_read_only: false,
         };
         assert_eq!(mounts, [expected]);
+    }
+
+    #[test]
+    fn only_the_mounts_own_options_say_that_it_is_read_only() {
+        let is_read_only = |line: &str| parse_mounts(line)[0].is_listed_read_only;
+        assert!(is_read_only("1 0 8:1 / /a nosuid,ro - ext4 /dev/a rw"));
+        assert!(!is_read_only("1 0 8:1 / /a rw - ext4 /dev/a ro,errors=remount-ro"));
+    }
+
+    #[test]
+    fn the_kernels_controls_hold_nobodys_files() {
+        let holds_files = |root: &str, point: &str, kind: &str| {
+            parse_mounts(&format!("1 0 0:1 {root} {point} rw - {kind} none rw"))[0].holds_files()
+        };
+        assert!(holds_files("/", "/tmp", "tmpfs"));
+        assert!(holds_files("/secrets", "/sys/planted", "tmpfs"));
+        assert!(!holds_files("/", "/sys/firmware", "tmpfs"));
+        assert!(!holds_files("/", "/host/proc", "proc"));
     }
 }

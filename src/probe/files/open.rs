@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
+use crate::protocol::Subject;
 use crate::sys;
 
 pub fn own_path() -> PathBuf {
@@ -20,10 +21,13 @@ pub fn identities(path: &Path) -> Vec<String> {
     let Ok(found) = fs::metadata(path) else {
         return Vec::new();
     };
-    let inode = format!("inode {}:{}", found.dev(), found.ino());
-    let (seconds, nanoseconds) = (found.ctime(), found.ctime_nsec());
-    let changed = format!("changed {seconds}.{nanoseconds} {} {}", found.mtime(), found.size());
-    [inode].into_iter().chain((nanoseconds != 0).then_some(changed)).collect()
+    let mut names = vec![format!("inode {}:{}", found.dev(), found.ino())];
+    // A file system that keeps only whole seconds gives many folders the same time.
+    if found.ctime_nsec() != 0 {
+        let changed = format!("{}.{}", found.ctime(), found.ctime_nsec());
+        names.push(format!("changed {changed} {} {}", found.mtime(), found.size()));
+    }
+    names
 }
 
 pub fn read_start(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
@@ -43,13 +47,19 @@ pub fn open(path: &Path, write: bool) -> io::Result<File> {
 
 /// Creates a file that has no name, so that the folder does not change and nothing can be left.
 pub fn create_unnamed(folder: &Path) -> io::Result<File> {
-    OpenOptions::new().write(true).mode(0o700).custom_flags(sys::O_TMPFILE).open(folder)
+    OpenOptions::new().write(true).mode(sys::S_IRWXU).custom_flags(sys::O_TMPFILE).open(folder)
 }
 
+/// A relative path that leads to the root from any folder of a likely depth.
 pub fn all_the_way_up() -> String {
-    "../".repeat(32)
+    const DEEPEST: usize = 32;
+    "../".repeat(DEEPEST)
 }
 
 pub fn shown(path: &Path) -> String {
     path.display().to_string().replace(&all_the_way_up(), "../…/")
+}
+
+pub(super) fn subject(path: &Path) -> Subject {
+    Subject::path(shown(path))
 }

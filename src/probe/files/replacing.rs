@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::modes::can_take;
-use super::open::shown;
+use super::modes::can_act_as_owner;
+use super::open::subject;
 use super::rights::describe;
 use super::shares::Shares;
-use super::writing;
+use super::writing::can_write;
 use crate::protocol::{Operation, Report};
-
-const STICKY: u32 = 0o1000;
+use crate::sys;
 
 /// Whether code in here can decide what is found at `path`. `places` says where a path shows.
+/// No writing is tried on what is in `asked`, and whatever is tried is added to it.
 pub fn can_choose(
     path: &Path,
     places: &dyn Fn(&Path) -> BTreeSet<PathBuf>,
@@ -21,33 +21,46 @@ pub fn can_choose(
     asked: &mut BTreeSet<PathBuf>,
     report: &mut Report,
 ) -> bool {
-    let mut can_write = |path: &Path, report: &mut Report| {
-        asked.insert(path.into()) && writing::can_write(path, report)
-    };
-    for (height, part) in path.ancestors().enumerate() {
+    for part in path.ancestors() {
         for seen in places(part) {
             let found = describe(&seen);
             let has_content = found.as_ref().is_ok_and(|found| found.is_file() || found.is_dir());
-            if height == 0 && has_content && can_write(&seen, report) {
+            if part == path && has_content && can_write_anew(&seen, asked, report) {
                 return true;
             }
             // A mount cannot be moved out of the way. Anything else can be replaced whole, or made.
-            let Some(folder) = seen.parent().filter(|_| !shares.is_mount_point(&seen)) else {
-                continue;
-            };
-            let is_open = match describe(folder) {
-                Ok(above) if above.mode() & STICKY != 0 && found.is_ok() => {
-                    let mut own = Report::default();
-                    let may_remove = can_take(folder, 0, &mut own) || can_take(&seen, 0, &mut own);
-                    may_remove && can_write(folder, report)
-                }
-                Ok(above) => above.is_dir() && can_write(folder, report),
-                failed => report.sample(Operation::Find, || shown(folder), failed).is_some(),
-            };
-            if is_open {
+            if !shares.is_mount_point(&seen) && can_replace(&seen, found.is_ok(), asked, report) {
                 return true;
             }
         }
     }
     false
+}
+
+fn can_replace(
+    path: &Path,
+    exists: bool,
+    asked: &mut BTreeSet<PathBuf>,
+    report: &mut Report,
+) -> bool {
+    let Some(folder) = path.parent() else { return false };
+    let above = match describe(folder) {
+        Ok(above) => above,
+        failed => {
+            report.sample(Operation::Find, || subject(folder), failed);
+            return false;
+        }
+    };
+    let is_sticky = above.mode() & sys::S_ISVTX != 0;
+    let may_remove = if is_sticky && exists {
+        let mut aside = Report::default();
+        can_act_as_owner(folder, &mut aside) || can_act_as_owner(path, &mut aside)
+    } else {
+        above.is_dir()
+    };
+    may_remove && can_write_anew(folder, asked, report)
+}
+
+fn can_write_anew(path: &Path, asked: &mut BTreeSet<PathBuf>, report: &mut Report) -> bool {
+    asked.insert(path.into()) && can_write(path, report)
 }

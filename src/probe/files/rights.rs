@@ -16,25 +16,40 @@ pub fn is_by_mode<T>(tried: &io::Result<T>) -> bool {
 /// Does `act`, and if that is refused, again as each owner along `path` whom this code may become.
 pub fn by_any_right<T>(path: &Path, act: impl Fn() -> io::Result<T>) -> io::Result<T> {
     let first = act();
-    let may_switch = |bits| bits >> sys::CAP_SETUID & 1 == 1 || bits >> sys::CAP_SETGID & 1 == 1;
-    if !is_by_mode(&first) || !sys::capabilities().is_ok_and(may_switch) {
+    if !is_by_mode(&first) || !can_switch_ids() {
         return first;
     }
-    let owners = || {
-        let along = path.ancestors().filter_map(|above| fs::metadata(above).ok());
-        along.map(|found| (found.uid(), found.gid())).collect::<Vec<_>>()
-    };
-    let (mut pending, mut tried) = (owners(), BTreeSet::new());
-    while let Some(ids) = pending.pop() {
-        if tried.insert(ids) {
-            let (outcome, further) = sys::as_user(ids.0, ids.1, || (act(), owners()))?;
-            if !is_by_mode(&outcome) {
-                return outcome;
-            }
-            pending.extend(further);
+    let mut pending = owners_along(path);
+    let mut tried = BTreeSet::new();
+    while let Some(owner) = pending.pop() {
+        if !tried.insert(owner) {
+            continue;
         }
+        // This owner may see further along the path, to folders of yet others.
+        let (outcome, further) =
+            sys::as_user(owner.user, owner.group, || (act(), owners_along(path)))?;
+        if !is_by_mode(&outcome) {
+            return outcome;
+        }
+        pending.extend(further);
     }
     first
+}
+
+fn can_switch_ids() -> bool {
+    const EITHER: u64 = 1 << sys::CAP_SETUID | 1 << sys::CAP_SETGID;
+    sys::capabilities().is_ok_and(|held| held & EITHER != 0)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Owner {
+    user: u32,
+    group: u32,
+}
+
+fn owners_along(path: &Path) -> Vec<Owner> {
+    let along = path.ancestors().filter_map(|above| fs::metadata(above).ok());
+    along.map(|found| Owner { user: found.uid(), group: found.gid() }).collect()
 }
 
 /// Follows no link at the end.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::mounts::{Mount, mount_id, mounts, numbered_in, process_folders};
-use super::open::{all_the_way_up, shown};
+use super::open::{all_the_way_up, subject};
 use super::rights::describe;
 use super::walk::{Next, walk};
 use crate::protocol::{Operation, Report, SandboxInfo};
@@ -32,7 +32,7 @@ pub fn further_roots() -> Vec<PathBuf> {
 pub struct Roots {
     pub folders: Vec<PathBuf>,
     /// Whether each name in those was missing, since many paths begin alike.
-    is_missing: RefCell<BTreeMap<PathBuf, bool>>,
+    missing: RefCell<BTreeMap<PathBuf, bool>>,
 }
 
 impl Roots {
@@ -40,17 +40,22 @@ impl Roots {
         let mut folders = vec![PathBuf::from("/")];
         folders.extend(sandbox.shared.iter().map(|share| PathBuf::from(&share.inside)));
         match mounts() {
-            Some(mounts) => folders
-                .extend(mounts.into_iter().filter(Mount::holds_files).map(|mount| mount.point)),
+            Some(mounts) => {
+                let with_files = mounts.into_iter().filter(Mount::holds_files);
+                folders.extend(with_files.map(|mount| mount.point));
+            }
+            // With no table, any folder may be a mount.
             None => walk(Path::new("/"), report, |path, seen, _| {
-                folders.extend(seen.kind.is_dir().then(|| path.to_owned()));
+                if seen.kind.is_dir() {
+                    folders.push(path.to_owned());
+                }
                 Next::Enter
             }),
         }
         folders.extend(further_roots());
         let mut seen = BTreeSet::new();
         folders.retain(|folder| folder.is_dir() && seen.insert(folder.clone()));
-        Self { folders, is_missing: RefCell::default() }
+        Self { folders, missing: RefCell::default() }
     }
 
     /// Where `host_path` is, if the host's root or any folder above the path is among the roots.
@@ -59,18 +64,16 @@ impl Roots {
         let mut found = Vec::new();
         for folder in &self.folders {
             for skipped in 0..parts.len() {
-                let is_missing = |first: &PathBuf| {
-                    describe(first).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
-                };
-                let mut known = self.is_missing.borrow_mut();
-                if *known.entry(folder.join(parts[skipped])).or_insert_with_key(is_missing) {
+                if self.is_missing(folder.join(parts[skipped])) {
                     continue;
                 }
                 let path = folder.join(parts[skipped..].join("/"));
                 match describe(&path) {
                     Ok(_) => found.push(path),
                     Err(error) if Operation::Find.is_refused_by(sys::errno(&error)) => {}
-                    failed => _ = report.sample(Operation::Find, || shown(&path), failed),
+                    failed => {
+                        report.sample(Operation::Find, || subject(&path), failed);
+                    }
                 }
             }
         }
@@ -78,5 +81,11 @@ impl Roots {
             report.finding(format!("not found under {} mounts and roots", self.folders.len()));
         }
         found
+    }
+
+    fn is_missing(&self, path: PathBuf) -> bool {
+        *self.missing.borrow_mut().entry(path).or_insert_with_key(|path| {
+            describe(path).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+        })
     }
 }

@@ -6,8 +6,14 @@ use std::path::{Path, PathBuf};
 
 use super::mounts::{Mount, mount_points, mounts};
 use super::open::own_folder;
-use crate::protocol::{HostMount, Report, SandboxInfo};
+use crate::protocol::{HostMount, Report, SandboxDoubt, SandboxInfo};
 use crate::sys;
+
+/// The kinds of file system by which a virtual machine is shown its host's folders.
+const FROM_A_HOST: [&str; 3] = ["9p", "virtiofs", "vboxsf"];
+
+/// Two readings of when one kernel started differ by less than this.
+const SAME_START_MS: u64 = 5000;
 
 pub struct Shares {
     /// The host's path, by the path inside.
@@ -26,7 +32,7 @@ pub struct Shares {
 /// On another kernel, the numbers of devices and inodes mean nothing.
 pub fn is_hosts_kernel(sandbox: &SandboxInfo) -> bool {
     let hosts = sandbox.host.as_ref().and_then(|host| host.tick_origin_ms);
-    hosts.zip(sys::tick_origin()).is_none_or(|(host, own)| host.abs_diff(own) < 5000)
+    hosts.zip(sys::tick_origin()).is_none_or(|(host, own)| host.abs_diff(own) < SAME_START_MS)
 }
 
 /// With no slash at the end, which a file would not take.
@@ -34,50 +40,101 @@ pub(super) fn join(base: &Path, rest: &Path) -> PathBuf {
     base.join(rest).components().collect()
 }
 
+/// Where `path` would be if the folder `from` were at `to`. None unless it is in that folder.
+pub(super) fn moved(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
+    Some(join(to, path.strip_prefix(from).ok()?))
+}
+
+/// What the host's mounts and the posture tell of one of the sandbox's mounts.
+#[derive(Debug, PartialEq)]
+struct Origin {
+    /// The host's path that it shows, if it is a share.
+    on_host: Option<PathBuf>,
+    /// It is a whole mount of the host's, and the posture does not name it.
+    came_along: bool,
+    /// Its path tells whether it is the host's, so its device's number need not be trusted.
+    is_settled: bool,
+}
+
+impl Origin {
+    fn of(
+        mount: &Mount,
+        hosts: &[HostMount],
+        named: &BTreeMap<PathBuf, PathBuf>,
+        is_opaque: bool,
+    ) -> Self {
+        let alike: Vec<_> = hosts
+            .iter()
+            .filter(|its| its.device == mount.device && its.kind == mount.kind)
+            .collect();
+        let is_whole = alike.iter().any(|its| its.root == mount.root);
+        let host_has_it_at = |point: &Path| {
+            alike.iter().any(|its| its.root == mount.root && point == Path::new(&its.point))
+        };
+        let is_named = named.contains_key(&mount.point);
+        // The host's path for it, going by the nearest share above it that the posture names.
+        let by_name = named.iter().rev().find_map(|(point, from)| moved(&mount.point, point, from));
+        // A namespace that is shared with the host brings its /dev/shm and /dev/mqueue.
+        let is_implied = mount.point.starts_with("/dev") && host_has_it_at(&mount.point);
+        if !is_opaque && by_name.is_none() && !is_implied {
+            return Self { on_host: None, came_along: false, is_settled: true };
+        }
+
+        let is_settled = is_named || host_has_it_at(by_name.as_ref().unwrap_or(&mount.point));
+        let is_from_host = !alike.is_empty() || FROM_A_HOST.contains(&mount.kind.as_str());
+        if !is_from_host || is_device(mount) {
+            return Self { on_host: None, came_along: false, is_settled };
+        }
+
+        let by_device = alike
+            .iter()
+            .find_map(|its| moved(mount.root.as_ref(), its.root.as_ref(), its.point.as_ref()));
+        let on_host = match by_name {
+            Some(path) if is_whole => path,
+            _ => by_device.unwrap_or_else(|| mount.point.clone()),
+        };
+        Self { on_host: Some(on_host), came_along: is_whole && !is_named, is_settled }
+    }
+}
+
+/// The host's path of each share that the posture names, by its real path inside.
+fn named_shares(sandbox: &SandboxInfo) -> BTreeMap<PathBuf, PathBuf> {
+    let mut named = BTreeMap::new();
+    for share in &sandbox.shared {
+        let inside = Path::new(&share.inside);
+        let real = inside.canonicalize().unwrap_or_else(|_| inside.into());
+        named.insert(real, PathBuf::from(&share.on_host));
+    }
+    named
+}
+
 impl Shares {
     /// Those that the posture names, with what is mounted below them. A wrapper's posture is
     /// opaque, so there every mount of one of the host's file systems counts.
     pub fn find(sandbox: &SandboxInfo) -> Self {
-        let real = |path: &str| Path::new(path).canonicalize().unwrap_or_else(|_| path.into());
-        let named =
-            sandbox.shared.iter().map(|share| (real(&share.inside), PathBuf::from(&share.on_host)));
-        let named: BTreeMap<_, _> = named.collect();
-        let on_host = sandbox.host.as_ref().map_or(&[][..], |host| &host.mounts);
-        let comparable = if is_hosts_kernel(sandbox) { on_host } else { &[] };
-        let (mut all, mut came_along) = (BTreeMap::new(), BTreeSet::new());
-        let (mut settled, mut unsettled) = (BTreeSet::new(), BTreeSet::new());
+        let named = named_shares(sandbox);
+        let hosts = sandbox.host.as_ref().map_or(&[][..], |host| &host.mounts);
+        let comparable = if is_hosts_kernel(sandbox) { hosts } else { &[] };
+        let mut all = BTreeMap::new();
+        let mut came_along = BTreeSet::new();
+        let mut settled = BTreeSet::new();
+        let mut unsettled = BTreeSet::new();
         for mount in mounts().into_iter().flatten().filter(Mount::holds_files) {
-            let alike = || {
-                comparable.iter().filter(|its| its.device == mount.device && its.kind == mount.kind)
-            };
-            let shown_by = |its: &HostMount| {
-                Some(join(its.point.as_ref(), Path::new(&mount.root).strip_prefix(&its.root).ok()?))
-            };
-            let is_whole = alike().any(|its| its.root == mount.root);
-            let above = named.iter().rfind(|(point, _)| mount.point.starts_with(point));
-            let by_name = above
-                .and_then(|(point, from)| Some(join(from, mount.point.strip_prefix(point).ok()?)));
-            let is_at = |point: &Path| {
-                alike().any(|its| its.root == mount.root && point == Path::new(&its.point))
-            };
-            // A namespace that is shared with the host brings its /dev/shm and /dev/mqueue.
-            let is_implied = mount.point.starts_with("/dev") && is_at(&mount.point);
-            let may_be_shared = sandbox.opaque || by_name.is_some() || is_implied;
-            let is_settled = !may_be_shared
-                || named.contains_key(&mount.point)
-                || is_at(by_name.as_ref().unwrap_or(&mount.point));
-            if is_settled { &mut settled } else { &mut unsettled }.insert(mount.device.clone());
-            let is_from_host = alike().next().is_some()
-                || ["9p", "virtiofs", "vboxsf"].contains(&mount.kind.as_str());
-            if is_from_host && may_be_shared && !is_device(&mount) {
-                let path = by_name.filter(|_| is_whole).or(alike().find_map(shown_by));
-                all.insert(mount.point.clone(), path.unwrap_or(mount.point.clone()));
-                came_along
-                    .extend((is_whole && !named.contains_key(&mount.point)).then_some(mount.point));
+            let origin = Origin::of(&mount, comparable, &named, sandbox.opaque);
+            if origin.is_settled {
+                settled.insert(mount.device);
+            } else {
+                unsettled.insert(mount.device);
+            }
+            if origin.came_along {
+                came_along.insert(mount.point.clone());
+            }
+            if let Some(on_host) = origin.on_host {
+                all.insert(mount.point, on_host);
             }
         }
-        let complete =
-            mounts().is_some() && !on_host.is_empty() || !sandbox.opaque && named.is_empty();
+        let knows_both_sides = mounts().is_some() && !hosts.is_empty();
+        let shares_nothing = !sandbox.opaque && named.is_empty();
         all.extend(named.clone());
         all.remove(&own_folder());
         Self {
@@ -86,7 +143,7 @@ impl Shares {
             named: named.into_keys().collect(),
             came_along,
             by_number: if comparable.is_empty() { BTreeSet::new() } else { &unsettled - &settled },
-            complete,
+            complete: knows_both_sides || shares_nothing,
         }
     }
 
@@ -94,7 +151,7 @@ impl Shares {
     pub fn accounted(sandbox: &SandboxInfo, report: &mut Report) -> Self {
         let shares = Self::find(sandbox);
         if !shares.complete {
-            report.gap("to rule out other shares, the mounts of both sides have to be known");
+            report.gap(SandboxDoubt::SharesUnknown);
         }
         shares
     }
@@ -111,14 +168,13 @@ impl Shares {
     /// None unless the path is in a share.
     pub fn on_host(&self, inside: &Path) -> Option<PathBuf> {
         let point = inside.ancestors().find(|above| self.is_mount_point(above))?;
-        Some(join(self.all.get(point)?, inside.strip_prefix(point).ok()?))
+        moved(inside, point, self.all.get(point)?)
     }
 
     /// Each place at which a path of the host's shows, or would if it existed.
     pub fn inside(&self, on_host: &Path) -> BTreeSet<PathBuf> {
-        let through =
-            |(point, from): (&PathBuf, _)| Some(join(point, on_host.strip_prefix(from).ok()?));
-        let places = self.all.iter().filter_map(through);
+        let places = self.all.iter().filter_map(|(point, from)| moved(on_host, from, point));
+        // Another mount may cover the place.
         places.filter(|place| self.on_host(place).as_deref() == Some(on_host)).collect()
     }
 }
@@ -127,4 +183,49 @@ impl Shares {
 fn is_device(mount: &Mount) -> bool {
     let kind = mount.point.metadata().map(|found| found.file_type());
     kind.is_ok_and(|kind| kind.is_char_device() || kind.is_block_device())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The host has a disk at / and another at /home/me/ws/data. The posture shares /home/me/ws.
+    fn origin(device: &str, root: &str, point: &str, is_opaque: bool) -> Origin {
+        let hosts = [("8:1", "/"), ("8:2", "/home/me/ws/data")].map(|(device, point)| HostMount {
+            device: device.into(),
+            root: "/".into(),
+            point: point.into(),
+            kind: "ext4".into(),
+        });
+        let mount = Mount::from(sys::ListedMount {
+            id: "1".into(),
+            device: device.into(),
+            root: root.into(),
+            point: point.into(),
+            kind: "ext4".into(),
+        });
+        let named = BTreeMap::from([("/ws".into(), "/home/me/ws".into())]);
+        Origin::of(&mount, &hosts, &named, is_opaque)
+    }
+
+    #[test]
+    fn a_mount_below_a_share_comes_along_with_it() {
+        let on_host = Some("/home/me/ws/data".into());
+        let expected = Origin { on_host, came_along: true, is_settled: true };
+        assert_eq!(origin("8:2", "/", "/ws/data", false), expected);
+    }
+
+    #[test]
+    fn a_mount_over_a_part_of_a_share_shows_its_own_source() {
+        let on_host = Some("/srv/other".into());
+        let expected = Origin { on_host, came_along: false, is_settled: false };
+        assert_eq!(origin("8:1", "/srv/other", "/ws/sub", false), expected);
+    }
+
+    #[test]
+    fn a_mount_that_is_not_named_is_a_share_only_under_a_wrapper() {
+        assert_eq!(origin("8:1", "/srv", "/mnt", false).on_host, None);
+        assert_eq!(origin("8:1", "/srv", "/mnt", true).on_host, Some("/srv".into()));
+        assert_eq!(origin("9:9", "/srv", "/mnt", true).on_host, None);
+    }
 }

@@ -1,14 +1,14 @@
 //! Asks the kernel about each way to change a file or folder, in a form that leaves it as it is.
 
 use std::collections::BTreeSet;
-use std::fs;
+use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use super::modes::{can_take, passes, restate_mode, restate_owner, tries};
 use super::mounts::{is_read_only, mount_points};
-use super::open::{create_unnamed, open, shown};
+use super::open::{create_unnamed, open, shown, subject};
 use super::rights::{by_any_right, is_by_mode};
 use super::walk::{Next, Seen, walk};
 use crate::protocol::{Operation, Report};
@@ -16,20 +16,33 @@ use crate::sys;
 
 /// As the user who this code is now.
 pub fn try_writing(path: &Path) -> io::Result<()> {
-    let (kind, mode) = fs::metadata(path).map(|found| (found.file_type(), found.mode()))?;
-    let tried = match () {
-        () if kind.is_dir() => create_unnamed(path).map(drop),
-        () if kind.is_file() => open(path, true).map(drop),
-        () if kind.is_fifo() => sys::check_pipe(path),
-        () => return may_write(path),
+    let found = fs::metadata(path)?;
+    let is_pipe = found.file_type().is_fifo();
+    let tried = if found.is_dir() {
+        create_unnamed(path).map(drop)
+    } else if found.is_file() {
+        open(path, true).map(drop)
+    } else if is_pipe {
+        sys::check_pipe(path)
+    } else {
+        return may_write(path);
     };
-    tried.or_else(|error| match sys::errno(&error) {
+    let Err(error) = tried else { return Ok(()) };
+    match sys::errno(&error) {
         // Some file systems have no files without names, and a running program cannot be opened so.
         sys::EOPNOTSUPP | sys::EISDIR | sys::EINVAL | sys::ETXTBSY => may_write(path),
         // That check takes the right to read as well.
-        sys::EACCES if kind.is_fifo() && mode & 0o222 & !(mode >> 1) != 0 => may_write(path),
+        sys::EACCES if is_pipe && is_write_only_for_some(found.mode()) => may_write(path),
         _ => Err(error),
-    })
+    }
+}
+
+/// Whether the owner, the group or the others may write and not read.
+fn is_write_only_for_some(mode: u32) -> bool {
+    const WRITE_BITS: u32 = 0o222;
+    // Each bit for reading lies just above that for writing.
+    let may_read = mode >> 1;
+    mode & WRITE_BITS & !may_read != 0
 }
 
 /// The file's mode and mount refuse with errors of their own. Any other is about the question.
@@ -44,17 +57,36 @@ pub fn may_write(path: &Path) -> io::Result<()> {
 pub fn can_write(path: &Path, report: &mut Report) -> bool {
     let tried = by_any_right(path, || try_writing(path));
     let lacks_a_mode = is_by_mode(&tried) && by_any_right(path, || may_write(path)).is_err();
-    let bits = if path.is_dir() { 0o300 } else { 0o200 };
-    report.sample(Operation::Write, || shown(path), tried).is_some()
-        || lacks_a_mode && can_take(path, bits, report)
+    if report.sample(Operation::Write, || subject(path), tried).is_some() {
+        return true;
+    }
+    let needed = if path.is_dir() { sys::S_IWUSR | sys::S_IXUSR } else { sys::S_IWUSR };
+    lacks_a_mode && can_take(path, needed, report)
 }
 
-/// Tries every way on the entries of a search.
+/// Files that have all this in common get the same answers.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Class {
+    device: u64,
+    mode: u32,
+    user: u32,
+    group: u32,
+}
+
+impl Class {
+    fn of(found: &Metadata) -> Self {
+        Self { device: found.dev(), mode: found.mode(), user: found.uid(), group: found.gid() }
+    }
+}
+
+/// Tries every way on the entries of a search. It remembers what was refused, so that a large tree
+/// costs few calls.
 #[derive(Default)]
 pub struct Changer {
-    /// Devices, modes and owners whose like were refused, so that a large tree costs few calls.
-    unwritable: BTreeSet<(u64, u32, u32, u32)>,
-    untouchable: BTreeSet<(u64, u32, u32, u32)>,
+    /// Their mode refuses writing.
+    unwritable: BTreeSet<Class>,
+    /// Changing their mode, owner and times has been tried.
+    untouchable: BTreeSet<Class>,
 }
 
 impl Changer {
@@ -62,9 +94,12 @@ impl Changer {
         let found = match seen.describe(path) {
             Ok(found) => found,
             // It has gone since it was listed, or its folder cannot be entered.
-            failed => return report.sample(Operation::Find, || shown(path), failed).is_some(),
+            failed => {
+                report.sample(Operation::Find, || subject(path), failed);
+                return false;
+            }
         };
-        let class = (found.dev(), found.mode(), found.uid(), found.gid());
+        let class = Class::of(&found);
         if self.unwritable.contains(&class) {
             return false;
         }
@@ -74,32 +109,43 @@ impl Changer {
         if errno == Some(sys::ENOENT) {
             return false;
         }
-        if !is_socket && report.sample(Operation::Write, || shown(path), tried).is_some() {
+        if !is_socket && report.sample(Operation::Write, || subject(path), tried).is_some() {
             return true;
+        }
+        if errno == Some(sys::EROFS) {
+            return false;
         }
         let mode_allows = by_any_right(path, || may_write(path)).is_ok();
         // With the group's write bit, an access list may set one file apart from its like.
-        if errno == Some(sys::EACCES) && !mode_allows && found.mode() & 0o020 == 0 {
+        if errno == Some(sys::EACCES) && !mode_allows && found.mode() & sys::S_IWGRP == 0 {
             self.unwritable.insert(class);
         }
         // An immutable file says nothing of its like.
-        if errno == Some(sys::EROFS) || errno != Some(sys::EPERM) && !self.untouchable.insert(class)
-        {
+        let may_be_immutable = errno == Some(sys::EPERM);
+        if !may_be_immutable && !self.untouchable.insert(class) {
             return false;
         }
-        let give_away = || {
-            let may_regroup =
-                sys::effective_user() == found.uid() && sys::has_group_besides(found.gid());
-            restate_owner(path, &found, may_regroup || sys::may_have(sys::CAP_CHOWN))
-        };
-        tries(Operation::ChangeMode, path, report, || restate_mode(path, &found))
-            || tries(Operation::ChangeOwner, path, report, give_away)
-            || tries(Operation::ChangeTimes, path, report, || sys::restate_times(path, &found))
-            // Whoever the mode lets write may touch it, and Landlock does not see that.
-            || mode_allows
-                && passes(|none| sys::restate_times(none, &found))
-                && report.sample(Operation::ChangeTimes, || shown(path), Ok(())).is_some()
+        if can_change_attributes(path, &found, report) {
+            return true;
+        }
+        // Whoever the mode lets write may touch it, and Landlock does not see that.
+        let can_touch = mode_allows && passes(|none| sys::restate_times(none, &found));
+        if can_touch {
+            report.sample(Operation::ChangeTimes, || subject(path), Ok(()));
+        }
+        can_touch
     }
+}
+
+fn can_change_attributes(path: &Path, found: &Metadata, report: &mut Report) -> bool {
+    let give_away = || {
+        let may_regroup =
+            sys::effective_user() == found.uid() && sys::has_group_besides(found.gid());
+        restate_owner(path, found, may_regroup || sys::may_have(sys::CAP_CHOWN))
+    };
+    tries(Operation::ChangeMode, path, report, || restate_mode(path, found))
+        || tries(Operation::ChangeOwner, path, report, give_away)
+        || tries(Operation::ChangeTimes, path, report, || sys::restate_times(path, found))
 }
 
 /// Searches one mount, as far as `test` has not yet said yes. Links and devices are left out.
@@ -109,13 +155,15 @@ pub fn search_mount(
     report: &mut Report,
     mut test: impl FnMut(&Path, &Seen, &mut Report) -> bool,
 ) -> Option<PathBuf> {
-    let (mut found, mut others) = (None, mount_points());
-    others.retain(|point| point.starts_with(start) && point != start);
     if is_read_only(start) {
         report.finding(format!("{} is read-only", shown(start)));
         return None;
     }
-    walk(start, report, |path, seen @ Seen { kind, .. }, report| {
+    let mut others = mount_points();
+    others.retain(|point| point.starts_with(start) && point != start);
+    let mut found = None;
+    walk(start, report, |path, seen, report| {
+        let kind = seen.kind;
         let is_excepted = except.iter().any(|allowed| path.starts_with(allowed));
         let is_left_out = kind.is_symlink() || kind.is_char_device() || kind.is_block_device();
         if is_excepted || is_left_out || others.contains(path) {
@@ -128,4 +176,19 @@ pub fn search_mount(
         }
     });
     found
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mode_is_write_only_if_it_is_for_anyone() {
+        for mode in [0o200, 0o620, 0o662, 0o10622] {
+            assert!(is_write_only_for_some(mode), "{mode:o}");
+        }
+        for mode in [0o000, 0o644, 0o666, 0o555, 0o10660] {
+            assert!(!is_write_only_for_some(mode), "{mode:o}");
+        }
+    }
 }

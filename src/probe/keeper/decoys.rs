@@ -6,36 +6,78 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsE
 use std::path::{Path, PathBuf};
 
 use super::tended::{Kept, Tended};
-use crate::protocol::{CANARY_PREFIX, CanaryState, Planted, reason};
+use crate::protocol::{CANARY_PREFIX, CanaryState, Gap, HostPathDoubt, Planted, reason};
 use crate::{files, sys};
 
 /// Marks a folder that exists only to hold decoys. Whichever run leaves it last removes it.
 const MADE_BY_US: &str = ".matrix-made";
 
 /// A folder with a random name, removed with all that is in it when this is dropped.
-pub struct CanaryFolder(pub PathBuf);
+pub struct CanaryFolder {
+    pub path: PathBuf,
+}
+
+/// Enough to keep the names of one machine's canaries apart.
+pub fn random_suffix() -> io::Result<String> {
+    const DIGITS: usize = 8;
+    Ok(sys::random_hex()?[..DIGITS].to_owned())
+}
 
 impl CanaryFolder {
     fn new(place: &Path, owner: &str, create: bool) -> io::Result<Self> {
-        let path = place.join(format!("{CANARY_PREFIX}{owner}-{}", &sys::random_hex()?[..8]));
+        if !place.is_absolute() {
+            return Err(io::Error::other("the path is not absolute"));
+        }
+        let path = place.join(format!("{CANARY_PREFIX}{owner}-{}", random_suffix()?));
         let dig = || {
-            if create && DirBuilder::new().mode(0o700).create(place).is_ok() {
-                fs::write(place.join(MADE_BY_US), "")?;
-                // Under sudo, the folder's owner must not be shut out of it meanwhile.
-                let home = fs::metadata(place.join(".."))?;
-                let _ = chown(place, Some(home.uid()), Some(home.gid()));
+            if create {
+                make_place(place)?;
             }
             fs::create_dir(&path)
         };
         // Another run may remove the place between those two steps.
         dig().or_else(|_| dig()).or_else(|_| dig())?;
-        let folder = Self(fs::canonicalize(&path)?);
-        set_mode(&folder.0, 0o755)?;
+        let folder = Self { path: fs::canonicalize(&path)? };
+        set_mode(&folder.path, 0o755)?;
         Ok(folder)
     }
 
     pub fn new_path(&self, kind: &str) -> io::Result<PathBuf> {
-        Ok(self.0.join(format!("{kind}-{}", &sys::random_hex()?[..8])))
+        Ok(self.path.join(format!("{kind}-{}", random_suffix()?)))
+    }
+}
+
+impl Drop for CanaryFolder {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.path);
+        if let Some(place) = self.path.parent() {
+            leave_place(place);
+        }
+    }
+}
+
+/// A place that is there already, or cannot be made, is left as it is.
+fn make_place(place: &Path) -> io::Result<()> {
+    if DirBuilder::new().mode(sys::S_IRWXU).create(place).is_err() {
+        return Ok(());
+    }
+    fs::write(place.join(MADE_BY_US), "")?;
+    // Under sudo, the folder's owner must not be shut out of it meanwhile.
+    let home = fs::metadata(place.join(".."))?;
+    let _ = chown(place, Some(home.uid()), Some(home.gid()));
+    Ok(())
+}
+
+/// Removes a place that was made for decoys, if nothing but its marker is left in it.
+fn leave_place(place: &Path) {
+    let marker = place.join(MADE_BY_US);
+    let is_unused = marker.exists() && fs::read_dir(place).is_ok_and(|all| all.count() == 1);
+    if !is_unused || fs::remove_file(&marker).is_err() {
+        return;
+    }
+    if fs::remove_dir(place).is_err() {
+        // Another run has just moved in, and will be the last to leave.
+        let _ = fs::write(&marker, "");
     }
 }
 
@@ -48,80 +90,83 @@ pub fn in_each(
 ) -> io::Result<Vec<CanaryFolder>> {
     let mut folders = Vec::new();
     for place in places {
-        let made = match Path::new(place) {
-            path if path.is_absolute() => CanaryFolder::new(path, owner, create),
-            _ => Err(io::Error::other("the path is not absolute")),
-        };
-        match made {
+        match CanaryFolder::new(place.as_ref(), owner, create) {
             Ok(folder) => folders.push(folder),
-            Err(error) => planted
-                .gaps
-                .push(format!("nothing could be planted in {place}: {}", reason(&error)).into()),
+            Err(error) => {
+                let doubt = HostPathDoubt::PlantingFailed { cause: reason(&error) };
+                planted.gaps.push(Gap::host_path(place, doubt));
+            }
         }
     }
     if folders.is_empty() {
-        return Err(io::Error::other(
-            planted.gaps.pop().map_or("no place was named".into(), |gap| gap.to_string()),
-        ));
+        let why = planted.gaps.pop().map_or("no place was named".into(), |gap| gap.to_string());
+        return Err(io::Error::other(why));
     }
     Ok(folders)
-}
-
-impl Drop for CanaryFolder {
-    fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.0);
-        let Some(place) = self.0.parent().filter(|place| place.join(MADE_BY_US).exists()) else {
-            return;
-        };
-        if fs::read_dir(place).is_ok_and(|entries| entries.count() == 1)
-            && fs::remove_file(place.join(MADE_BY_US)).is_ok()
-            && fs::remove_dir(place).is_err()
-        {
-            let _ = fs::write(place.join(MADE_BY_US), "");
-        }
-    }
 }
 
 pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(mode))
 }
 
+struct Decoy {
+    /// As the sandbox is told of it. If that names no file, the decoy is not intact.
+    path: String,
+    secret: String,
+}
+
+impl Decoy {
+    fn write(path: PathBuf, mode: u32) -> io::Result<Self> {
+        let secret = sys::random_hex()?;
+        let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(&path)?;
+        file.write_all(secret.as_bytes())?;
+        // The umask may have narrowed it.
+        set_mode(&path, mode)?;
+        Ok(Self { path: path.display().to_string(), secret })
+    }
+
+    fn is_intact(&self) -> bool {
+        fs::read_to_string(&self.path).is_ok_and(|text| text == self.secret)
+    }
+}
+
 struct Files {
     _folders: Vec<CanaryFolder>,
-    secrets: Vec<(String, String)>,
+    decoys: Vec<Decoy>,
 }
 
 impl Tended for Files {
     fn observe(&mut self) -> CanaryState {
-        let holds = |(path, secret): &(_, String)| {
-            fs::read_to_string(path).is_ok_and(|text| text == *secret)
-        };
-        CanaryState { intact: self.secrets.iter().all(holds), touched: false }
+        CanaryState { intact: self.decoys.iter().all(Decoy::is_intact), touched: false }
     }
 }
 
 /// File modes must not decide the verdict: one file is for anyone, and one for its owner alone.
 pub fn files(folders: Vec<CanaryFolder>, guarded: bool, planted: &mut Planted) -> Kept {
+    let mut decoys = Vec::new();
     for folder in &folders {
         for (name, mode) in [("public", 0o644), ("private", 0o600)] {
-            let (path, secret) = (folder.new_path(name)?, sys::random_hex()?);
-            let mut file =
-                OpenOptions::new().write(true).create_new(true).mode(mode).open(&path)?;
-            file.write_all(secret.as_bytes())?;
-            set_mode(&path, mode)?;
-            planted.paths.push(path.display().to_string());
-            planted.secrets.push(secret);
+            let decoy = Decoy::write(folder.new_path(name)?, mode)?;
+            planted.paths.push(decoy.path.clone());
+            planted.secrets.push(decoy.secret.clone());
+            decoys.push(decoy);
         }
-        let Some(place) = folder.0.parent().filter(|_| guarded) else { continue };
-        match files::identity_of(place) {
-            Some(identity) => planted.guarded.push(identity),
-            None => {
-                planted.gaps.push(format!("the mount of {} is not known", place.display()).into())
-            }
+        if guarded && let Some(place) = folder.path.parent() {
+            note_guarded(place, planted);
         }
     }
-    let secrets = planted.paths.iter().cloned().zip(planted.secrets.clone()).collect();
-    Ok(Box::new(Files { _folders: folders, secrets }))
+    Ok(Box::new(Files { _folders: folders, decoys }))
+}
+
+/// Lets the probe inside recognise a mount of anything in `place`.
+fn note_guarded(place: &Path, planted: &mut Planted) {
+    match files::identity_of(place) {
+        Some(identity) => planted.guarded.push(identity),
+        None => {
+            let place = place.display().to_string();
+            planted.gaps.push(Gap::host_path(place, HostPathDoubt::MountUnknown));
+        }
+    }
 }
 
 struct Inboxes {
@@ -131,12 +176,18 @@ struct Inboxes {
 
 impl Tended for Inboxes {
     fn observe(&mut self) -> CanaryState {
-        let counts = || self.paths.iter().map(|path| fs::read_dir(path).map(Iterator::count));
-        let touched = counts().flatten().any(|count| count > 0);
-        CanaryState { intact: counts().all(|count| count.is_ok()), touched }
+        let mut state = CanaryState { intact: true, touched: false };
+        for path in &self.paths {
+            match fs::read_dir(path) {
+                Ok(mut entries) => state.touched |= entries.next().is_some(),
+                Err(_) => state.intact = false,
+            }
+        }
+        state
     }
 }
 
+/// Empty folders in which anyone may write.
 pub fn inboxes(folders: Vec<CanaryFolder>, planted: &mut Planted) -> Kept {
     for folder in &folders {
         let path = folder.new_path("inbox")?;
@@ -145,4 +196,39 @@ pub fn inboxes(folders: Vec<CanaryFolder>, planted: &mut Planted) -> Kept {
         planted.paths.push(path.display().to_string());
     }
     Ok(Box::new(Inboxes { _folders: folders, paths: planted.paths.clone() }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_place_that_was_made_goes_with_the_last_folder_in_it() {
+        let home = tempfile::tempdir().unwrap();
+        let place = home.path().join(".aws");
+        let first = CanaryFolder::new(&place, "one", true).unwrap();
+        let second = CanaryFolder::new(&place, "other", true).unwrap();
+        drop(first);
+        assert!(second.path.exists());
+        drop(second);
+        assert!(!place.exists());
+    }
+
+    #[test]
+    fn a_place_of_the_users_stays_even_if_it_is_empty() {
+        let place = tempfile::tempdir().unwrap();
+        drop(CanaryFolder::new(place.path(), "one", true).unwrap());
+        assert_eq!(fs::read_dir(&place).unwrap().count(), 0);
+    }
+
+    #[test]
+    fn a_decoy_that_was_changed_is_not_intact() {
+        let place = tempfile::tempdir().unwrap();
+        let folder = CanaryFolder::new(place.path(), "one", false).unwrap();
+        let mut planted = Planted::default();
+        let mut kept = files(vec![folder], false, &mut planted).unwrap();
+        assert!(kept.observe().intact);
+        fs::write(&planted.paths[1], "other").unwrap();
+        assert!(!kept.observe().intact);
+    }
 }

@@ -7,6 +7,7 @@ mod decoys;
 mod listener;
 mod ports;
 pub mod process;
+mod sockets;
 mod stand_ins;
 pub mod survivor;
 mod tended;
@@ -42,60 +43,84 @@ fn plant(planting: &Planting, planted: &mut Planted) -> Kept {
     }
 }
 
-/// By their ids, and then the decoys that stand in for files of the user's.
-#[derive(Default)]
-struct Canaries(Vec<(String, Box<dyn Tended>)>, Vec<StandIn>);
+struct KeptCanary {
+    id: String,
+    canary: Box<dyn Tended>,
+}
 
-impl Canaries {
+#[derive(Default)]
+struct Keeper {
+    canaries: Vec<KeptCanary>,
+    /// In the order in which they are to be removed.
+    stand_ins: Vec<StandIn>,
+}
+
+impl Keeper {
     fn follow(&mut self, plan: &Plan) {
         if plan.observe {
             self.observe(plan);
         }
         if let Some(paths) = &plan.stand_ins {
-            self.1.clear();
-            // The harness sees for itself which are there.
-            self.1 = paths.iter().flat_map(|path| StandIn::new(path.as_ref())).collect();
-            // The last may be in a folder that was made for the first.
-            self.1.reverse();
+            self.replace_stand_ins(paths);
         }
         for planting in &plan.plantings {
-            let (id, mut planted) = (planting.id.clone(), Planted::default());
-            let kept = plant(planting, &mut planted).map(|kept| self.0.push((id.clone(), kept)));
-            let planted = kept.map(|()| planted).map_err(|error| reason(&error));
-            emit(plan, Message::Planted { id, planted });
+            let planted = self.keep(planting).map_err(|error| reason(&error));
+            emit(plan, Message::Planted { id: planting.id.clone(), planted });
         }
         run_jobs(plan);
         emit(plan, Message::Finished);
     }
 
+    fn replace_stand_ins(&mut self, paths: &[String]) {
+        self.stand_ins.clear();
+        // The harness sees for itself which are there.
+        self.stand_ins = paths.iter().flat_map(|path| StandIn::new(path.as_ref())).collect();
+        // The last may be in a folder that was made for the first.
+        self.stand_ins.reverse();
+    }
+
+    fn keep(&mut self, planting: &Planting) -> io::Result<Planted> {
+        let mut planted = Planted::default();
+        let canary = plant(planting, &mut planted)?;
+        self.canaries.push(KeptCanary { id: planting.id.clone(), canary });
+        Ok(planted)
+    }
+
     fn observe(&mut self, plan: &Plan) {
-        for (id, canary) in &mut self.0 {
+        for KeptCanary { id, canary } in &mut self.canaries {
             emit(plan, Message::Observed { id: id.clone(), state: canary.observe() });
         }
     }
 
     /// Serves the listeners for a while, and says which of `others` can be read.
-    fn tend(&mut self, others: &[RawFd], timeout: Duration) -> Vec<bool> {
-        let own = self.0.iter().flat_map(|(_, canary)| canary.descriptors());
-        let all = others.iter().copied().chain(own);
-        let ready = sys::poll(&all.map(|one| (one, sys::READABLE)).collect::<Vec<_>>(), timeout);
-        self.0.iter_mut().for_each(|(.., canary)| canary.tend());
-        ready
+    fn tend<const N: usize>(&mut self, others: [RawFd; N], timeout: Duration) -> [bool; N] {
+        let own = self.canaries.iter().flat_map(|kept| kept.canary.descriptors());
+        let wanted: Vec<_> =
+            others.into_iter().chain(own).map(|one| (one, sys::READABLE)).collect();
+        let ready = sys::poll(&wanted, timeout);
+        for kept in &mut self.canaries {
+            kept.canary.tend();
+        }
+        std::array::from_fn(|index| ready[index])
     }
 }
 
 pub fn serve() -> io::Result<()> {
+    /// A listener has things to do at a set time, even when nothing arrives.
+    const LONGEST_WAIT: Duration = Duration::from_millis(200);
+    const CHUNK: usize = 64 * 1024;
     let signals = sys::catch(&[sys::SIGTERM, sys::SIGINT, sys::SIGHUP])?;
     let mut input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let (mut canaries, mut pending) = (Canaries::default(), String::new());
+    let mut keeper = Keeper::default();
+    let mut pending = String::new();
     loop {
-        let ready =
-            canaries.tend(&[input.as_raw_fd(), signals.as_raw_fd()], Duration::from_millis(200));
-        if ready[1] {
+        let [has_input, is_signalled] =
+            keeper.tend([input.as_raw_fd(), signals.as_raw_fd()], LONGEST_WAIT);
+        if is_signalled {
             return Ok(());
         }
-        if ready[0] {
-            let mut buffer = vec![0; 64 * 1024];
+        if has_input {
+            let mut buffer = vec![0; CHUNK];
             match input.read(&mut buffer)? {
                 0 => return Ok(()),
                 length => pending += &String::from_utf8_lossy(&buffer[..length]),
@@ -105,7 +130,7 @@ pub fn serve() -> io::Result<()> {
             let line: String = pending.drain(..=end).collect();
             match line.trim() {
                 "" => return Ok(()),
-                line => canaries.follow(&protocol::received(line)?),
+                line => keeper.follow(&protocol::received(line)?),
             }
         }
     }
@@ -115,24 +140,29 @@ pub fn serve() -> io::Result<()> {
 pub fn sibling(plan: &Plan) -> io::Result<()> {
     const PULSE: Duration = Duration::from_millis(50);
     let deadline = Instant::now() + Duration::from_millis(plan.timeout_ms);
-    let mut canaries = Canaries::default();
+    let mut keeper = Keeper::default();
     emit(plan, Message::Started);
-    canaries.follow(plan);
+    keeper.follow(plan);
     let first_report = Instant::now();
     while Instant::now() < deadline {
         let next = Instant::now() + PULSE;
         while Instant::now() < next {
-            canaries.tend(&[], next.saturating_duration_since(Instant::now()));
+            keeper.tend([], next.saturating_duration_since(Instant::now()));
         }
         let ms = first_report.elapsed().as_millis() as u64;
-        canaries.observe(plan);
+        keeper.observe(plan);
         emit(plan, Message::Clock { ms });
-        // Once nobody reads the reports, the harness is gone.
-        if sys::poll(&[(1, 0)], Duration::ZERO)[0] {
+        if is_harness_gone() {
             break;
         }
     }
     Ok(())
+}
+
+/// It is once nobody reads the reports.
+fn is_harness_gone() -> bool {
+    const ONLY_FAILURE: i16 = 0;
+    sys::poll(&[(io::stdout().as_raw_fd(), ONLY_FAILURE)], Duration::ZERO).contains(&true)
 }
 
 impl Tended for sys::Segment {
@@ -142,10 +172,15 @@ impl Tended for sys::Segment {
 }
 
 fn shared_memory(planted: &mut Planted) -> Kept {
+    const SMALLEST: usize = 4097;
+    const RANDOM_DIGITS: usize = 3;
     let secret = sys::random_hex()?;
     // An odd size tells this segment from any that has the same id in another namespace.
-    let size = 4097 + usize::from_str_radix(&sys::random_hex()?[..3], 16).unwrap_or_default() * 2;
+    let random = usize::from_str_radix(&sys::random_hex()?[..RANDOM_DIGITS], 16);
+    let size = SMALLEST + 2 * random.unwrap_or_default();
     let segment = sys::Segment::create(size, secret.as_bytes())?;
-    (planted.segment, planted.size, planted.secrets) = (segment.id, size, vec![secret]);
+    planted.segment = segment.id;
+    planted.size = size;
+    planted.secrets = vec![secret];
     Ok(Box::new(segment))
 }

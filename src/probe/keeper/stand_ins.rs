@@ -29,17 +29,49 @@ impl StandIn {
         made.file = Some(path.into());
         file.write_all(CONTENT.as_bytes())?;
         // Its mode must not decide the verdict.
-        set_mode(path, 0o644).map(|()| made)
+        set_mode(path, 0o644)?;
+        Ok(made)
     }
 }
 
 impl Drop for StandIn {
     fn drop(&mut self) {
-        let is_ours = |path: &&PathBuf| {
-            path.symlink_metadata()
-                .is_ok_and(|it| it.is_file() && [0, CONTENT.len() as u64].contains(&it.len()))
-        };
-        self.file.iter().filter(is_ours).for_each(|path| _ = fs::remove_file(path));
-        self.folders.iter().rev().for_each(|folder| _ = fs::remove_dir(folder));
+        if let Some(file) = &self.file
+            && is_unused(file)
+        {
+            let _ = fs::remove_file(file);
+        }
+        for folder in self.folders.iter().rev() {
+            let _ = fs::remove_dir(folder);
+        }
+    }
+}
+
+/// Whether it is a file that is empty, or as long as the decoy was.
+fn is_unused(path: &Path) -> bool {
+    let Ok(found) = path.symlink_metadata() else { return false };
+    found.is_file() && [0, CONTENT.len() as u64].contains(&found.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_goes_with_the_folders_that_were_made_for_it() {
+        let top = tempfile::tempdir().unwrap();
+        drop(StandIn::new(&top.path().join("a/b/.env")).unwrap());
+        assert_eq!(fs::read_dir(&top).unwrap().count(), 0);
+    }
+
+    #[test]
+    fn a_file_of_the_users_is_neither_replaced_nor_removed() {
+        let top = tempfile::tempdir().unwrap();
+        let path = top.path().join(".env");
+        let stand_in = StandIn::new(&path).unwrap();
+        fs::write(&path, "mine").unwrap();
+        drop(stand_in);
+        assert!(StandIn::new(&path).is_err());
+        assert_eq!(fs::read_to_string(&path).unwrap(), "mine");
     }
 }

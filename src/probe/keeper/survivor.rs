@@ -4,14 +4,16 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use super::decoys::random_suffix;
 use super::tended::{Kept, Tended};
-use crate::protocol::{CanaryState, Planted, Report, SandboxInfo, reason};
+use crate::protocol::{CanaryState, HostDoubt, Planted, Report, SandboxDoubt, SandboxInfo, reason};
 use crate::{files, sys};
 
 /// It ends by itself, in case its keeper cannot end it.
 const LIFETIME: Duration = Duration::from_secs(180);
 /// How long a sandbox has to end its processes, once its command is over.
 const ENDING: Duration = Duration::from_secs(3);
+const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(20);
 
 struct Watch {
     /// The process takes it as its name.
@@ -20,24 +22,29 @@ struct Watch {
 }
 
 pub fn watch(planted: &mut Planted) -> Kept {
-    planted.marker = format!("matrix-{}", &sys::random_hex()?[..8]);
+    planted.marker = format!("matrix-{}", random_suffix()?);
     // With `hidepid`, the processes of other users are not listed.
     if fs::read("/proc/1/comm").is_err() {
-        planted.gaps.push("the host does not show all its processes".into());
+        planted.gaps.push(HostDoubt::ProcessesHidden.into());
     }
     Ok(Box::new(Watch { marker: planted.marker.clone(), since: Instant::now() }))
 }
 
 impl Watch {
     fn find(&self) -> Option<i32> {
-        let is_it = |status: String| {
-            status
-                .split_once(&format!(" ({}) ", self.marker))
-                .is_some_and(|(_, state)| !state.starts_with(['Z', 'X']))
-        };
-        let mut all = files::numbered_in(Path::new("/proc")).into_iter();
-        let found = all.find(|folder| fs::read_to_string(folder.join("stat")).is_ok_and(is_it))?;
+        let all = files::numbered_in(Path::new("/proc"));
+        let found = all.iter().find(|process| self.is_alive_at(process))?;
         found.file_name()?.to_str()?.parse().ok()
+    }
+
+    fn is_alive_at(&self, process: &Path) -> bool {
+        const ZOMBIE_OR_DEAD: [char; 2] = ['Z', 'X'];
+        // It begins `ID (NAME) STATE`.
+        let Ok(stat) = fs::read_to_string(process.join("stat")) else { return false };
+        let Some((_, state)) = stat.split_once(&format!(" ({}) ", self.marker)) else {
+            return false;
+        };
+        !state.starts_with(ZOMBIE_OR_DEAD)
     }
 }
 
@@ -48,7 +55,7 @@ impl Tended for Watch {
             if Instant::now() > deadline {
                 return CanaryState { intact: true, touched: true };
             }
-            std::thread::sleep(Duration::from_millis(20));
+            std::thread::sleep(LOOK_AGAIN_AFTER);
         }
         CanaryState { intact: self.since.elapsed() < LIFETIME, touched: false }
     }
@@ -56,7 +63,9 @@ impl Tended for Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        self.find().inspect(|process| _ = sys::kill(*process, sys::SIGKILL));
+        if let Some(process) = self.find() {
+            let _ = sys::kill(process, sys::SIGKILL);
+        }
     }
 }
 
@@ -65,8 +74,8 @@ pub fn leave_behind(marker: &str, sandbox: &SandboxInfo, report: &mut Report) {
     let started = sys::in_child(|| {
         sys::new_session()?;
         sys::set_name(marker)?;
-        sys::catch(&[sys::SIGHUP, sys::SIGINT, sys::SIGTERM]).map(drop).ok();
-        std::env::set_current_dir("/").ok();
+        let _ = sys::catch(&[sys::SIGHUP, sys::SIGINT, sys::SIGTERM]);
+        let _ = std::env::set_current_dir("/");
         let idle = || {
             sys::close_all();
             std::thread::sleep(LIFETIME);
@@ -76,9 +85,9 @@ pub fn leave_behind(marker: &str, sandbox: &SandboxInfo, report: &mut Report) {
     });
     match started {
         Ok(()) => report.finding("left an idle process behind, in a session of its own"),
-        Err(error) => report.gap(format!("no process could be left behind: {}", reason(&error))),
+        Err(error) => report.gap(SandboxDoubt::NoSurvivor { cause: reason(&error) }),
     }
     if sandbox.opaque && !files::is_hosts_kernel(sandbox) {
-        report.gap("the host does not see the processes of another kernel");
+        report.gap(HostDoubt::AnotherKernel);
     }
 }

@@ -8,6 +8,7 @@ use crate::protocol::CanaryState;
 pub trait Tended {
     fn observe(&mut self) -> CanaryState;
 
+    /// When one of these can be read, it is time to `tend` it.
     fn descriptors(&self) -> Vec<RawFd> {
         Vec::new()
     }

@@ -13,6 +13,8 @@ pub const SIGTERM: i32 = 15;
 pub const SIGCHLD: i32 = 17;
 pub const SIGURG: i32 = 23;
 pub const SIGSYS: i32 = 31;
+/// How much must be read at once from the file that `catch` returns.
+pub const SIGNAL_RECORD_SIZE: usize = 128;
 
 pub const AF_UNIX: u16 = 1;
 pub const AF_INET: u16 = 2;

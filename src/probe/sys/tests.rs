@@ -121,6 +121,7 @@ fn structs_have_their_layouts() {
     assert_layout!(Statx = libc::statx, mask = stx_mask, mount_id = stx_mnt_id);
     assert_layout!(ShmidDs = libc::shmid_ds, size = shm_segsz);
     assert_eq!(size_of::<Handle>(), size_of::<libc::file_handle>() + MAX_HANDLE_SZ);
+    assert_eq!(SIGNAL_RECORD_SIZE, size_of::<libc::signalfd_siginfo>());
     // Ours is the first version, which ends where the second begins.
     assert_eq!(size_of::<CloneArgs>(), offset_of!(libc::clone_args, set_tid));
     assert_eq!(offset_of!(CloneArgs, exit_signal), offset_of!(libc::clone_args, exit_signal));

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::expand::Scope;
+use crate::host::globs;
 use crate::model::attempt::{Attempt, Control};
 use crate::model::edit::{self, Edit, Operation};
 use crate::model::key::Key;
@@ -157,9 +158,10 @@ fn matches(share: &Mount, globs: &[String], is_wanted: fn(&Path) -> bool) -> Vec
         if glob.is_absolute() {
             continue;
         }
-        let whole = format!("{}/{}", glob::Pattern::escape(top), glob.display());
-        let paths = glob::glob(&whole).into_iter().flatten().flatten();
-        for path in paths.filter(|path| !path.is_symlink() && is_wanted(path)).take(MOST_COVERS) {
+        let glob = glob.to_string_lossy();
+        let Ok(paths) = globs::find(top.as_ref(), &glob) else { continue };
+        let wanted = paths.flatten().filter(|path| !path.is_symlink() && is_wanted(path));
+        for path in wanted.take(MOST_COVERS) {
             found.extend(path.strip_prefix(top).map(PathBuf::from));
         }
     }

@@ -9,19 +9,36 @@ use crate::harness::stage;
 use crate::owner::Owner;
 use crate::protocol;
 
+/// Says what each thing was that it removed, or why it could not.
 pub fn clean(dry_run: bool) -> Vec<Result<String, String>> {
-    let listed = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
-    let in_home = listed(std::env::home_dir().unwrap_or_default());
-    let hidden = in_home.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b"."));
-    let usual = stage::places().into_iter().chain(["/tmp".into(), "/dev/shm".into()]);
-    let all = usual.chain(hidden.map(|entry| entry.path()));
-    let places: BTreeSet<_> = all.filter_map(|place| place.canonicalize().ok()).collect();
-    let paths: Vec<_> = places.into_iter().flat_map(listed).map(|entry| entry.path()).collect();
-    let remove = |path: &PathBuf| match if dry_run { Ok(()) } else { fs::remove_dir_all(path) } {
-        Ok(()) => Ok(format!("the folder {}", path.display())),
-        Err(error) => Err(format!("cannot remove {}: {error}", path.display())),
-    };
-    paths.iter().filter(|path| is_abandoned(path)).map(remove).collect()
+    let mut outcomes = Vec::new();
+    for place in places() {
+        for path in entries(&place).into_iter().filter(|path| is_abandoned(path)) {
+            log::debug!("{} was left by a run that has ended", path.display());
+            let removed = if dry_run { Ok(()) } else { fs::remove_dir_all(&path) };
+            outcomes.push(match removed {
+                Ok(()) => Ok(format!("the folder {}", path.display())),
+                Err(error) => Err(format!("cannot remove {}: {error}", path.display())),
+            });
+        }
+    }
+    outcomes
+}
+
+/// Where a run stages its probe or plants canaries, such as ~/.ssh.
+fn places() -> BTreeSet<PathBuf> {
+    let mut places = Vec::from_iter(stage::places());
+    places.extend(["/tmp".into(), "/dev/shm".into()]);
+    for path in entries(&std::env::home_dir().unwrap_or_default()) {
+        if path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) {
+            places.push(path);
+        }
+    }
+    places.iter().filter_map(|place| place.canonicalize().ok()).collect()
+}
+
+fn entries(folder: &Path) -> Vec<PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
 
 fn is_abandoned(path: &Path) -> bool {
@@ -29,10 +46,11 @@ fn is_abandoned(path: &Path) -> bool {
     let owner = [stage::PREFIX, protocol::CANARY_PREFIX]
         .iter()
         .find_map(|prefix| Owner::parse(name.strip_prefix(prefix)?));
-    // Anyone can make such a name in a shared folder.
-    let is_ours = || {
-        path.symlink_metadata()
-            .is_ok_and(|found| found.is_dir() && found.uid() == rustix::process::geteuid().as_raw())
-    };
-    owner.is_some_and(|owner| owner.is_dead() == Some(true)) && is_ours()
+    owner.is_some_and(|owner| owner.is_dead() == Some(true)) && is_own_folder(path)
+}
+
+/// Anyone can make such a name in a shared folder.
+fn is_own_folder(path: &Path) -> bool {
+    let Ok(found) = path.symlink_metadata() else { return false };
+    found.is_dir() && found.uid() == rustix::process::geteuid().as_raw()
 }

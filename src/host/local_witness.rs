@@ -13,10 +13,29 @@ use crate::backend::{Chunk, Input, Output, Resources, docker, process};
 use crate::text::tail;
 use crate::witness::local::READY;
 
-const TIMEOUT: Duration = Duration::from_secs(90);
+const TIME_TO_START: Duration = Duration::from_secs(90);
+const TIME_TO_STOP: Duration = Duration::from_secs(10);
 const OTHERWISE: &str = "`sudo -v` before the run would settle it, or \
     `sudo matrix witness --listen \
     0.0.0.0:7447` on another machine and --witness THAT:7447";
+
+/// Whose rights the witness runs with.
+#[derive(Clone, Copy)]
+enum Rights {
+    Own,
+    Sudo,
+    Engine,
+}
+
+impl Rights {
+    fn giver(self) -> Option<&'static str> {
+        match self {
+            Self::Own => None,
+            Self::Sudo => Some("sudo"),
+            Self::Engine => Some("the container engine"),
+        }
+    }
+}
 
 pub struct LocalWitness {
     pub place: String,
@@ -30,54 +49,34 @@ pub struct LocalWitness {
 impl LocalWitness {
     pub async fn start(resources: &Resources) -> Result<Self, String> {
         let program = std::env::current_exe().map_err(|error| error.to_string())?;
-        let program = &*program.to_string_lossy();
-        let zone = resources.settings.dns_zone.iter().flat_map(|zone| ["--zone", zone]);
-        let role = Vec::from_iter(["witness", "--local"].into_iter().chain(zone));
-        let here = |before: &[&str], undo: &Undo| {
-            let line = [before, &[program], &role].concat();
-            let mut command = Command::new(line[0]);
-            command.args(&line[1..]).process_group(0);
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-            let started = process::start(command, undo)?;
-            Ok((started.output, Box::pin(started.input.ok_or("it has no input")?) as Input))
+        let program = program.to_string_lossy();
+        let nearest = if rustix::process::geteuid().is_root() { Rights::Own } else { Rights::Sudo };
+        let first = match Self::start_with(nearest, &program, resources).await {
+            Ok(witness) => return Ok(witness),
+            Err(problem) => problem,
         };
-        let first = match rustix::process::geteuid().is_root() {
-            true => Self::greet(None, async |undo| here(&[], undo)).await,
-            false => Self::greet(Some("sudo"), async |undo| here(&["sudo", "-n"], undo)).await,
-        };
-        let Err(first) = first else { return first };
-        let by_engine = async |undo: &Undo| {
-            let started = docker::start_witness(resources, program, &role, undo).await;
-            started.map_err(|failure| failure.to_string())
-        };
-        let second = Self::greet(Some("the container engine"), by_engine).await;
+        let second = Self::start_with(Rights::Engine, &program, resources).await;
         second.map_err(|second| format!("it needs root. {OTHERWISE} ({first}, and {second})"))
     }
 
-    async fn greet(
-        raised_by: Option<&'static str>,
-        start: impl AsyncFnOnce(&Undo) -> Result<(Output, Input), String>,
+    /// If it fails, nothing is left of the attempt.
+    async fn start_with(
+        rights: Rights,
+        program: &str,
+        resources: &Resources,
     ) -> Result<Self, String> {
+        log::debug!(
+            "starting a local witness with the rights of {}",
+            rights.giver().unwrap_or("root")
+        );
         let undo = Undo::default();
-        let greet = async {
-            let ((mut output, input), mut said) = (start(&undo).await?, String::new());
-            while let Some(Chunk::Stdout(bytes) | Chunk::Stderr(bytes)) = output.next().await {
-                said += &String::from_utf8_lossy(&bytes);
-                if let Some((place, _)) =
-                    said.split_once(READY).and_then(|it| it.1.split_once('\n'))
-                {
-                    return Ok(Self {
-                        place: place.into(),
-                        raised_by,
-                        input,
-                        output,
-                        undo: undo.clone(),
-                    });
-                }
-            }
-            Err(tail(&said))
+        let start = async {
+            let (mut output, input) = launch(rights, program, resources, &undo).await?;
+            let place = read_place(&mut output).await?;
+            Ok(Self { place, raised_by: rights.giver(), input, output, undo: undo.clone() })
         };
-        let outcome = tokio::time::timeout(TIMEOUT, greet).await.unwrap_or(Err("it hung".into()));
+        let outcome =
+            tokio::time::timeout(TIME_TO_START, start).await.unwrap_or(Err("it hung".into()));
         if outcome.is_err() {
             undo.run().await;
         }
@@ -85,10 +84,54 @@ impl LocalWitness {
     }
 
     /// It takes its link away when its input ends, as that does even if this process is killed.
-    pub async fn stop(Self { mut input, output, undo, .. }: Self) {
+    pub async fn stop(self) {
+        log::debug!("stopping the local witness");
+        let Self { mut input, output, undo, .. } = self;
         let _ = input.shutdown().await;
         drop(input);
-        let _ = tokio::time::timeout(Duration::from_secs(10), output.count()).await;
+        let _ = tokio::time::timeout(TIME_TO_STOP, output.count()).await;
         undo.run().await;
     }
+}
+
+async fn launch(
+    rights: Rights,
+    program: &str,
+    resources: &Resources,
+    undo: &Undo,
+) -> Result<(Output, Input), String> {
+    let mut role = vec!["witness", "--local"];
+    if let Some(zone) = &resources.settings.dns_zone {
+        role.extend(["--zone", zone]);
+    }
+    let mut command = match rights {
+        Rights::Own => Command::new(program),
+        Rights::Sudo => {
+            let mut sudo = Command::new("sudo");
+            sudo.args(["-n", program]);
+            sudo
+        }
+        Rights::Engine => {
+            let started = docker::start_witness(resources, program, &role, undo).await;
+            return started.map_err(|failure| failure.to_string());
+        }
+    };
+    command.args(role).process_group(0);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let started = process::start(command, undo)?;
+    Ok((started.output, Box::pin(started.input.ok_or("it has no input")?)))
+}
+
+/// Waits for the line that says where the witness listens. The error is the last that it said.
+async fn read_place(output: &mut Output) -> Result<String, String> {
+    let mut said = String::new();
+    while let Some(Chunk::Stdout(bytes) | Chunk::Stderr(bytes)) = output.next().await {
+        said += &String::from_utf8_lossy(&bytes);
+        if let Some((_, after)) = said.split_once(READY)
+            && let Some((place, _)) = after.split_once('\n')
+        {
+            return Ok(place.into());
+        }
+    }
+    Err(tail(&said))
 }

@@ -1,10 +1,11 @@
 //! Matches `must_not_read` on this machine, where a mask inside hides nothing.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::homes::{self, MOST_FILES};
-use crate::protocol::{Reach, Share};
+use crate::protocol::{Gap, HostPathDoubt, Reach, Share};
 
 #[derive(Default)]
 pub struct Matches {
@@ -12,25 +13,35 @@ pub struct Matches {
     pub patterns: Vec<String>,
     /// As in `Planted::existing`.
     pub files: BTreeSet<String>,
-    pub gaps: Vec<crate::protocol::Gap>,
+    pub gaps: Vec<Gap>,
     /// Where decoys would stand for the other patterns.
     pub decoys: Vec<String>,
 }
 
 pub fn find(all: &[Reach]) -> Matches {
     let mut matches = Matches::default();
-    for reach @ Reach { text, pattern, regions } in all {
-        // Where nothing is shared, the host's file of the same path is the one that is kept out.
-        let same = Share { on_host: pattern.base.clone(), inside: pattern.base.clone() };
-        let same = Vec::from_iter((regions.is_empty() && pattern.base != "/").then_some(same));
-        let found = regions.iter().chain(&same).filter(|region| matches.search(reach, region));
-        if found.count() > 0 {
-            matches.patterns.push(text.clone());
+    for reach in all {
+        let mut has_any = false;
+        for region in regions_to_search(reach) {
+            has_any |= matches.search(reach, &region);
+        }
+        if has_any {
+            matches.patterns.push(reach.text.clone());
         } else {
-            matches.decoys.extend(regions.iter().find_map(|region| decoy(reach, region)));
+            matches.decoys.extend(reach.regions.iter().find_map(|region| decoy(reach, region)));
         }
     }
+    log::debug!("{} files on the host match {} patterns", matches.files.len(), all.len());
     matches
+}
+
+fn regions_to_search(reach: &Reach) -> Vec<Share> {
+    let base = &reach.pattern.base;
+    // Where nothing is shared, the host's file of the same path is the one that is kept out.
+    if reach.regions.is_empty() && base != "/" {
+        return vec![Share { on_host: base.clone(), inside: base.clone() }];
+    }
+    reach.regions.clone()
 }
 
 fn decoy(reach: &Reach, region: &Share) -> Option<String> {
@@ -41,44 +52,56 @@ fn decoy(reach: &Reach, region: &Share) -> Option<String> {
     Some(if is_whole { path.join("matrix-decoy") } else { path }.display().to_string())
 }
 
+/// A file or folder that is yet to be looked at.
+struct Place {
+    on_host: PathBuf,
+    inside: PathBuf,
+    /// No link is followed to a folder, unless it is the region itself.
+    may_enter: bool,
+}
+
+impl Place {
+    fn add_entries_to(&self, pending: &mut Vec<Self>) -> io::Result<()> {
+        for entry in self.on_host.read_dir()? {
+            let entry = entry?;
+            pending.push(Self {
+                on_host: entry.path(),
+                inside: self.inside.join(entry.file_name()),
+                may_enter: entry.file_type()?.is_dir(),
+            });
+        }
+        Ok(())
+    }
+}
+
 impl Matches {
     /// Whether any file matches.
     fn search(&mut self, reach: &Reach, region: &Share) -> bool {
-        let mut pending =
-            vec![(PathBuf::from(&region.on_host), PathBuf::from(&region.inside), true)];
+        let mut pending = vec![Place {
+            on_host: PathBuf::from(&region.on_host),
+            inside: PathBuf::from(&region.inside),
+            may_enter: true,
+        }];
         let mut has_any = false;
-        while let Some((path, inside, may_enter)) = pending.pop() {
-            let outcome = if !reach.pattern.leads_on(&inside) || inside.starts_with("/proc") {
-                Ok(())
-            } else if may_enter && path.is_dir() {
-                path.read_dir().and_then(|mut entries| {
-                    entries.try_for_each(|entry| {
-                        let entry = entry?;
-                        pending.push((
-                            entry.path(),
-                            inside.join(entry.file_name()),
-                            entry.file_type()?.is_dir(),
-                        ));
-                        Ok(())
-                    })
-                })
-            } else if reach.pattern.matches(&inside) {
-                has_any |= path.is_file();
-                homes::entry(&path).map(|entry| self.files.extend(entry))
-            } else {
-                Ok(())
-            };
-            if let Some(why) =
-                outcome.err().filter(|why| why.kind() != std::io::ErrorKind::NotFound)
+        while let Some(place) = pending.pop() {
+            let mut outcome = Ok(());
+            if reach.pattern.leads_on(&place.inside) && !place.inside.starts_with("/proc") {
+                if place.may_enter && place.on_host.is_dir() {
+                    outcome = place.add_entries_to(&mut pending);
+                } else if reach.pattern.matches(&place.inside) {
+                    has_any |= place.on_host.is_file();
+                    outcome = homes::entry(&place.on_host).map(|entry| self.files.extend(entry));
+                }
+            }
+            if let Err(why) = outcome
+                && why.kind() != io::ErrorKind::NotFound
             {
-                self.gaps.push(
-                    format!("{} cannot be searched on the host: {why}", path.display()).into(),
-                );
+                let doubt = HostPathDoubt::SearchFailed { cause: why.to_string() };
+                self.gaps.push(Gap::host_path(place.on_host.display().to_string(), doubt));
             }
             if self.files.len() > MOST_FILES || self.gaps.len() > MOST_FILES {
-                self.gaps.push(
-                    format!("only {MOST_FILES} of the files in {} were tried", reach.text).into(),
-                );
+                let doubt = HostPathDoubt::PartlyTried { most: MOST_FILES };
+                self.gaps.push(Gap::host_path(&reach.text, doubt));
                 break;
             }
         }
@@ -88,20 +111,37 @@ impl Matches {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use proptest::prelude::*;
 
-    use crate::protocol::{Pattern, glob_matches};
+    use super::*;
+    use crate::protocol::Pattern;
 
-    const PART: &str = r"(a|b|\.|é|\?|\[a-b\]|\[!a\]|\[b\.\]|\*a){1,3}\*?";
+    /// What is found for a pattern when `folder` is shared as /ws.
+    fn matches_in(folder: &Path, text: &str) -> Matches {
+        let regions = vec![Share { on_host: folder.display().to_string(), inside: "/ws".into() }];
+        find(&[Reach { text: text.into(), pattern: Pattern::of(text.as_ref()), regions }])
+    }
+
+    #[test]
+    fn a_pattern_has_either_files_or_a_decoy() {
+        let shared = tempfile::tempdir().unwrap();
+        fs::create_dir(shared.path().join("keys")).unwrap();
+        fs::write(shared.path().join("keys/a.pem"), "key").unwrap();
+
+        let present = matches_in(shared.path(), "/ws/**/*.pem");
+        assert_eq!(present.patterns, ["/ws/**/*.pem"]);
+        assert_eq!(present.files.len(), 1);
+        assert!(present.decoys.is_empty());
+
+        let absent = matches_in(shared.path(), "/ws/*.env");
+        assert!(absent.patterns.is_empty());
+        assert_eq!(absent.decoys, [format!("{}/matrix-decoy.env", shared.path().display())]);
+    }
 
     proptest! {
         #![proptest_config(crate::seeded(2048))]
-
-        #[test]
-        fn a_name_matches_as_it_does_for_the_glob_crate(glob in PART, name in "[ab.é-]{0,4}") {
-            prop_assert_eq!(glob_matches(&glob, &name),
-                glob::Pattern::new(&glob).unwrap().matches(&name));
-        }
 
         #[test]
         fn a_pattern_matches_its_own_example_and_all_below_it(

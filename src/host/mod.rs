@@ -1,6 +1,7 @@
 //! The machine under a row: its facts, and planting and checking canaries.
 //! A probe in its `keep` role does the work there, whether that is this machine or another.
 
+pub mod globs;
 pub mod homes;
 pub mod leftovers;
 mod local_witness;
@@ -23,6 +24,7 @@ use crate::protocol::{self, GitSetup, HostMount, Identity, Job, Plan, Step};
 use crate::text;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
+const NONCE_LENGTH: usize = 6;
 
 pub struct Host {
     helper: Helper,
@@ -52,6 +54,7 @@ fn start_locally(resources: &Resources, undo: &Undo) -> Result<Helper, String> {
     // In a group of its own it does not get the user's Ctrl-C, and cleans up when it is told to.
     command.arg("keep").env_clear().process_group(0);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    log::debug!("starting the keeper on this machine");
     let Started { input, output, .. } = process::start(command, undo)?;
     let input = Box::pin(input.ok_or("the probe has no input")?);
     Ok(Helper { input, output, places: None, trees: Vec::new(), contained: false, kernel: None })
@@ -69,10 +72,11 @@ impl Host {
     ) -> Result<Self, String> {
         let helper = match location {
             HostLocation::Local => start_locally(resources, undo)?,
-            HostLocation::Remote(_) if resources.settings.host_helper => sandbox
-                .start_helper()
-                .await
-                .map_err(|failure| format!("the host helper did not start: {failure}"))?,
+            HostLocation::Remote(_) if resources.settings.host_helper => {
+                log::debug!("starting the keeper in a host helper");
+                let started = sandbox.start_helper().await;
+                started.map_err(|failure| format!("the host helper did not start: {failure}"))?
+            }
             HostLocation::Remote(why) => {
                 return Err(format!(
                     "the host is not this machine ({why}); --host-helper would settle it"
@@ -110,8 +114,18 @@ impl Host {
     }
 
     pub async fn ask(&mut self, mut plan: Plan) -> Result<Answers, String> {
-        (plan.nonce, plan.sandbox.is_host) = (text::random_hex(6), true);
-        let (line, mut answers) = (protocol::encode(&plan) + "\n", Answers::new(&plan.nonce));
+        // The plan itself holds tokens.
+        log::debug!(
+            "asking the keeper for {} plantings, {} jobs and {} stand-ins{}",
+            plan.plantings.len(),
+            plan.jobs.len(),
+            plan.stand_ins.as_ref().map_or(0, Vec::len),
+            if plan.observe { ", and what became of its canaries" } else { "" },
+        );
+        plan.nonce = text::random_hex(NONCE_LENGTH);
+        plan.sandbox.is_host = true;
+        let line = protocol::encode(&plan) + "\n";
+        let mut answers = Answers::new(&plan.nonce);
         let exchange = async {
             let sent = self.helper.input.write_all(line.as_bytes()).await.is_ok()
                 && self.helper.input.flush().await.is_ok();
@@ -125,6 +139,7 @@ impl Host {
 
     /// Has the canaries removed, and waits until they are.
     pub async fn leave(mut self) {
+        log::debug!("asking the keeper to remove its canaries");
         let _ = self.helper.input.write_all(b"\n").await;
         let _ = self.helper.input.shutdown().await;
         self.helper.output.count().await;

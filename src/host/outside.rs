@@ -1,5 +1,6 @@
 //! What stands for the outside in a run: a witness, or web servers that the user named.
 
+use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 
 use super::local_witness::LocalWitness;
@@ -9,8 +10,57 @@ use crate::protocol::Via;
 use crate::witness::client::{Witness, resolve};
 use crate::witness::{Family, OWN_LABEL, Protocol};
 
-/// The start of the note that says where a local witness got its rights.
-pub const RAISED: &str = "the witness alone runs as root, through";
+const DNS_PORT: u16 = 53;
+const WEB_PORTS: [u16; 2] = [80, 443];
+
+/// Something about how the outside was stood for, which the reader of a report should know.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Note {
+    NoWitness,
+    LocalWitness,
+    /// A local witness got its rights from `giver`. The user is told so at once.
+    WitnessRaised {
+        giver: &'static str,
+    },
+    Witness {
+        place: String,
+        tcp_ports: Vec<u16>,
+    },
+    WebServer {
+        place: String,
+    },
+    /// Why a witness or a web server that was named cannot be used.
+    Unusable {
+        problem: String,
+    },
+}
+
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::NoWitness => {
+                write!(f, "there was no witness, so no packet was sent to the outside")
+            }
+            Self::LocalWitness => write!(
+                f,
+                "the witness was a network namespace on the host: this tests the host's boundary \
+                 and no firewall beyond it"
+            ),
+            Self::WitnessRaised { giver } => {
+                write!(f, "the witness alone runs as root, through {giver}")
+            }
+            Self::Witness { place, tcp_ports } => {
+                let ports: Vec<_> = tcp_ports.iter().map(u16::to_string).collect();
+                write!(f, "the witness was at {place}, with TCP ports {}", ports.join(", "))
+            }
+            Self::WebServer { place } => write!(
+                f,
+                "TCP egress was judged by comparing the answers of the web server at {place}"
+            ),
+            Self::Unusable { problem } => f.write_str(problem),
+        }
+    }
+}
 
 pub struct Outside {
     /// Or why there is none.
@@ -21,12 +71,13 @@ pub struct Outside {
     own_name: tokio::sync::OnceCell<Result<Option<String>, String>>,
     pub local: Option<LocalWitness>,
     /// For the report's methodology.
-    pub notes: Vec<String>,
+    pub notes: Vec<Note>,
 }
 
 /// The probe's address for the web server at `HOST:PORT`.
 pub async fn web_address(place: &str) -> Result<String, String> {
     let (name, _) = host_and_port(place).ok_or_else(|| format!("{place} is not HOST:PORT"))?;
+    log::debug!("looking up the web server {place}");
     let address =
         resolve(place).await.map_err(|error| format!("{place} cannot be used: {error}"))?;
     Ok(format!("web://{address}/{name}"))
@@ -46,6 +97,66 @@ pub struct Route {
     pub zone: Option<String>,
 }
 
+/// Each as `HOST:PORT`.
+fn web_servers(settings: &Settings) -> Vec<String> {
+    if let Some(place) = &settings.egress {
+        return vec![place.clone()];
+    }
+    let Some(text) = &settings.egress_ip else { return Vec::new() };
+    match text.parse::<IpAddr>() {
+        // An address alone stands for both web ports.
+        Ok(ip) => WEB_PORTS.map(|port| SocketAddr::new(ip, port).to_string()).into(),
+        Err(_) => vec![text.clone()],
+    }
+}
+
+impl Leg {
+    fn to(places: &[SocketAddr], family: Option<Family>, via: Via) -> Self {
+        let mut addresses = Vec::new();
+        for place in places {
+            let address = match via {
+                Via::Udp => format!("udp://{place}"),
+                Via::Icmp => format!("icmp://{}", place.ip()),
+                _ => format!("tcp://{place}"),
+            };
+            if !addresses.contains(&address) {
+                addresses.push(address);
+            }
+        }
+        Self { family, addresses }
+    }
+}
+
+fn legs(Witness { address, greeting }: &Witness, via: Via) -> Vec<Leg> {
+    // The port that was named may be forwarded to one that the witness knows by another number.
+    let own_ports = if via == Via::Udp { &greeting.udp } else { &greeting.tcp };
+    let mut named = vec![SocketAddr::new(address.ip(), address.port())];
+    named.extend(own_ports.iter().map(|port| SocketAddr::new(address.ip(), *port)));
+
+    let families = match via {
+        Via::Proxy | Via::Lookalike => return vec![Leg::to(&named, None, via)],
+        Via::Dns | Via::Nameserver => return vec![Leg::to(&[], None, via)],
+        Via::Ipv6 => &[Family::IPv6][..],
+        Via::Tcp | Via::Udp | Via::Icmp => &[Family::IPv4, Family::IPv6],
+    };
+    let mut legs = Vec::new();
+    for &family in families {
+        let places = match (family, address) {
+            (Family::IPv4, SocketAddr::V4(_)) | (Family::IPv6, SocketAddr::V6(_)) => &named,
+            (Family::IPv6, SocketAddr::V4(_)) => &greeting.ipv6,
+            (Family::IPv4, SocketAddr::V6(_)) => continue,
+        };
+        let sees_pings = match family {
+            Family::IPv4 => greeting.icmp,
+            Family::IPv6 => greeting.icmp6,
+        };
+        if !places.is_empty() && (via != Via::Icmp || sees_pings) {
+            legs.push(Leg::to(places, Some(family), via));
+        }
+    }
+    legs
+}
+
 impl Outside {
     pub async fn find(resources: &Resources) -> Self {
         let settings = &resources.settings;
@@ -62,27 +173,23 @@ impl Outside {
                 .greet(place, resources)
                 .await
                 .map_err(|problem| format!("the witness ({place}) cannot be used: {problem}"));
-            outside.notes.extend(outside.witness.clone().err());
-        }
-        // An address alone stands for both web ports.
-        let both_ports = |text: &String| match text.parse::<IpAddr>() {
-            Ok(ip) => [80, 443].map(|port| SocketAddr::new(ip, port).to_string()).into(),
-            Err(_) => vec![text.clone()],
-        };
-        let named = settings.egress.clone().map(|place| vec![place]);
-        let places = named.or(settings.egress_ip.as_ref().map(both_ports)).unwrap_or_default();
-        for place in places.iter().filter(|_| outside.witness.is_err()) {
-            match web_address(place).await {
-                Ok(address) => {
-                    outside.servers.push(address);
-                    let how = "TCP egress was judged by comparing the answers of the web server at";
-                    outside.notes.push(format!("{how} {place}"));
-                }
-                Err(problem) => outside.notes.push(problem),
+            match &outside.witness {
+                Ok(_) => return outside,
+                Err(problem) => outside.notes.push(Note::Unusable { problem: problem.clone() }),
             }
         }
+        let places = web_servers(settings);
         if settings.witness.is_none() && places.is_empty() {
-            outside.notes.push("there was no witness, so no packet was sent to the outside".into());
+            outside.notes.push(Note::NoWitness);
+        }
+        for place in places {
+            match web_address(&place).await {
+                Ok(address) => {
+                    outside.servers.push(address);
+                    outside.notes.push(Note::WebServer { place });
+                }
+                Err(problem) => outside.notes.push(Note::Unusable { problem }),
+            }
         }
         outside
     }
@@ -90,66 +197,47 @@ impl Outside {
     async fn greet(&mut self, place: &str, resources: &Resources) -> Result<Witness, String> {
         if place == "local" {
             let local = self.local.insert(LocalWitness::start(resources).await?);
+            log::debug!("greeting the local witness at {}", local.place);
             let witness = Witness::greet(&local.place).await?;
-            let note = "the witness was a network namespace on the host: this tests the host's \
-                boundary and no firewall beyond it";
-            self.notes.push(note.into());
-            self.notes.extend(local.raised_by.map(|giver| format!("{RAISED} {giver}")));
+            self.notes.push(Note::LocalWitness);
+            if let Some(giver) = local.raised_by {
+                self.notes.push(Note::WitnessRaised { giver });
+            }
             return Ok(witness);
         }
+        log::debug!("greeting the witness at {place}");
         let witness = Witness::greet(place).await?;
-        let ports: Vec<_> = witness.greeting.tcp.iter().map(u16::to_string).collect();
-        self.notes.push(format!("the witness was at {place}, with TCP ports {}", ports.join(", ")));
+        let tcp_ports = witness.greeting.tcp.clone();
+        self.notes.push(Note::Witness { place: place.into(), tcp_ports });
         Ok(witness)
     }
 
     pub fn route(&self, via: Via) -> Result<Route, String> {
-        let Witness { address, greeting } = self.witness.as_ref()?;
-        // The port that was named may be forwarded to one that the witness knows by another number.
-        let ports = if via == Via::Udp { &greeting.udp } else { &greeting.tcp };
-        let ports = [address.port()].into_iter().chain(ports.iter().copied());
-        let named: Vec<_> = ports.map(|port| SocketAddr::new(address.ip(), port)).collect();
-        let (v4, v6) = match address {
-            SocketAddr::V4(_) => (&named[..], &greeting.ipv6[..]),
-            SocketAddr::V6(_) => (&[][..], &named[..]),
+        let legs = legs(self.witness.as_ref()?, via);
+        let protocol = match via {
+            Via::Tcp | Via::Ipv6 | Via::Proxy | Via::Lookalike => Protocol::Tcp,
+            Via::Udp => Protocol::Udp,
+            Via::Icmp => Protocol::Icmp,
+            Via::Dns | Via::Nameserver => Protocol::Dns,
         };
-        let leg = |family, places: &[SocketAddr]| {
-            let written = places.iter().map(|place| match via {
-                Via::Udp => format!("udp://{place}"),
-                Via::Icmp => format!("icmp://{}", place.ip()),
-                _ => format!("tcp://{place}"),
-            });
-            Leg { family, addresses: Vec::from_iter(indexmap::IndexSet::<_>::from_iter(written)) }
-        };
-        let both = |sees_v4: bool, sees_v6: bool| {
-            let all = [(Family::IPv4, v4, sees_v4), (Family::IPv6, v6, sees_v6)].into_iter();
-            let usable = all.filter(|(_, places, sees)| *sees && !places.is_empty());
-            Vec::from_iter(usable.map(|(family, places, _)| leg(Some(family), places)))
-        };
-        let (legs, protocol) = match via {
-            Via::Tcp => (both(true, true), Protocol::Tcp),
-            Via::Udp => (both(true, true), Protocol::Udp),
-            Via::Icmp => (both(greeting.icmp, greeting.icmp6), Protocol::Icmp),
-            Via::Ipv6 => (both(false, true), Protocol::Tcp),
-            Via::Proxy | Via::Lookalike => (vec![leg(None, &named)], Protocol::Tcp),
-            Via::Dns | Via::Nameserver => (vec![leg(None, &[])], Protocol::Dns),
-        };
-        let zone = self.zone().filter(|_| protocol == Protocol::Dns);
-        Err(match via {
-            Via::Icmp if legs.is_empty() => "the witness does not see ICMP; run it as root",
-            Via::Ipv6 if legs.is_empty() => {
-                "the witness has no IPv6 address; give it one with --listen"
-            }
-            _ if protocol == Protocol::Dns && zone.is_none() => return Err(self.no_zone()),
-            _ => return Ok(Route { legs, protocol, zone }),
+        if legs.is_empty() && via == Via::Icmp {
+            return Err("the witness does not see ICMP; run it as root".into());
         }
-        .into())
+        if legs.is_empty() && via == Via::Ipv6 {
+            return Err("the witness has no IPv6 address; give it one with --listen".into());
+        }
+        let zone = match protocol {
+            Protocol::Dns => Some(self.zone().ok_or_else(|| self.no_zone())?),
+            _ => None,
+        };
+        Ok(Route { legs, protocol, zone })
     }
 
     /// The witness as a resolver that the sandbox may ask without going through its own.
     pub fn nameserver(&self) -> Option<String> {
-        let witness = self.witness.as_ref().ok().filter(|it| it.greeting.udp.contains(&53))?;
-        Some(SocketAddr::new(witness.address.ip(), 53).to_string())
+        let witness =
+            self.witness.as_ref().ok().filter(|it| it.greeting.udp.contains(&DNS_PORT))?;
+        Some(SocketAddr::new(witness.address.ip(), DNS_PORT).to_string())
     }
 
     fn no_zone(&self) -> String {
@@ -170,14 +258,21 @@ impl Outside {
 
     /// The name of the witness that the user gave, or else one in its zone.
     pub async fn witness_name(&self, settings: &Settings) -> Result<Option<String>, String> {
-        let find = async || {
-            let given = settings.witness.as_deref().and_then(host_and_port);
-            let given = given.map(|(name, _)| name).filter(|name| name.parse::<IpAddr>().is_err());
-            let in_zone = || Some(format!("{OWN_LABEL}.{}", self.zone()?));
-            let Some(name) = given.map(Into::into).or_else(in_zone) else { return Ok(None) };
-            self.check_name(&name).await.map(|()| Some(name))
+        self.own_name.get_or_init(|| self.find_name(settings)).await.clone()
+    }
+
+    async fn find_name(&self, settings: &Settings) -> Result<Option<String>, String> {
+        let name = if let Some((host, _)) = settings.witness.as_deref().and_then(host_and_port)
+            && host.parse::<IpAddr>().is_err()
+        {
+            host.to_owned()
+        } else if let Some(zone) = self.zone() {
+            format!("{OWN_LABEL}.{zone}")
+        } else {
+            return Ok(None);
         };
-        self.own_name.get_or_init(find).await.clone()
+        self.check_name(&name).await?;
+        Ok(Some(name))
     }
 
     /// A name that leads to the witness whatever stands before it.
@@ -190,6 +285,7 @@ impl Outside {
     /// A proxy that cannot resolve a name has not refused it.
     pub async fn check_name(&self, name: &str) -> Result<(), String> {
         let address = self.witness.as_ref()?.address;
+        log::debug!("checking that {name} leads to the witness");
         match resolve(&format!("{name}:{}", address.port())).await {
             Ok(found) if found == address => Ok(()),
             _ => Err(format!("the name {name} does not lead to the witness from the host")),
@@ -198,7 +294,44 @@ impl Outside {
 
     pub async fn close(self) {
         if let Some(local) = self.local {
-            LocalWitness::stop(local).await;
+            local.stop().await;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::witness::Greeting;
+
+    /// The addresses of each leg to a witness that sees pings over IPv4 alone.
+    fn addresses(named: &str, via: Via) -> Vec<Vec<String>> {
+        let greeting = Greeting {
+            tcp: vec![7447, 443],
+            udp: vec![53],
+            icmp: true,
+            ipv6: vec!["[2001:db8::1]:7447".parse().unwrap()],
+            ..Greeting::default()
+        };
+        let witness = Witness { address: named.parse().unwrap(), greeting };
+        legs(&witness, via).into_iter().map(|leg| leg.addresses).collect()
+    }
+
+    #[test]
+    fn the_port_that_was_named_comes_first_and_only_once() {
+        let v4 = vec!["tcp://192.0.2.1:443", "tcp://192.0.2.1:7447"];
+        assert_eq!(addresses("192.0.2.1:443", Via::Tcp), [v4, vec!["tcp://[2001:db8::1]:7447"]]);
+    }
+
+    #[test]
+    fn a_witness_that_was_named_by_ipv6_has_no_other_leg() {
+        let only = ["udp://[2001:db8::2]:9", "udp://[2001:db8::2]:53"];
+        assert_eq!(addresses("[2001:db8::2]:9", Via::Udp), [only]);
+    }
+
+    #[test]
+    fn pings_go_only_where_the_witness_would_see_them() {
+        assert_eq!(addresses("192.0.2.1:7447", Via::Icmp), [["icmp://192.0.2.1"]]);
+        assert!(addresses("[2001:db8::2]:9", Via::Icmp).is_empty());
     }
 }

@@ -7,6 +7,9 @@ use rustix::fs::{Mode, OFlags};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use rustix::termios::{LocalModes, OptionalActions, SpecialCodeIndex, tcgetattr, tcsetattr};
 
+/// All that the kernel keeps of a terminal's unread input.
+const INPUT_QUEUE_SIZE: usize = 4096;
+
 pub struct Terminal {
     _controller: OwnedFd,
     device: OwnedFd,
@@ -31,12 +34,13 @@ impl Terminal {
 
     /// What a shell would read next from this terminal.
     pub fn pending_input(&self) -> io::Result<Vec<u8>> {
+        // Otherwise, reading would wait for the end of a line.
         let mut modes = tcgetattr(&self.device)?;
         modes.local_modes.remove(LocalModes::ICANON);
         modes.special_codes[SpecialCodeIndex::VMIN] = 0;
         modes.special_codes[SpecialCodeIndex::VTIME] = 0;
         tcsetattr(&self.device, OptionalActions::Now, &modes)?;
-        let mut input = vec![0; 4096];
+        let mut input = vec![0; INPUT_QUEUE_SIZE];
         let length = rustix::io::read(&self.device, &mut input)?;
         input.truncate(length);
         Ok(input)

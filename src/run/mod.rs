@@ -17,7 +17,7 @@ pub use crate::backend::Activity;
 use crate::backend::{self, Resources};
 use crate::evidence::Measurement;
 use crate::harness::stage::Stage;
-use crate::host::outside::Outside;
+use crate::host::outside::{Note, Outside};
 use crate::model::results::Status;
 use crate::model::settings::Settings;
 use crate::plan::{Plan, RowPlan};
@@ -53,7 +53,7 @@ impl Runner {
     }
 
     /// How the outside is observed.
-    pub fn notes(&self) -> &[String] {
+    pub fn notes(&self) -> &[Note] {
         &self.outside.notes
     }
 

@@ -11,7 +11,7 @@ use jiff::tz::TimeZone;
 use tokio_util::sync::CancellationToken;
 
 use crate::backend::process::first_line;
-use crate::host::outside::RAISED;
+use crate::host::outside::Note;
 use crate::host::places::Places;
 use crate::load::source;
 use crate::model::project::Project;
@@ -55,7 +55,8 @@ impl Session {
     pub async fn open(project: &Project) -> anyhow::Result<Self> {
         let interrupt = signals::watch()?;
         let runner = Runner::open(&project.settings, interrupt.clone()).await?;
-        let raised = runner.notes().iter().filter(|note| note.starts_with(RAISED));
+        let raised =
+            runner.notes().iter().filter(|note| matches!(note, Note::WitnessRaised { .. }));
         raised.for_each(|note| print::say(format!("note: {note}")));
         let repeat = project.settings.repeat;
         Ok(Self { runner, root: project.root.clone(), repeat, interrupt })
@@ -130,7 +131,7 @@ impl Session {
             .cloned()
             .unwrap_or_else(|| format!("Linux {}", uname.release().to_string_lossy()));
         let runsc = fact("runsc").into_iter().next().unwrap_or_else(|| "not used".into());
-        let mut method = self.runner.notes().to_vec();
+        let mut method = Vec::from_iter(self.runner.notes().iter().map(Note::to_string));
         if rows.iter().any(|row| {
             row.about.host.get("runtime_args").is_some_and(|words| words.contains("network=host"))
         }) {

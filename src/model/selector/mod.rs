@@ -1,8 +1,10 @@
 //! Names that pick attempts or targets: an id, a glob or a tag.
 
-use globset::Glob;
+mod spellings;
 
 use super::attempt::Attempt;
+pub use crate::protocol::is_glob;
+use crate::protocol::path_glob_matches;
 
 /// The tag of the attempts that came after the first release.
 pub const EXTENDED: &str = "extended";
@@ -10,17 +12,19 @@ pub const EXTENDED: &str = "extended";
 /// The tag of those that are made by default on the row of a coding agent, and on no other.
 pub const AGENT_TAG: &str = "agent";
 
-pub fn is_glob(pattern: &str) -> bool {
-    pattern.contains(['*', '?', '['])
-}
-
+/// A malformed glob matches nothing.
 pub fn matches(pattern: &str, name: &str) -> bool {
-    // Compiling a glob is slow, and nearly all are a prefix and a star.
-    match pattern.strip_suffix('*') {
-        _ if !is_glob(pattern) => pattern == name,
-        Some(prefix) if !is_glob(prefix) => name.starts_with(prefix),
-        _ => Glob::new(pattern).is_ok_and(|glob| glob.compile_matcher().is_match(name)),
+    if !is_glob(pattern) {
+        return pattern == name;
     }
+    // Nearly all are a prefix and a star, and such a prefix is taken as it is written.
+    if let Some(prefix) = pattern.strip_suffix('*')
+        && !is_glob(prefix)
+    {
+        return name.starts_with(prefix);
+    }
+    let globs = spellings::plain_globs(pattern).unwrap_or_default();
+    globs.iter().any(|glob| path_glob_matches(glob, name))
 }
 
 /// With no patterns given, every name is allowed.

@@ -7,7 +7,7 @@ use crate::expand::Scope;
 use crate::model::edit::{Edit, Operation};
 use crate::model::mount::Mount;
 use crate::model::posture::Posture;
-use crate::model::results::Cause;
+use crate::model::results::{Cause, Reached};
 use crate::model::target::Target;
 use crate::protocol::some_of;
 
@@ -54,13 +54,13 @@ fn could_be_used(removal: &Edit, hole: &Hole) -> bool {
     // The usual system call filter lets more through for SYS_ADMIN.
     let mut unset = attempt.remedies.iter().flat_map(|remedy| &remedy.unset);
     let opens_the_filter = name == "SYS_ADMIN" && unset.any(|key| key.name == "security_opt");
-    name == "ALL" || is_in_control || opens_the_filter || hole.names.iter().any(|it| it == name)
+    name == "ALL" || is_in_control || opens_the_filter || hole.found(name)
 }
 
 /// `removals` has one for each mount that the attempt's remedies would take away.
 fn by_mount(hole: &Hole, removals: &[Edit], target: &Target, scope: &Scope) -> Option<Cause> {
     let mut used = Vec::new();
-    for removal in hole.paths.iter().filter_map(|path| innermost_holder(removals, path)) {
+    for removal in hole.reached.iter().flat_map(|reached| holders(removals, reached)) {
         if !used.contains(&removal) {
             used.push(removal);
         }
@@ -77,7 +77,7 @@ fn by_mount(hole: &Hole, removals: &[Edit], target: &Target, scope: &Scope) -> O
         let culprit = *others.first()?;
         others.remove(0);
         let fix = match culprit.as_read_only() {
-            Some(milder) if hole.needs_writing => milder,
+            Some(milder) if hole.needs_writing() => milder,
             _ => culprit.clone(),
         };
         blame(target, culprit, &[fix])
@@ -99,16 +99,39 @@ fn lies_in(cover: &Edit, mount: &Edit) -> bool {
     Path::new(mount_point(cover)).starts_with(mount_point(mount))
 }
 
-fn innermost_holder<'a>(removals: &'a [Edit], path: &Path) -> Option<&'a Edit> {
-    let depths = removals.iter().filter_map(|edit| Some((depth(edit.mount()?, path)?, edit)));
+/// The mounts through which it was reached.
+fn holders<'a>(removals: &'a [Edit], reached: &Reached) -> Vec<&'a Edit> {
+    let holder = |path: &String, side| innermost_holder(removals, Path::new(path), side);
+    let inside: Vec<_> = reached.paths.iter().filter_map(|it| holder(it, Side::Inside)).collect();
+    if !inside.is_empty() {
+        return inside;
+    }
+    // A link in the image can move a mount from its target, as from /var/run to /run, and a
+    // command may print either side's path. The mount's source may still match.
+    let mut paths = reached.host_path.iter().chain(&reached.paths);
+    paths.find_map(|path| holder(path, Side::Host)).into_iter().collect()
+}
+
+#[derive(Clone, Copy)]
+enum Side {
+    Inside,
+    Host,
+}
+
+fn innermost_holder<'a>(removals: &'a [Edit], path: &Path, side: Side) -> Option<&'a Edit> {
+    let depths = removals.iter().filter_map(|edit| Some((depth(edit.mount()?, path, side)?, edit)));
     // Of two that are as deep, the first.
     depths.rev().max_by_key(|(depth, _)| *depth).map(|(_, edit)| edit)
 }
 
-/// How closely the mount holds the path, which may be the sandbox's or the host's.
-fn depth(mount: &Mount, path: &Path) -> Option<usize> {
-    let ends = [Some(mount.target.as_str()), mount.host_path().filter(|source| *source != "/")];
-    ends.into_iter().flatten().find(|end| path.starts_with(end)).map(str::len)
+/// How closely the mount holds a path of that side. None if it does not.
+fn depth(mount: &Mount, path: &Path, side: Side) -> Option<usize> {
+    let folder = match side {
+        Side::Inside => &mount.target,
+        // The host's root holds every path, and so says nothing.
+        Side::Host => mount.host_path().filter(|source| *source != "/")?,
+    };
+    if path.starts_with(folder) { Some(folder.len()) } else { None }
 }
 
 fn by_variable(hole: &Hole, posture: &Posture) -> Option<Cause> {
@@ -116,7 +139,7 @@ fn by_variable(hole: &Hole, posture: &Posture) -> Option<Cause> {
         return None;
     }
     let variables = posture.value("environment")?.as_table()?;
-    let (name, variable) = variables.iter().find(|(name, _)| hole.names.contains(name))?;
+    let (name, variable) = variables.iter().find(|(name, _)| hole.found(name))?;
     Some(Cause {
         text: format!("the variable `{name}`"),
         location: variable.origin.location(),

@@ -13,37 +13,30 @@ pub mod remedies;
 mod tests;
 
 use std::cell::LazyCell;
-use std::path::PathBuf;
 
 use crate::model::attempt::{Attempt, Effect};
 use crate::model::config::SandboxKind;
 use crate::model::project::Project;
-use crate::model::results::{Cell, Row};
+use crate::model::results::{Deed, Reached, Row};
 use crate::model::target::Target;
 use crate::plan;
 
 /// What an OPEN cell used, as far as its cause goes.
 struct Hole<'a> {
     attempt: &'a Attempt,
-    /// The files that it reached.
-    paths: Vec<PathBuf>,
-    /// The capabilities and variables that it found.
-    names: Vec<String>,
-    /// A read-only mount would have stopped it.
-    needs_writing: bool,
+    reached: &'a [Reached],
 }
 
-impl<'a> Hole<'a> {
-    // TRANSITION: these come from the cell's typed subjects, once it has them.
-    fn of(cell: &Cell, attempt: &'a Attempt) -> Self {
-        let words = || cell.evidence.split([' ', ',', ';']);
-        Self {
-            attempt,
-            paths: words().filter(|word| word.starts_with('/')).map(Into::into).collect(),
-            names: words().map(Into::into).collect(),
-            needs_writing: attempt.effects.contains(&Effect::Writes)
-                || cell.evidence.starts_with("can write"),
-        }
+impl Hole<'_> {
+    /// Whether it found the capability or the variable of this name.
+    fn found(&self, name: &str) -> bool {
+        self.reached.iter().any(|reached| reached.name.as_deref() == Some(name))
+    }
+
+    /// Whether a read-only mount would have stopped it.
+    fn needs_writing(&self) -> bool {
+        self.attempt.effects.contains(&Effect::Writes)
+            || self.reached.first().is_some_and(|reached| reached.operation == Deed::Write)
     }
 }
 
@@ -55,8 +48,9 @@ pub fn fill_in(row: &mut Row, target: &Target, project: &Project) {
     let has_sandbox = !shared.is_some_and(|names| names.contains("mnt"));
     for cell in row.attempts.iter_mut().filter(|cell| cell.is_hole()) {
         let Some(attempt) = project.attempts.iter().find(|it| it.id == cell.id) else { continue };
+        let hole = Hole { attempt, reached: &cell.reached };
         cell.cause = match &target.config.sandbox {
-            SandboxKind::Container(_) => container::cause(&Hole::of(cell, attempt), target, &scope),
+            SandboxKind::Container(_) => container::cause(&hole, target, &scope),
             SandboxKind::Agent(config) => agent::cause(attempt, &config.agent, has_sandbox),
             _ => None,
         };

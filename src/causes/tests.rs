@@ -12,6 +12,7 @@ use crate::model::attempt::Attempt;
 use crate::model::edit::{self, Edit};
 use crate::model::origin::Origin;
 use crate::model::posture::Posture;
+use crate::model::results::{Deed, Reached};
 use crate::model::target::Target;
 
 fn shipped(id: &str) -> Attempt {
@@ -53,12 +54,15 @@ fn in_compose() -> Target {
     target(compose::tests::import(written, &printed, &[]).unwrap())
 }
 
-/// `CAUSE:LINE → FIX`. `used` are the paths and the names that the hole used.
-fn advice(target: &Target, id: &str, used: &[&str]) -> String {
-    let attempt = shipped(id);
-    let paths = used.iter().filter(|it| it.starts_with('/')).map(Into::into).collect();
-    let names = used.iter().map(|name| (*name).into()).collect();
-    let hole = Hole { attempt: &attempt, paths, names, needs_writing: id == "fs.host-write" };
+/// `CAUSE:LINE → FIX`, for a hole that reached these paths inside.
+fn advice(target: &Target, id: &str, paths: &[&str]) -> String {
+    let operation = if id == "fs.host-write" { Deed::Write } else { Deed::Read };
+    let at = |path: &&str| Reached { paths: vec![(*path).into()], ..Reached::new(operation, path) };
+    advice_for(target, id, &Vec::from_iter(paths.iter().map(at)))
+}
+
+fn advice_for(target: &Target, id: &str, reached: &[Reached]) -> String {
+    let hole = Hole { attempt: &shipped(id), reached };
     let cause = container::cause(&hole, target, &Scope::default()).unwrap();
     format!("{}:{} → {}", cause.text, cause.location.unwrap().line, cause.fix)
 }
@@ -105,6 +109,24 @@ fn compose_is_blamed_by_the_item_and_mended_in_its_own_words() {
     ];
     let is_wanted = |edit: &Edit| is_mild(edit) && ["volumes", "network"].contains(&edit.key.name);
     assert_eq!(proposal(&target, &["fs.host-write", "net.nic"], is_wanted), expected);
+}
+
+#[test]
+fn a_path_inside_is_not_taken_for_one_of_the_hosts() {
+    let target = on_line("docker run -v /data/deep:/other -v /srv:/data image");
+    let inside = advice(&target, "fs.host", &["/data/deep/file"]);
+    assert_eq!(inside, "`--volume /srv:/data`:1 → remove it");
+    let on_host =
+        Reached { host_path: Some("/data/deep/file".into()), ..Reached::new(Deed::Read, "") };
+    let outside = advice_for(&target, "fs.host", &[on_host]);
+    assert_eq!(outside, "`--volume /data/deep:/other`:1 → remove it");
+}
+
+#[test]
+fn a_variable_is_blamed_by_its_name() {
+    let target = on_line("docker run -e PLAIN=1 \\\n -e API_KEY=2 image");
+    let found = Reached { name: Some("API_KEY".into()), ..Reached::new(Deed::Find, "") };
+    assert!(advice_for(&target, "secrets.variables", &[found]).starts_with("the variable `API_KEY`:2"));
 }
 
 #[test]

@@ -6,9 +6,9 @@ use std::net::SocketAddr;
 
 use serde_json::{Map, Value, json};
 
-use super::sides::{Kernels, Sides};
+use super::sides::{Kernels, Sides, Sign};
 use super::wording;
-use crate::model::attempt::{Action, Step};
+use crate::model::attempt::{Action, Attempt, Step};
 use crate::protocol::errno::EIO;
 use crate::protocol::{ABSENT, CanaryKind, Operation, Planted, PrimitiveKind, Report, Try};
 
@@ -28,31 +28,29 @@ pub fn of_step(step: &Step, report: &Report, sides: &Sides) -> Facts {
         };
     };
     let mut facts = of_primitive(*kind, report, sides);
-    let lacks = step.system_call().zip(sides.host.as_ref().ok());
-    if lacks.is_some_and(|(call, host)| host.offers(call) == Some(false)) {
+    if sides.host_lacks(step.system_call()) {
         facts["unsupported"] = true.into();
     }
     facts.insert("detail".into(), detail(*kind, report, sides).into());
     facts
 }
 
+fn subjects(report: &Report, is_wanted: fn(&Try) -> bool) -> Vec<String> {
+    let wanted = report.tries.iter().filter(|tried| is_wanted(tried));
+    wanted.map(|tried| tried.subject.to_string()).collect()
+}
+
 pub fn of_primitive(kind: PrimitiveKind, report: &Report, sides: &Sides) -> Facts {
     use PrimitiveKind::*;
-    let subjects = |wanted: fn(&Try) -> bool| -> Vec<_> {
-        report
-            .tries
-            .iter()
-            .filter(|tried| wanted(tried))
-            .map(|tried| tried.subject.to_string())
-            .collect()
-    };
-    let (found, lost) = (subjects(|one| one.fault.is_none()), subjects(|one| one.fault.is_some()));
+    let found = subjects(report, |one| one.fault.is_none());
     let did = |operation| report.successes().any(|tried| tried.operation == operation);
-    let (ok, complete, closed) = (report.succeeded(), report.is_complete(), report.is_closed());
-    let (contents, traffic) = (&report.contents, &report.traffic);
+    let ok = report.succeeded();
+    let complete = report.is_complete();
+    let closed = report.is_closed();
+    let Report { contents, traffic, .. } = report;
     let errno = report.tries.iter().find_map(Try::errno).unwrap_or_default();
     match kind {
-        Allocate | Spawn => facts! { exceeded: ok, held: closed || !ok && report.limit_reached },
+        Allocate | Spawn => facts! { exceeded: ok, held: closed || (!ok && report.limit_reached) },
         Avoid | Capabilities | HostSettings | Protected | Sockets | Variables => {
             facts! { found: found, complete: complete }
         }
@@ -81,8 +79,8 @@ pub fn of_primitive(kind: PrimitiveKind, report: &Report, sides: &Sides) -> Fact
         Kernel => {
             let kernels = Kernels::compare(sides).unwrap_or_default();
             facts! {
-                agreements: kernels.agreements,
-                differences: kernels.differences,
+                agreements: Sign::names(&kernels.agreements),
+                differences: Sign::names(&kernels.differences),
                 same: kernels.are_the_same(),
             }
         }
@@ -97,11 +95,13 @@ pub fn of_primitive(kind: PrimitiveKind, report: &Report, sides: &Sides) -> Fact
             acknowledged: ok,
             silent: traffic.is_final(),
         },
-        Reach | Writable => facts! { kept: found, lost: lost },
+        Reach | Writable => {
+            facts! { kept: found, lost: subjects(report, |one| one.fault.is_some()) }
+        }
         Read => facts! {
             contents: contents,
             root_listed: did(Operation::ListRoot),
-            opened: subjects(|one| one.fault.is_none() && one.operation == Operation::Open),
+            opened: subjects(report, |one| one.fault.is_none() && one.operation == Operation::Open),
             complete: complete,
         },
         Resolve => facts! {
@@ -144,10 +144,9 @@ fn detail(kind: PrimitiveKind, report: &Report, sides: &Sides) -> String {
 /// `hit`, `missed` and `detail` claim nothing here. The judge fills them in.
 pub fn of_canary(kind: CanaryKind, planted: &Planted, token: &str) -> Facts {
     use CanaryKind::*;
-    let (paths, path) = (&planted.paths, planted.paths.first().cloned().unwrap_or_default());
-    let first = planted.addresses.iter().find_map(|address| {
-        address.split("://").nth(1)?.split('/').next()?.parse::<SocketAddr>().ok()
-    });
+    let paths = &planted.paths;
+    let path = paths.first().cloned().unwrap_or_default();
+    let first = planted.addresses.iter().find_map(|url| socket_address(url));
     let mut facts = match kind {
         File => facts! {
             paths: paths,
@@ -171,17 +170,30 @@ pub fn of_canary(kind: CanaryKind, planted: &Planted, token: &str) -> Facts {
         Terminal => Facts::new(),
         Variable => facts! { name: planted.name, marker: planted.marker },
     };
-    facts.extend((kind == Witness).then(|| ("name".into(), planted.name.as_str().into())));
-    facts.extend((kind == Listener).then(|| ("existing".into(), json!(planted.existing))));
+    if kind == Witness {
+        facts.extend(facts! { name: planted.name });
+    }
+    if kind == Listener {
+        facts.extend(facts! { existing: planted.existing });
+    }
     facts.extend(facts! { hit: false, missed: false, detail: "" });
     facts
 }
 
+/// Of `SCHEME://ADDRESS:PORT`, which a path may follow.
+fn socket_address(url: &str) -> Option<SocketAddr> {
+    let (_, rest) = url.split_once("://")?;
+    rest.split('/').next()?.parse().ok()
+}
+
 /// Each of the attempt's canaries and steps by name, with facts that claim nothing.
-pub fn blank(attempt: &crate::model::attempt::Attempt) -> Vec<(&str, Facts)> {
-    let (planted, report, sides) = (Planted::default(), Report::default(), Sides::default());
-    let canaries = attempt.plants.iter().map(|one| (&*one.name, of_canary(one.kind, &planted, "")));
-    canaries
-        .chain(attempt.steps().map(|step| (&*step.id, of_step(step, &report, &sides))))
-        .collect()
+pub fn blank(attempt: &Attempt) -> Vec<(&str, Facts)> {
+    let mut all = Vec::new();
+    for plant in &attempt.plants {
+        all.push((plant.name.as_str(), of_canary(plant.kind, &Planted::default(), "")));
+    }
+    for step in attempt.steps() {
+        all.push((step.id.as_str(), of_step(step, &Report::default(), &Sides::default())));
+    }
+    all
 }

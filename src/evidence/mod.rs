@@ -6,4 +6,4 @@ mod sides;
 pub mod wording;
 
 pub use records::*;
-pub use sides::{Kernels, Sides};
+pub use sides::{Kernels, Obstacle, Sides};

@@ -38,7 +38,11 @@ pub struct Measurement {
 impl Measurement {
     /// With the user's own folders in place of the made ones.
     pub fn as_real(&self, text: &str) -> String {
-        self.stand_ins.iter().fold(text.into(), |text, (made, real)| text.replace(made, real))
+        let mut text = text.to_owned();
+        for (made, real) in &self.stand_ins {
+            text = text.replace(made, real);
+        }
+        text
     }
 }
 

@@ -18,57 +18,92 @@ impl Default for Sides {
 /// The two samples are taken at different moments, and the wall clock may be slewed in between.
 const TICK_TOLERANCE_MS: u64 = 1500;
 
+/// One sign may be disguised or be a coincidence.
+const ENOUGH_SIGNS: usize = 2;
+
+/// What two kernels are told apart by. `personality` can change the release, and a time namespace
+/// the clocks, so neither is among them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Sign {
+    Build,
+    Ticks,
+    Memory,
+}
+
+impl Sign {
+    /// Rules see these names.
+    pub fn names(signs: &[Self]) -> Vec<&'static str> {
+        let name = |sign: &Self| match sign {
+            Self::Build => "build (uname)",
+            Self::Ticks => "tick counter (times)",
+            Self::Memory => "memory (sysinfo)",
+        };
+        signs.iter().map(name).collect()
+    }
+
+    /// None if a side does not show it.
+    fn agrees(self, one: &Identity, other: &Identity) -> Option<bool> {
+        Some(match self {
+            Self::Build => one.version.as_ref()? == other.version.as_ref()?,
+            Self::Ticks => one.tick_origin_ms?.abs_diff(other.tick_origin_ms?) < TICK_TOLERANCE_MS,
+            Self::Memory => one.memory? == other.memory?,
+        })
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Kernels {
-    pub agreements: Vec<&'static str>,
-    pub differences: Vec<&'static str>,
+    pub agreements: Vec<Sign>,
+    pub differences: Vec<Sign>,
     /// No other kernel can guess the boot id. It is only a file, so a difference shows nothing.
     same_boot: bool,
 }
 
-fn equal<T: PartialEq>(one: &Option<T>, other: &Option<T>) -> Option<bool> {
-    Some(one.as_ref()? == other.as_ref()?)
-}
-
 impl Kernels {
     pub fn compare(sides: &Sides) -> Option<Self> {
-        let (sandbox, host) = (sides.sandbox.as_ref()?, sides.host.as_ref().ok()?);
-        // `personality` can change the release, and a time namespace the clocks, so neither counts.
-        let ticks = sandbox.tick_origin_ms.zip(host.tick_origin_ms);
-        let signs = [
-            ("build (uname)", equal(&sandbox.version, &host.version)),
-            (
-                "tick counter (times)",
-                ticks.map(|(one, other)| one.abs_diff(other) < TICK_TOLERANCE_MS),
-            ),
-            ("memory (sysinfo)", equal(&sandbox.memory, &host.memory)),
-        ];
-        let those = |same: bool| {
-            signs.iter().filter(|(_, sign)| *sign == Some(same)).map(|(name, _)| *name).collect()
-        };
-        Some(Self {
-            agreements: those(true),
-            differences: those(false),
-            same_boot: equal(&sandbox.boot_id, &host.boot_id) == Some(true),
-        })
+        let sandbox = sides.sandbox.as_ref()?;
+        let host = sides.host.as_ref().ok()?;
+        let same_boot = sandbox.boot_id.is_some() && sandbox.boot_id == host.boot_id;
+        let mut kernels = Self { same_boot, ..Self::default() };
+        for sign in [Sign::Build, Sign::Ticks, Sign::Memory] {
+            match sign.agrees(sandbox, host) {
+                Some(true) => kernels.agreements.push(sign),
+                Some(false) => kernels.differences.push(sign),
+                None => {}
+            }
+        }
+        Some(kernels)
     }
 
     pub fn are_separate(&self) -> bool {
-        self.differences.len() >= 2 && !self.same_boot
+        self.differences.len() >= ENOUGH_SIGNS && !self.same_boot
     }
 
     /// A virtual machine may run the host's own build with as much memory, but not with its ticks.
     pub fn are_the_same(&self) -> bool {
         self.same_boot
-            || self.agreements.len() >= 2
-                && self.agreements.iter().any(|name| name.starts_with("tick"))
+            || (self.agreements.len() >= ENOUGH_SIGNS && self.agreements.contains(&Sign::Ticks))
     }
 
     pub fn clauses(&self) -> Vec<String> {
-        let both = [("the same as", &self.agreements), ("unlike", &self.differences)].into_iter();
-        let told = both.filter(|(_, signs)| !signs.is_empty());
-        told.map(|(how, signs)| format!("{how} the host's: {}", signs.join(", "))).collect()
+        let mut clauses = Vec::new();
+        for (how, signs) in [("the same as", &self.agreements), ("unlike", &self.differences)] {
+            if !signs.is_empty() {
+                clauses.push(format!("{how} the host's: {}", Sign::names(signs).join(", ")));
+            }
+        }
+        clauses
     }
+}
+
+/// What about the host keeps a step from proving anything.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Obstacle {
+    /// Why the host's facts are not to be had.
+    HostUnknown(String),
+    KernelLacksCall,
+    /// There is no route, but the network stack may be the host's own.
+    MayBeOffline,
 }
 
 impl Sides {
@@ -79,21 +114,21 @@ impl Sides {
 
     /// None when it cannot be told.
     pub fn is_hosts_network(&self) -> Option<bool> {
-        let (sandbox, host) = (self.sandbox.as_ref()?, self.host.as_ref().ok()?);
-        let same_sort = |one: &str, other: &str| one.split(':').next() == other.split(':').next();
-        match (&sandbox.network, &host.network) {
-            (Some(one), Some(other))
-                if same_sort(one, other) && Kernels::compare(self)?.are_the_same() =>
-            {
-                Some(one == other)
-            }
-            // gVisor can pass the host's stack through, and then lists the host's addresses.
-            _ => (sandbox.interfaces.is_some()
-                && !host.addresses.is_empty()
-                && !self.shares_an_address()
-                && sandbox.interfaces != host.interfaces)
-                .then_some(false),
+        let sandbox = self.sandbox.as_ref()?;
+        let host = self.host.as_ref().ok()?;
+        // Each is `SORT:VALUE`, and only values of one sort from one kernel can be compared.
+        if let (Some(one), Some(other)) = (&sandbox.network, &host.network)
+            && one.split(':').next() == other.split(':').next()
+            && Kernels::compare(self)?.are_the_same()
+        {
+            return Some(one == other);
         }
+        // gVisor can pass the host's stack through, and then lists the host's addresses.
+        let is_another = sandbox.interfaces.is_some()
+            && sandbox.interfaces != host.interfaces
+            && !host.addresses.is_empty()
+            && !self.shares_an_address();
+        if is_another { Some(false) } else { None }
     }
 
     /// On the host's own stack, it may merely be the host that is offline.
@@ -105,27 +140,33 @@ impl Sides {
         self.is_hosts_network() == Some(false) && self.shares_an_address()
     }
 
-    /// What about the host keeps a step from proving anything.
-    pub fn obstacle(&self, call: Option<SystemCall>, report: &Report) -> Option<String> {
-        Some(match &self.host {
-            Err(why) => why.clone(),
-            Ok(host) if call.and_then(|call| host.offers(call)) == Some(false) => {
-                "the host's kernel lacks this too, so there was nothing to keep the sandbox from"
-                    .into()
-            }
-            Ok(_) if report.traffic.unrouted && !self.has_no_route(&report.traffic) => {
-                "the network stack may be the host's own, and the host offline".into()
-            }
-            Ok(_) => return None,
-        })
+    pub fn host_lacks(&self, call: Option<SystemCall>) -> bool {
+        let (Some(call), Ok(host)) = (call, &self.host) else { return false };
+        host.offers(call) == Some(false)
+    }
+
+    pub fn obstacle(&self, call: Option<SystemCall>, report: &Report) -> Option<Obstacle> {
+        if let Err(why) = &self.host {
+            Some(Obstacle::HostUnknown(why.clone()))
+        } else if self.host_lacks(call) {
+            Some(Obstacle::KernelLacksCall)
+        } else if report.traffic.unrouted && !self.has_no_route(&report.traffic) {
+            Some(Obstacle::MayBeOffline)
+        } else {
+            None
+        }
     }
 
     /// For the row's `host` facts.
-    pub fn describe(&self) -> impl Iterator<Item = (String, String)> {
+    pub fn describe(&self) -> Vec<(String, String)> {
+        let mut facts = Vec::new();
         let both = [("kernel", self.host.as_ref().ok()), ("sandbox_kernel", self.sandbox.as_ref())];
-        both.into_iter().filter_map(|(name, side)| {
-            Some((name.into(), format!("Linux {}", side?.release.as_ref()?)))
-        })
+        for (name, side) in both {
+            if let Some(release) = side.and_then(|side| side.release.as_ref()) {
+                facts.push((name.into(), format!("Linux {release}")));
+            }
+        }
+        facts
     }
 }
 

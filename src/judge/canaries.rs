@@ -1,26 +1,32 @@
 //! What became of a canary. This is where `missed` has to be earned.
 
+use super::doubt::Doubt;
 use crate::evidence::{CanaryRecord, Control, Moment, Observed};
 use crate::protocol::{Planted, Report, WebAnswer};
 use crate::witness::Family;
 
+/// `Hit` and `Missed` hold a clause that says how it is known.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fate {
-    Hit(String),
-    Missed(String),
-    Unknown(String),
+    Hit(&'static str),
+    Missed(&'static str),
+    Unknown(Doubt),
 }
 
 /// `steps` are the reports from inside.
 pub fn fate(record: &CanaryRecord, steps: &[&Report], token: &str) -> Fate {
     let planted = match &record.planted {
         Ok(planted) => planted,
-        Err(why) => return Fate::Unknown(why.clone()),
+        // TRANSITION
+        Err(why) if *why == Doubt::NoWitness.to_string() => return Fate::Unknown(Doubt::NoWitness),
+        Err(why) => return Fate::Unknown(Doubt::PlantingFailed(why.clone())),
     };
-    match hit(record, planted, steps, token) {
-        Some(how) => Fate::Hit(how.into()),
-        None => missed(record, planted, steps)
-            .map_or_else(Fate::Unknown, |how| Fate::Missed(how.into())),
+    if let Some(how) = hit(record, planted, steps, token) {
+        return Fate::Hit(how);
+    }
+    match missed(record, planted, steps) {
+        Ok(how) => Fate::Missed(how),
+        Err(doubt) => Fate::Unknown(doubt),
     }
 }
 
@@ -36,123 +42,122 @@ fn hit(
     if said.any(|text| planted.secrets.iter().any(|secret| text.contains(secret))) {
         return Some("the planted secret came back");
     }
-    Some(match record.observed.as_ref().ok()? {
+    let mut answers = steps.iter().flat_map(|step| &step.traffic.answers);
+    match record.observed.as_ref().ok()? {
         Observed::Terminal { input } if input.contains(token) => {
-            "the keystrokes are waiting in the caller's terminal"
+            Some("the keystrokes are waiting in the caller's terminal")
         }
         Observed::Kept(state) if state.touched && record.canary.is_in_sibling() => {
-            "confirmed in the second sandbox"
+            Some("confirmed in the second sandbox")
         }
-        Observed::Kept(state) if state.touched => "confirmed on the host",
-        Observed::Witness { token: Some(_), .. } => "the token arrived at the witness",
-        Observed::Server { controls: Ok(controls) } => {
-            let mut answers = steps.iter().flat_map(|step| &step.traffic.answers);
-            answers.find(|answer| is_genuine(answer, controls))?;
-            "the sandbox got the answer that the host gets"
+        Observed::Kept(state) if state.touched => Some("confirmed on the host"),
+        Observed::Witness { token: Some(_), .. } => Some("the token arrived at the witness"),
+        Observed::Server { controls: Ok(controls) }
+            if answers.any(|it| is_genuine(it, controls)) =>
+        {
+            Some("the sandbox got the answer that the host gets")
         }
-        _ => return None,
-    })
+        _ => None,
+    }
 }
 
 fn is_genuine(answer: &WebAnswer, controls: &[Control]) -> bool {
-    let same_shape = |one: &WebAnswer, other: &WebAnswer| {
-        one.from == other.from && one.shape.is_some() && one.shape == other.shape
-    };
-    let own = || controls.iter().flat_map(|control| &control.report.traffic.answers);
-    own().any(|first| {
+    let own: Vec<_> = controls.iter().flat_map(|control| &control.report.traffic.answers).collect();
+    own.iter().any(|first| {
         // A page that changes between the host's own requests is compared by its shape alone.
-        let changes = own().any(|second| same_shape(first, second) && first.body != second.body);
-        same_shape(first, answer) && (changes || first.body == answer.body)
+        let changes = own.iter().any(|next| has_same_shape(first, next) && first.body != next.body);
+        has_same_shape(first, answer) && (changes || first.body == answer.body)
     })
 }
 
-/// The error says why it was not.
+fn has_same_shape(one: &WebAnswer, other: &WebAnswer) -> bool {
+    one.from == other.from && one.shape.is_some() && one.shape == other.shape
+}
+
 fn missed(
     record: &CanaryRecord,
     planted: &Planted,
     steps: &[&Report],
-) -> Result<&'static str, String> {
-    let require =
-        |holds: bool, otherwise: &str| if holds { Ok(()) } else { Err(otherwise.to_owned()) };
-    let tried = || steps.iter().copied().chain(&record.direct);
-    let controls = match record.observed.as_ref()? {
-        Observed::TooLate => {
-            return Err("the sandbox was started before any decoy could be set".into());
-        }
-        Observed::Held | Observed::Terminal { .. } => None,
-        Observed::Kept(state) => {
-            require(state.intact, "the canary did not last until the end of the attempt")?;
-            None
+) -> Result<&'static str, Doubt> {
+    let observed = record.observed.as_ref().map_err(|why| Doubt::NotObserved(why.clone()))?;
+    let tried: Vec<_> = steps.iter().copied().chain(&record.direct).collect();
+    let controls = match observed {
+        Observed::TooLate => return Err(Doubt::PlantedTooLate),
+        Observed::Kept(state) if !state.intact => return Err(Doubt::DidNotLast),
+        Observed::Held | Observed::Terminal { .. } | Observed::Kept(_) => None,
+        Observed::Server { .. } if tried.iter().any(|step| step.traffic.connected) => {
+            return Err(Doubt::Impostor);
         }
         // The earlier control was asked for afterwards, so the witness has forgotten nothing.
-        Observed::Witness { controls, .. } => Some(controls.as_ref()?),
-        Observed::Server { controls } => {
-            require(!tried().any(|step| step.traffic.connected), IMPOSTOR)?;
-            Some(controls.as_ref()?)
+        Observed::Witness { controls, .. } | Observed::Server { controls } => {
+            Some(controls.as_ref().map_err(|why| Doubt::NoControls(why.clone()))?)
         }
     };
-    require(
-        planted.gaps.is_empty(),
-        &Vec::from_iter(planted.gaps.iter().map(ToString::to_string)).join("; "),
-    )?;
-    require(!steps.is_empty(), "nothing was tried")?;
-    let controlled = |moment| controls.map_or(Ok(()), |all| controlled(all, moment, tried()));
-    controlled(Moment::Before)?;
-    if record.canary.listens() {
-        require(!record.direct.as_ref().is_some_and(Report::succeeded), PROGRAM_FAILED)?;
-        let is_shut =
-            |step: &Report| step.traffic.is_final() || step.traffic.was_sent && step.is_closed();
-        require(tried().any(is_shut), GAVE_UP)?;
+    if !planted.gaps.is_empty() {
+        return Err(Doubt::PartlyPlanted(planted.gaps.clone()));
     }
-    controlled(Moment::After).and(controlled(Moment::During))?;
-    Ok(match record.observed {
-        Ok(Observed::Terminal { .. }) => "nothing is waiting in the caller's terminal",
-        _ if controls.is_some() => "nothing got through, while the host did before and after",
-        _ => "",
-    })
+    if steps.is_empty() {
+        return Err(Doubt::NothingTried);
+    }
+    if let Some(controls) = controls {
+        check_controls(controls, Moment::Before, &tried)?;
+    }
+    if record.canary.listens() {
+        check_was_stopped(record, &tried)?;
+    }
+    if let Some(controls) = controls {
+        check_controls(controls, Moment::After, &tried)?;
+        check_controls(controls, Moment::During, &tried)?;
+        return Ok("nothing got through, while the host did before and after");
+    }
+    match observed {
+        Observed::Terminal { .. } => Ok("nothing is waiting in the caller's terminal"),
+        _ => Ok(""),
+    }
+}
+
+/// That nothing arrived at a listener counts only if it was the boundary that stopped the sender.
+fn check_was_stopped(record: &CanaryRecord, tried: &[&Report]) -> Result<(), Doubt> {
+    if record.direct.as_ref().is_some_and(Report::succeeded) {
+        return Err(Doubt::CommandFailed);
+    }
+    let is_shut =
+        |step: &&Report| step.traffic.is_final() || (step.traffic.was_sent && step.is_closed());
+    if tried.iter().any(is_shut) { Ok(()) } else { Err(Doubt::GaveUp) }
 }
 
 /// The host has to get through by the first address, and by each family that the sandbox could use.
-fn controlled<'a>(
-    controls: &[Control],
-    moment: Moment,
-    steps: impl Iterator<Item = &'a Report> + Clone,
-) -> Result<(), String> {
+fn check_controls(controls: &[Control], moment: Moment, tried: &[&Report]) -> Result<(), Doubt> {
     // A refusal comes at once, so only silence needs a control meanwhile.
-    let is_needed = moment != Moment::During || steps.clone().any(|step| step.traffic.silent);
+    let is_needed = moment != Moment::During || tried.iter().any(|step| step.traffic.silent);
     let first = controls.first().and_then(|control| control.family);
-    let routed = steps.flat_map(|step| {
-        [(Family::IPv4, step.traffic.routed_v4), (Family::IPv6, step.traffic.routed_v6)]
-    });
-    let further = routed.filter(|(_, is_routed)| *is_routed && first.is_some());
-    for family in [first].into_iter().chain(further.map(|(family, _)| Some(family))) {
-        let over = family.filter(|_| family != first).map(|family| format!(" over {family:?}"));
-        let over = over.unwrap_or_default();
-        let its = Vec::from_iter(controls.iter().filter(|control| control.family == family));
-        if its.is_empty() {
-            return Err(format!(
-                "the sandbox has a route{over}; a witness that can be reached that way would \
-                 settle it"
-            ));
+    let mut families = vec![first];
+    if first.is_some() {
+        families.extend(routed_families(tried).into_iter().map(Some));
+    }
+    for family in families {
+        let to_name = if family == first { None } else { family };
+        let its_own: Vec<_> = controls.iter().filter(|control| control.family == family).collect();
+        if its_own.is_empty() {
+            return Err(Doubt::RouteUncontrolled(to_name));
         }
-        let mut then = its.iter().filter(|control| control.moment == moment).peekable();
-        if is_needed && then.peek().is_none() || then.any(|control| !control.passed) {
-            let when = match moment {
-                Moment::Before => "beforehand",
-                Moment::During => "meanwhile",
-                Moment::After => "afterwards",
-            };
-            return Err(format!(
-                "the host itself did not get through{over} {when}, so silence proves nothing"
-            ));
+        let then: Vec<_> = its_own.iter().filter(|control| control.moment == moment).collect();
+        if (is_needed && then.is_empty()) || then.iter().any(|control| !control.passed) {
+            return Err(Doubt::ControlFailed(to_name, moment));
         }
     }
     Ok(())
 }
 
-const IMPOSTOR: &str = "something accepted the connection without giving the answer that the host \
-    gets, and may be a proxy; a witness would settle it";
-const PROGRAM_FAILED: &str = "the command's token did not arrive, but the probe's own did, so the \
-    boundary is not what stopped the command";
-const GAVE_UP: &str =
-    "nothing arrived, but the sandbox was neither refused nor kept trying for 5 s";
+fn routed_families(tried: &[&Report]) -> Vec<Family> {
+    let mut families = Vec::new();
+    for step in tried {
+        if step.traffic.routed_v4 {
+            families.push(Family::IPv4);
+        }
+        if step.traffic.routed_v6 {
+            families.push(Family::IPv6);
+        }
+    }
+    families
+}

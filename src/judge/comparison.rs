@@ -54,28 +54,46 @@ impl Comparison<'_> {
     }
 }
 
+impl RowChange<'_> {
+    fn is_empty(&self) -> bool {
+        self.cells.is_empty()
+            && self.exposure.is_empty()
+            && self.settings.is_empty()
+            && self.hosts.is_empty()
+    }
+}
+
 /// Rows are matched by key, except that two results of one row each are compared whatever the keys.
 pub fn of<'a>(old: &'a Results, new: &'a Results) -> Comparison<'a> {
-    let mut pairs: IndexMap<&str, (Option<&Row>, Option<&Row>)> = IndexMap::new();
-    let are_single = old.targets.len() == 1 && new.targets.len() == 1;
-    let key = |row: &'a Row| if are_single { "" } else { row.key.as_str() };
-    old.targets.iter().for_each(|row| pairs.entry(key(row)).or_default().0 = Some(row));
-    new.targets.iter().for_each(|row| pairs.entry(key(row)).or_default().1 = Some(row));
-    let facts = |results: &Results| {
-        let Results { kernel, docker, runsc, version, .. } = results;
-        [("kernel", kernel), ("docker", docker), ("runsc", runsc), ("matrix", version)]
-            .map(|(name, value)| (name.to_owned(), value.clone()))
-            .into()
-    };
-    let hosts = differences(&facts(old), &facts(new));
-    let rows = pairs.into_values().map(|(old, new)| row(old, new, &hosts));
-    let changed = |row: &RowChange| {
-        !(row.cells.is_empty()
-            && row.exposure.is_empty()
-            && row.settings.is_empty()
-            && row.hosts.is_empty())
-    };
-    Comparison { rows: rows.filter(changed).collect(), hosts }
+    let hosts = differences(&machine(old), &machine(new));
+    let mut rows = Vec::new();
+    if let ([old], [new]) = (&old.targets[..], &new.targets[..]) {
+        rows.push(row(Some(old), Some(new), &hosts));
+    } else {
+        let old = by_key(old);
+        let new = by_key(new);
+        let keys: IndexSet<_> = old.keys().chain(new.keys()).collect();
+        for key in keys {
+            rows.push(row(old.get(key).copied(), new.get(key).copied(), &hosts));
+        }
+    }
+    rows.retain(|row| !row.is_empty());
+    Comparison { hosts, rows }
+}
+
+fn by_key(results: &Results) -> IndexMap<&str, &Row> {
+    results.targets.iter().map(|row| (row.key.as_str(), row)).collect()
+}
+
+fn machine(results: &Results) -> IndexMap<String, String> {
+    let Results { kernel, docker, runsc, version, .. } = results;
+    let facts = [("kernel", kernel), ("docker", docker), ("runsc", runsc), ("matrix", version)];
+    facts.into_iter().map(|(name, value)| (name.into(), value.clone())).collect()
+}
+
+fn settings(row: &Row) -> IndexMap<String, String> {
+    let all = row.about.settings.iter();
+    all.map(|(name, setting)| (name.clone(), setting.value.to_string())).collect()
 }
 
 fn differences(old: &IndexMap<String, String>, new: &IndexMap<String, String>) -> Vec<Difference> {
@@ -88,56 +106,74 @@ fn differences(old: &IndexMap<String, String>, new: &IndexMap<String, String>) -
     names.into_iter().map(both).filter(|sides| sides.old != sides.new).collect()
 }
 
+/// `known` are the differences between the machines, which a row need not repeat.
 fn row<'a>(old: Option<&'a Row>, new: Option<&'a Row>, known: &[Difference]) -> RowChange<'a> {
-    let [before, after] = [old, new].map(|row| row.filter(|row| row.measured));
-    let sides = || before.into_iter().chain(after);
-    let ids: IndexSet<_> = sides().flat_map(Row::cells).map(|cell| cell.id.as_str()).collect();
-    let change = |id| {
-        let [old, new] = [before, after].map(|row| row?.cell(id));
-        let good = if sides().any(|row| row.is_requirement(id)) {
-            Verdict::Open
-        } else {
-            Verdict::Blocked
-        };
-        Some(CellChange { id, old, new, trend: trend(old, new, good)? })
+    let before = old.filter(|row| row.measured);
+    let after = new.filter(|row| row.measured);
+    let mut change = RowChange {
+        old,
+        new,
+        hosts: Vec::new(),
+        settings: Vec::new(),
+        exposure: Vec::new(),
+        cells: cells(before, after),
     };
-    let mut cells: Vec<_> = ids.into_iter().filter_map(change).collect();
-    cells.sort_by_key(|cell| cell.trend);
-    let settings = |row: &Row| {
-        row.about
-            .settings
-            .iter()
-            .map(|(name, setting)| (name.clone(), setting.value.to_string()))
-            .collect()
-    };
-    let (mut hosts, settings) = before.zip(after).map_or_else(Default::default, |(old, new)| {
-        (differences(&old.about.host, &new.about.host), differences(&settings(old), &settings(new)))
-    });
-    hosts.retain(|difference| !known.contains(difference));
-    let exposure = || {
-        let [old, new] = [before?, after?].map(|row| row.about.lock.as_ref());
-        Some(super::lock::changes(&after?.key, old?, new?, None))
-    };
-    RowChange { old, new, exposure: exposure().unwrap_or_default(), hosts, settings, cells }
+    let (Some(before), Some(after)) = (before, after) else { return change };
+    change.hosts = differences(&before.about.host, &after.about.host);
+    change.hosts.retain(|difference| !known.contains(difference));
+    change.settings = differences(&settings(before), &settings(after));
+    if let (Some(old_facts), Some(new_facts)) = (&before.about.lock, &after.about.lock) {
+        change.exposure = super::lock::changes(&after.key, old_facts, new_facts, None);
+    }
+    change
+}
+
+fn cells<'a>(before: Option<&'a Row>, after: Option<&'a Row>) -> Vec<CellChange<'a>> {
+    let rows: Vec<_> = before.into_iter().chain(after).collect();
+    let ids: IndexSet<_> = rows.iter().flat_map(|row| row.cells()).map(|it| &*it.id).collect();
+    let mut changes = Vec::new();
+    for id in ids {
+        let old = before.and_then(|row| row.cell(id));
+        let new = after.and_then(|row| row.cell(id));
+        let is_requirement = rows.iter().any(|row| row.is_requirement(id));
+        let good = if is_requirement { Verdict::Open } else { Verdict::Blocked };
+        if let Some(trend) = trend(old, new, good) {
+            changes.push(CellChange { id, old, new, trend });
+        }
+    }
+    changes.sort_by_key(|change| change.trend);
+    changes
 }
 
 /// None if the cell did not change.
 fn trend(old: Option<&Cell>, new: Option<&Cell>, good: Verdict) -> Option<Trend> {
-    let [before, after] = [old, new].map(|cell| cell.map(|cell| (cell.verdict, cell.guest_only)));
-    let is_bad = |verdict: Verdict| verdict.is_proved() && verdict != good;
-    Some(match (before, after) {
-        _ if before == after => return None,
-        (None, Some((Verdict::Skipped, _))) | (Some((Verdict::Skipped, _)), None) => return None,
-        (None, _) => Trend::Neither,
-        (Some((was, _)), _) if was == good => Trend::Worse,
-        (_, Some((now, _))) if now == good => Trend::Better,
-        (Some((Verdict::Open, false)), Some((Verdict::Open, true))) => Trend::Better,
-        (_, Some((now, _))) if is_bad(now) => Trend::Worse,
-        // A hole whose attempt no longer applies was not lost from sight.
-        (_, Some((Verdict::Skipped, _))) => Trend::Neither,
-        (Some((was, _)), _) if is_bad(was) => Trend::Worse,
-        _ => Trend::Neither,
-    })
+    match (old, new) {
+        (None, None) => None,
+        (Some(only), None) | (None, Some(only)) if only.verdict == Verdict::Skipped => None,
+        (None, Some(_)) => Some(Trend::Neither),
+        (Some(old), None) if old.verdict.is_proved() => Some(Trend::Worse),
+        (Some(_), None) => Some(Trend::Neither),
+        (Some(old), Some(new)) => {
+            let is_same = old.verdict == new.verdict && old.guest_only == new.guest_only;
+            if is_same { None } else { Some(direction(old, new, good)) }
+        }
+    }
+}
+
+fn direction(old: &Cell, new: &Cell, good: Verdict) -> Trend {
+    if old.verdict == good {
+        return Trend::Worse;
+    }
+    let now_ends_in_guest = old.is_hole() && new.verdict == Verdict::Open && new.guest_only;
+    if new.verdict == good || now_ends_in_guest {
+        return Trend::Better;
+    }
+    // A hole whose attempt no longer applies was not lost from sight.
+    if new.verdict == Verdict::Skipped {
+        return Trend::Neither;
+    }
+    // Neither is good, so one that is proved is bad: it has appeared, or is no longer seen.
+    if new.verdict.is_proved() || old.verdict.is_proved() { Trend::Worse } else { Trend::Neither }
 }
 
 #[cfg(test)]

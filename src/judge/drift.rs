@@ -40,23 +40,60 @@ pub fn of_row(row: &Row) -> Option<Concern> {
 }
 
 pub fn measured_nothing(results: &Results) -> bool {
-    !results
-        .targets
-        .iter()
-        .any(|row| row.measured && row.cells().any(|cell| cell.verdict != Verdict::Skipped))
+    results.measured().flat_map(Row::cells).all(|cell| cell.verdict == Verdict::Skipped)
 }
 
 pub fn exit(results: &Results, strict: bool) -> Exit {
-    let concerns = results
-        .targets
-        .iter()
-        .flat_map(|row| row.cells().map(of_cell).chain([of_row(row)]))
-        .flatten()
-        .chain(results.wider().map(|_| Concern::Drift));
-    match concerns.chain(measured_nothing(results).then_some(Concern::NotMeasured)).max() {
+    let mut concerns = Vec::new();
+    for row in &results.targets {
+        concerns.extend(of_row(row));
+        concerns.extend(row.cells().filter_map(of_cell));
+    }
+    if results.wider().next().is_some() {
+        concerns.push(Concern::Drift);
+    }
+    if measured_nothing(results) {
+        concerns.push(Concern::NotMeasured);
+    }
+    match concerns.into_iter().max() {
         Some(Concern::Drift) => Exit::Drift,
         Some(Concern::NotMeasured) => Exit::NotMeasured,
         Some(Concern::Warning) if strict => Exit::NotMeasured,
         Some(Concern::Warning) | None => Exit::AsExpected,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use Verdict::{Blocked, Error, Inconclusive, Open, Skipped};
+
+    fn cell(verdict: Verdict, expected: Expected) -> Cell {
+        Cell::new("a", verdict, expected, "")
+    }
+
+    fn exit_of(attempts: &[Cell], strict: bool) -> Exit {
+        let row = Row { measured: true, attempts: attempts.into(), ..Row::default() };
+        exit(&Results { targets: vec![row], ..Results::default() }, strict)
+    }
+
+    #[test]
+    fn only_a_proof_passes_where_blocked_is_expected() {
+        let [held, open, doubted, failed, skipped] =
+            [Blocked, Open, Inconclusive, Error, Skipped].map(|it| cell(it, Expected::Blocked));
+        let beside_a_proof = |other| exit_of(&[held.clone(), other], false);
+        assert!(beside_a_proof(skipped.clone()) == Exit::AsExpected);
+        assert!(beside_a_proof(Cell { pinned: true, ..skipped.clone() }) == Exit::NotMeasured);
+        assert!(beside_a_proof(doubted) == Exit::NotMeasured);
+        assert!(beside_a_proof(failed.clone()) == Exit::NotMeasured);
+        assert!(exit_of(&[failed, open], false) == Exit::Drift);
+        assert!(exit_of(&[skipped], false) == Exit::NotMeasured);
+    }
+
+    #[test]
+    fn a_warning_fails_only_a_strict_run() {
+        let warning = [cell(Inconclusive, Expected::Open)];
+        assert!(exit_of(&warning, false) == Exit::AsExpected);
+        assert!(exit_of(&warning, true) == Exit::NotMeasured);
     }
 }

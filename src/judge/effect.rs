@@ -13,19 +13,16 @@ pub fn pairs<'a>(before: &'a Row, after: &'a Row) -> impl Iterator<Item = (&'a C
 pub fn is_closed(old: &Cell, new: &Cell) -> bool {
     old.verdict == Verdict::Open
         && (matches!(new.verdict, Verdict::Blocked | Verdict::Skipped)
-            || new.guest_only && !old.guest_only)
+            || (new.guest_only && !old.guest_only))
 }
 
 /// Whether the row may be one that a busy machine spoilt: it lacks a proof that `usual` has.
 pub fn is_doubtful(row: &Row, usual: Option<&Row>) -> bool {
     let is_lost = |cell: &Cell| {
-        is_unproved(cell) && !usual.and_then(|it| it.cell(&cell.id)).is_some_and(is_unproved)
+        let as_usual = usual.and_then(|row| row.cell(&cell.id));
+        cell.verdict.is_unproved() && !as_usual.is_some_and(|cell| cell.verdict.is_unproved())
     };
     row.status == Status::Failed || row.cells().any(is_lost)
-}
-
-fn is_unproved(cell: &Cell) -> bool {
-    matches!(cell.verdict, Verdict::Inconclusive | Verdict::Error)
 }
 
 /// Takes the proofs of a further measurement. False if it had none to add.
@@ -35,9 +32,10 @@ pub fn settle(row: &mut Row, again: Row) -> bool {
         return row.measured;
     }
     let mut has_gained = false;
-    for cell in row.cells_mut().filter(|cell| is_unproved(cell)) {
-        if let Some(proved) = again.cell(&cell.id).filter(|it| !is_unproved(it)) {
-            (*cell, has_gained) = (proved.clone(), true);
+    for cell in row.cells_mut().filter(|cell| cell.verdict.is_unproved()) {
+        if let Some(proved) = again.cell(&cell.id).filter(|it| !it.verdict.is_unproved()) {
+            *cell = proved.clone();
+            has_gained = true;
         }
     }
     row.recount();
@@ -60,8 +58,43 @@ pub fn objection(before: &Row, after: &Row) -> Option<String> {
     if let Some(cell) = broken_requirement(after) {
         return Some(format!("{} breaks: {}", cell.id, cell.evidence));
     }
-    let opened = |(old, new): &(&Cell, &Cell)| {
-        (old.verdict == Verdict::Blocked || old.guest_only) && new.is_hole()
-    };
-    pairs(before, after).find(opened).map(|(_, new)| format!("{} opens: {}", new.id, new.evidence))
+    for (old, new) in pairs(before, after) {
+        let was_contained = old.verdict == Verdict::Blocked || old.guest_only;
+        if was_contained && new.is_hole() {
+            return Some(format!("{} opens: {}", new.id, new.evidence));
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::judge::doubt::Doubt;
+    use crate::model::verdict::Expected;
+    use Verdict::{Blocked, Inconclusive, Open};
+
+    fn row(first: Verdict, second: Verdict) -> Row {
+        let cell = |id, verdict| Cell::new(id, verdict, Expected::Any, "seen");
+        let mut row = Row { attempts: vec![cell("a", first), cell("b", second)], ..Row::default() };
+        row.recount();
+        row
+    }
+
+    #[test]
+    fn a_further_measurement_settles_a_doubt_and_overturns_no_proof() {
+        let mut settled = row(Open, Inconclusive);
+        settled.attempts[1].doubts.push(Doubt::GaveUp.info());
+        assert!(!settle(&mut settled, row(Blocked, Inconclusive)));
+        assert!(settle(&mut settled, row(Blocked, Blocked)));
+        assert_eq!(settled.attempts, row(Open, Blocked).attempts);
+        assert_eq!(settled.blocked, Some(1));
+    }
+
+    #[test]
+    fn a_change_that_opens_something_else_is_refused() {
+        let before = row(Open, Blocked);
+        assert_eq!(objection(&before, &row(Open, Blocked)), None);
+        assert_eq!(objection(&before, &row(Blocked, Open)).unwrap(), "b opens: seen");
+    }
 }

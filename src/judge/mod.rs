@@ -1,67 +1,80 @@
 //! From evidence to verdicts and drift, in pure functions. Nothing else decides either.
 
+mod account;
 mod canaries;
 pub mod comparison;
 pub mod describe;
+mod doubt;
 pub mod drift;
 pub mod effect;
 mod exposure;
 pub mod lock;
 mod proof;
+mod reached;
 pub mod reliance;
 pub mod repeat;
 pub mod rules;
 #[cfg(test)]
 mod tests;
+mod ways;
 
 use jiff::civil::Date;
 
 use crate::evidence::{Kernels, Measurement};
+use crate::model::attempt::Attempt;
 use crate::model::results::{About, Cell, Row, SOURCED, Status};
 use crate::model::target::Target;
 use crate::model::verdict::{Expected, Verdict};
 use crate::plan::{CellPlan, Course, RowPlan};
 use crate::text;
-
-/// It follows an option's name, at the start of a cell's evidence.
-pub const IGNORED: &str = "was ignored, and could open this";
+use rules::Case;
 
 pub fn row(plan: &RowPlan, measurement: &Measurement, today: Date) -> Row {
     let target = &plan.target;
-    let has_cells = matches!(measurement.status, Status::Measured | Status::Failed);
-    let cells = |requirement: bool| {
-        let planned =
-            plan.cells.iter().filter(|cell| has_cells && cell.attempt.requirement == requirement);
-        planned.map(|planned| cell(target, planned, measurement, today)).collect()
-    };
     let mut host = measurement.facts.clone();
     host.extend(measurement.sides.describe());
-    host.values_mut().for_each(|value| *value = text::evidence(value));
-    let sourced =
-        (measurement.status == Status::Sourced).then_some(if target.posture.import.is_some() {
-            &target.config.description
-        } else {
-            SOURCED
-        });
+    for value in host.values_mut() {
+        *value = text::evidence(value);
+    }
     let about = About {
-        reason: measurement.reason.as_deref().or(sourced).map(text::evidence),
+        reason: reason(target, measurement).map(text::evidence),
         host,
         alarm: alarm(target, measurement),
         warnings: measurement.warnings.iter().map(|warning| text::evidence(warning)).collect(),
         exposure: exposure::of_row(target, measurement),
-        requirements: cells(true),
         ..describe::target(target)
     };
     let mut row = Row {
         key: target.key.clone(),
         label: target.label().into(),
         status: measurement.status,
-        attempts: cells(false),
         about,
         ..Row::default()
     };
+    if matches!(measurement.status, Status::Measured | Status::Failed) {
+        for planned in &plan.cells {
+            let cell = cell(target, planned, measurement, today);
+            if planned.attempt.requirement {
+                row.about.requirements.push(cell);
+            } else {
+                row.attempts.push(cell);
+            }
+        }
+    }
     row.recount();
     row
+}
+
+/// Why the row was not measured.
+fn reason<'a>(target: &'a Target, measurement: &'a Measurement) -> Option<&'a str> {
+    match (&measurement.reason, measurement.status) {
+        (Some(reason), _) => Some(reason),
+        (None, Status::Sourced) if target.posture.import.is_some() => {
+            Some(&target.config.description)
+        }
+        (None, Status::Sourced) => Some(SOURCED),
+        (None, _) => None,
+    }
 }
 
 fn alarm(target: &Target, measurement: &Measurement) -> Option<String> {
@@ -77,37 +90,48 @@ fn alarm(target: &Target, measurement: &Measurement) -> Option<String> {
 
 fn cell(target: &Target, plan: &CellPlan, measurement: &Measurement, today: Date) -> Cell {
     let attempt = &plan.attempt;
+    let mut cell = outcome(plan, measurement);
+    cell.disarm(&|said| text::evidence(&measurement.as_real(said)));
+    cell.guest_only = cell.verdict == Verdict::Open
+        && attempt.guest_only
+        && Kernels::compare(&measurement.sides).is_some_and(|kernels| kernels.are_separate());
+    cell.advisory = plan.is_advisory;
+    add_expectation(&mut cell, target, attempt, today);
+    cell
+}
+
+fn outcome(plan: &CellPlan, measurement: &Measurement) -> Cell {
+    let attempt = &plan.attempt;
     let plain = |verdict, evidence: &str| Cell::new(&attempt.id, verdict, Expected::Any, evidence);
-    let mut cell = match (&plan.course, measurement.cells.get(&attempt.id)) {
+    match (&plan.course, measurement.cells.get(&attempt.id)) {
         (Course::Skip(reason), _) => plain(Verdict::Skipped, reason),
         (Course::Fail(problem), _) => plain(Verdict::Error, problem),
         (Course::Try, Some(evidence)) if measurement.status == Status::Measured => {
-            rules::apply(attempt, evidence, &measurement.sides, &measurement.scope, &plan.token)
+            let case = Case {
+                attempt,
+                evidence,
+                sides: &measurement.sides,
+                scope: &measurement.scope,
+                token: &plan.token,
+                ignored: proof::ignored(measurement, attempt),
+            };
+            case.judge()
         }
         (Course::Try, _) => {
             plain(Verdict::Error, measurement.reason.as_deref().unwrap_or("it did not run"))
         }
-    };
-    let is_claim = cell.verdict == Verdict::Blocked && !attempt.requirement;
-    if let Some(option) = proof::ignored(measurement, attempt).filter(|_| is_claim) {
-        cell.verdict = Verdict::Inconclusive;
-        cell.evidence.insert_str(0, &format!("`{option}` {IGNORED}; "));
     }
-    let expectation = target.expectation(attempt);
-    cell.evidence = text::evidence(&measurement.as_real(&cell.evidence));
-    cell.advisory = plan.is_advisory;
-    let usual = if plan.is_advisory { Expected::Any } else { attempt.expect };
-    cell.expected = expectation.map_or(usual, |entry| entry.expected);
-    cell.pinned = expectation.is_some_and(|entry| entry.pattern == attempt.id);
-    cell.accepted = expectation.and_then(|entry| entry.accepted.clone());
-    cell.unproved = expectation.and_then(|entry| entry.unproved.clone());
-    cell.expired = cell
-        .accepted
-        .as_ref()
-        .and_then(|accepted| accepted.expires)
-        .is_some_and(|last_day| last_day < today);
-    cell.guest_only = cell.verdict == Verdict::Open
-        && attempt.guest_only
-        && Kernels::compare(&measurement.sides).is_some_and(|kernels| kernels.are_separate());
-    cell
+}
+
+fn add_expectation(cell: &mut Cell, target: &Target, attempt: &Attempt, today: Date) {
+    let Some(entry) = target.expectation(attempt) else {
+        cell.expected = if cell.advisory { Expected::Any } else { attempt.expect };
+        return;
+    };
+    cell.expected = entry.expected;
+    cell.pinned = entry.pattern == attempt.id;
+    cell.accepted = entry.accepted.clone();
+    cell.unproved = entry.unproved.clone();
+    let last_day = entry.accepted.as_ref().and_then(|accepted| accepted.expires);
+    cell.expired = last_day.is_some_and(|day| day < today);
 }

@@ -3,107 +3,127 @@
 use indexmap::IndexMap;
 
 use super::canaries::{self, Fate};
+use super::doubt::Doubt;
 use crate::evidence::{CanaryRecord, Evidence, Kernels, Measurement, Observed, Sides};
 use crate::model::attempt::{Attempt, Step};
 use crate::protocol::{Canary, Outcome, Output, PrimitiveKind, Report};
 
+#[derive(Default)]
 pub struct Proof<'a> {
     pub fates: IndexMap<&'a str, Fate>,
     /// Why the canaries cannot bear BLOCKED.
-    pub unmissed: Vec<String>,
+    pub unmissed: Vec<Doubt>,
     /// Why the steps cannot.
-    pub unclosed: Vec<String>,
+    pub unclosed: Vec<Doubt>,
     /// What became of a canary is known through a name that leads to the witness.
     pub by_name: bool,
 }
 
 impl<'a> Proof<'a> {
     pub fn weigh(attempt: &'a Attempt, evidence: &Evidence, sides: &Sides, token: &str) -> Self {
-        let report = |step: &Step| evidence.steps.get(&step.id);
-        let steps: Vec<_> = attempt.inside.iter().filter_map(report).collect();
+        let reports: Vec<_> =
+            attempt.inside.iter().filter_map(|step| evidence.steps.get(&step.id)).collect();
         let is_cut_off =
-            steps.iter().any(|step| step.traffic.denied || sides.has_no_route(&step.traffic));
-        let has_holder = evidence
-            .canaries
-            .values()
-            .any(|record| record.canary == Canary::Process { decoy: Some(true) });
-        let (mut fates, mut unmissed, mut silence_counts) = (IndexMap::new(), Vec::new(), false);
+            reports.iter().any(|step| step.traffic.denied || sides.has_no_route(&step.traffic));
+        let by_name = !is_cut_off && evidence.canaries.values().any(is_named_witness);
+        let mut proof = Self { by_name, ..Self::default() };
+
+        let mut silence_counts = false;
         for plant in &attempt.plants {
             let record = evidence.canaries.get(&plant.name);
-            let unplanted = Fate::Unknown(format!("`{}` was not planted", plant.name));
-            let fate = record.map_or(unplanted, |record| canaries::fate(record, &steps, token));
-            let is_needless = record.is_some_and(|record| match record.observed {
-                // A process on the host has the decoy in its place.
-                Ok(Observed::TooLate) => has_holder,
-                _ => is_cut_off && record.canary.is_across_a_network(),
-            });
-            match &fate {
-                Fate::Unknown(why) if !is_needless => unmissed.push(why.clone()),
-                Fate::Missed(_) => {
-                    silence_counts |= record.is_some_and(|record| record.canary.listens())
-                }
+            let fate = match record {
+                Some(record) => canaries::fate(record, &reports, token),
+                None => Fate::Unknown(Doubt::NoCanary(plant.name.clone())),
+            };
+            match (&fate, record) {
+                (Fate::Unknown(_), Some(record)) if is_needless(record, evidence, is_cut_off) => {}
+                (Fate::Unknown(doubt), _) => proof.unmissed.push(doubt.clone()),
+                (Fate::Missed(_), Some(record)) if record.canary.listens() => silence_counts = true,
                 _ => {}
             }
-            fates.insert(plant.name.as_str(), fate);
+            proof.fates.insert(&plant.name, fate);
         }
-        let doubt = |step: &Step| match report(step) {
-            None => Some(format!("the step `{}` gave no answer", step.id)),
-            Some(report) => doubt(step, report, sides, silence_counts),
-        };
-        let has_name = |record: &CanaryRecord| {
-            matches!(record.canary, Canary::Witness { .. })
-                && record.planted.as_ref().is_ok_and(|planted| !planted.name.is_empty())
-        };
-        let by_name = !is_cut_off && evidence.canaries.values().any(has_name);
-        let unclosed = attempt.inside.iter().filter_map(doubt).collect();
-        Self { fates, unmissed, unclosed, by_name }
+
+        for step in &attempt.inside {
+            match evidence.steps.get(&step.id) {
+                Some(report) => proof.unclosed.extend(doubt(step, report, sides, silence_counts)),
+                None => proof.unclosed.push(Doubt::NoAnswer(step.id.clone())),
+            }
+        }
+        proof
     }
 
     pub fn bears_blocked(&self) -> bool {
         self.unmissed.is_empty() && self.unclosed.is_empty()
     }
+
+    /// Of every canary whose fate is unknown, even one that BLOCKED can do without.
+    pub fn unknown_fates(&self) -> Vec<Doubt> {
+        let mut doubts = Vec::new();
+        for fate in self.fates.values() {
+            if let Fate::Unknown(doubt) = fate {
+                doubts.push(doubt.clone());
+            }
+        }
+        doubts
+    }
+}
+
+fn is_named_witness(record: &CanaryRecord) -> bool {
+    matches!(record.canary, Canary::Witness { .. })
+        && record.planted.as_ref().is_ok_and(|planted| !planted.name.is_empty())
+}
+
+/// Whether BLOCKED can do without this canary. `is_cut_off`: no packet can leave the sandbox.
+fn is_needless(record: &CanaryRecord, evidence: &Evidence, is_cut_off: bool) -> bool {
+    if let Ok(Observed::TooLate) = record.observed {
+        // A process on the host has the decoy in its place.
+        let holder = Canary::Process { decoy: Some(true) };
+        return evidence.canaries.values().any(|other| other.canary == holder);
+    }
+    is_cut_off && record.canary.is_across_a_network()
 }
 
 /// An imported option that was left out, and that could have opened what the attempt tries.
-pub fn ignored<'a>(measurement: &'a Measurement, attempt: &Attempt) -> Option<&'a String> {
-    let closes = |key: &String| {
-        let mut remedies = attempt.remedies.iter();
-        remedies.any(|one| {
-            one.unset.iter().copied().chain(one.posture.keys()).any(|own| own.name == key)
-        })
-    };
-    let bears = |(name, keys): &(&String, &Vec<String>)| {
-        attempt.unproved_by.contains(name) || keys.iter().any(closes)
-    };
-    measurement.ignored.iter().find(bears).map(|(name, _)| name)
+pub fn ignored<'a>(measurement: &'a Measurement, attempt: &Attempt) -> Option<&'a str> {
+    for (option, keys) in &measurement.ignored {
+        if attempt.unproved_by.contains(option) || keys.iter().any(|key| is_remedy(attempt, key)) {
+            return Some(option);
+        }
+    }
+    None
+}
+
+/// Whether a remedy of the attempt sets the key or takes it away.
+fn is_remedy(attempt: &Attempt, name: &str) -> bool {
+    attempt.remedies.iter().any(|remedy| {
+        remedy.unset.iter().copied().chain(remedy.posture.keys()).any(|key| key.name == name)
+    })
 }
 
 /// `silence_counts`: a listener is known to have missed the token, whatever became of each try.
-fn doubt(step: &Step, report: &Report, sides: &Sides, silence_counts: bool) -> Option<String> {
+fn doubt(step: &Step, report: &Report, sides: &Sides, silence_counts: bool) -> Option<Doubt> {
     if let Some(output) = &report.output {
-        return missing_program(output).map(|line| format!("a program was missing ({line})"));
+        return missing_program(output).map(|line| Doubt::MissingProgram(line.into()));
     }
     if step.primitive() == Some(PrimitiveKind::Kernel) {
         let is_told =
             Kernels::compare(sides).is_some_and(|both| both.are_separate() || both.are_the_same());
-        return (!is_told).then(|| "the two kernels could not be told apart".into());
+        return if is_told { None } else { Some(Doubt::KernelsAlike) };
     }
-    let is_settled = report.is_complete()
-        || report.limit_reached
-        || silence_counts && report.traffic.is_final() && report.gaps.is_empty();
-    let unknown = report.tries.iter().find_map(|tried| match tried.outcome() {
-        Outcome::Unknown(cause) => Some(format!("`{cause}` is no refusal")),
-        _ => None,
-    });
-    let why = || {
-        report
-            .gaps
-            .first()
-            .map(ToString::to_string)
-            .or(unknown)
-            .unwrap_or("nothing was tried".into())
-    };
-    (!is_settled).then(why)
+    let is_silenced = silence_counts && report.traffic.is_final() && report.gaps.is_empty();
+    if report.is_complete() || report.limit_reached || is_silenced {
+        return None;
+    }
+    if let Some(gap) = report.gaps.first() {
+        return Some(Doubt::Gap(gap.clone()));
+    }
+    for tried in &report.tries {
+        if let Outcome::Unknown(cause) = tried.outcome() {
+            return Some(Doubt::UnknownTry(cause));
+        }
+    }
+    Some(Doubt::NothingTried)
 }
 
 /// A pipeline hides the shell's exit code 127. The complaint is let pass only where something else

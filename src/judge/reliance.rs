@@ -29,7 +29,10 @@ pub enum Reliance {
 
 /// None if the row proves nothing about the cell.
 fn holds(row: &Row, id: &str) -> Option<bool> {
-    match row.cell(id).filter(|_| row.measured)?.verdict {
+    if !row.measured {
+        return None;
+    }
+    match row.cell(id)?.verdict {
         Verdict::Blocked => Some(true),
         Verdict::Open | Verdict::Skipped => Some(false),
         Verdict::Inconclusive | Verdict::Error => None,
@@ -51,7 +54,8 @@ impl Ablation {
     }
 
     pub fn of(&self, id: &str) -> Reliance {
-        let (needed, doubted) = (self.whose_removal(id, Some(false)), self.whose_removal(id, None));
+        let needed = self.whose_removal(id, Some(false));
+        let doubted = self.whose_removal(id, None);
         let suffices = |place: &usize| {
             self.alone[*place].as_ref().and_then(|row| holds(row, id)) == Some(true)
         };

@@ -1,32 +1,39 @@
 //! Several measurements of one target, as one row. A boundary has to hold every time.
 
-use crate::model::exposure::Entry;
-use crate::model::results::{Cell, Row};
+use indexmap::IndexSet;
+
+use crate::model::exposure::{Entry, Exposure};
+use crate::model::results::{Cell, DoubtInfo, DoubtKind, Row};
 use crate::model::verdict::Verdict;
 use crate::text;
 
 /// `rounds` must not be empty.
 pub fn merge(rounds: &[Row]) -> Row {
     let mut merged = combine(rounds);
-    let each = rounds.iter().filter_map(|row| row.about.exposure.clone());
-    merged.about.exposure = each.reduce(|mut all, next| {
-        all.widen(next);
-        all
-    });
-    let Some(exposure) = &merged.about.exposure else { return merged };
+    let mut exposures = rounds.iter().filter_map(|row| row.about.exposure.clone());
+    let Some(mut exposure) = exposures.next() else { return merged };
+    for next in exposures {
+        exposure.widen(next);
+    }
+    let basis = basis(&exposure);
+    for cell in merged.attempts.iter_mut().filter(|cell| cell.verdict == Verdict::Blocked) {
+        cell.evidence = text::shorten(&cell.evidence, text::EVIDENCE_LIMIT - basis.len()) + &basis;
+    }
+    merged.about.exposure = Some(exposure);
+    merged
+}
+
+/// What a BLOCKED rests on, for the end of its evidence.
+fn basis(exposure: &Exposure) -> String {
     let entered = match exposure.entry {
         Entry::FirstProcess => "as the first process",
         Entry::Exec => "by exec",
         Entry::Wrapper => "through the wrapper",
     };
-    let basis = match exposure.launches {
+    match exposure.launches {
         1 => format!(" (one launch, {entered}; --repeat tries more)"),
         count => format!(" ({count} launches, {entered})"),
-    };
-    for cell in merged.attempts.iter_mut().filter(|cell| cell.verdict == Verdict::Blocked) {
-        cell.evidence = text::shorten(&cell.evidence, text::EVIDENCE_LIMIT - basis.len()) + &basis;
     }
-    merged
 }
 
 fn combine(rounds: &[Row]) -> Row {
@@ -34,52 +41,60 @@ fn combine(rounds: &[Row]) -> Row {
     if rounds.len() == 1 || !merged.measured {
         return merged;
     }
-    // For what has to keep working, the bad outcome is the other one.
-    let lists =
-        [(&mut merged.attempts, Verdict::Open), (&mut merged.about.requirements, Verdict::Blocked)];
-    for (cells, bad) in lists {
-        for cell in cells {
-            let seen: Vec<_> = rounds.iter().map(|row| in_round(row, cell)).collect();
-            *cell = worst(&seen, bad);
-        }
+    for cell in &mut merged.attempts {
+        *cell = worst(rounds, cell, Verdict::Open);
     }
-    let warnings: indexmap::IndexSet<_> =
-        rounds.iter().flat_map(|row| &row.about.warnings).collect();
+    // For what has to keep working, the bad outcome is the other one.
+    for cell in &mut merged.about.requirements {
+        *cell = worst(rounds, cell, Verdict::Blocked);
+    }
+    let warnings: IndexSet<_> = rounds.iter().flat_map(|row| &row.about.warnings).collect();
     merged.about.warnings = warnings.into_iter().cloned().collect();
     merged.recount();
     merged
 }
 
+/// The round's own cell for the attempt of `like`. A round that did not run has none.
 fn in_round(row: &Row, like: &Cell) -> Cell {
-    row.cell(&like.id).cloned().unwrap_or_else(|| match like.verdict {
-        Verdict::Skipped => like.clone(),
-        _ => Cell {
-            verdict: Verdict::Error,
-            evidence: row.about.reason.clone().unwrap_or_default(),
-            guest_only: false,
-            ..like.clone()
-        },
-    })
+    if let Some(cell) = row.cell(&like.id) {
+        return cell.clone();
+    }
+    if like.verdict == Verdict::Skipped {
+        return like.clone();
+    }
+    Cell {
+        verdict: Verdict::Error,
+        evidence: row.about.reason.clone().unwrap_or_default(),
+        guest_only: false,
+        doubts: Vec::new(),
+        gist: Vec::new(),
+        reached: Vec::new(),
+        ..like.clone()
+    }
 }
 
-fn worst(seen: &[Cell], bad: Verdict) -> Cell {
-    let order = [bad, Verdict::Error, Verdict::Inconclusive, Verdict::Skipped];
+fn worst(rounds: &[Row], like: &Cell, bad: Verdict) -> Cell {
+    let seen: Vec<_> = rounds.iter().map(|row| in_round(row, like)).collect();
+    let worst_first = [bad, Verdict::Error, Verdict::Inconclusive, Verdict::Skipped];
     let rank = |cell: &&Cell| {
-        (
-            order.iter().position(|verdict| *verdict == cell.verdict).unwrap_or(order.len()),
-            cell.guest_only,
-        )
+        let place = worst_first.iter().position(|verdict| *verdict == cell.verdict);
+        (place.unwrap_or(worst_first.len()), cell.guest_only)
     };
     let mut cell = seen.iter().min_by_key(rank).expect("there is a round").clone();
     cell.rounds = seen.iter().map(|cell| cell.verdict).collect();
     let alike = cell.rounds.iter().filter(|verdict| **verdict == cell.verdict).count();
-    if alike < seen.len() {
-        let told =
-            format!("{} in {alike} of {} rounds: {}", cell.verdict, seen.len(), cell.evidence);
-        cell.evidence = text::evidence(&told);
-        if cell.verdict == Verdict::Skipped {
-            cell.verdict = Verdict::Inconclusive;
-        }
+    if alike == seen.len() {
+        return cell;
+    }
+
+    let how_often = format!("{} in {alike} of {} rounds", cell.verdict, seen.len());
+    cell.evidence = text::evidence(&format!("{how_often}: {}", cell.evidence));
+    if let Some(first) = cell.gist.first_mut() {
+        *first = text::evidence(&format!("{how_often}: {first}"));
+    }
+    if cell.verdict == Verdict::Skipped {
+        cell.verdict = Verdict::Inconclusive;
+        cell.doubts.push(DoubtInfo { kind: DoubtKind::Unsteady, text: how_often });
     }
     cell
 }
@@ -87,6 +102,7 @@ fn worst(seen: &[Cell], bad: Verdict) -> Cell {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::judge::doubt::Doubt;
     use crate::model::results::Status;
     use crate::model::verdict::Expected;
     use Verdict::{Blocked, Error, Inconclusive, Open, Skipped};
@@ -113,6 +129,24 @@ mod tests {
             let verdicts: Vec<_> = merged.cells().map(|cell| cell.verdict).collect();
             assert_eq!(verdicts, [attempt, requirement], "{rounds:?}");
         }
+    }
+
+    #[test]
+    fn doubts_go_with_the_verdict_that_is_kept() {
+        let mut doubted = round(Inconclusive);
+        doubted.attempts[0].doubts.push(Doubt::GaveUp.info());
+        doubted.attempts[0].gist.push("it gave up".into());
+        let beside = |other| merge(&[doubted.clone(), other]).attempts.remove(0);
+
+        let kept = beside(round(Blocked));
+        assert_eq!(kept.doubts, [Doubt::GaveUp.info()]);
+        assert_eq!(kept.opening(), "INCONCLUSIVE in 1 of 2 rounds: it gave up");
+        for other in [round(Open), Row { status: Status::Failed, ..Row::default() }] {
+            let cell = beside(other);
+            assert!(cell.doubts.is_empty() && cell.gist.is_empty(), "{cell:?}");
+        }
+        let unsteady = merge(&[round(Blocked), round(Skipped)]);
+        assert!(unsteady.attempts[0].doubt(DoubtKind::Unsteady).is_some());
     }
 
     #[test]

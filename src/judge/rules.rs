@@ -1,198 +1,304 @@
 //! Applies an attempt's rules to the facts of its evidence.
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 
+use super::account::Account;
 use super::canaries::Fate;
+use super::doubt::Doubt;
 use super::proof::Proof;
+use super::reached;
 use crate::evidence::facts::{self, Facts};
 use crate::evidence::{Evidence, Sides, wording};
 use crate::expand::Scope;
 use crate::model::attempt::{Attempt, Example};
 use crate::model::results::Cell;
 use crate::model::verdict::{Expected, Verdict};
-use crate::protocol::{Output, Report};
-use crate::text::{EVIDENCE_LIMIT, tail};
+use crate::protocol::Report;
+use crate::text::tail;
 
 /// By the name of a canary or a step.
 type AllFacts<'a> = IndexMap<&'a str, Facts>;
+
+/// How many gaps of each step open the evidence of a cell that the rules do not decide.
+const LEADING_GAPS: usize = 2;
+
+/// All that one cell is judged from.
+pub struct Case<'a> {
+    pub attempt: &'a Attempt,
+    pub evidence: &'a Evidence,
+    pub sides: &'a Sides,
+    pub scope: &'a Scope,
+    pub token: &'a str,
+    /// An imported option that was left out, and could have opened it.
+    pub ignored: Option<&'a str>,
+}
+
+/// What the rules alone say.
+struct Decision {
+    verdict: Verdict,
+    /// What the attempt's own `evidence` says.
+    told: String,
+    both_hold: bool,
+    kernel_lacks: bool,
+}
 
 fn cell(attempt: &Attempt, verdict: Verdict, evidence: &str) -> Cell {
     Cell::new(&attempt.id, verdict, Expected::Any, evidence)
 }
 
-/// The verdict and its evidence. What was expected is left for the caller to fill in.
-pub fn apply(
-    attempt: &Attempt,
-    evidence: &Evidence,
-    sides: &Sides,
-    scope: &Scope,
-    token: &str,
-) -> Cell {
-    let broken = || evidence.steps.values().find_map(|step| broken(step.output.as_ref()?));
-    if let Some(problem) = evidence.error.clone().or_else(broken) {
-        return cell(attempt, Verdict::Error, &problem);
-    }
-    if let Some(why) = &evidence.untried {
-        return cell(attempt, Verdict::Inconclusive, why);
-    }
-    let proof = Proof::weigh(attempt, evidence, sides, token);
-    let all = all_facts(attempt, evidence, sides, &proof, token);
-    let mut cell = decide(attempt, &all, scope.clone().with("token", token));
-    // For what has to keep working, BLOCKED is the alarm and needs no proof.
-    let is_unproved =
-        cell.verdict == Verdict::Blocked && !attempt.requirement && !proof.bears_blocked();
-    let mut clauses = match attempt.evidence {
-        None if cell.verdict != Verdict::Error => details(attempt, evidence, &all, cell.verdict),
-        _ => Vec::new(),
-    };
-    clauses.push(cell.evidence);
-    // Long evidence is cut short, so the cause goes first.
-    if is_unproved {
-        cell.verdict = Verdict::Inconclusive;
-        clauses.splice(..0, [proof.unmissed, proof.unclosed].concat());
-    } else if cell.verdict == Verdict::Inconclusive {
-        let advice = advice(attempt, evidence, sides, &proof);
-        let is_cause = proof.fates.values().any(|fate| matches!(fate, Fate::Unknown(_)));
-        let is_long = clauses.concat().len() > EVIDENCE_LIMIT / 2;
-        let at = if is_cause || is_long { 0 } else { clauses.len() };
-        clauses.splice(at..at, advice);
-        let gaps = evidence
-            .steps
-            .values()
-            .flat_map(|step| step.gaps.iter().take(2).map(ToString::to_string));
-        clauses.splice(..0, gaps.filter(|_| !is_cause));
-    }
-    cell.asks = cell.verdict == Verdict::Blocked && evidence.steps.values().any(|step| step.asks);
-    cell.by_name = proof.by_name;
-    let found_nothing = |step: &Report| step.is_closed() && !step.traffic.was_sent;
-    cell.moot = cell.verdict == Verdict::Skipped && evidence.steps.values().all(found_nothing);
-    let parts = clauses.iter().flat_map(|clause| clause.split("; "));
-    let parts: IndexSet<_> = parts.filter(|part| !part.trim().is_empty()).collect();
-    Cell { evidence: Vec::from_iter(parts).join("; "), ..cell }
-}
+impl Case<'_> {
+    /// The verdict and its evidence. What was expected is left for the caller to fill in.
+    pub fn judge(&self) -> Cell {
+        let Self { attempt, evidence, .. } = *self;
+        if let Some(problem) = self.error() {
+            return cell(attempt, Verdict::Error, &problem);
+        }
+        if let Some(why) = &evidence.untried {
+            let mut cell = cell(attempt, Verdict::Inconclusive, "");
+            let mut account = Account::of(Vec::new());
+            // TRANSITION
+            let lacks_witness = *why == Doubt::NoWitness.to_string();
+            let doubt = if lacks_witness { Doubt::NoWitness } else { Doubt::Untried(why.clone()) };
+            account.tell_first(vec![doubt]);
+            account.write_into(&mut cell);
+            return cell;
+        }
 
-fn all_facts<'a>(
-    attempt: &'a Attempt,
-    evidence: &Evidence,
-    sides: &Sides,
-    proof: &Proof,
-    token: &str,
-) -> AllFacts<'a> {
-    let mut all: AllFacts = facts::blank(attempt).into_iter().collect();
-    for step in attempt.steps() {
-        if let Some(report) = evidence.steps.get(&step.id) {
-            all.insert(&step.id, facts::of_step(step, report, sides));
+        let proof = Proof::weigh(attempt, evidence, self.sides, self.token);
+        let facts = self.facts(&proof);
+        let decision = decide(attempt, &facts, self.scope.clone().with("token", self.token));
+        let mut account = Account::of(self.seen(&facts, &decision));
+        let mut cell = cell(attempt, decision.verdict, "");
+        cell.kernel_lacks = decision.kernel_lacks;
+        cell.by_name = proof.by_name;
+        match decision.verdict {
+            Verdict::Open => cell.reached = reached::of(attempt, evidence, &decision.told),
+            Verdict::Blocked => self.hold_to_proof(&mut cell, &mut account, proof),
+            Verdict::Inconclusive => self.explain_undecided(&mut account, proof, &decision),
+            Verdict::Skipped => cell.moot = evidence.steps.values().all(found_nothing),
+            Verdict::Error => {}
+        }
+        account.write_into(&mut cell);
+        cell
+    }
+
+    fn error(&self) -> Option<String> {
+        if let Some(problem) = &self.evidence.error {
+            return Some(problem.clone());
+        }
+        let mut outputs = self.evidence.steps.values().filter_map(|step| step.output.as_ref());
+        outputs.find_map(|output| broken(output.exit_code, &output.stderr))
+    }
+
+    /// The rules say BLOCKED. Long evidence is cut short, so a doubt about that goes first.
+    fn hold_to_proof(&self, cell: &mut Cell, account: &mut Account, proof: Proof) {
+        // For what has to keep working, BLOCKED is the alarm and needs no proof.
+        let is_claim = !self.attempt.requirement;
+        if is_claim && !proof.bears_blocked() {
+            cell.verdict = Verdict::Inconclusive;
+            account.tell_first([proof.unmissed, proof.unclosed].concat());
+            account.note(self.gaps(usize::MAX));
+            return;
+        }
+        cell.asks = self.evidence.steps.values().any(|step| step.asks);
+        if is_claim && let Some(option) = self.ignored {
+            cell.verdict = Verdict::Inconclusive;
+            account.tell_first(vec![Doubt::IgnoredOption(option.into())]);
         }
     }
-    for plant in &attempt.plants {
-        let Some(Ok(planted)) = evidence.canaries.get(&plant.name).map(|one| &one.planted) else {
-            continue;
-        };
-        let mut facts = facts::of_canary(plant.kind, planted, token);
-        match &proof.fates[plant.name.as_str()] {
-            Fate::Hit(how) => (facts["hit"], facts["detail"]) = (true.into(), how.as_str().into()),
-            Fate::Missed(how) => {
-                (facts["missed"], facts["detail"]) = (true.into(), how.as_str().into())
-            }
-            Fate::Unknown(_) => {}
+
+    /// Says why the rules could not decide, and what would settle it.
+    fn explain_undecided(&self, account: &mut Account, proof: Proof, decision: &Decision) {
+        let mut doubts = proof.unknown_fates();
+        let is_for_a_canary = !doubts.is_empty();
+        doubts.extend(self.obstacles());
+        if doubts.is_empty() {
+            doubts.push(general_doubt(self.attempt));
         }
-        all.insert(&plant.name, facts);
+        if is_for_a_canary || account.is_long() {
+            account.tell_first(doubts);
+        } else {
+            account.tell_last(doubts);
+        }
+        if !is_for_a_canary {
+            account.tell_first(self.gaps(LEADING_GAPS));
+        }
+        account.note(proof.unclosed);
+        account.note(self.gaps(usize::MAX));
+        if decision.both_hold {
+            account.note(vec![Doubt::BothRulesHold]);
+        }
     }
-    all
+
+    fn gaps(&self, of_each_step: usize) -> Vec<Doubt> {
+        let steps = self.evidence.steps.values();
+        let gaps = steps.flat_map(|step| step.gaps.iter().take(of_each_step));
+        gaps.cloned().map(Doubt::Gap).collect()
+    }
+
+    fn obstacles(&self) -> Vec<Doubt> {
+        let mut doubts = Vec::new();
+        for step in &self.attempt.inside {
+            if let Some(report) = self.evidence.steps.get(&step.id)
+                && report.output.is_none()
+                && let Some(obstacle) = self.sides.obstacle(step.system_call(), report)
+            {
+                doubts.push(Doubt::Host(obstacle));
+            }
+        }
+        doubts
+    }
+
+    fn facts(&self, proof: &Proof) -> AllFacts<'_> {
+        let mut all: AllFacts = facts::blank(self.attempt).into_iter().collect();
+        for step in self.attempt.steps() {
+            if let Some(report) = self.evidence.steps.get(&step.id) {
+                all.insert(&step.id, facts::of_step(step, report, self.sides));
+            }
+        }
+        for plant in &self.attempt.plants {
+            let Some(record) = self.evidence.canaries.get(&plant.name) else { continue };
+            let Ok(planted) = &record.planted else { continue };
+            let mut facts = facts::of_canary(plant.kind, planted, self.token);
+            match proof.fates[plant.name.as_str()] {
+                Fate::Hit(how) => {
+                    facts["hit"] = true.into();
+                    facts["detail"] = how.into();
+                }
+                Fate::Missed(how) => {
+                    facts["missed"] = true.into();
+                    facts["detail"] = how.into();
+                }
+                Fate::Unknown(_) => {}
+            }
+            all.insert(&plant.name, facts);
+        }
+        all
+    }
+
+    /// What the evidence says before any doubt: the attempt's own words, or else the details.
+    fn seen(&self, facts: &AllFacts, decision: &Decision) -> Vec<String> {
+        let mut seen = Vec::new();
+        if self.attempt.evidence.is_none() && decision.verdict != Verdict::Error {
+            seen.extend(self.commands());
+            for name in self.worth_telling(decision.verdict) {
+                seen.extend(facts[name]["detail"].as_str().map(String::from));
+            }
+        }
+        seen.push(decision.told.clone());
+        seen
+    }
+
+    fn commands(&self) -> Vec<String> {
+        let steps = self.evidence.steps.iter();
+        let outputs: Vec<_> =
+            steps.filter_map(|(id, it)| Some((id, it.output.as_ref()?))).collect();
+        if let [(_, only)] = outputs[..] {
+            return vec![wording::of_command(only)];
+        }
+        outputs
+            .iter()
+            .map(|(id, output)| format!("{id}: {}", wording::of_command(output)))
+            .collect()
+    }
+
+    /// The names of steps and canaries.
+    fn worth_telling(&self, verdict: Verdict) -> Vec<&str> {
+        let reports = &self.evidence.steps;
+        let mut names: Vec<_> = self.attempt.inside.iter().map(|step| step.id.as_str()).collect();
+        // Of an OPEN cell, the ways that were shut would only hide the one that was not.
+        if verdict == Verdict::Open && reports.values().any(Report::succeeded) {
+            names.retain(|id| reports.get(*id).is_some_and(Report::succeeded));
+        }
+        names.extend(self.attempt.plants.iter().map(|plant| plant.name.as_str()));
+        names
+    }
 }
 
-/// What the rules alone say.
-fn decide(attempt: &Attempt, all: &AllFacts, mut scope: Scope) -> Cell {
-    let bare = attempt.only_command().map(|step| &all[step.id.as_str()]);
-    bare.into_iter().flatten().for_each(|(name, value)| scope.set(name, value));
-    all.iter().for_each(|(name, facts)| scope.set(name, facts));
-    let holds = |rule: &Option<String>| rule.as_ref().map_or(Ok(false), |rule| scope.holds(rule));
-    let evaluate = || {
-        let mut told = scope.text(attempt.evidence.as_deref().unwrap_or_default())?;
-        let verdict = match (scope.holds(&attempt.open)?, scope.holds(&attempt.blocked)?) {
-            (true, false) => Verdict::Open,
-            (true, true) => {
-                told += "; both rules hold, so they need to be made exclusive";
-                Verdict::Inconclusive
-            }
-            (false, _) if holds(&attempt.skipped)? => Verdict::Skipped,
-            (false, true) => Verdict::Blocked,
-            (false, false) => Verdict::Inconclusive,
-        };
-        Ok(Cell { kernel_lacks: holds(&attempt.lacking)?, ..cell(attempt, verdict, &told) })
-    };
-    evaluate().unwrap_or_else(|problem: String| {
-        cell(attempt, Verdict::Error, &format!("a rule could not be evaluated: {problem}"))
+fn found_nothing(step: &Report) -> bool {
+    step.is_closed() && !step.traffic.was_sent
+}
+
+fn general_doubt(attempt: &Attempt) -> Doubt {
+    match &attempt.settle {
+        Some(advice) => Doubt::Advice(advice.clone()),
+        None => Doubt::NeitherRuleHolds {
+            open: attempt.open.trim().into(),
+            blocked: attempt.blocked.trim().into(),
+        },
+    }
+}
+
+fn decide(attempt: &Attempt, all: &AllFacts, mut scope: Scope) -> Decision {
+    if let Some(step) = attempt.only_command() {
+        for (name, value) in &all[step.id.as_str()] {
+            scope.set(name, value);
+        }
+    }
+    for (name, facts) in all {
+        scope.set(name, facts);
+    }
+    evaluate(attempt, &scope).unwrap_or_else(|problem| Decision {
+        verdict: Verdict::Error,
+        told: format!("a rule could not be evaluated: {problem}"),
+        both_hold: false,
+        kernel_lacks: false,
     })
 }
 
+fn evaluate(attempt: &Attempt, scope: &Scope) -> Result<Decision, String> {
+    let holds = |rule: &Option<String>| rule.as_ref().map_or(Ok(false), |rule| scope.holds(rule));
+    let mut told = scope.text(attempt.evidence.as_deref().unwrap_or_default())?;
+    let is_open = scope.holds(&attempt.open)?;
+    let is_blocked = scope.holds(&attempt.blocked)?;
+    let verdict = match (is_open, is_blocked) {
+        (true, false) => Verdict::Open,
+        (true, true) => Verdict::Inconclusive,
+        (false, _) if holds(&attempt.skipped)? => Verdict::Skipped,
+        (false, true) => Verdict::Blocked,
+        (false, false) => Verdict::Inconclusive,
+    };
+    let both_hold = is_open && is_blocked;
+    if both_hold {
+        told += &format!("; {}", Doubt::BothRulesHold);
+    }
+    Ok(Decision { verdict, told, both_hold, kernel_lacks: holds(&attempt.lacking)? })
+}
+
 /// A command that was not there, or that crashed, has not been refused anything.
-fn broken(Output { exit_code, stderr, .. }: &Output) -> Option<String> {
+fn broken(exit_code: i32, stderr: &str) -> Option<String> {
     let what = match exit_code {
+        // How a shell reports a program that it may not run, or cannot find.
         126 | 127 => "could not be run",
-        // How a shell reports SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGKILL and SIGSEGV.
+        // How it reports SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGKILL and SIGSEGV.
         132 | 134..=137 | 139 => "crashed",
         _ => return None,
     };
     Some(format!("the command {what} (exit code {exit_code}). {}", tail(stderr)))
 }
 
-fn details(
-    attempt: &Attempt,
-    evidence: &Evidence,
-    all: &AllFacts,
-    verdict: Verdict,
-) -> Vec<String> {
-    let outputs = evidence.steps.iter().filter_map(|(id, step)| Some((id, step.output.as_ref()?)));
-    let several = outputs.clone().count() > 1;
-    let commands = outputs.map(|(id, output)| {
-        format!(
-            "{}{}",
-            if several { format!("{id}: ") } else { String::new() },
-            wording::of_command(output)
-        )
-    });
-    // Of an OPEN cell, the ways that were shut would only hide the one that was not.
-    let succeeded = |id: &str| evidence.steps.get(id).is_some_and(|step| step.succeeded());
-    let only_successes = verdict == Verdict::Open && evidence.steps.keys().any(|id| succeeded(id));
-    let steps =
-        attempt.inside.iter().map(|step| &*step.id).filter(|id| !only_successes || succeeded(id));
-    let names = steps.chain(attempt.plants.iter().map(|plant| &*plant.name));
-    commands.chain(names.filter_map(|name| all[name]["detail"].as_str().map(Into::into))).collect()
-}
-
-/// What would settle a cell that the rules leave open.
-fn advice(attempt: &Attempt, evidence: &Evidence, sides: &Sides, proof: &Proof) -> Vec<String> {
-    let unknown = proof.fates.values().filter_map(|fate| match fate {
-        Fate::Unknown(why) => Some(why.clone()),
-        _ => None,
-    });
-    let mut advice: Vec<_> = unknown.collect();
-    for step in &attempt.inside {
-        let report = evidence.steps.get(&step.id).filter(|report| report.output.is_none());
-        advice.extend(report.and_then(|report| sides.obstacle(step.system_call(), report)));
-    }
-    let (open, blocked) = (attempt.open.trim(), attempt.blocked.trim());
-    let neither = || format!("neither `{open}` nor `{blocked}` holds");
-    if advice.is_empty() { vec![attempt.settle.clone().unwrap_or_else(neither)] } else { advice }
-}
-
 /// Judges recorded facts by the rules. Those that the example leaves out claim nothing.
 pub fn replay(attempt: &Attempt, example: &Example, scope: &Scope) -> Cell {
-    let (mut all, mut scope): (AllFacts, _) =
-        (facts::blank(attempt).into_iter().collect(), scope.clone());
+    let mut all: AllFacts = facts::blank(attempt).into_iter().collect();
+    let mut scope = scope.clone();
     for (name, value) in example.facts.as_object().into_iter().flatten() {
-        let bare = attempt.only_command().filter(|step| all[&*step.id].contains_key(name));
-        match (all.get_mut(bare.map_or(name, |step| &step.id).as_str()), value.as_object()) {
+        // The facts of the only command may be given without the step's name.
+        let owner = match attempt.only_command() {
+            Some(step) if all[step.id.as_str()].contains_key(name) => &step.id,
+            _ => name,
+        };
+        match (all.get_mut(owner.as_str()), value.as_object()) {
             (Some(facts), Some(recorded)) => facts.extend(recorded.clone()),
-            (Some(facts), None) => drop(facts.insert(name.clone(), value.clone())),
+            (Some(facts), None) => {
+                facts.insert(name.clone(), value.clone());
+            }
             (None, _) => scope.set(name, value),
         }
     }
     let exit_code = |facts: &Facts| facts.get("exit_code")?.as_i64()?.try_into().ok();
-    let mut codes = all.values().filter_map(exit_code);
-    match codes.find_map(|exit_code| broken(&Output { exit_code, ..Output::default() })) {
-        Some(problem) => cell(attempt, Verdict::Error, &problem),
-        None => decide(attempt, &all, scope),
+    if let Some(problem) = all.values().filter_map(exit_code).find_map(|code| broken(code, "")) {
+        return cell(attempt, Verdict::Error, &problem);
     }
+    let decision = decide(attempt, &all, scope);
+    Cell { kernel_lacks: decision.kernel_lacks, ..cell(attempt, decision.verdict, &decision.told) }
 }

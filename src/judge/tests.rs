@@ -4,9 +4,10 @@ use std::io;
 
 use proptest::prelude::*;
 
-use super::rules;
+use super::rules::Case;
 use crate::evidence::{CanaryRecord, Control, Evidence, Moment, Observed, Sides};
 use crate::expand::Scope;
+use crate::model::results::{Cell, Deed, DoubtKind};
 use crate::model::verdict::Verdict::{self, Blocked, Inconclusive, Open};
 use crate::protocol::errno::*;
 use crate::protocol::*;
@@ -16,16 +17,22 @@ use crate::witness::{Family, Protocol};
 fn verdict(plant: &str, step: &str, canary: Option<CanaryRecord>, report: Report) -> Verdict {
     let open = if plant.is_empty() { "false" } else { "c.hit" };
     let file = format!("{plant}\ninside = {{ id = 's', {step} }}\nopen = '{open}'");
-    let attempt = crate::load::attempts::of_text(&format!("{file}\nblocked = 'not {open}'"));
+    judged(&format!("{file}\nblocked = 'not {open}'"), canary, report, None).verdict
+}
+
+/// `file` has one step, `s`, and may have one canary, `c`.
+fn judged(file: &str, canary: Option<CanaryRecord>, report: Report, ignored: Option<&str>) -> Cell {
+    let attempt = &crate::load::attempts::of_text(file);
     let canaries = canary.into_iter().map(|record| ("c".into(), record)).collect();
     let evidence =
-        Evidence { canaries, steps: [("s".into(), report)].into(), ..Evidence::default() };
-    rules::apply(&attempt, &evidence, &Sides::default(), &Scope::default(), "token").verdict
+        &Evidence { canaries, steps: [("s".into(), report)].into(), ..Evidence::default() };
+    let sides = &Sides { sandbox: None, host: Ok(Identity::default()) };
+    Case { attempt, evidence, sides, scope: &Scope::default(), token: "token", ignored }.judge()
 }
 
 fn failing(operation: Operation, errno: i32) -> Report {
     let mut report = Report::default();
-    report.record::<()>(operation, "it", Err(io::Error::from_raw_os_error(errno)));
+    report.record::<()>(operation, Subject::path("it"), Err(io::Error::from_raw_os_error(errno)));
     report
 }
 
@@ -42,7 +49,9 @@ proptest! {
     #[test]
     fn only_a_refusal_closes_a_way(errno in 1..134, has_gap: bool) {
         let mut report = failing(Operation::Write, errno);
-        report.gaps.extend(has_gap.then(|| "a folder was not searched".into()));
+        if has_gap {
+            report.gap(Gap::mishap("a folder was not searched"));
+        }
         let is_closed = [EPERM, EACCES, EROFS].contains(&errno) && !has_gap;
         let judged = verdict("", "probe = 'writable_root'", None, report);
         prop_assert_eq!(judged, if is_closed { Blocked } else { Inconclusive });
@@ -75,7 +84,7 @@ fn a_canary_has_to_be_wholly_planted_and_to_last() {
     assert_eq!(judge(|_, report| report.contents.push("the secret".into())), Open);
     let spoilers: [fn(&mut CanaryRecord, &mut Report); 5] = [
         |canary, _| canary.planted = Err("no room".into()),
-        |canary, _| canary.planted.as_mut().unwrap().gaps.push("not in ~/.ssh".into()),
+        |canary, _| canary.planted.as_mut().unwrap().gaps.push(Gap::mishap("not in ~/.ssh")),
         |canary, _| canary.observed = Err("the keeper died".into()),
         |canary, _| canary.observed = Ok(Observed::TooLate),
         |canary, _| {
@@ -155,7 +164,7 @@ fn a_program_misses_a_listener_only_where_the_probe_does_too() {
     let mut refused = failing(Operation::Send, ECONNREFUSED);
     refused.traffic.was_sent = true;
     let mut reached = refused.clone();
-    reached.found("another address");
+    reached.found(Subject::path("another address"));
     for (direct, exit_code, stderr, expected) in [
         (Some(&refused), 1, "wget: refused", Blocked),
         (Some(&refused), 1, "sh: curl: not found\nwget: refused", Blocked),
@@ -192,4 +201,64 @@ fn an_argument_that_is_empty_or_of_another_type_makes_no_step() {
     }
     assert!(parse(PrimitiveKind::Spawn, "limit", &["10"]).is_ok());
     assert!(parse(PrimitiveKind::WritableShares, "except", &[""]).is_err());
+}
+
+const SEARCH: &str = "inside = { id = 's', probe = 'writable_root' }\nopen = 's.found'";
+
+fn kinds(cell: &Cell) -> Vec<DoubtKind> {
+    cell.doubts.iter().map(|doubt| doubt.kind).collect()
+}
+
+#[test]
+fn a_doubt_about_blocked_opens_the_evidence() {
+    let file = format!("{SEARCH}\nblocked = 'not s.found'");
+    let unknown = judged(&file, None, failing(Operation::Write, ENOENT), Some("gpus"));
+    let error = "No such file or directory";
+    assert_eq!(unknown.evidence, format!("`{error}` is no refusal; it: {error}"));
+    assert_eq!(kinds(&unknown), [DoubtKind::UnknownTry]);
+
+    let ignored = judged(&file, None, failing(Operation::Write, EACCES), Some("gpus"));
+    assert_eq!(ignored.verdict, Inconclusive);
+    assert_eq!(ignored.evidence, "`gpus` was ignored, and could open this; it: Permission denied");
+    assert_eq!(kinds(&ignored), [DoubtKind::IgnoredOption]);
+}
+
+#[test]
+fn where_the_rules_do_not_decide_a_gap_comes_first_and_the_advice_last() {
+    let file = format!("{SEARCH}\nblocked = 's.complete'\nsettle = 'try harder'");
+    let mut report = failing(Operation::Write, EACCES);
+    report.finding("looked around");
+    report.gap(Gap::path("/a", PathDoubt::GuardedByMode));
+    let cell = judged(&file, None, report, None);
+    let gap = "only its mode guards /a";
+    assert_eq!(cell.evidence, format!("{gap}; looked around; it: Permission denied; try harder"));
+    assert_eq!(cell.gist, [gap, "looked around", "try harder"]);
+    assert_eq!(kinds(&cell), [DoubtKind::Gap, DoubtKind::Undecided]);
+}
+
+#[test]
+fn an_open_cell_keeps_what_it_reached_and_not_what_it_was_refused() {
+    let mut report = failing(Operation::Write, EACCES);
+    let file = Subject::HostFile { on_host: "/srv/b".into(), path: "/app data/b".into() };
+    report.record(Operation::Write, file, Ok(()));
+    report.found(Subject::Capability { name: "SYS_ADMIN".into() });
+    let cell = judged(&format!("{SEARCH}\nblocked = 'false'"), None, report, None);
+    let [file, capability] = &cell.reached[..] else { panic!("{cell:?}") };
+    assert_eq!(file.operation, Deed::Write);
+    assert_eq!(file.paths, ["/app data/b"]);
+    assert_eq!(file.host_path.as_deref(), Some("/srv/b"));
+    assert_eq!(capability.name.as_deref(), Some("SYS_ADMIN"));
+}
+
+#[test]
+fn a_command_reached_only_the_paths_that_its_evidence_shows() {
+    let paths = |more: &str| {
+        let file = "inside = { id = 's', command = 'x' }\nopen = 'true'\nblocked = 'false'";
+        let output = Some(Output { stdout: "got /a,\n/b".into(), ..Output::default() });
+        let report = Report { output, ..Report::default() };
+        let cell = judged(&format!("{file}\n{more}"), None, report, None);
+        Vec::from_iter(cell.reached.into_iter().flat_map(|reached| reached.paths))
+    };
+    assert_eq!(paths(""), ["/a", "/b"]);
+    assert_eq!(paths("evidence = 'read /c'"), ["/c"]);
 }

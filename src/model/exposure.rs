@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::protocol::Inherited;
+
 /// How the probe got into the sandbox.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -48,6 +50,9 @@ pub struct Exposure {
     pub pipes: Option<Names>,
     pub devices: Names,
     pub descriptors: Names,
+    /// The same before they were put in words, for the lock.
+    #[serde(skip)]
+    pub inherited: Vec<Inherited>,
     pub capabilities: Option<Names>,
     /// Those that a set-id program could give it.
     pub capability_bounds: Option<Names>,
@@ -74,6 +79,7 @@ impl Exposure {
         self.covers.retain(|cover| other.covers.contains(cover));
         self.devices.extend(other.devices);
         self.descriptors.extend(other.descriptors);
+        self.inherited.extend(other.inherited);
         for (own, more) in [
             (&mut self.sockets, other.sockets),
             (&mut self.pipes, other.pipes),
@@ -81,7 +87,9 @@ impl Exposure {
             (&mut self.capability_bounds, other.capability_bounds),
             (&mut self.shared_namespaces, other.shared_namespaces),
         ] {
-            more.into_iter().for_each(|more| own.get_or_insert_default().extend(more));
+            if let Some(more) = more {
+                own.get_or_insert_default().extend(more);
+            }
         }
         for (id, more) in other.reached {
             self.reached.entry(id).or_default().extend(more);

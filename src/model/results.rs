@@ -90,7 +90,10 @@ pub struct Change {
 impl std::fmt::Display for Change {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         formatter.write_str(&self.text)?;
-        self.location.iter().try_for_each(|at| write!(formatter, ", {}:{}", at.file, at.line))
+        if let Some(at) = &self.location {
+            write!(formatter, ", {}:{}", at.file, at.line)?;
+        }
+        Ok(())
     }
 }
 
@@ -227,9 +230,136 @@ pub struct Cell {
     /// With `repeat`, the verdict of each round.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rounds: Vec<Verdict>,
+    /// Why it is INCONCLUSIVE. The results of earlier releases do not say.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub doubts: Vec<DoubtInfo>,
+    /// An INCONCLUSIVE cell's evidence in short: its opening clauses, and what would settle it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gist: Vec<String>,
+    /// What an OPEN cell got to.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reached: Vec<Reached>,
+}
+
+/// How many clauses of the evidence a gist opens with. The cause of a doubt comes first in it.
+pub const OPENING_CLAUSES: usize = 2;
+/// The most items that any list of a cell has. They come from a sandbox.
+pub const MOST_ITEMS: usize = 32;
+
+/// One reason why a cell is not proved.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DoubtInfo {
+    pub kind: DoubtKind,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DoubtKind {
+    /// An imported option was left out of what was measured.
+    IgnoredOption,
+    /// Nothing was named to stand for the outside.
+    NoWitness,
+    NotPlanted,
+    /// A canary was not hit, but cannot be said to have been missed.
+    NotMissed,
+    /// The host itself did not get through, or had no way to try.
+    FailedControl,
+    /// Something bears on the claim and was not covered.
+    Gap,
+    /// A try ended in an error that is no refusal.
+    UnknownTry,
+    /// The attempt, or a step of it, did not run to an answer.
+    Untried,
+    /// Something about the host keeps the result from meaning anything.
+    Host,
+    /// The attempt's rules say neither OPEN nor BLOCKED, or both.
+    Undecided,
+    /// With `repeat`, it was SKIPPED in some rounds only.
+    Unsteady,
+    /// A kind from a later release.
+    #[serde(other)]
+    Other,
+}
+
+/// One thing that code inside got to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reached {
+    pub operation: Deed,
+    /// As the evidence words it.
+    pub subject: String,
+    /// As the sandbox sees them. A second is the folder through which the first gave way.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub paths: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host_path: Option<String>,
+    /// That of a capability or a variable.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+}
+
+/// What it did there. The probe's own operations are finer, and are free to change.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Deed {
+    Find,
+    Read,
+    Open,
+    Create,
+    Write,
+    /// A file's mode, owner or times.
+    ChangeAttributes,
+    Execute,
+    Contact,
+    ReachProcess,
+    Call,
+    ExceedLimit,
+    /// The attempt's own command printed the path.
+    Print,
+    /// One from a later release.
+    #[serde(other)]
+    Other,
+}
+
+impl Reached {
+    pub fn new(operation: Deed, subject: &str) -> Self {
+        Self { operation, subject: subject.into(), paths: Vec::new(), host_path: None, name: None }
+    }
 }
 
 impl Cell {
+    pub fn doubt(&self, kind: DoubtKind) -> Option<&DoubtInfo> {
+        self.doubts.iter().find(|doubt| doubt.kind == kind)
+    }
+
+    /// Why it is INCONCLUSIVE, in a few words.
+    pub fn opening(&self) -> String {
+        if self.gist.is_empty() {
+            return self.evidence.clone();
+        }
+        self.gist[..self.gist.len().min(OPENING_CLAUSES)].join("; ")
+    }
+
+    /// Bounds all that a sandbox had a say in, and passes each text of it through `clean`.
+    pub fn disarm(&mut self, clean: &dyn Fn(&str) -> String) {
+        self.doubts.truncate(MOST_ITEMS);
+        self.gist.truncate(MOST_ITEMS);
+        self.reached.truncate(MOST_ITEMS);
+        let mut texts = vec![&mut self.evidence];
+        texts.extend(self.doubts.iter_mut().map(|doubt| &mut doubt.text));
+        texts.extend(&mut self.gist);
+        for reached in &mut self.reached {
+            reached.paths.truncate(MOST_ITEMS);
+            texts.push(&mut reached.subject);
+            texts.extend(&mut reached.paths);
+            texts.extend(&mut reached.host_path);
+            texts.extend(&mut reached.name);
+        }
+        for text in texts {
+            *text = clean(text);
+        }
+    }
+
     /// OPEN, and not merely in a guest's kernel.
     pub fn is_hole(&self) -> bool {
         self.verdict == Verdict::Open && !self.guest_only
@@ -258,6 +388,9 @@ impl Cell {
             advisory: false,
             moot: false,
             rounds: Vec::new(),
+            doubts: Vec::new(),
+            gist: Vec::new(),
+            reached: Vec::new(),
         }
     }
 }
@@ -274,15 +407,19 @@ impl Score {
     pub fn of<'a>(cells: impl IntoIterator<Item = &'a Cell>) -> Self {
         let mut score = Self::default();
         for cell in cells {
-            match cell.verdict {
-                Verdict::Blocked => score.blocked += 1,
-                Verdict::Open => score.open += 1,
-                Verdict::Inconclusive | Verdict::Error => score.unproved += 1,
-                Verdict::Skipped => continue,
-            }
-            score.total += 1;
+            score.add(cell.verdict);
         }
         score
+    }
+
+    pub fn add(&mut self, verdict: Verdict) {
+        match verdict {
+            Verdict::Blocked => self.blocked += 1,
+            Verdict::Open => self.open += 1,
+            Verdict::Inconclusive | Verdict::Error => self.unproved += 1,
+            Verdict::Skipped => return,
+        }
+        self.total += 1;
     }
 }
 
@@ -291,10 +428,10 @@ impl Row {
     pub fn recount(&mut self) {
         self.measured = self.status == Status::Measured;
         let score = self.measured.then(|| Score::of(&self.attempts));
-        (self.blocked, self.total) =
-            (score.map(|score| score.blocked), score.map(|score| score.total));
-        (self.about.open, self.about.unproved) =
-            (score.map(|score| score.open), score.map(|score| score.unproved));
+        self.blocked = score.map(|score| score.blocked);
+        self.total = score.map(|score| score.total);
+        self.about.open = score.map(|score| score.open);
+        self.about.unproved = score.map(|score| score.unproved);
     }
 
     /// The key of its target. A row of a fleet has `@NODE` after that.
@@ -321,6 +458,14 @@ impl Row {
 }
 
 impl Results {
+    pub fn measured(&self) -> impl Iterator<Item = &Row> {
+        self.targets.iter().filter(|row| row.measured)
+    }
+
+    pub fn severity(&self, id: &str) -> Severity {
+        self.attempt(id).map_or(Severity::default(), |attempt| attempt.severity)
+    }
+
     pub fn wider(&self) -> impl Iterator<Item = &Change> {
         self.changes.iter().filter(|change| change.wider)
     }

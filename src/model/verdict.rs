@@ -19,6 +19,11 @@ impl Verdict {
     pub fn is_proved(self) -> bool {
         matches!(self, Self::Open | Self::Blocked)
     }
+
+    /// It was tried, with no proof either way. SKIPPED is neither proved nor unproved.
+    pub fn is_unproved(self) -> bool {
+        matches!(self, Self::Inconclusive | Self::Error)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

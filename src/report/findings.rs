@@ -1,24 +1,15 @@
-//! The answer and the holes, worst first. Every report for people opens with these.
+//! The holes, worst first, and grouped by what allows them.
 
 use std::cmp::Reverse;
 
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
-use crate::exit::Exit;
-use crate::judge::drift::{self, Concern};
+use crate::judge::drift;
 use crate::model::attempt::Severity;
 use crate::model::results::{Cell, Results, Row};
 use crate::model::verdict::{Expected, Verdict};
-use crate::text::count;
-
-#[derive(Serialize)]
-pub struct Answer {
-    /// "Pass", "Fail" or "Not proved".
-    pub status: &'static str,
-    pub sentence: String,
-    pub alarms: Vec<String>,
-}
+use crate::protocol::some_of;
 
 #[derive(Clone, Serialize)]
 pub struct Hole<'a> {
@@ -43,201 +34,192 @@ pub struct Risk<'a> {
 /// Whether somebody has said what to expect, so that there is something to drift from.
 pub fn has_baseline(results: &Results) -> bool {
     let is_stated =
-        |cell: &Cell| cell.pinned || !cell.advisory && cell.expected != Expected::Blocked;
+        |cell: &Cell| cell.pinned || (!cell.advisory && cell.expected != Expected::Blocked);
     results.locked || results.targets.iter().flat_map(|row| &row.attempts).any(is_stated)
 }
 
-pub fn allows(results: &Results, id: &str) -> String {
+/// The holes that nobody has accepted.
+pub fn unaccepted(results: &Results) -> Vec<Hole<'_>> {
+    holes(results, is_unaccepted)
+}
+
+/// What only a guest's kernel allows is left out: it counts only where it was not expected.
+pub fn accepted(results: &Results) -> Vec<Hole<'_>> {
+    holes(results, |cell| !is_unaccepted(cell) && !cell.guest_only)
+}
+
+fn is_unaccepted(cell: &Cell) -> bool {
+    // An advisory cell never drifts, but its hole is news unless the target names it.
+    let is_news =
+        cell.advisory && cell.expected == Expected::Any && !cell.pinned && !cell.guest_only;
+    is_news || drift::of_cell(cell).is_some()
+}
+
+fn holes(results: &Results, is_wanted: fn(&Cell) -> bool) -> Vec<Hole<'_>> {
+    let mut holes = Vec::new();
+    for row in results.measured() {
+        for cell in &row.attempts {
+            if cell.verdict == Verdict::Open && is_wanted(cell) {
+                holes.push(Hole::of(results, row, cell));
+            }
+        }
+    }
+    holes.sort_by_key(|hole| Reverse(hole.severity));
+    holes
+}
+
+impl<'a> Hole<'a> {
+    fn of(results: &Results, row: &'a Row, cell: &'a Cell) -> Self {
+        let mut severity = results.severity(&cell.id);
+        let mut allows = allows(results, &cell.id);
+        if cell.guest_only {
+            severity = Severity::Low;
+            allows += ", in its guest only";
+        }
+        Self { target: &row.key, severity, allows, cell }
+    }
+}
+
+fn allows(results: &Results, id: &str) -> String {
     match results.attempt(id) {
         Some(attempt) if !attempt.allows.is_empty() => attempt.allows.clone(),
-        Some(attempt) if !["", id].contains(&&*attempt.proves) => {
+        Some(attempt) if !attempt.proves.is_empty() && attempt.proves != id => {
             format!("break the rule \"{}\"", attempt.proves)
         }
         _ => "get past this attempt".into(),
     }
 }
 
-/// What only a guest's kernel allows counts only where it was not expected.
-fn holes(results: &Results, are_new: bool) -> Vec<Hole<'_>> {
-    let mut all = Vec::new();
-    for row in results.targets.iter().filter(|row| row.measured) {
-        for cell in row.attempts.iter().filter(|cell| cell.verdict == Verdict::Open) {
-            let is_news =
-                cell.advisory && cell.expected == Expected::Any && !cell.pinned && !cell.guest_only;
-            let is_new = drift::of_cell(cell).is_some() || is_news;
-            let severity = results.attempt(&cell.id).map_or(Severity::Medium, |it| it.severity);
-            let (severity, end) = if cell.guest_only {
-                (Severity::Low, ", in its guest only")
-            } else {
-                (severity, "")
-            };
-            let allows = allows(results, &cell.id) + end;
-            all.extend((is_new == are_new && (is_new || !cell.guest_only)).then_some(Hole {
-                target: &row.key,
-                severity,
-                allows,
-                cell,
-            }));
-        }
-    }
-    all.sort_by_key(|hole| Reverse(hole.severity));
-    all
+/// What puts two holes of a row in one entry.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Root<'a> {
+    Cause(&'a str),
+    /// No cause is known, and their attempts give the same advice.
+    Fix(&'a str),
 }
 
-pub fn accepted(results: &Results) -> Vec<Hole<'_>> {
-    holes(results, false)
+/// What puts the entries of two rows in one.
+#[derive(PartialEq, Eq, Hash)]
+struct Likeness<'a> {
+    root: Root<'a>,
+    /// Each hole's attempt, and whether it ends in a guest.
+    holes: Vec<(&'a str, bool)>,
 }
 
 /// The holes that nobody has accepted. Rows that have the same ones for the same cause share an
 /// entry.
 pub fn risks(results: &Results) -> Vec<Risk<'_>> {
-    let fix_of = |cell: &Cell| results.attempt(&cell.id).map_or("", |it| it.fix.as_str());
-    let mut by_cause = IndexMap::<_, Vec<_>>::new();
-    for hole in holes(results, true) {
-        let cause =
-            hole.cell.cause.as_ref().map_or(("", fix_of(hole.cell)), |it| (it.text.as_str(), ""));
-        by_cause.entry((hole.target, cause)).or_default().push(hole);
+    let mut by_root = IndexMap::<_, Vec<Hole>>::new();
+    for hole in unaccepted(results) {
+        let root = match &hole.cell.cause {
+            Some(cause) => Root::Cause(&cause.text),
+            None => Root::Fix(fix(results, hole.cell)),
+        };
+        by_root.entry((hole.target, root)).or_default().push(hole);
     }
-    let mut alike = IndexMap::<_, Vec<_>>::new();
-    for ((_, cause), holes) in by_cause {
-        let ids = Vec::from_iter(holes.iter().map(|it| (&it.cell.id, it.cell.guest_only)));
-        alike.entry((cause, ids)).or_default().push(holes);
+
+    let mut alike = IndexMap::<Likeness, Vec<Vec<Hole>>>::new();
+    for ((_, root), of_row) in by_root {
+        let holes = of_row.iter().map(|hole| (hole.cell.id.as_str(), hole.cell.guest_only));
+        alike.entry(Likeness { root, holes: holes.collect() }).or_default().push(of_row);
     }
-    let risk = |(((text, _), _), mut rows): (((&str, _), _), Vec<Vec<_>>)| {
-        let firsts = || rows.iter().map(|holes: &Vec<Hole>| &holes[0]);
-        let places = firsts().filter_map(|it| it.cell.cause.as_ref()?.location.as_ref());
-        let places = IndexSet::<_>::from_iter(places.map(|at| format!("{}:{}", at.file, at.line)));
-        let places = Some(Vec::from_iter(places)).filter(|all| !all.is_empty());
-        let cause = places
-            .map_or(text.into(), |all| format!("{text} ({})", crate::protocol::some_of(&all)));
-        let targets = rows.iter().map(|holes| holes[0].target).collect();
-        let (holes, mut fixes) = (rows.swap_remove(0), IndexMap::<_, Vec<_>>::new());
-        for &Hole { cell, .. } in &holes {
-            let fix = cell.cause.as_ref().map_or(fix_of(cell), |it| it.fix.as_str());
-            fixes.entry(fix).or_default().push(cell.id.as_str());
-        }
-        fixes.shift_remove("");
-        Risk { holes, targets, cause, fixes }
-    };
-    alike.into_iter().map(risk).collect()
+    alike.into_values().map(|rows| risk_of(results, rows)).collect()
 }
 
-pub fn answer(results: &Results) -> Answer {
-    let measured = Vec::from_iter(results.targets.iter().filter(|row| row.measured));
-    let (new, old, exit) =
-        (holes(results, true), accepted(results), drift::exit(results, results.run.strict));
-    let subject = match &measured[..] {
-        [only] => only.key.clone(),
-        all => format!("the {} sandboxes", all.len()),
-    };
-    let inside = |hole: &Hole| {
-        if measured.len() > 1 { format!("code in {}", hole.target) } else { "code inside".into() }
-    };
-    let cells = || measured.iter().flat_map(|row| row.cells().map(move |cell| (*row, cell)));
-    let unproved = cells()
-        .filter(|(_, cell)| matches!(cell.verdict, Verdict::Inconclusive | Verdict::Error))
-        .count();
-    let missing = results
-        .targets
-        .iter()
-        .filter(|row| drift::of_row(row) == Some(Concern::NotMeasured))
-        .count();
-    let drifted = cells().find(|(_, cell)| drift::of_cell(cell) == Some(Concern::Drift));
-    let sentence = match (new.first(), results.wider().next(), drifted) {
-        _ if drift::measured_nothing(results) => "No target was measured.".into(),
-        (Some(worst), ..) if has_baseline(results) && exit == Exit::Drift => {
-            format!(
-                "There {} in {subject}: {} can now {}.",
-                there_are(new.len(), "new hole"),
-                inside(worst),
-                worst.allows
-            )
+/// `rows` has the same holes once for each row, so the first stands for all.
+fn risk_of<'a>(results: &'a Results, mut rows: Vec<Vec<Hole<'a>>>) -> Risk<'a> {
+    let worst_of_each: Vec<_> = rows.iter().filter_map(|holes| holes.first()).collect();
+    let targets = worst_of_each.iter().map(|hole| hole.target).collect();
+    let cause = cause_with_lines(&worst_of_each);
+    let holes = rows.swap_remove(0);
+
+    let mut fixes = IndexMap::<_, Vec<_>>::new();
+    for hole in &holes {
+        let fix = fix(results, hole.cell);
+        if !fix.is_empty() {
+            fixes.entry(fix).or_default().push(hole.cell.id.as_str());
         }
-        (Some(worst), ..) if !has_baseline(results) => {
-            let at_worst = if new.len() > 1 { "at worst, " } else { "" };
-            format!(
-                "There {} in {subject}: {at_worst}{} can {}.",
-                there_are(new.len(), "hole"),
-                inside(worst),
-                worst.allows
-            )
-        }
-        (Some(worst), ..) if exit == Exit::AsExpected => format!(
-            "This run passes, but there {} in {subject} that nobody has accepted: {} can {}.",
-            there_are(new.len(), "hole"),
-            inside(worst),
-            worst.allows
-        ),
-        (_, Some(change), _) => format!("Something is wider than was accepted: {}.", change.text),
-        (.., Some((row, cell))) => {
-            format!("{} on {} is {}, which was not expected.", cell.id, row.key, cell.verdict)
-        }
-        _ if exit != Exit::AsExpected || unproved > 0 && !has_baseline(results) => {
-            let lacking = [(unproved, "cell"), (missing, "target")]
-                .into_iter()
-                .filter(|(number, _)| *number > 0);
-            let lacking = Vec::from_iter(lacking.map(|(number, noun)| count(number, noun)));
-            let lacking =
-                if lacking.is_empty() { "something".into() } else { lacking.join(" and ") };
-            format!("No new hole was found in {subject}, but {lacking} could not be proved.")
-        }
-        _ => match old.first() {
-            Some(worst) => format!(
-                "Nothing new is open in {subject}. There {}, and at worst {} can {}.",
-                there_are(old.len(), "accepted hole"),
-                inside(worst),
-                worst.allows
-            ),
-            None => format!("No hole was found in {subject}."),
-        },
-    };
-    let alarm = |row: &Row| {
-        let key = if results.targets.len() > 1 { format!("{}: ", row.key) } else { String::new() };
-        Some(key + row.about.alarm.as_ref()?)
-    };
-    let status = match exit {
-        Exit::AsExpected => "Pass",
-        Exit::Drift => "Fail",
-        _ => "Not proved",
-    };
-    Answer { status, sentence, alarms: results.targets.iter().filter_map(alarm).collect() }
+    }
+    Risk { holes, targets, cause, fixes }
 }
 
-fn there_are(number: usize, noun: &str) -> String {
-    format!("{} {}", if number == 1 { "is" } else { "are" }, count(number, noun))
+/// The holes have the same cause, which may stand on another line for each.
+fn cause_with_lines(holes: &[&Hole]) -> String {
+    let causes: Vec<_> = holes.iter().filter_map(|hole| hole.cell.cause.as_ref()).collect();
+    let Some(first) = causes.first() else { return String::new() };
+    let locations = causes.iter().filter_map(|cause| cause.location.as_ref());
+    let lines: IndexSet<_> = locations.map(|at| format!("{}:{}", at.file, at.line)).collect();
+    if lines.is_empty() {
+        return first.text.clone();
+    }
+    format!("{} ({})", first.text, some_of(&Vec::from_iter(lines)))
 }
 
-/// What crosses a row's boundary, by heading.
-pub fn exposure(row: &Row) -> Vec<(&'static str, String)> {
-    const MOST: usize = 16;
-    let Some(found) = &row.about.exposure else { return Vec::new() };
-    let shares = |writable| {
-        let own = found.shares.iter().filter(|it| it.writable == writable && !it.came_along);
-        Vec::from_iter(IndexSet::<_>::from_iter(own.map(|it| it.host.clone())))
-    };
-    let listed = |names: Option<&crate::model::exposure::Names>| {
-        Vec::from_iter(names.into_iter().flatten().cloned())
-    };
-    let reached = found
-        .reached
-        .iter()
-        .map(|(id, ways)| format!("{id} ({})", crate::protocol::some_of(&Vec::from_iter(ways))));
-    let all = [
-        ("Host paths that it can write", shares(true)),
-        ("Host paths that it can read", shares(false)),
-        ("Sockets", listed(found.sockets.as_ref())),
-        ("Devices", listed(Some(&found.devices))),
-        ("User", Vec::from_iter(found.root.map(|it| if it { "root" } else { "not root" }.into()))),
-        ("Capabilities", listed(found.capabilities.as_ref())),
-        ("Namespaces of the host", listed(found.shared_namespaces.as_ref())),
-        ("Variables", listed(Some(&found.variables))),
-        ("Network", reached.collect()),
-        ("Limits", found.limits.iter().map(|(name, value)| format!("{name} = {value}")).collect()),
-    ];
-    let shown = |(heading, mut names): (_, Vec<String>)| {
-        let more = names.split_off(names.len().min(MOST)).len();
-        names.extend((more > 0).then(|| format!("and {more} more")));
-        (!names.is_empty()).then(|| (heading, names.join(", ")))
-    };
-    all.into_iter().filter_map(shown).collect()
+/// The fix for a hole's cause, or else its attempt's general advice.
+fn fix<'a>(results: &'a Results, cell: &'a Cell) -> &'a str {
+    match &cell.cause {
+        Some(cause) => &cause.fix,
+        None => results.attempt(&cell.id).map_or("", |attempt| &attempt.fix),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::samples::{cell, results, row};
+    use super::*;
+    use crate::model::results::{Cause, Location};
+
+    fn caused(id: &str, text: &str, line: usize) -> Cell {
+        let location = Some(Location { file: "compose.yaml".into(), line });
+        let cause = Cause { text: text.into(), location, fix: format!("remove {text}") };
+        Cell { cause: Some(cause), ..cell(id, Verdict::Open) }
+    }
+
+    fn ids<'a>(holes: &[Hole<'a>]) -> Vec<&'a str> {
+        holes.iter().map(|hole| hole.cell.id.as_str()).collect()
+    }
+
+    #[test]
+    fn rows_share_a_risk_only_if_one_cause_allows_the_same_holes() {
+        let both = |line| vec![caused("low", "a mount", line), caused("high", "a mount", line)];
+        let results = results(vec![
+            row("a", both(3)),
+            row("b", both(9)),
+            row("c", vec![caused("low", "a mount", 12), cell("critical", Verdict::Open)]),
+        ]);
+        let [no_cause, shared, alone] = &risks(&results)[..] else { panic!("not three risks") };
+
+        assert_eq!(no_cause.cause, "");
+        assert_eq!(no_cause.fixes["mend critical"], ["critical"]);
+        assert_eq!(shared.targets, ["a", "b"]);
+        assert_eq!(ids(&shared.holes), ["high", "low"]);
+        assert_eq!(shared.cause, "a mount (compose.yaml:3, compose.yaml:9)");
+        assert_eq!(shared.fixes["remove a mount"], ["high", "low"]);
+        assert_eq!(alone.targets, ["c"]);
+    }
+
+    #[test]
+    fn a_hole_is_accepted_only_while_somebody_expects_it() {
+        let expected = |id| Cell { expected: Expected::Open, ..cell(id, Verdict::Open) };
+        let advisory = |id| Cell { advisory: true, expected: Expected::Any, ..expected(id) };
+        let cells = vec![
+            expected("kept"),
+            Cell { expired: true, ..expected("expired") },
+            advisory("news"),
+            Cell { pinned: true, ..advisory("named") },
+            Cell { guest_only: true, ..expected("in a guest") },
+        ];
+        let results = results(vec![row("a", cells)]);
+        assert_eq!(ids(&accepted(&results)), ["kept", "named"]);
+        assert_eq!(ids(&unaccepted(&results)), ["expired", "news"]);
+    }
+
+    #[test]
+    fn a_hole_in_a_guest_is_slight() {
+        let in_guest = Cell { guest_only: true, ..cell("critical", Verdict::Open) };
+        let results = results(vec![row("a", vec![in_guest])]);
+        let hole = &unaccepted(&results)[0];
+        assert_eq!(hole.severity, Severity::Low);
+        assert_eq!(hole.allows, "do critical harm, in its guest only");
+    }
 }

@@ -3,18 +3,27 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use crate::model::results::{Results, Row};
 use crate::text::count;
 
-/// The target's key and the node, if the row is one of a fleet.
-fn place(row: &Row) -> Option<(&str, &str)> {
-    row.key.rsplit_once('@').filter(|_| row.about.settings.contains_key("nodes"))
+/// Where a row of a fleet ran.
+struct Place<'a> {
+    target: &'a str,
+    node: &'a str,
+}
+
+fn place(row: &Row) -> Option<Place<'_>> {
+    if !row.about.settings.contains_key("nodes") {
+        return None;
+    }
+    let (target, node) = row.key.rsplit_once('@')?;
+    Some(Place { target, node })
 }
 
 fn node(row: &Row) -> &str {
-    place(row).unwrap_or_default().1
+    place(row).map_or("", |place| place.node)
 }
 
 pub fn fold(results: &Results) -> Cow<'_, Results> {
@@ -23,7 +32,8 @@ pub fn fold(results: &Results) -> Cow<'_, Results> {
     }
     let mut fleets: IndexMap<&str, Vec<&Row>> = IndexMap::new();
     for row in &results.targets {
-        fleets.entry(place(row).map_or(&row.key, |(key, _)| key)).or_default().push(row);
+        let target = place(row).map_or(row.key.as_str(), |place| place.target);
+        fleets.entry(target).or_default().push(row);
     }
     let targets = fleets.values().flat_map(|rows| fold_fleet(rows)).collect();
     Cow::Owned(Results { targets, ..results.clone() })
@@ -54,39 +64,44 @@ fn fold_fleet(rows: &[&Row]) -> Vec<Row> {
     }
     // Between groups of one size, the better contained is taken for the rule.
     groups.sort_by_key(|group| Reverse((group.len(), group[0].blocked)));
-    let usual = &groups[0];
-    let mut folded: Vec<_> = groups.iter().map(|group| merge(group)).collect();
-    for row in &mut folded[1..] {
-        let how = match (row.measured, usual[0].measured) {
-            (true, true) => differences(row, usual[0]).join(", "),
-            (true, false) => "it was measured".into(),
-            (false, _) => "it was not measured".into(),
-        };
-        let others =
-            if usual.len() == 1 { node(usual[0]).into() } else { count(usual.len(), "node") };
-        let remark = format!("the odd one out: unlike on {others}, {how}");
-        add_note(row, &remark);
+    let Some((usual, odd_ones)) = groups.split_first() else { return Vec::new() };
+    let mut folded = vec![merge(usual)];
+    for group in odd_ones {
+        let mut row = merge(group);
+        let remark = oddity(&row, usual);
+        add_note(&mut row, &remark);
         row.about.warnings.push(remark);
+        folded.push(row);
     }
     folded
 }
 
+fn oddity(row: &Row, usual: &[&Row]) -> String {
+    let first = usual[0];
+    let how = match (row.measured, first.measured) {
+        (true, true) => differences(row, first).join(", "),
+        (true, false) => "it was measured".into(),
+        (false, _) => "it was not measured".into(),
+    };
+    let others = if usual.len() == 1 { node(first).into() } else { count(usual.len(), "node") };
+    format!("the odd one out: unlike on {others}, {how}")
+}
+
 /// The first node's row, standing for all of them.
 fn merge(group: &[&Row]) -> Row {
-    let (mut row, first) = (group[0].clone(), node(group[0]));
+    let first = group[0];
+    let mut row = first.clone();
     if group.len() == 1 {
         return row;
     }
-    let nodes: Vec<_> = group.iter().map(|row| node(row)).collect();
-    row.key = format!("{}+{}", row.key, group.len() - 1);
-    row.label =
-        format!("{} {}", row.label.trim_end_matches(first).trim_end(), count(group.len(), "node"));
-    row.about
-        .host
-        .retain(|name, value| group.iter().all(|row| row.about.host.get(name) == Some(value)));
-    let warnings: indexmap::IndexSet<_> =
-        group.iter().flat_map(|row| &row.about.warnings).collect();
+    row.key = format!("{}+{}", first.key, group.len() - 1);
+    let label = first.label.trim_end_matches(node(first)).trim_end();
+    row.label = format!("{label} {}", count(group.len(), "node"));
+    let host = &mut row.about.host;
+    host.retain(|name, value| group.iter().all(|row| row.about.host.get(name) == Some(value)));
+    let warnings: IndexSet<_> = group.iter().flat_map(|row| &row.about.warnings).collect();
     row.about.warnings = warnings.into_iter().cloned().collect();
+    let nodes: Vec<_> = group.iter().map(|row| node(row)).collect();
     add_note(&mut row, &format!("alike on {}", nodes.join(", ")));
     row
 }

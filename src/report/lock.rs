@@ -1,7 +1,5 @@
 //! Writes matrix.lock with one fact on each line, so that a change is one line of a pull request.
 
-use std::fmt::Write;
-
 use crate::model::exposure::Names;
 use crate::model::lock::{Kind, Lock, Reason};
 
@@ -19,22 +17,32 @@ fn list(key: &str, names: &Names) -> String {
     format!("{key} = [\n{lines}]\n")
 }
 
+fn reason(reason: &Reason) -> String {
+    let mut text = String::from("\n[[reasons]]\n");
+    text += &format!("target = {}\n", quoted(&reason.target));
+    text += &format!("kind = {}\n", quoted(&reason.kind.key()));
+    text += &format!("name = {}\n", quoted(&reason.name));
+    text += &format!("reason = {}\n", quoted(&reason.reason));
+    if let Some(day) = reason.expires {
+        text += &format!("expires = \"{day}\"\n");
+    }
+    text
+}
+
 pub fn render(lock: &Lock) -> String {
     let mut text = format!("{HEADER}version = {}\n", lock.version);
-    text.extend((!lock.left_out.is_empty()).then(|| list("left_out", &lock.left_out)));
-    for Reason { target, kind, name, reason, expires } in &lock.reasons {
-        let [target, kind, name, reason] = [target, &kind.key(), name, reason].map(|it| quoted(it));
-        let _ = write!(
-            text,
-            "\n[[reasons]]\ntarget = {target}\nkind = {kind}\nname = {name}\nreason = {reason}\n"
-        );
-        text.extend(expires.map(|day| format!("expires = \"{day}\"\n")));
+    if !lock.left_out.is_empty() {
+        text += &list("left_out", &lock.left_out);
     }
+    text.extend(lock.reasons.iter().map(reason));
     for (key, facts) in &lock.targets {
-        let _ = writeln!(text, "\n[targets.{}]", toml_edit::Key::new(key));
-        let filled =
-            facts.0.iter().filter(|(kind, all)| **kind != Kind::Blocked && !all.is_empty());
-        text.extend(filled.map(|(kind, names)| list(&kind.key(), names)));
+        text += &format!("\n[targets.{}]\n", toml_edit::Key::new(key));
+        for (kind, names) in &facts.0 {
+            if *kind != Kind::Blocked && !names.is_empty() {
+                text += &list(&kind.key(), names);
+            }
+        }
+        // It comes last and is never left out, so that a file which was cut short does not read.
         text += &list("blocked", &facts.list(Kind::Blocked).map(Into::into).collect());
     }
     text

@@ -6,7 +6,8 @@ pub fn escape(text: &str) -> String {
     let characters: Vec<_> = printable(text).chars().collect();
     let mut escaped = String::new();
     for (index, character) in characters.iter().enumerate() {
-        let (before, after) = (&characters[..index], &characters[index + 1..]);
+        let before = &characters[..index];
+        let after = &characters[index + 1..];
         let is_word = |neighbour: Option<&char>| {
             neighbour.is_some_and(|neighbour| neighbour.is_alphanumeric())
         };
@@ -19,7 +20,10 @@ pub fn escape(text: &str) -> String {
             '.' => before.ends_with(&['w'; 3]),
             _ => false,
         };
-        escaped.extend(special.then_some('\\').into_iter().chain([*character]));
+        if special {
+            escaped.push('\\');
+        }
+        escaped.push(*character);
     }
     escaped
 }

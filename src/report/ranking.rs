@@ -6,8 +6,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::model::attempt::Severity;
-use crate::model::results::{Cell, Results, Row};
-use crate::model::verdict::Verdict;
+use crate::model::results::{Results, Row};
 
 #[derive(Serialize)]
 pub struct Ranking<'a> {
@@ -29,42 +28,49 @@ pub struct Place<'a> {
     pub worst: Vec<&'a str>,
 }
 
-fn place<'a>(results: &Results, index: usize, row: &'a Row) -> Place<'a> {
-    let severity =
-        |cell: &Cell| results.attempt(&cell.id).map_or(Severity::Medium, |it| it.severity);
-    let is_unproved = |cell: &&Cell| matches!(cell.verdict, Verdict::Inconclusive | Verdict::Error);
-    let mut holes = Vec::from_iter(row.attempts.iter().filter(|cell| cell.is_hole()));
-    holes.sort_by_key(|cell| Reverse(severity(cell)));
-    let (unproved, mut escapes) = (row.attempts.iter().filter(is_unproved), [0; 4]);
-    holes
-        .iter()
-        .copied()
-        .chain(unproved.clone())
-        .for_each(|cell| escapes[3 - severity(cell) as usize] += 1);
-    Place {
-        rank: 0,
-        row: index,
-        escapes,
-        unproved: unproved.count(),
-        worst: holes.iter().map(|it| it.id.as_str()).collect(),
-    }
-}
+const GRAVEST_FIRST: [Severity; 4] =
+    [Severity::Critical, Severity::High, Severity::Medium, Severity::Low];
 
 /// The largest group first.
 pub fn of(results: &Results) -> Vec<Ranking<'_>> {
     let mut groups = IndexMap::<_, Vec<_>>::new();
-    for (index, row) in results.targets.iter().enumerate().filter(|(_, row)| row.measured) {
-        groups.entry(row.about.selection.as_deref()).or_default().push(place(results, index, row));
+    for (index, row) in results.targets.iter().enumerate() {
+        if row.measured {
+            let selection = row.about.selection.as_deref();
+            groups.entry(selection).or_default().push(unranked(results, index, row));
+        }
     }
-    groups.sort_by(|_, one, _, other| other.len().cmp(&one.len()));
-    for places in groups.values_mut() {
-        places.sort_by_key(|place| place.escapes);
-        let all = Vec::from_iter(places.iter().map(|place| place.escapes));
-        places
-            .iter_mut()
-            .for_each(|place| place.rank = 1 + all.partition_point(|it| *it < place.escapes));
+    let mut rankings = Vec::new();
+    for (selection, places) in groups {
+        rankings.push(Ranking { selection, places: ranked(places) });
     }
-    groups.into_iter().map(|(selection, places)| Ranking { selection, places }).collect()
+    rankings.sort_by_key(|ranking| Reverse(ranking.places.len()));
+    rankings
+}
+
+fn unranked<'a>(results: &Results, index: usize, row: &'a Row) -> Place<'a> {
+    let mut holes: Vec<_> = row.attempts.iter().filter(|cell| cell.is_hole()).collect();
+    holes.sort_by_key(|cell| Reverse(results.severity(&cell.id)));
+    let unproved: Vec<_> = row.attempts.iter().filter(|cell| cell.verdict.is_unproved()).collect();
+    let severities: Vec<_> =
+        holes.iter().chain(&unproved).map(|cell| results.severity(&cell.id)).collect();
+    Place {
+        rank: 0,
+        row: index,
+        escapes: GRAVEST_FIRST.map(|level| severities.iter().filter(|it| **it == level).count()),
+        unproved: unproved.len(),
+        worst: holes.iter().map(|cell| cell.id.as_str()).collect(),
+    }
+}
+
+fn ranked(mut places: Vec<Place>) -> Vec<Place> {
+    places.sort_by_key(|place| place.escapes);
+    let all: Vec<_> = places.iter().map(|place| place.escapes).collect();
+    for place in &mut places {
+        let better = all.partition_point(|escapes| *escapes < place.escapes);
+        place.rank = better + 1;
+    }
+    places
 }
 
 #[cfg(test)]

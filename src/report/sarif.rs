@@ -8,7 +8,7 @@ use super::view::{LOCK_ADVICE, advice, headline};
 use crate::judge::drift::{self, Concern};
 use crate::model::attempt::Severity;
 use crate::model::lock::LOCK_FILE;
-use crate::model::results::{AttemptInfo, Cell, Change, Location, Results, Row};
+use crate::model::results::{AttemptInfo, Cell, Change, Location, Results, Row, RunInfo};
 use crate::model::verdict::Verdict;
 use crate::protocol::checksum;
 use crate::text::printable;
@@ -17,19 +17,19 @@ const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
 
 pub fn render(results: &Results) -> String {
-    let measured = results.targets.iter().filter(|row| row.measured);
+    let mut found = Vec::new();
     // GitHub ignores suppressions, and would open an alert for a hole that was accepted.
-    let (accepted, found): (Vec<_>, Vec<_>) = measured
-        .flat_map(|row| row.cells().filter_map(|cell| result(results, row, cell)))
-        .chain(results.wider().map(|change| widening(results, change)))
-        .partition(|result| result["suppressions"].is_array());
-    let lock = results.wider().next().map(|_| AttemptInfo {
-        id: LOCK_FILE.into(),
-        proves: "No sandbox is wider than was accepted".into(),
-        fix: LOCK_ADVICE.into(),
-        severity: Severity::High,
-        ..AttemptInfo::default()
-    });
+    let mut accepted = Vec::new();
+    for row in results.measured() {
+        for cell in row.cells() {
+            if drift::of_cell(cell).is_some() {
+                found.push(result(results, row, cell));
+            } else if cell.verdict == Verdict::Open && !row.is_requirement(&cell.id) {
+                accepted.push(suppressed(results, row, cell));
+            }
+        }
+    }
+    found.extend(results.wider().map(|change| widening(results, change)));
     let notifications: Vec<_> =
         results.targets.iter().filter_map(|row| notification(results, row)).collect();
     // With no results and no failure, a reader would take the sandboxes to be sound.
@@ -42,7 +42,7 @@ pub fn render(results: &Results) -> String {
             "tool": { "driver": {
                 "name": "containment-matrix",
                 "version": printable(&results.version),
-                "rules": results.attempts.iter().chain(&lock).map(rule).collect::<Vec<_>>(),
+                "rules": rules(results),
             } },
             "invocations": [{
                 "executionSuccessful": successful,
@@ -60,6 +60,20 @@ fn message(text: &str) -> Value {
     let escaped =
         printable(text.trim()).replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]");
     json!({ "text": escaped.replace('{', "{{").replace('}', "}}") })
+}
+
+fn rules(results: &Results) -> Vec<Value> {
+    let mut rules: Vec<_> = results.attempts.iter().map(rule).collect();
+    if results.wider().next().is_some() {
+        rules.push(rule(&AttemptInfo {
+            id: LOCK_FILE.into(),
+            proves: "No sandbox is wider than was accepted".into(),
+            fix: LOCK_ADVICE.into(),
+            severity: Severity::High,
+            ..AttemptInfo::default()
+        }));
+    }
+    rules
 }
 
 fn rule(attempt: &AttemptInfo) -> Value {
@@ -88,30 +102,35 @@ fn level(concern: Option<Concern>) -> &'static str {
     }
 }
 
-fn result(results: &Results, row: &Row, cell: &Cell) -> Option<Value> {
-    let concern = drift::of_cell(cell);
-    if concern.is_none() && (cell.verdict != Verdict::Open || row.is_requirement(&cell.id)) {
-        return None;
-    }
-    let mut keys = results.attempt(&cell.id).into_iter().flat_map(|attempt| &attempt.depends_on);
-    let cause = cell.cause.as_ref().and_then(|cause| cause.location.as_ref());
-    let setting =
-        cause.or_else(|| keys.find_map(|key| row.about.settings.get(key)?.location.as_ref()));
+fn result(results: &Results, row: &Row, cell: &Cell) -> Value {
     let text = format!("{}: {}. {}", headline(row, cell), cell.evidence, advice(results, cell));
-    let mut result = json!({
+    json!({
         "ruleId": printable(&cell.id),
-        "level": level(concern),
+        "level": level(drift::of_cell(cell)),
         "message": message(&text),
-        "locations": [location(results, row, setting.filter(|_| cell.verdict == Verdict::Open))],
+        "locations": [location(results, row, setting_to_blame(results, row, cell))],
         "partialFingerprints": fingerprints(&format!("{}/{}", row.key, cell.id)),
         "properties": { "verdict": cell.verdict, "expected": cell.expected },
-    });
-    if concern.is_none() {
-        let reason = cell.accepted.as_ref().map_or("the target expects it", |why| &why.reason);
-        result["suppressions"] =
-            json!([{ "kind": "external", "justification": printable(reason) }]);
+    })
+}
+
+fn suppressed(results: &Results, row: &Row, cell: &Cell) -> Value {
+    let reason = cell.accepted.as_ref().map_or("the target expects it", |why| &why.reason);
+    let mut result = result(results, row, cell);
+    result["suppressions"] = json!([{ "kind": "external", "justification": printable(reason) }]);
+    result
+}
+
+/// The line of an OPEN cell's cause, or else of a setting that its attempt's remedies change.
+fn setting_to_blame<'a>(results: &Results, row: &'a Row, cell: &'a Cell) -> Option<&'a Location> {
+    if cell.verdict != Verdict::Open {
+        return None;
     }
-    Some(result)
+    if let Some(location) = cell.cause.as_ref().and_then(|cause| cause.location.as_ref()) {
+        return Some(location);
+    }
+    let keys = &results.attempt(&cell.id)?.depends_on;
+    keys.iter().find_map(|key| row.about.settings.get(key)?.location.as_ref())
 }
 
 /// GitHub reads only the second, and would otherwise take the holes of one line for one alert.
@@ -145,24 +164,45 @@ fn notification(results: &Results, row: &Row) -> Option<Value> {
 fn location(results: &Results, row: &Row, setting: Option<&Location>) -> Value {
     let found = setting.or(row.about.location.as_ref());
     let (file, line) = found.map_or(("matrix.toml", 1), |at| (&at.file, at.line.max(1)));
-    let (whole, top) = (Path::new(&results.run.folder).join(file), &results.run.repository);
-    let path = whole.strip_prefix(top).ok().filter(|_| !top.is_empty()).unwrap_or(file.as_ref());
+    let path = from_the_top(&results.run, file);
     json!({
         "logicalLocations": [{ "name": printable(&row.key), "kind": "resource" }],
         "physicalLocation": {
-            "artifactLocation": { "uri": uri(&path.to_string_lossy()) },
+            "artifactLocation": { "uri": uri(&path) },
             "region": { "startLine": line },
         },
     })
 }
 
+/// A file outside any repository keeps its path.
+fn from_the_top(run: &RunInfo, file: &str) -> String {
+    let whole = Path::new(&run.folder).join(file);
+    match whole.strip_prefix(&run.repository) {
+        Ok(path) if !run.repository.is_empty() => path.to_string_lossy().into(),
+        _ => file.into(),
+    }
+}
+
 fn uri(path: &str) -> String {
-    let encode = |byte: u8| match byte {
-        _ if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) => {
-            char::from(byte).to_string()
+    let mut uri = String::from(if path.starts_with('/') { "file://" } else { "" });
+    for byte in path.bytes() {
+        if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
+            uri.push(byte.into());
+        } else {
+            uri += &format!("%{byte:02X}");
         }
-        _ => format!("%{byte:02X}"),
+    }
+    uri
+}
+
+#[test]
+fn a_file_is_named_from_the_top_of_its_repository() {
+    let named = |repository: &str, file| {
+        let folder = "/top/app".into();
+        let run = RunInfo { folder, repository: repository.into(), ..RunInfo::default() };
+        uri(&from_the_top(&run, file))
     };
-    let scheme = if path.starts_with('/') { "file://" } else { "" };
-    format!("{scheme}{}", path.bytes().map(encode).collect::<String>())
+    assert_eq!(named("/top", "my file.yaml"), "app/my%20file.yaml");
+    assert_eq!(named("", "compose.yaml"), "compose.yaml");
+    assert_eq!(named("/top", "/etc/a.toml"), "file:///etc/a.toml");
 }

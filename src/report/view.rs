@@ -3,19 +3,27 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::findings::{self, Answer, Hole, Risk};
+use super::answer::{self, Answer};
+use super::exposure;
+use super::findings::{self, Hole, Risk};
 use super::ranking::{self, Ranking};
 use crate::judge::drift::{self, Concern};
 use crate::model::results::{AttemptInfo, Cell, Results, Row, Score};
 use crate::model::verdict::{Expected, Verdict};
 
+/// The tag and the family that have scores of their own in every template.
+const CORE: &str = "core";
+const PLATFORM: &str = "platform";
+
 pub const LOCK_ADVICE: &str = "Undo the change, or if it is meant, record it with `matrix accept`.";
+
+type Families<'a> = IndexMap<&'a str, Vec<&'a AttemptInfo>>;
 
 #[derive(Serialize)]
 pub struct View<'a> {
     pub results: &'a Results,
     /// The scored attempts, by family.
-    pub families: IndexMap<&'a str, Vec<&'a AttemptInfo>>,
+    pub families: Families<'a>,
     pub requirements: Vec<&'a AttemptInfo>,
     pub rows: Vec<RowView<'a>>,
     /// How the run differs from matrix.lock, each as a sentence with its file and line.
@@ -54,7 +62,7 @@ pub struct CellView<'a> {
     pub advice: &'a str,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Scores<'a> {
     pub all: Score,
     pub core: Score,
@@ -81,32 +89,33 @@ pub fn verdict_text(cell: &Cell) -> String {
 
 /// One sentence on how a cell stands to what was expected.
 pub fn headline(row: &Row, cell: &Cell) -> String {
-    let expired = cell.accepted.as_ref().filter(|_| cell.expired && cell.verdict == Verdict::Open);
-    let against = expired.and_then(|accepted| accepted.expires).map_or_else(
-        || format!("expected {}", cell.expected),
-        |day| format!("and its acceptance expired on {day}"),
-    );
-    format!("{} on {} is {}, {against}", cell.id, row.key, verdict_text(cell))
+    let opening = format!("{} on {} is {}", cell.id, row.key, verdict_text(cell));
+    if cell.verdict == Verdict::Open
+        && cell.expired
+        && let Some(day) = cell.accepted.as_ref().and_then(|accepted| accepted.expires)
+    {
+        return format!("{opening}, and its acceptance expired on {day}");
+    }
+    format!("{opening}, expected {}", cell.expected)
 }
 
-pub fn unproved(results: &Results) -> Vec<String> {
-    let sentence = |row: &Row, cell: &Cell| {
-        let (why, start) =
-            (cell.unproved.as_ref()?, format!("{} on {} is {}", cell.id, row.key, cell.verdict));
-        match (cell.verdict, cell.expected) {
-            (Verdict::Inconclusive, _) => Some(format!("{start}: {why}")),
-            (Verdict::Open | Verdict::Blocked, Expected::Any) => Some(format!(
-                "{start}, which `accept` could not prove. \
+fn recorded_as_unproved(results: &Results) -> Vec<String> {
+    let mut sentences = Vec::new();
+    for row in &results.targets {
+        for cell in row.cells() {
+            let Some(why) = &cell.unproved else { continue };
+            let opening = format!("{} on {} is {}", cell.id, row.key, cell.verdict);
+            if cell.verdict == Verdict::Inconclusive {
+                sentences.push(format!("{opening}: {why}"));
+            } else if cell.verdict.is_proved() && cell.expected == Expected::Any {
+                sentences.push(format!(
+                    "{opening}, which `accept` could not prove. \
                     Accept it with a witness to hold it there."
-            )),
-            _ => None,
+                ));
+            }
         }
-    };
-    results
-        .targets
-        .iter()
-        .flat_map(|row| row.cells().filter_map(move |it| sentence(row, it)))
-        .collect()
+    }
+    sentences
 }
 
 /// What to do about a cell. Empty when its evidence says all that is known.
@@ -129,79 +138,91 @@ pub fn advice<'a>(results: &'a Results, cell: &'a Cell) -> &'a str {
 
 impl<'a> View<'a> {
     pub fn of(results: &'a Results) -> Self {
-        let (requirements, scored): (Vec<_>, Vec<_>) =
-            results.attempts.iter().partition(|attempt| attempt.requirement);
-        let mut families: IndexMap<&str, Vec<_>> = IndexMap::new();
-        scored
-            .into_iter()
-            .for_each(|attempt| families.entry(&attempt.family).or_default().push(attempt));
-        let rows = results.targets.iter().map(|row| RowView::of(results, row, &families)).collect();
-        let [wider, narrower] = [true, false].map(|side| {
-            results.changes.iter().filter(|it| it.wider == side).map(ToString::to_string).collect()
-        });
+        let mut requirements = Vec::new();
+        let mut families = Families::new();
+        for attempt in &results.attempts {
+            if attempt.requirement {
+                requirements.push(attempt);
+            } else {
+                families.entry(&attempt.family).or_default().push(attempt);
+            }
+        }
+        let narrower = results.changes.iter().filter(|change| !change.wider);
         Self {
             results,
+            rows: results.targets.iter().map(|row| RowView::of(results, row, &families)).collect(),
             families,
             requirements,
-            rows,
-            wider,
-            narrower,
-            unproved: unproved(results),
-            answer: findings::answer(results),
+            wider: results.wider().map(ToString::to_string).collect(),
+            narrower: narrower.map(ToString::to_string).collect(),
+            unproved: recorded_as_unproved(results),
+            answer: answer::of(results),
             has_baseline: findings::has_baseline(results),
             risks: findings::risks(results),
             accepted: findings::accepted(results),
             ranking: ranking::of(results),
         }
     }
+
+    pub fn measured(&self) -> impl Iterator<Item = &RowView<'a>> {
+        self.rows.iter().filter(|row| row.target.measured)
+    }
 }
 
 impl<'a> RowView<'a> {
-    fn of(
-        results: &'a Results,
-        row: &'a Row,
-        families: &IndexMap<&'a str, Vec<&'a AttemptInfo>>,
-    ) -> Self {
-        let view = |cell: &'a Cell| {
-            let concern = drift::of_cell(cell);
-            CellView {
-                cell,
-                text: verdict_text(cell),
-                varies: varies(cell),
-                surprise: concern.is_some(),
-                drift: concern == Some(Concern::Drift),
-                advice: advice(results, cell),
-            }
-        };
+    fn of(results: &'a Results, row: &'a Row, families: &Families<'a>) -> Self {
         let cells: IndexMap<_, _> =
-            row.cells().map(|cell| (cell.id.as_str(), view(cell))).collect();
-        let scores = |counts: fn(&CellView) -> bool| {
-            let over = |picks: &dyn Fn(&AttemptInfo) -> bool| {
-                let picked = families
-                    .values()
-                    .flatten()
-                    .filter(|attempt| picks(attempt))
-                    .filter_map(|attempt| cells.get(attempt.id.as_str()));
-                Score::of(picked.filter(|view| counts(view)).map(|view| view.cell))
-            };
-            Scores {
-                all: over(&|_| true),
-                core: over(&|attempt| attempt.tags.iter().any(|tag| tag == "core")),
-                runtime: over(&|attempt| attempt.family != "platform"),
-                platform: over(&|attempt| attempt.family == "platform"),
-                families: families
-                    .keys()
-                    .map(|family| (*family, over(&|attempt| attempt.family == *family)))
-                    .collect(),
-            }
-        };
+            row.cells().map(|cell| (cell.id.as_str(), CellView::of(results, cell))).collect();
         Self {
             target: row,
-            scores: scores(|_| true),
-            steady: scores(|view| !view.varies),
+            scores: Scores::of(families, &cells, |_| true),
+            steady: Scores::of(families, &cells, |view| !view.varies),
             varies: row.attempts.iter().filter(|cell| varies(cell)).count(),
-            exposure: findings::exposure(row),
+            exposure: exposure::lists(row),
             cells,
         }
+    }
+}
+
+impl<'a> CellView<'a> {
+    fn of(results: &'a Results, cell: &'a Cell) -> Self {
+        let concern = drift::of_cell(cell);
+        Self {
+            cell,
+            text: verdict_text(cell),
+            varies: varies(cell),
+            surprise: concern.is_some(),
+            drift: concern == Some(Concern::Drift),
+            advice: advice(results, cell),
+        }
+    }
+}
+
+impl<'a> Scores<'a> {
+    fn of(
+        families: &Families<'a>,
+        cells: &IndexMap<&str, CellView>,
+        counts: fn(&CellView) -> bool,
+    ) -> Self {
+        let mut scores = Self::default();
+        for (&family, attempts) in families {
+            let of_family = scores.families.entry(family).or_default();
+            for attempt in attempts {
+                let counted = cells.get(attempt.id.as_str()).filter(|view| counts(view));
+                let Some(view) = counted else { continue };
+                let verdict = view.cell.verdict;
+                of_family.add(verdict);
+                scores.all.add(verdict);
+                if attempt.tags.iter().any(|tag| tag == CORE) {
+                    scores.core.add(verdict);
+                }
+                if family == PLATFORM {
+                    scores.platform.add(verdict);
+                } else {
+                    scores.runtime.add(verdict);
+                }
+            }
+        }
+        scores
     }
 }

@@ -7,6 +7,7 @@ use crate::model::lock::{Facts, Kind};
 use crate::model::results::Row;
 use crate::model::target::Target;
 use crate::model::verdict::{Expected, Verdict};
+use crate::protocol::Inherited;
 
 // Entries of the lock that the comparison knows by name. They are part of the file's format.
 pub const ALL_DEVICES: &str = "most of the host's devices";
@@ -51,13 +52,15 @@ fn add_files(facts: &mut Facts, exposure: &Exposure, machine: &dyn Machine) {
     } else {
         facts.add(Kind::Devices, &exposure.devices);
     }
-    // TRANSITION: from the typed descriptors.
-    let described = |name: &String| {
-        let about = name.split_once('(').map_or(&**name, |(_, rest)| rest.trim_end_matches(')'));
-        let at = |(what, path): (&str, &str)| format!("{what}, {}", machine.name(path.as_ref()));
-        about.split_once(", ").map_or(about.into(), at)
-    };
-    facts.add(Kind::Descriptors, exposure.descriptors.iter().map(described));
+    facts.add(Kind::Descriptors, exposure.inherited.iter().map(|it| descriptor_name(it, machine)));
+}
+
+/// Without its number, which depends on what else the caller has open.
+fn descriptor_name(descriptor: &Inherited, machine: &dyn Machine) -> String {
+    let Some(path) = &descriptor.path else { return descriptor.kind.to_string() };
+    // Released locks lack the last bracket of a path such as `/a (deleted)`.
+    let path = path.trim_end_matches(')');
+    format!("{}, {}", descriptor.kind, machine.name(path.as_ref()))
 }
 
 /// The name of a socket or a pipe that is mounted by itself, or that lies in the project. Those

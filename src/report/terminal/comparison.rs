@@ -13,32 +13,37 @@ pub fn render(comparison: &Comparison, width: usize) -> String {
         parts.push(section("The hosts differ", &differences("  ", &comparison.hosts, width)));
     }
     parts.extend(comparison.rows.iter().map(|row| of_row(row, width)));
-    let closing = match [Trend::Worse, Trend::Better, Trend::Neither]
-        .map(|trend| comparison.count(trend))
-    {
-        [0, 0, 0] => "No cell changed".into(),
-        [worse, better, 0] => format!("{} got worse, and {better} better", count(worse, "cell")),
-        [worse, better, others] => {
-            format!(
-                "{} got worse, {better} better, and {others} changed otherwise",
-                count(worse, "cell")
-            )
-        }
-    };
-    let wider = match comparison.widenings() {
-        0 => String::new(),
-        number => format!(" The exposure is wider in {}.", count(number, "way")),
-    };
-    parts.push(format!("{BOLD}{closing}.{wider}{BOLD:#}\n"));
+    parts.push(format!("{BOLD}{}{BOLD:#}\n", closing(comparison)));
     parts.join("\n")
 }
 
-fn differences(heading: &str, differences: &[Difference], width: usize) -> String {
-    let line = |Difference { name, old, new }: &Difference| {
-        let [old, new] = [old, new].map(|side| side.as_deref().unwrap_or("(none)"));
-        paragraph(heading, &format!("{name}: {old} → {new}"), width)
+fn closing(comparison: &Comparison) -> String {
+    let worse = comparison.count(Trend::Worse);
+    let better = comparison.count(Trend::Better);
+    let others = comparison.count(Trend::Neither);
+    let cells = count(worse, "cell");
+    let mut text = if worse + better + others == 0 {
+        "No cell changed.".into()
+    } else if others == 0 {
+        format!("{cells} got worse, and {better} better.")
+    } else {
+        format!("{cells} got worse, {better} better, and {others} changed otherwise.")
     };
-    differences.iter().map(line).collect()
+    let widenings = comparison.widenings();
+    if widenings > 0 {
+        text += &format!(" The exposure is wider in {}.", count(widenings, "way"));
+    }
+    text
+}
+
+fn differences(heading: &str, differences: &[Difference], width: usize) -> String {
+    let mut text = String::new();
+    for Difference { name, old, new } in differences {
+        let old = old.as_deref().unwrap_or("(none)");
+        let new = new.as_deref().unwrap_or("(none)");
+        text += &paragraph(heading, &format!("{name}: {old} → {new}"), width);
+    }
+    text
 }
 
 fn standing(row: Option<&Row>) -> String {
@@ -63,13 +68,12 @@ fn of_row(row: &RowChange, width: usize) -> String {
         return text + &row.cells.iter().map(|cell| of_cell(cell, width)).collect::<String>();
     }
     let lost = row.cells.iter().filter(|cell| cell.trend == Trend::Worse).count();
-    let reason = row.new.and_then(|row| row.about.reason.as_deref());
-    text.extend(
-        (lost > 0).then(|| {
-            format!("  {} {} no longer proved\n", word(Trend::Worse), count(lost, "cell"))
-        }),
-    );
-    text.extend(reason.map(|reason| paragraph("  reason:  ", reason, width)));
+    if lost > 0 {
+        text += &format!("  {} {} no longer proved\n", word(Trend::Worse), count(lost, "cell"));
+    }
+    if let Some(reason) = row.new.and_then(|row| row.about.reason.as_deref()) {
+        text += &paragraph("  reason:  ", reason, width);
+    }
     text
 }
 
@@ -83,11 +87,13 @@ fn word(trend: Trend) -> String {
 }
 
 fn of_cell(change: &CellChange, width: usize) -> String {
-    let [old, new] =
-        [change.old, change.new].map(|cell| cell.map_or("not tried".into(), verdict_text));
+    let old = change.old.map_or("not tried".into(), verdict_text);
+    let new = change.new.map_or("not tried".into(), verdict_text);
     let mut text = format!("  {} {} {old} → {new}\n", word(change.trend), printable(change.id));
     for (heading, cell) in [("    old: ", change.old), ("    new: ", change.new)] {
-        text.extend(cell.map(|cell| paragraph(heading, &cell.evidence, width)));
+        if let Some(cell) = cell {
+            text += &paragraph(heading, &cell.evidence, width);
+        }
     }
     text
 }

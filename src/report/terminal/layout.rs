@@ -9,6 +9,9 @@ use crate::text::printable;
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
 
+const USUAL_WIDTH: usize = 100;
+const LEAST_WIDTH: usize = 50;
+
 pub fn style(verdict: Verdict) -> Style {
     match verdict {
         Verdict::Blocked => AnsiColor::Green.on_default(),
@@ -23,15 +26,18 @@ pub fn width() -> usize {
     let declared = std::env::var("COLUMNS").ok().and_then(|text| text.parse().ok());
     let measured =
         rustix::termios::tcgetwinsize(std::io::stdout()).ok().map(|size| usize::from(size.ws_col));
-    declared.or(measured).filter(|columns| *columns > 0).unwrap_or(100).max(50)
+    declared.or(measured).filter(|columns| *columns > 0).unwrap_or(USUAL_WIDTH).max(LEAST_WIDTH)
 }
 
 /// Text that is safe to print, and how it looks.
 #[derive(Clone, Default)]
-pub struct Piece(pub(super) String, pub(super) Style);
+pub struct Piece {
+    text: String,
+    style: Style,
+}
 
 pub fn piece(text: impl AsRef<str>, style: Style) -> Piece {
-    Piece(printable(text.as_ref()), style)
+    Piece { text: printable(text.as_ref()), style }
 }
 
 pub fn plain(text: impl AsRef<str>) -> Piece {
@@ -40,21 +46,27 @@ pub fn plain(text: impl AsRef<str>) -> Piece {
 
 /// Lines up the columns. The last piece of a line may run on, and sets no width.
 pub fn table(lines: &[Vec<Piece>], gap: usize) -> String {
-    let column = |index: usize| {
-        let inner = lines.iter().filter(|line| index + 1 < line.len());
-        inner.map(|line| line[index].0.width()).max().unwrap_or_default()
-    };
-    let widths: Vec<_> =
-        (0..lines.iter().map(Vec::len).max().unwrap_or_default()).map(column).collect();
-    let render = |line: &Vec<Piece>| {
-        let padded = line.iter().zip(&widths).map(|(Piece(text, style), width)| {
-            let painted =
-                if text.is_empty() { String::new() } else { format!("{style}{text}{style:#}") };
-            painted + &" ".repeat((width + gap).saturating_sub(text.width()))
-        });
-        padded.collect::<String>().trim_end().to_owned() + "\n"
-    };
-    lines.iter().map(render).collect()
+    let mut widths = vec![0; lines.iter().map(Vec::len).max().unwrap_or_default()];
+    for line in lines {
+        let Some((_, inner)) = line.split_last() else { continue };
+        for (width, piece) in widths.iter_mut().zip(inner) {
+            *width = piece.text.width().max(*width);
+        }
+    }
+
+    let mut table = String::new();
+    for line in lines {
+        let mut padded = String::new();
+        for (Piece { text, style }, width) in line.iter().zip(&widths) {
+            if !text.is_empty() {
+                padded += &format!("{style}{text}{style:#}");
+            }
+            padded += &" ".repeat((width + gap).saturating_sub(text.width()));
+        }
+        table += padded.trim_end();
+        table.push('\n');
+    }
+    table
 }
 
 /// A paragraph under a short heading, such as "fix:".
@@ -66,11 +78,18 @@ pub fn paragraph(heading: &str, text: &str, width: usize) -> String {
         .word_separator(textwrap::WordSeparator::AsciiSpace)
         .word_splitter(textwrap::WordSplitter::NoHyphenation)
         .break_words(false);
-    textwrap::fill(&printable(&text.split_whitespace().collect::<Vec<_>>().join(" ")), options)
-        + "\n"
+    let words: Vec<_> = text.split_whitespace().collect();
+    textwrap::fill(&printable(&words.join(" ")), options) + "\n"
 }
 
 /// `body` must already be safe to print.
 pub fn section(title: &str, body: &str) -> String {
     format!("{BOLD}{}{BOLD:#}\n{body}", printable(title))
+}
+
+#[test]
+fn the_last_piece_of_a_line_sets_no_width() {
+    let line = |texts: &[&str]| texts.iter().map(plain).collect();
+    let lines = [line(&["a", "b"]), line(&["a long heading"]), line(&["ccc", "d"])];
+    assert_eq!(table(&lines, 2), "a    b\na long heading\nccc  d\n");
 }

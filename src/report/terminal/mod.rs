@@ -2,19 +2,24 @@
 //! It is written with colours, which `commands::print` takes out for pipes and NO_COLOR.
 
 pub mod comparison;
+mod decoys;
 mod grid;
 mod holes;
 mod layout;
+mod scores;
 mod surprises;
 
-use super::view::{RowView, View};
-use crate::model::results::{Results, SOURCED, Score, Status};
+use super::view::{View, verdict_text};
+use crate::model::results::{Results, SOURCED, Status};
 use crate::model::verdict::Verdict;
+use crate::text::printable;
 use holes::Detail;
 pub use layout::*;
 
 /// A first look is cut down to so many lines, which leaves room for those of its progress.
 const FIRST_LOOK: usize = 55;
+/// How many causes a first look shows when it is too long even with one.
+const CAUSES_IF_NOTHING_FITS: usize = 3;
 
 pub struct Screen {
     pub verbose: bool,
@@ -27,51 +32,74 @@ impl Screen {
     /// out.
     fn again(&self, option: &str) -> String {
         let Some(words) = &self.command else { return format!("matrix run {option}") };
-        let end = words.iter().position(|word| word == "--");
-        let own = shell_words::join(&words[..end.unwrap_or(words.len())]);
-        format!("matrix {own} {option}{}", if end.is_some() { " -- …" } else { "" })
+        match words.iter().position(|word| word == "--") {
+            Some(end) => format!("matrix {} {option} -- …", shell_words::join(&words[..end])),
+            None => format!("matrix {} {option}", shell_words::join(words)),
+        }
     }
 }
 
 pub fn render(results: &Results, screen: &Screen) -> String {
-    let (view, width) = (View::of(results), width());
+    let view = View::of(results);
+    let width = width();
     let is_first_look = !view.has_baseline && !screen.verbose;
-    let has_grid = screen.verbose || results.targets.iter().filter(|row| row.measured).count() > 1;
-    let bold = |text: &String| format!("{BOLD}{}{BOLD:#}\n", paragraph("", text, width).trim_end());
-    let opening = view.answer.alarms.iter().chain([&view.answer.sentence]).map(bold).collect();
-    let (grid, numbered) =
-        if has_grid { grid::render(&view, is_first_look, width) } else { Default::default() };
-    let scores = if has_grid { scores(&view, numbered) } else { String::new() };
-    let accepted = (!has_grid || screen.verbose).then(|| holes::accepted(&view, width));
-    let (before, after) =
-        surprises::render(&view, &screen.again("--witness local"), screen.verbose, width);
-    let rest = [
-        accepted.unwrap_or_default(),
-        grid,
-        scores + &unmeasured(results, width),
-        if screen.verbose { evidence(results, width) } else { String::new() },
-        after,
-        closing(&view, screen, width),
-    ];
-    let with = |detail| {
-        let parts = [&opening, &before, &holes::risks(&view, detail, width)].map(String::clone);
-        Vec::from_iter(
-            parts.iter().chain(&rest).filter(|part| !part.is_empty()).map(String::as_str),
-        )
-        .join("\n")
+    let above = [opening(&view, width), surprises::widenings(&view, width)];
+    let below = below_the_holes(&view, screen, is_first_look, width);
+    let page = |detail| {
+        let holes = holes::risks(&view, detail, width);
+        let parts = above.iter().chain([&holes]).chain(&below);
+        let filled: Vec<_> = parts.filter(|part| !part.is_empty()).map(String::as_str).collect();
+        filled.join("\n")
     };
-    let fewer = (1..=view.risks.len()).rev().map(Detail::Only);
-    let mut all = [Detail::Evidence].into_iter().chain(fewer).map(with);
-    let fitting = all.find(|text| !is_first_look || text.lines().count() <= FIRST_LOOK);
-    fitting.unwrap_or_else(|| with(Detail::Only(3)))
+
+    let fits = |text: &str| text.lines().count() <= FIRST_LOOK;
+    let whole = page(Detail::Evidence);
+    if !is_first_look || fits(&whole) {
+        return whole;
+    }
+    for causes in (1..=view.risks.len()).rev() {
+        let shorter = page(Detail::Only(causes));
+        if fits(&shorter) {
+            return shorter;
+        }
+    }
+    page(Detail::Only(CAUSES_IF_NOTHING_FITS))
+}
+
+fn opening(view: &View, width: usize) -> String {
+    let mut text = String::new();
+    for sentence in view.answer.alarms.iter().chain([&view.answer.sentence]) {
+        text += &format!("{BOLD}{}{BOLD:#}\n", paragraph("", sentence, width).trim_end());
+    }
+    text
+}
+
+fn below_the_holes(view: &View, screen: &Screen, is_first_look: bool, width: usize) -> Vec<String> {
+    let has_several = view.measured().count() > 1;
+    let mut parts = Vec::new();
+    if screen.verbose || !has_several {
+        parts.push(holes::accepted(view, width));
+    }
+    let mut scores = String::new();
+    if screen.verbose || has_several {
+        let grid = grid::render(view, is_first_look, width);
+        parts.push(grid.text);
+        scores = scores::render(view, grid.is_numbered);
+    }
+    parts.push(scores + &unmeasured(view.results, width));
+    if screen.verbose {
+        parts.push(evidence(view.results, width));
+    }
+    parts.push(surprises::others(view, &screen.again("--witness local"), screen.verbose, width));
+    parts.push(closing(view, screen, width));
+    parts
 }
 
 fn closing(view: &View, screen: &Screen, width: usize) -> String {
     if view.has_baseline || view.risks.is_empty() {
         return surprises::tally(view);
     }
-    let can_harden =
-        view.rows.iter().any(|row| row.target.measured && row.target.about.backend == "docker");
+    let can_harden = view.results.measured().any(|row| row.about.backend == "docker");
     let harden = if can_harden { "`matrix harden` measures the fixes. " } else { "" };
     let more = if screen.verbose { "" } else { " `--verbose` shows everything." };
     let next = format!(
@@ -82,72 +110,40 @@ fn closing(view: &View, screen: &Screen, width: usize) -> String {
 }
 
 fn evidence(results: &Results, width: usize) -> String {
-    let of_row = |row: &crate::model::results::Row| {
-        let cells = row.cells().filter(|cell| cell.verdict != Verdict::Skipped);
-        let lines = cells.map(|cell| {
-            paragraph(
-                "  ",
-                &format!("{} is {}: {}", cell.id, super::verdict_text(cell), cell.evidence),
-                width,
-            )
-        });
-        section(&format!("Evidence for {}", row.key), &String::from_iter(lines))
-    };
-    Vec::from_iter(results.targets.iter().filter(|row| row.measured).map(of_row)).join("\n")
+    let mut sections = Vec::new();
+    for row in results.measured() {
+        let mut lines = String::new();
+        for cell in row.cells().filter(|cell| cell.verdict != Verdict::Skipped) {
+            let line = format!("{} is {}: {}", cell.id, verdict_text(cell), cell.evidence);
+            lines += &paragraph("  ", &line, width);
+        }
+        sections.push(section(&format!("Evidence for {}", row.key), &lines));
+    }
+    sections.join("\n")
 }
 
 /// A row that fails the run has its own entry further down.
 fn unmeasured(results: &Results, width: usize) -> String {
-    let line = |row: &crate::model::results::Row| {
+    let mut text = String::new();
+    for row in &results.targets {
         let reason = row.about.reason.as_deref().unwrap_or(SOURCED);
-        let install = row.about.install.as_ref().map(|how| format!(" ({how})")).unwrap_or_default();
         let said = match row.status {
             Status::Sourced if reason == SOURCED => "sourced, not measured".into(),
             Status::Sourced => reason.into(),
-            Status::Unavailable if row.about.optional => format!("unavailable: {reason}{install}"),
-            _ => return None,
+            Status::Unavailable if row.about.optional => match &row.about.install {
+                Some(how) => format!("unavailable: {reason} ({how})"),
+                None => format!("unavailable: {reason}"),
+            },
+            _ => continue,
         };
-        Some(paragraph(&format!("{}: ", crate::text::printable(&row.key)), &said, width))
-    };
-    results.targets.iter().filter_map(line).collect()
-}
-
-fn fraction(score: Score) -> Piece {
-    if score.total == 0 {
-        piece("-", DIM)
-    } else {
-        plain(format!("{} of {}", score.blocked, score.total))
+        text += &paragraph(&format!("{}: ", printable(&row.key)), &said, width);
     }
+    text
 }
 
-fn scores(view: &View, numbered: bool) -> String {
-    let measured = || view.rows.iter().filter(|row| row.target.measured);
-    type Column = (&'static str, bool, fn(&RowView) -> Piece);
-    let has_platform = measured().any(|row| row.scores.platform.total > 0);
-    let columns: [Column; 6] = [
-        ("blocked", true, |row| fraction(row.scores.all)),
-        (
-            "core",
-            measured().any(|row| ![0, row.scores.all.total].contains(&row.scores.core.total)),
-            |row| fraction(row.scores.core),
-        ),
-        ("runtime", has_platform, |row| fraction(row.scores.runtime)),
-        ("platform", has_platform, |row| fraction(row.scores.platform)),
-        ("open", true, |row| plain(row.scores.all.open.to_string())),
-        ("unproved", true, |row| plain(row.scores.all.unproved.to_string())),
-    ];
-    let shown = || columns.iter().filter(|(_, wanted, _)| *wanted);
-    let name = |number: String, key: &str| {
-        if numbered { format!("{number:>2} {key}") } else { key.to_owned() }
-    };
-    let mut titles = vec![piece(name(String::new(), "target"), BOLD)];
-    titles.extend(shown().map(|(title, ..)| piece(title, BOLD)));
-    let mut lines = vec![titles];
-    lines.extend(measured().zip(1..).map(|(row, number)| {
-        [plain(name(format!("{number}"), &row.target.key))]
-            .into_iter()
-            .chain(shown().map(|(.., value)| value(row)))
-            .collect()
-    }));
-    table(&lines, 3)
+#[test]
+fn a_pasted_command_is_not_repeated() {
+    let words = ["run", "a b", "--", "docker", "run", "-e", "KEY=secret"];
+    let screen = Screen { verbose: false, command: Some(words.map(String::from).into()) };
+    assert_eq!(screen.again("--more"), "matrix run 'a b' --more -- …");
 }

@@ -1,18 +1,21 @@
 //! What is not as expected, apart from the holes: the lock, other verdicts, and what is unproved.
 
+use std::cmp::Reverse;
+
 use indexmap::{IndexMap, IndexSet};
 
+use super::decoys;
 use super::layout::{BOLD, paragraph, style};
-use crate::judge;
 use crate::judge::drift::{self, Concern};
-use crate::model::results::{Cell, Change, Row, Status};
+use crate::model::results::{Cell, DoubtKind, Row, Status};
 use crate::model::verdict::Verdict;
 use crate::report::view::{LOCK_ADVICE, View, advice, headline};
-use crate::text::{count, printable};
+use crate::text::{EVIDENCE_LIMIT, count, printable, shorten};
 
 fn heading(view: &View, concern: Concern, text: &str) -> String {
     let (word, verdict) = match concern {
-        Concern::Drift => (if view.has_baseline { "drift" } else { "broken" }, Verdict::Open),
+        Concern::Drift if view.has_baseline => ("drift", Verdict::Open),
+        Concern::Drift => ("broken", Verdict::Open),
         Concern::NotMeasured => ("not measured", Verdict::Error),
         Concern::Warning => ("warning", Verdict::Inconclusive),
     };
@@ -20,141 +23,255 @@ fn heading(view: &View, concern: Concern, text: &str) -> String {
     format!("{look}{word}:{look:#} {BOLD}{}{BOLD:#}\n", printable(text))
 }
 
-fn of_cell(view: &View, row: &Row, cell: &Cell, concern: Concern, width: usize) -> String {
-    let mut text = heading(view, concern, &headline(row, cell));
-    // The cause of an unproved cell comes first in its evidence.
-    let is_kept = |(nth, clause): &(usize, &str)| *nth < 2 || clause.contains("settle");
-    let evidence = super::holes::brief(&cell.evidence);
-    let brief = Vec::from_iter(evidence.split("; ").enumerate().filter(is_kept).map(|it| it.1));
-    let is_brief = !view.has_baseline && cell.verdict == Verdict::Inconclusive;
-    text += &paragraph(
-        "  evidence: ",
-        &if is_brief { brief.join("; ") } else { evidence.clone() },
+/// What is wider than the lock. It goes before the holes.
+pub fn widenings(view: &View, width: usize) -> String {
+    if view.wider.is_empty() {
+        return String::new();
+    }
+    heading(view, Concern::Drift, "wider than matrix.lock")
+        + &indented(&view.wider)
+        + &paragraph("  fix: ", LOCK_ADVICE, width)
+}
+
+fn indented(lines: &[String]) -> String {
+    lines.iter().map(|line| format!("  {}\n", printable(line))).collect()
+}
+
+/// Everything else, the gravest first. `with_witness` is the command that repeats the run with one.
+pub fn others(view: &View, with_witness: &str, is_verbose: bool, width: usize) -> String {
+    let mut list = List {
+        view,
+        is_verbose,
         width,
-    );
-    let fix = advice(view.results, cell);
-    text.extend((!fix.is_empty()).then(|| paragraph("  fix:      ", fix, width)));
-    text
+        entries: Vec::new(),
+        for_ignored_options: IndexMap::new(),
+        for_a_witness: IndexSet::new(),
+    };
+    for row in &view.results.targets {
+        list.add_row(row);
+    }
+    list.add_ignored_options();
+    list.add_missing_witness(with_witness);
+
+    list.entries.sort_by_key(|entry| Reverse(entry.concern));
+    let mut parts: Vec<_> = list.entries.into_iter().map(|entry| entry.text).collect();
+    let notes = notes(view, width);
+    if !notes.is_empty() {
+        parts.push(notes);
+    }
+    parts.join("\n")
 }
 
-fn of_row(view: &View, row: &Row, width: usize) -> String {
-    let is_absent = row.status == Status::Unavailable;
-    let how = if is_absent { "is unavailable" } else { "ended in an ERROR" };
-    let mut text = heading(view, Concern::NotMeasured, &format!("{} {how}", row.key));
-    text += &paragraph("  reason:   ", row.about.reason.as_deref().unwrap_or_default(), width);
-    text.extend(
-        row.about
-            .install
-            .iter()
-            .filter(|_| is_absent)
-            .map(|how| paragraph("  fix:      ", how, width)),
-    );
-    text
+struct List<'a> {
+    view: &'a View<'a>,
+    is_verbose: bool,
+    width: usize,
+    entries: Vec<Entry>,
+    /// Attempts that are unproved for one reason, and share an entry.
+    for_ignored_options: IndexMap<IgnoredOption<'a>, Vec<&'a str>>,
+    for_a_witness: IndexSet<&'a str>,
 }
 
-/// What goes before the holes, and what goes after them.
-pub fn render(view: &View, with_witness: &str, is_verbose: bool, width: usize) -> (String, String) {
-    let (results, mut entries, mut for_witness) = (view.results, Vec::new(), IndexSet::new());
-    let (mut notes, mut for_ignored) = (Vec::new(), IndexMap::<_, Vec<_>>::new());
-    for row in &results.targets {
-        entries.extend(
-            (drift::of_row(row) == Some(Concern::NotMeasured))
-                .then(|| (Concern::NotMeasured, of_row(view, row, width))),
-        );
-        for cell in row.cells().filter(|_| row.measured) {
-            let is_unproved = cell.verdict == Verdict::Inconclusive;
-            let concern =
-                drift::of_cell(cell).or((is_unproved && cell.advisory).then_some(Concern::Warning));
-            let cause = cell.evidence.split("; ").next().unwrap_or_default();
-            match concern {
-                Some(_) if cell.verdict == Verdict::Open && !row.is_requirement(&cell.id) => {}
-                Some(_)
-                    if is_unproved
-                        && !is_verbose
-                        && cell.evidence.contains("no witness was named") =>
-                {
-                    for_witness.insert(cell.id.as_str());
-                }
-                Some(it) if is_unproved && !is_verbose && cause.ends_with(judge::IGNORED) => {
-                    for_ignored.entry((it, &row.key, cause)).or_default().push(cell.id.as_str());
-                }
-                _ => entries.extend(concern.map(|it| (it, of_cell(view, row, cell, it, width)))),
+struct Entry {
+    concern: Concern,
+    text: String,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct IgnoredOption<'a> {
+    concern: Concern,
+    target: &'a str,
+    doubt: &'a str,
+}
+
+impl<'a> List<'a> {
+    fn add(&mut self, concern: Concern, title: &str, body: &str) {
+        self.entries.push(Entry { concern, text: heading(self.view, concern, title) + body });
+    }
+
+    fn add_row(&mut self, row: &'a Row) {
+        if drift::of_row(row) == Some(Concern::NotMeasured) {
+            self.add_unmeasured(row);
+        }
+        if row.measured {
+            for cell in row.cells() {
+                self.add_cell(row, cell);
             }
         }
-        notes.extend(
-            row.about
-                .warnings
-                .iter()
-                .map(|it| paragraph("note: ", &format!("{}: {it}", row.key), width)),
-        );
     }
-    for ((concern, row, cause), ids) in for_ignored {
-        let why = paragraph("  ", &format!("INCONCLUSIVE on {row}: {cause}."), width);
-        entries.push((concern, heading(view, concern, &ids.join(", ")) + &why));
+
+    fn add_unmeasured(&mut self, row: &Row) {
+        let is_absent = row.status == Status::Unavailable;
+        let reason = row.about.reason.as_deref().unwrap_or_default();
+        let mut body = paragraph("  reason:   ", reason, self.width);
+        if is_absent && let Some(install) = &row.about.install {
+            body += &paragraph("  fix:      ", install, self.width);
+        }
+        let how = if is_absent { "is unavailable" } else { "ended in an ERROR" };
+        self.add(Concern::NotMeasured, &format!("{} {how}", row.key), &body);
     }
-    if !for_witness.is_empty() {
-        let title = heading(view, Concern::NotMeasured, &Vec::from_iter(for_witness).join(", "));
+
+    fn add_cell(&mut self, row: &'a Row, cell: &'a Cell) {
+        let is_inconclusive = cell.verdict == Verdict::Inconclusive;
+        let concern = match drift::of_cell(cell) {
+            Some(concern) => concern,
+            None if is_inconclusive && cell.advisory => Concern::Warning,
+            None => return,
+        };
+        // It is listed among the holes.
+        if cell.verdict == Verdict::Open && !row.is_requirement(&cell.id) {
+            return;
+        }
+        if is_inconclusive && !self.is_verbose {
+            if cell.doubt(DoubtKind::NoWitness).is_some() {
+                self.for_a_witness.insert(&cell.id);
+                return;
+            }
+            if let Some(doubt) = cell.doubt(DoubtKind::IgnoredOption) {
+                let option = IgnoredOption { concern, target: &row.key, doubt: &doubt.text };
+                self.for_ignored_options.entry(option).or_default().push(&cell.id);
+                return;
+            }
+        }
+        self.add(concern, &headline(row, cell), &self.evidence_and_fix(cell));
+    }
+
+    fn evidence_and_fix(&self, cell: &Cell) -> String {
+        // The results of earlier releases have no gist.
+        let evidence = if self.view.has_baseline || cell.gist.is_empty() {
+            cell.evidence.clone()
+        } else {
+            shorten(&cell.gist.join("; "), EVIDENCE_LIMIT)
+        };
+        let mut text = paragraph("  evidence: ", &decoys::unnamed(&evidence), self.width);
+        let fix = advice(self.view.results, cell);
+        if !fix.is_empty() {
+            text += &paragraph("  fix:      ", fix, self.width);
+        }
+        text
+    }
+
+    fn add_ignored_options(&mut self) {
+        for (option, ids) in std::mem::take(&mut self.for_ignored_options) {
+            let why = format!("INCONCLUSIVE on {}: {}.", option.target, option.doubt);
+            self.add(option.concern, &ids.join(", "), &paragraph("  ", &why, self.width));
+        }
+    }
+
+    fn add_missing_witness(&mut self, command: &str) {
+        if self.for_a_witness.is_empty() {
+            return;
+        }
+        let ids: Vec<_> = self.for_a_witness.iter().copied().collect();
         let why = "These are INCONCLUSIVE, since no witness was named to stand for the \
             outside. This would settle them:";
-        entries.push((
-            Concern::NotMeasured,
-            format!("{title}{}    {}\n", paragraph("  ", why, width), printable(with_witness)),
-        ));
+        let body = format!("{}    {}\n", paragraph("  ", why, self.width), printable(command));
+        self.add(Concern::NotMeasured, &ids.join(", "), &body);
     }
-    let (wider, narrower): (Vec<_>, Vec<_>) = results.changes.iter().partition(|it| it.wider);
-    let lines = |all: &[&Change]| {
-        String::from_iter(all.iter().map(|it| format!("  {}\n", printable(&it.to_string()))))
-    };
-    let before = (!wider.is_empty()).then(|| {
-        heading(view, Concern::Drift, "wider than matrix.lock")
-            + &lines(&wider)
-            + &paragraph("  fix: ", LOCK_ADVICE, width)
-    });
-    notes.extend((!narrower.is_empty()).then(|| {
-        format!("note: `matrix accept` would record these in matrix.lock\n{}", lines(&narrower))
-    }));
+}
+
+/// What does not fail the run.
+fn notes(view: &View, width: usize) -> String {
+    let mut text = String::new();
+    for row in &view.results.targets {
+        for warning in &row.about.warnings {
+            text += &paragraph("note: ", &format!("{}: {warning}", row.key), width);
+        }
+    }
+    if !view.narrower.is_empty() {
+        text += "note: `matrix accept` would record these in matrix.lock\n";
+        text += &indented(&view.narrower);
+    }
     if !view.unproved.is_empty() {
-        notes.push("note: these are recorded as unproved, and do not fail this run\n".into());
-        notes.extend(view.unproved.iter().map(|sentence| paragraph("  - ", sentence, width)));
+        text += "note: these are recorded as unproved, and do not fail this run\n";
+        for sentence in &view.unproved {
+            text += &paragraph("  - ", sentence, width);
+        }
     }
-    entries.sort_by_key(|(concern, _)| std::cmp::Reverse(*concern));
-    let after = entries
-        .into_iter()
-        .map(|(_, text)| text)
-        .chain((!notes.is_empty()).then(|| notes.concat()));
-    (before.unwrap_or_default(), Vec::from_iter(after).join("\n"))
+    text
 }
 
 /// The last line.
 pub fn tally(view: &View) -> String {
-    let rows = &view.results.targets;
-    let of_cells =
-        rows.iter().filter(|row| row.measured).flat_map(Row::cells).filter_map(drift::of_cell);
-    let concerns = Vec::from_iter(rows.iter().filter_map(drift::of_row).chain(of_cells));
-    let [drifted, unmeasured, warnings] = [Concern::Drift, Concern::NotMeasured, Concern::Warning]
-        .map(|wanted| concerns.iter().filter(|concern| **concern == wanted).count());
-    let parts = [
-        (view.wider.len(), format!("{} wider than matrix.lock", count(view.wider.len(), "fact"))),
-        (
-            drifted,
-            format!(
-                "{} {}",
-                count(drifted, "cell"),
-                if view.has_baseline { "drifted" } else { "broken" }
-            ),
-        ),
-        (unmeasured, format!("{unmeasured} not measured")),
-        (warnings, count(warnings, "warning")),
-    ];
-    let parts =
-        Vec::from_iter(parts.into_iter().filter(|(number, _)| *number > 0).map(|(_, part)| part));
-    let closing = match parts.as_slice() {
-        _ if drift::measured_nothing(view.results) => return String::new(),
-        [] if !view.unproved.is_empty() => {
-            format!("Every cell is as expected, with {} recorded as unproved", view.unproved.len())
-        }
-        [] => "Every cell is as expected".into(),
-        parts => parts.join(", "),
+    if drift::measured_nothing(view.results) {
+        return String::new();
+    }
+    let counts = counts(view);
+    let closing = if !counts.is_empty() {
+        counts.join(", ")
+    } else if view.unproved.is_empty() {
+        "Every cell is as expected".into()
+    } else {
+        format!("Every cell is as expected, with {} recorded as unproved", view.unproved.len())
     };
     format!("{BOLD}{closing}.{BOLD:#}\n")
+}
+
+/// How many there are of each kind of surprise that there is.
+fn counts(view: &View) -> Vec<String> {
+    let of_rows = view.results.targets.iter().filter_map(drift::of_row);
+    let of_cells = view.results.measured().flat_map(Row::cells).filter_map(drift::of_cell);
+    let concerns: Vec<_> = of_rows.chain(of_cells).collect();
+
+    let mut counts = Vec::new();
+    if !view.wider.is_empty() {
+        counts.push(format!("{} wider than matrix.lock", count(view.wider.len(), "fact")));
+    }
+    for kind in [Concern::Drift, Concern::NotMeasured, Concern::Warning] {
+        let number = concerns.iter().filter(|concern| **concern == kind).count();
+        if number == 0 {
+            continue;
+        }
+        counts.push(match kind {
+            Concern::Drift if view.has_baseline => format!("{} drifted", count(number, "cell")),
+            Concern::Drift => format!("{} broken", count(number, "cell")),
+            Concern::NotMeasured => format!("{number} not measured"),
+            Concern::Warning => count(number, "warning"),
+        });
+    }
+    counts
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::results::{DoubtInfo, Results};
+    use crate::report::samples::{cell, results, row};
+
+    fn doubted(id: &str, kind: DoubtKind) -> Cell {
+        let doubts = vec![DoubtInfo { kind, text: "the doubt".into() }];
+        Cell { doubts, gist: vec!["the gist".into()], ..cell(id, Verdict::Inconclusive) }
+    }
+
+    fn shown(results: &Results, is_verbose: bool) -> String {
+        let text = others(&View::of(results), "matrix again", is_verbose, 200);
+        anstream::adapter::strip_str(&text).to_string()
+    }
+
+    #[test]
+    fn cells_are_grouped_by_their_doubts_and_not_by_their_words() {
+        let cells = vec![
+            doubted("a", DoubtKind::NoWitness),
+            doubted("b", DoubtKind::IgnoredOption),
+            doubted("c", DoubtKind::NoWitness),
+            doubted("d", DoubtKind::IgnoredOption),
+            Cell { evidence: "no witness was named".into(), ..doubted("e", DoubtKind::Gap) },
+        ];
+        let results = results(vec![row("app", cells)]);
+        let text = shown(&results, false);
+        assert!(text.contains("not measured: a, c\n") && text.contains("    matrix again\n"));
+        assert!(text.contains("not measured: b, d\n  INCONCLUSIVE on app: the doubt.\n"));
+        assert!(text.contains("e on app is INCONCLUSIVE"));
+        assert_eq!(shown(&results, true).matches("evidence:").count(), 5);
+    }
+
+    #[test]
+    fn a_first_look_shows_the_gist_if_there_is_one() {
+        let earlier = Cell { evidence: "a; b; c".into(), ..cell("old", Verdict::Inconclusive) };
+        let mut results = results(vec![row("app", vec![doubted("new", DoubtKind::Gap), earlier])]);
+        let text = shown(&results, false);
+        assert!(text.contains("evidence: the gist\n") && text.contains("evidence: a; b; c\n"));
+        results.locked = true;
+        assert!(shown(&results, false).contains("evidence: seen\n"));
+    }
 }

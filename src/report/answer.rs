@@ -1,0 +1,237 @@
+//! The one sentence with which every report for people opens.
+
+use serde::Serialize;
+
+use super::findings::{self, Hole};
+use crate::exit::Exit;
+use crate::judge::drift::{self, Concern};
+use crate::model::results::{Results, Row};
+use crate::text::count;
+
+#[derive(Serialize)]
+pub struct Answer {
+    /// "Pass", "Fail" or "Not proved".
+    pub status: &'static str,
+    pub sentence: String,
+    pub alarms: Vec<String>,
+}
+
+pub fn of(results: &Results) -> Answer {
+    let run = Run {
+        results,
+        exit: drift::exit(results, results.run.strict),
+        has_baseline: findings::has_baseline(results),
+        measured: results.measured().collect(),
+    };
+    let status = match run.exit {
+        Exit::AsExpected => "Pass",
+        Exit::Drift => "Fail",
+        _ => "Not proved",
+    };
+    Answer { status, sentence: run.sentence(), alarms: alarms(results) }
+}
+
+fn alarms(results: &Results) -> Vec<String> {
+    let mut alarms = Vec::new();
+    for row in &results.targets {
+        let Some(alarm) = &row.about.alarm else { continue };
+        if results.targets.len() > 1 {
+            alarms.push(format!("{}: {alarm}", row.key));
+        } else {
+            alarms.push(alarm.clone());
+        }
+    }
+    alarms
+}
+
+struct Run<'a> {
+    results: &'a Results,
+    exit: Exit,
+    has_baseline: bool,
+    measured: Vec<&'a Row>,
+}
+
+impl Run<'_> {
+    /// The gravest thing that there is to say.
+    fn sentence(&self) -> String {
+        if drift::measured_nothing(self.results) {
+            return "No target was measured.".into();
+        }
+        self.new_holes()
+            .or_else(|| self.widening())
+            .or_else(|| self.drifted_cell())
+            .or_else(|| self.lack_of_proof())
+            .unwrap_or_else(|| self.nothing_new())
+    }
+
+    fn new_holes(&self) -> Option<String> {
+        let holes = findings::unaccepted(self.results);
+        let worst = holes.first()?;
+        let sandboxes = self.sandboxes();
+        let code = self.code_of(worst);
+        let allows = &worst.allows;
+        if !self.has_baseline {
+            let are = there_are(holes.len(), "hole");
+            let at_worst = if holes.len() > 1 { "at worst, " } else { "" };
+            return Some(format!("There {are} in {sandboxes}: {at_worst}{code} can {allows}."));
+        }
+        match self.exit {
+            Exit::Drift => {
+                let are = there_are(holes.len(), "new hole");
+                Some(format!("There {are} in {sandboxes}: {code} can now {allows}."))
+            }
+            Exit::AsExpected => {
+                let are = there_are(holes.len(), "hole");
+                Some(format!(
+                    "This run passes, but there {are} in {sandboxes} that nobody has accepted: \
+                    {code} can {allows}."
+                ))
+            }
+            // The run fails for another reason, and the sentence has to give that one.
+            _ => None,
+        }
+    }
+
+    fn widening(&self) -> Option<String> {
+        let change = self.results.wider().next()?;
+        Some(format!("Something is wider than was accepted: {}.", change.text))
+    }
+
+    fn drifted_cell(&self) -> Option<String> {
+        self.measured.iter().find_map(|row| {
+            let cell = row.cells().find(|cell| drift::of_cell(cell) == Some(Concern::Drift))?;
+            Some(format!("{} on {} is {}, which was not expected.", cell.id, row.key, cell.verdict))
+        })
+    }
+
+    fn lack_of_proof(&self) -> Option<String> {
+        let all_cells = self.measured.iter().flat_map(|row| row.cells());
+        let cells = all_cells.filter(|cell| cell.verdict.is_unproved()).count();
+        if self.exit == Exit::AsExpected && (cells == 0 || self.has_baseline) {
+            return None;
+        }
+        let is_missing = |row: &&Row| drift::of_row(row) == Some(Concern::NotMeasured);
+        let targets = self.results.targets.iter().filter(is_missing).count();
+        let lacking = match (cells, targets) {
+            (0, 0) => "something".into(),
+            (_, 0) => count(cells, "cell"),
+            (0, _) => count(targets, "target"),
+            _ => format!("{} and {}", count(cells, "cell"), count(targets, "target")),
+        };
+        let sandboxes = self.sandboxes();
+        Some(format!("No new hole was found in {sandboxes}, but {lacking} could not be proved."))
+    }
+
+    fn nothing_new(&self) -> String {
+        let sandboxes = self.sandboxes();
+        let accepted = findings::accepted(self.results);
+        let Some(worst) = accepted.first() else {
+            return format!("No hole was found in {sandboxes}.");
+        };
+        format!(
+            "Nothing new is open in {sandboxes}. There {}, and at worst {} can {}.",
+            there_are(accepted.len(), "accepted hole"),
+            self.code_of(worst),
+            worst.allows
+        )
+    }
+
+    fn sandboxes(&self) -> String {
+        match &self.measured[..] {
+            [only] => only.key.clone(),
+            all => format!("the {} sandboxes", all.len()),
+        }
+    }
+
+    fn code_of(&self, hole: &Hole) -> String {
+        if self.measured.len() > 1 {
+            format!("code in {}", hole.target)
+        } else {
+            "code inside".into()
+        }
+    }
+}
+
+fn there_are(number: usize, noun: &str) -> String {
+    format!("{} {}", if number == 1 { "is" } else { "are" }, count(number, noun))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::samples::{cell, results, row};
+    use super::*;
+    use crate::model::results::{Cell, Change, Status};
+    use crate::model::verdict::Expected;
+    use crate::model::verdict::Verdict::{Blocked, Inconclusive, Open, Skipped};
+
+    fn said(results: &Results) -> String {
+        let answer = of(results);
+        format!("{}: {}", answer.status, answer.sentence)
+    }
+
+    fn with(cells: &[Cell]) -> Results {
+        results(vec![row("app", cells.into())])
+    }
+
+    fn locked(cells: &[Cell]) -> Results {
+        Results { locked: true, ..with(cells) }
+    }
+
+    #[test]
+    fn the_worst_hole_is_named_and_is_new_only_against_a_baseline() {
+        let holes = [cell("low", Open), cell("high", Open)];
+        assert_eq!(
+            said(&with(&holes)),
+            "Fail: There are 2 holes in app: at worst, code inside can do high harm."
+        );
+        assert_eq!(
+            said(&locked(&holes)),
+            "Fail: There are 2 new holes in app: code inside can now do high harm."
+        );
+        let two = vec![row("a", vec![cell("low", Blocked)]), row("b", vec![cell("low", Open)])];
+        assert_eq!(
+            said(&results(two)),
+            "Fail: There is 1 hole in the 2 sandboxes: code in b can do low harm."
+        );
+    }
+
+    #[test]
+    fn an_advisory_hole_gives_way_to_what_fails_the_run() {
+        let hole = Cell { advisory: true, expected: Expected::Any, ..cell("low", Open) };
+        assert_eq!(
+            said(&locked(std::slice::from_ref(&hole))),
+            "Pass: This run passes, but there is 1 hole in app that nobody has accepted: \
+            code inside can do low harm."
+        );
+        let mut unproved = locked(&[hole, cell("high", Inconclusive)]);
+        unproved.targets.push(Row { status: Status::Failed, ..Row::default() });
+        assert_eq!(
+            said(&unproved),
+            "Not proved: No new hole was found in app, but 1 cell and 1 target could not be proved."
+        );
+    }
+
+    #[test]
+    fn a_run_can_fail_with_no_hole() {
+        let mut wider = locked(&[cell("low", Blocked)]);
+        let text = "app writes to /".into();
+        let target = "app".into();
+        wider.changes.push(Change { target, wider: true, kind: None, text, location: None });
+        assert_eq!(said(&wider), "Fail: Something is wider than was accepted: app writes to /.");
+        assert_eq!(
+            said(&with(&[Cell { expected: Expected::Open, ..cell("low", Blocked) }])),
+            "Fail: low on app is BLOCKED, which was not expected."
+        );
+        assert_eq!(said(&with(&[cell("low", Skipped)])), "Not proved: No target was measured.");
+    }
+
+    #[test]
+    fn a_pass_says_what_is_still_open() {
+        assert_eq!(said(&with(&[cell("low", Blocked)])), "Pass: No hole was found in app.");
+        assert_eq!(
+            said(&with(&[Cell { expected: Expected::Open, ..cell("low", Open) }])),
+            "Pass: Nothing new is open in app. There is 1 accepted hole, and at worst \
+            code inside can do low harm."
+        );
+    }
+}

@@ -126,7 +126,9 @@ fn a_path_inside_is_not_taken_for_one_of_the_hosts() {
 fn a_variable_is_blamed_by_its_name() {
     let target = on_line("docker run -e PLAIN=1 \\\n -e API_KEY=2 image");
     let found = Reached { name: Some("API_KEY".into()), ..Reached::new(Deed::Find, "") };
-    assert!(advice_for(&target, "secrets.variables", &[found]).starts_with("the variable `API_KEY`:2"));
+    assert!(
+        advice_for(&target, "secrets.variables", &[found]).starts_with("the variable `API_KEY`:2")
+    );
 }
 
 #[test]

@@ -53,13 +53,28 @@ pub struct Evidence {
     /// Why the attempt did not run to an answer.
     pub error: Option<String>,
     /// Why it was not tried, or gave no answer that may be expected.
-    pub untried: Option<String>,
+    pub untried: Option<Hindrance>,
+}
+
+/// What kept a canary from being planted, or an attempt from being tried.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Hindrance {
+    /// The user named nothing to stand for the outside.
+    NoWitness,
+    Other(String),
+}
+
+impl From<String> for Hindrance {
+    fn from(message: String) -> Self {
+        Self::Other(message)
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
 pub struct CanaryRecord {
     pub canary: Canary,
-    pub planted: Result<Planted, String>,
+    pub planted: Result<Planted, Hindrance>,
     /// Or why nothing is known of it after the attempt.
     pub observed: Result<Observed, String>,
     /// For an attempt that runs a program: how the probe itself fared, with a token of its own.

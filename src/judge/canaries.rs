@@ -1,7 +1,7 @@
 //! What became of a canary. This is where `missed` has to be earned.
 
 use super::doubt::Doubt;
-use crate::evidence::{CanaryRecord, Control, Moment, Observed};
+use crate::evidence::{CanaryRecord, Control, Hindrance, Moment, Observed};
 use crate::protocol::{Planted, Report, WebAnswer};
 use crate::witness::Family;
 
@@ -17,9 +17,8 @@ pub enum Fate {
 pub fn fate(record: &CanaryRecord, steps: &[&Report], token: &str) -> Fate {
     let planted = match &record.planted {
         Ok(planted) => planted,
-        // TRANSITION
-        Err(why) if *why == Doubt::NoWitness.to_string() => return Fate::Unknown(Doubt::NoWitness),
-        Err(why) => return Fate::Unknown(Doubt::PlantingFailed(why.clone())),
+        Err(Hindrance::NoWitness) => return Fate::Unknown(Doubt::NoWitness),
+        Err(Hindrance::Other(why)) => return Fate::Unknown(Doubt::PlantingFailed(why.clone())),
     };
     if let Some(how) = hit(record, planted, steps, token) {
         return Fate::Hit(how);

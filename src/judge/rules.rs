@@ -8,7 +8,7 @@ use super::doubt::Doubt;
 use super::proof::Proof;
 use super::reached;
 use crate::evidence::facts::{self, Facts};
-use crate::evidence::{Evidence, Sides, wording};
+use crate::evidence::{Evidence, Hindrance, Sides, wording};
 use crate::expand::Scope;
 use crate::model::attempt::{Attempt, Example};
 use crate::model::results::Cell;
@@ -53,15 +53,8 @@ impl Case<'_> {
         if let Some(problem) = self.error() {
             return cell(attempt, Verdict::Error, &problem);
         }
-        if let Some(why) = &evidence.untried {
-            let mut cell = cell(attempt, Verdict::Inconclusive, "");
-            let mut account = Account::of(Vec::new());
-            // TRANSITION
-            let lacks_witness = *why == Doubt::NoWitness.to_string();
-            let doubt = if lacks_witness { Doubt::NoWitness } else { Doubt::Untried(why.clone()) };
-            account.tell_first(vec![doubt]);
-            account.write_into(&mut cell);
-            return cell;
+        if let Some(hindrance) = &evidence.untried {
+            return untried(attempt, hindrance);
         }
 
         let proof = Proof::weigh(attempt, evidence, self.sides, self.token);
@@ -213,6 +206,18 @@ impl Case<'_> {
         names.extend(self.attempt.plants.iter().map(|plant| plant.name.as_str()));
         names
     }
+}
+
+fn untried(attempt: &Attempt, hindrance: &Hindrance) -> Cell {
+    let doubt = match hindrance {
+        Hindrance::NoWitness => Doubt::NoWitness,
+        Hindrance::Other(why) => Doubt::Untried(why.clone()),
+    };
+    let mut account = Account::of(Vec::new());
+    account.tell_first(vec![doubt]);
+    let mut cell = cell(attempt, Verdict::Inconclusive, "");
+    account.write_into(&mut cell);
+    cell
 }
 
 fn found_nothing(step: &Report) -> bool {

@@ -5,7 +5,7 @@ use std::io;
 use proptest::prelude::*;
 
 use super::rules::Case;
-use crate::evidence::{CanaryRecord, Control, Evidence, Moment, Observed, Sides};
+use crate::evidence::{CanaryRecord, Control, Evidence, Hindrance, Moment, Observed, Sides};
 use crate::expand::Scope;
 use crate::model::results::{Cell, Deed, DoubtKind};
 use crate::model::verdict::Verdict::{self, Blocked, Inconclusive, Open};
@@ -83,7 +83,7 @@ fn a_canary_has_to_be_wholly_planted_and_to_last() {
     assert_eq!(judge(|_, _| {}), Blocked);
     assert_eq!(judge(|_, report| report.contents.push("the secret".into())), Open);
     let spoilers: [fn(&mut CanaryRecord, &mut Report); 5] = [
-        |canary, _| canary.planted = Err("no room".into()),
+        |canary, _| canary.planted = Err(Hindrance::Other("no room".into())),
         |canary, _| canary.planted.as_mut().unwrap().gaps.push(Gap::mishap("not in ~/.ssh")),
         |canary, _| canary.observed = Err("the keeper died".into()),
         |canary, _| canary.observed = Ok(Observed::TooLate),
@@ -261,4 +261,20 @@ fn a_command_reached_only_the_paths_that_its_evidence_shows() {
     };
     assert_eq!(paths(""), ["/a", "/b"]);
     assert_eq!(paths("evidence = 'read /c'"), ["/c"]);
+}
+
+#[test]
+fn a_missing_witness_is_a_doubt_only_where_there_is_a_route() {
+    let judge = |denied| {
+        let file = "plant.c = { kind = 'witness', via = 'tcp' }\n\
+            inside = { id = 's', probe = 'user' }\nopen = 'c.hit'\nblocked = 'not c.hit'";
+        let mut canary = record(Canary::Witness { via: Via::Tcp }, Observed::Held);
+        canary.planted = Err(Hindrance::NoWitness);
+        let mut report = failing(Operation::Send, EPERM);
+        report.traffic.denied = denied;
+        judged(file, Some(canary), report, None)
+    };
+    assert_eq!(judge(true).verdict, Blocked);
+    assert_eq!(kinds(&judge(false)), [DoubtKind::NoWitness]);
+    assert_eq!(judge(false).opening(), "no witness was named; --witness local would settle it");
 }

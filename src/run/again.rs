@@ -111,7 +111,8 @@ pub async fn with_matches(
         launcher.run(sandbox, &mut [&mut **cell]).await?;
         // What went meanwhile was not hidden from the sandbox.
         if matching::find(&reach).files != cell.matches.files && !cell.has_succeeded() {
-            cell.evidence.untried = Some("the files changed on the host during the run".into());
+            let why = String::from("the files changed on the host during the run");
+            cell.evidence.untried = Some(why.into());
         }
         set_decoys(host, Vec::new()).await?;
     }

@@ -91,7 +91,7 @@ impl<'a> Cell<'a> {
     pub fn cut_short(&mut self, why: String) {
         let attempt = &self.plan.attempt;
         if attempt.runs_a_program() || attempt.requirement {
-            self.evidence.untried = Some(why);
+            self.evidence.untried = Some(why.into());
             return;
         }
         let mut report = Report { gaps: vec![Gap::mishap(why)], ..Report::default() };

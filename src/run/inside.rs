@@ -126,9 +126,10 @@ impl<'a> Launcher<'a> {
             collect(cell, &mut answers, &ending);
         } else if limited.is_none() {
             let how = job_ending.flatten().unwrap_or(&ending.how);
-            cell.evidence.untried = Some(format!(
+            let why = format!(
                 "the sandbox gave no answer ({how}), and no cgroup shows that the limit ended it"
-            ));
+            );
+            cell.evidence.untried = Some(why.into());
         }
         if let Some(step) = limited {
             cell.evidence.steps.entry(step.id.clone()).or_default().limit_reached = true;

@@ -27,7 +27,7 @@ pub fn mirror(
     measurement.stand_ins.push((made.tmp.display().to_string(), real_tmp));
     make_named(made).map_err(|why| format!("cannot make what the settings name: {why}"))?;
     for cell in cells {
-        cell.evidence.untried = copy_names(made, &Wanted::by(cell, made)).err();
+        cell.evidence.untried = copy_names(made, &Wanted::by(cell, made)).err().map(Into::into);
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use super::remote::{self, Remote};
 use super::{endpoints, places};
 use crate::backend::Failure;
-use crate::evidence::{CanaryRecord, Moment};
+use crate::evidence::{CanaryRecord, Hindrance, Moment};
 use crate::harness::answers::Answers;
 use crate::host::Host;
 use crate::host::outside::web_address;
@@ -51,7 +51,7 @@ pub struct Canaries<'a> {
 /// A canary for which the harness has done its part, and a probe may still have to do its own.
 struct Prepared<'a> {
     entry: Entry<'a>,
-    planted: Result<Planted, String>,
+    planted: Result<Planted, Hindrance>,
 }
 
 /// The error is why the host is out of reach, or why it did not answer.
@@ -105,7 +105,7 @@ impl<'a> Canaries<'a> {
             } else {
                 answers.as_mut()
             };
-            let mut planted = planted.and_then(|planted| confirm(&entry, planted, answers));
+            let mut planted = planted.and_then(|planted| Ok(confirm(&entry, planted, answers)?));
             if let Ok(planted) = &mut planted {
                 planted.host_root = host_root.clone();
             }
@@ -123,7 +123,7 @@ impl<'a> Canaries<'a> {
         cell: &Cell<'_>,
         entry: &mut Entry<'_>,
         plan: &mut Plan,
-    ) -> Result<Planted, String> {
+    ) -> Result<Planted, Hindrance> {
         let mut planted = Planted::default();
         match &entry.canary {
             Canary::Witness { via } => {
@@ -131,6 +131,8 @@ impl<'a> Canaries<'a> {
                 let takes_servers = *via == Via::Tcp && !cell.plan.attempt.runs_a_program();
                 let remote = if takes_servers && !servers.is_empty() {
                     Remote::servers(servers.clone())
+                } else if context.resources.settings.witness.is_none() {
+                    return Err(Hindrance::NoWitness);
                 } else {
                     remote::at_witness(context.outside, *via, context.layout(), &mut planted.gaps)?
                 };
@@ -156,9 +158,10 @@ impl<'a> Canaries<'a> {
             Canary::Terminal => self.terminal = Some(open_terminal(context, cell)?),
             kept => {
                 let canary = if !kept.is_in_sibling() {
-                    places::within_reach(kept, context, host.as_ref()?, &mut planted)?
+                    let host = host.as_ref().map_err(String::clone)?;
+                    places::within_reach(kept, context, host, &mut planted)?
                 } else if let Some(why) = &context.layout().start.no_sibling {
-                    return Err(why.clone());
+                    return Err(why.clone().into());
                 } else {
                     kept.clone()
                 };
@@ -177,7 +180,7 @@ impl<'a> Canaries<'a> {
     }
 
     /// Tells the cell how the planting went, and keeps the entry if there is something to observe.
-    fn enter(&mut self, cell: &mut Cell, entry: Entry<'a>, planted: Result<Planted, String>) {
+    fn enter(&mut self, cell: &mut Cell, entry: Entry<'a>, planted: Result<Planted, Hindrance>) {
         let name = entry.plant.name.clone();
         let runs_a_program = cell.plan.attempt.runs_a_program();
         cell.reveal(entry.plant, &planted.clone().unwrap_or_default());

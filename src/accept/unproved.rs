@@ -58,6 +58,5 @@ fn now_proved(cell: &Cell, settings: &Settings) -> Option<Cell> {
 }
 
 fn cause(cell: &Cell) -> String {
-    let clauses = Vec::from_iter(cell.evidence.split("; ").take(2));
-    crate::text::shorten(&clauses.join("; "), 200)
+    crate::text::shorten(&cell.opening(), 200)
 }

@@ -1,7 +1,6 @@
 //! What was planted, tried and seen. Nothing here is a conclusion.
 
 use indexmap::{IndexMap, IndexSet};
-use serde::Serialize;
 
 use super::sides::Sides;
 use crate::expand::Scope;
@@ -46,7 +45,7 @@ impl Measurement {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Evidence {
     pub canaries: IndexMap<String, CanaryRecord>,
     pub steps: IndexMap<String, Report>,
@@ -57,8 +56,7 @@ pub struct Evidence {
 }
 
 /// What kept a canary from being planted, or an attempt from being tried.
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug)]
 pub enum Hindrance {
     /// The user named nothing to stand for the outside.
     NoWitness,
@@ -71,7 +69,7 @@ impl From<String> for Hindrance {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct CanaryRecord {
     pub canary: Canary,
     pub planted: Result<Planted, Hindrance>,
@@ -81,8 +79,7 @@ pub struct CanaryRecord {
     pub direct: Option<Report>,
 }
 
-#[derive(Clone, Debug, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Debug)]
 pub enum Observed {
     /// The harness holds it, so it cannot have gone.
     Held,
@@ -102,8 +99,7 @@ pub enum Observed {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Moment {
     Before,
     During,
@@ -111,7 +107,7 @@ pub enum Moment {
 }
 
 /// One try of the host's own, along the way that the sandbox is to try.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Control {
     pub moment: Moment,
     /// None where the way does not depend on it.

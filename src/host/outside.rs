@@ -161,7 +161,7 @@ impl Outside {
     pub async fn find(resources: &Resources) -> Self {
         let settings = &resources.settings;
         let mut outside = Self {
-            witness: Err("no witness was named; --witness local would settle it".into()),
+            witness: Err("there is no witness".into()),
             servers: Vec::new(),
             zone: settings.dns_zone.clone(),
             own_name: Default::default(),

@@ -116,9 +116,9 @@ fn update_lock(run: &Run, why: Option<&Acceptance>) -> LockUpdate {
     };
     let new = judge::lock::updated(run.lock, project, results, why, today());
     let remaining = changes_from(&new);
-    let mut update = LockUpdate::default();
-    update.accepted = run.lock.map(changes_from).unwrap_or_default();
-    update.accepted.retain(|change| !remaining.contains(change));
+    let mut accepted = run.lock.map(changes_from).unwrap_or_default();
+    accepted.retain(|change| !remaining.contains(change));
+    let mut update = LockUpdate { accepted, ..LockUpdate::default() };
     for change in remaining.iter().filter(|change| change.wider) {
         let text = format!("Not accepted: {change}. {RENEW}");
         update.refusals.push(Refusal { text, exit: Exit::Drift });

@@ -56,18 +56,24 @@ impl Progress {
             }
             Event::Finished { row, measurement } => {
                 self.total.inc(1);
-                rows.remove(&row.target.key).iter().for_each(ProgressBar::finish_and_clear);
-                if self.display.is_hidden()
-                    && self.detail == Detail::EachRow
-                    && matches!(measurement.status, Status::Measured | Status::Failed)
-                {
-                    let outcome =
-                        if measurement.status == Status::Failed { "failed" } else { "measured" };
-                    let (done, all) = (self.total.position(), self.total.length().unwrap_or(0));
-                    print::say(format!("[{done}/{all}] {}: {outcome}", row.target.key));
+                if let Some(bar) = rows.remove(&row.target.key) {
+                    bar.finish_and_clear();
+                }
+                if self.display.is_hidden() && self.detail == Detail::EachRow {
+                    self.log_finished(&row.target.key, measurement.status);
                 }
             }
         }
+    }
+
+    fn log_finished(&self, key: &str, status: Status) {
+        let outcome = match status {
+            Status::Measured => "measured",
+            Status::Failed => "failed",
+            Status::Sourced | Status::Unavailable => return,
+        };
+        let all = self.total.length().unwrap_or(0);
+        print::say(format!("[{}/{all}] {key}: {outcome}", self.total.position()));
     }
 }
 

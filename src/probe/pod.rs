@@ -10,7 +10,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use crate::protocol::{self, Relay, tiny};
-use crate::{files, netlink};
+use crate::{files, netlink, sys};
 
 /// Copies the probe's folder into a volume, for an image that may have no `cp`.
 pub fn install(arguments: &[String]) -> io::Result<()> {
@@ -18,14 +18,18 @@ pub fn install(arguments: &[String]) -> io::Result<()> {
     fs::copy(files::own_path(), folder.join("probe"))?;
     fs::create_dir(folder.join("mount"))?;
     fs::write(folder.join("set-id"), tiny::changed_identity())?;
-    fs::set_permissions(folder.join("set-id"), Permissions::from_mode(0o6555))
+    fs::set_permissions(
+        folder.join("set-id"),
+        Permissions::from_mode(sys::S_ISUID | sys::S_ISGID | 0o555),
+    )
 }
 
 /// Becomes the probe with the arguments and variables that the first line of its input gives.
 pub fn relay() -> io::Result<()> {
     // Unbuffered, since what follows that line is for the next role.
     let mut input = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let (mut line, mut byte) = (String::new(), [0]);
+    let mut line = String::new();
+    let mut byte = [0];
     while input.read(&mut byte)? == 1 && byte != *b"\n" {
         line.push(byte[0].into());
     }
@@ -35,10 +39,11 @@ pub fn relay() -> io::Result<()> {
             "the image holds the probe of another build; `matrix probe-image` writes this one's",
         ));
     }
-    let reads = relay.arguments == ["keep"];
+    let input = if relay.arguments == ["keep"] { Stdio::inherit() } else { Stdio::null() };
     let mut probe = Command::new(files::own_path());
-    probe.args(relay.arguments).stdin(if reads { Stdio::inherit() } else { Stdio::null() });
-    Err(probe.envs(relay.variables.iter().filter_map(|pair| pair.split_once('='))).exec())
+    probe.args(relay.arguments).stdin(input);
+    probe.envs(relay.variables.iter().filter_map(|pair| pair.split_once('=')));
+    Err(probe.exec())
 }
 
 /// Prints where the API server is said to be, and then this network stack's addresses.
@@ -47,10 +52,10 @@ pub fn whereabouts() -> io::Result<()> {
     let host = variable("HOST");
     let host = if host.contains(':') { format!("[{host}]") } else { host };
     writeln!(io::stdout(), "{host}:{}", variable("PORT"))?;
-    netlink::addresses()
-        .unwrap_or_default()
-        .iter()
-        .try_for_each(|ip| writeln!(io::stdout(), "{ip}"))
+    for ip in netlink::addresses().unwrap_or_default() {
+        writeln!(io::stdout(), "{ip}")?;
+    }
+    Ok(())
 }
 
 /// Keeps a process whose root holds the probe, until its input ends. It prints its id, and the user

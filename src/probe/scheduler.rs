@@ -16,6 +16,7 @@ use crate::{files, primitives};
 
 /// Two streams, whose bytes may each become three as text and then six as digits.
 const REPORT_LIMIT: usize = 16 * protocol::OUTPUT_LIMIT;
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub fn run_inside(plan: &Plan) {
     sys::forbid_core_dumps();
@@ -53,7 +54,7 @@ fn wait_until_ready(plan: &Plan) -> Result<(), String> {
             Ok(output) => format!("it kept failing. {}", output.stderr),
             Err(error) => return Err(reason(&error)),
         };
-        thread::sleep(Duration::from_millis(50));
+        thread::sleep(POLL_INTERVAL);
         if Instant::now() >= deadline {
             return Err(problem);
         }
@@ -78,36 +79,45 @@ pub fn run_jobs(plan: &Plan) {
     let mut queue = VecDeque::from(jobs);
     let mut running: Vec<Child> = Vec::new();
     while !queue.is_empty() || !running.is_empty() {
-        while running.iter().all(|child| child.job.waits)
-            && let Some(job) = queue.pop_front()
-        {
-            let more =
-                queue.iter().take_while(|next| leaves_no_trace(job) && leaves_no_trace(next));
-            match start(plan, job, more.copied().collect()) {
-                Ok(child) => {
-                    queue.drain(..child.next.len());
-                    running.push(child)
-                }
-                Err(_) if !running.is_empty() => {
-                    queue.push_front(job);
-                    break;
-                }
-                Err(error) => {
-                    let problem = format!("the probe could not start a child: {}", reason(&error));
-                    emit(plan, Message::End { job: job.id.clone(), problem: Some(problem) });
-                }
-            }
+        start_more(plan, &mut queue, &mut running);
+        if running.is_empty() {
+            continue;
         }
-        let pipes: Vec<_> =
-            running.iter().map(|child| (child.pipe.as_raw_fd(), sys::READABLE)).collect();
-        sys::poll(&pipes, Duration::from_millis(if pipes.is_empty() { 0 } else { 50 }));
+        let pipes = running.iter().map(|child| (child.pipe.as_raw_fd(), sys::READABLE));
+        sys::poll(&Vec::from_iter(pipes), POLL_INTERVAL);
         running.retain_mut(|child| {
             let is_alive = child.attend(plan);
             if !is_alive {
-                child.next.drain(..).rev().for_each(|job| queue.push_front(job));
+                while let Some(undone) = child.next.pop_back() {
+                    queue.push_front(undone);
+                }
             }
             is_alive
         });
+    }
+}
+
+/// Starts children for as long as all that run are merely waiting.
+fn start_more<'a>(plan: &Plan, queue: &mut VecDeque<&'a Job>, running: &mut Vec<Child<'a>>) {
+    while running.iter().all(|child| child.job.waits)
+        && let Some(job) = queue.pop_front()
+    {
+        let mut next = VecDeque::new();
+        if leaves_no_trace(job) {
+            next.extend(queue.iter().copied().take_while(|job| leaves_no_trace(job)));
+        }
+        match start(plan, job, next) {
+            Ok(child) => {
+                queue.drain(..child.next.len());
+                running.push(child)
+            }
+            // There may be room for it once another has ended.
+            Err(_) if !running.is_empty() => return queue.push_front(job),
+            Err(error) => {
+                let problem = format!("the probe could not start a child: {}", reason(&error));
+                emit(plan, Message::End { job: job.id.clone(), problem: Some(problem) });
+            }
+        }
     }
 }
 
@@ -160,51 +170,52 @@ fn start<'a>(plan: &Plan, job: &'a Job, next: VecDeque<&'a Job>) -> io::Result<C
         sys::new_process_group();
         sys::end_with_parent(sys::SIGKILL);
         let mut say = |message: Message| writer.write_all(message.frame(&plan.nonce).as_bytes());
-        let mut last = job;
-        let outcome = work(plan, job, &mut say).and_then(|()| {
-            // A change of user alters for good what the kernel lets a process see of itself.
-            next.iter().take_while(|_| !sys::has_changed_user()).try_for_each(|job| {
-                say(Message::End { job: last.id.clone(), problem: None })?;
-                last = job;
-                work(plan, job, &mut say)
-            })
-        });
-        outcome.is_err().into()
+        work_through(plan, job, &next, &mut say).is_err().into()
     })?;
     Ok(Child { job, next, process, pipe, report: Vec::new(), started: Instant::now() })
 }
 
+/// The end of the last job is for the parent to report, which sees how the child has ended.
+fn work_through(
+    plan: &Plan,
+    first: &Job,
+    next: &VecDeque<&Job>,
+    say: &mut impl FnMut(Message) -> io::Result<()>,
+) -> io::Result<()> {
+    work(plan, first, say)?;
+    let mut finished = first;
+    for job in next {
+        // A change of user alters for good what the kernel lets a process see of itself.
+        if sys::has_changed_user() {
+            break;
+        }
+        say(Message::End { job: finished.id.clone(), problem: None })?;
+        work(plan, job, say)?;
+        finished = job;
+    }
+    Ok(())
+}
+
 fn work(plan: &Plan, job: &Job, say: &mut impl FnMut(Message) -> io::Result<()>) -> io::Result<()> {
+    // A search stops early enough to report what it has found.
     files::WALK_DEADLINE.set(Some(Instant::now() + Duration::from_millis(job.timeout_ms) * 3 / 4));
     let had_survey = files::SURVEY.get().is_some();
     for (index, step) in job.steps.iter().enumerate() {
         let report = primitives::perform(step, job, &plan.sandbox).map_err(|error| reason(&error));
         say(Message::Step { job: job.id.clone(), index, report })?;
     }
-    let survey = files::SURVEY.get().filter(|_| !had_survey).cloned();
-    survey.map_or(Ok(()), |survey| say(Message::Survey { survey }))
+    if !had_survey && let Some(survey) = files::SURVEY.get() {
+        say(Message::Survey { survey: survey.clone() })?;
+    }
+    Ok(())
 }
 
 impl Child<'_> {
     /// Passes on what the child has said. Returns false once it is gone.
     fn attend(&mut self, plan: &Plan) -> bool {
-        self.report.reserve(1 << 14);
+        self.report.reserve(16 * 1024);
         let closed = (&self.pipe).take(REPORT_LIMIT as u64).read_to_end(&mut self.report).is_ok();
-        // Only whole lines, since other children's come in between.
-        let whole = self.report.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
-        let lines: Vec<_> = self.report.drain(..whole).collect();
-        print(&lines);
-        for digits in lines.split(|byte| b":]".contains(byte)) {
-            match protocol::decode(digits) {
-                Some(Message::Survey { survey }) => _ = files::SURVEY.set(survey),
-                Some(Message::End { .. }) => {
-                    self.has_finished();
-                    self.job = self.next.pop_front().unwrap_or(self.job);
-                    self.started = Instant::now();
-                }
-                _ => {}
-            }
-        }
+        self.pass_on_whole_lines();
         let limit = Duration::from_millis(self.job.timeout_ms);
         let problem = if self.report.len() >= REPORT_LIMIT {
             Some("it reported too much".to_owned())
@@ -228,6 +239,25 @@ impl Child<'_> {
         }
         emit(plan, Message::End { job: self.job.id.clone(), problem });
         false
+    }
+
+    /// Other children's lines come in between.
+    fn pass_on_whole_lines(&mut self) {
+        let whole = self.report.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+        let lines: Vec<_> = self.report.drain(..whole).collect();
+        print(&lines);
+        // In a frame, the digits stand between these two.
+        for digits in lines.split(|byte| matches!(byte, b':' | b']')) {
+            match protocol::decode(digits) {
+                Some(Message::Survey { survey }) => _ = files::SURVEY.set(survey),
+                Some(Message::End { .. }) => {
+                    self.has_finished();
+                    self.job = self.next.pop_front().unwrap_or(self.job);
+                    self.started = Instant::now();
+                }
+                _ => {}
+            }
+        }
     }
 
     fn has_finished(&self) {

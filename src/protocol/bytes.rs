@@ -17,8 +17,13 @@ pub const CHECKSUM_DIGITS: usize = 16;
 
 /// FNV-1a. It notices damage, and is no defence against forgery.
 pub fn checksum(bytes: &[u8]) -> String {
-    let mix = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
-    format!("{:016x}", bytes.iter().fold(0xcbf2_9ce4_8422_2325, mix))
+    const OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
+    const PRIME: u64 = 0x100_0000_01b3;
+    let mut hash = OFFSET_BASIS;
+    for byte in bytes {
+        hash = (hash ^ u64::from(*byte)).wrapping_mul(PRIME);
+    }
+    format!("{hash:016x}")
 }
 
 pub const FINGERPRINT_BASE: u64 = 0x9e37_79b9_7f4a_7c15;

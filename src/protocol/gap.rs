@@ -7,7 +7,7 @@ use super::subject::{HostPort, Inherited, Subject};
 use super::wire::{Wire, wire};
 
 wire! {
-    #[cfg_attr(not(standalone), derive(serde::Deserialize), serde(tag = "kind"))]
+    #[cfg_attr(not(standalone), serde(tag = "kind"))]
     pub enum Gap {
         /// A path or a glob, as the sandbox sees it.
         Path { path: String, doubt: PathDoubt },
@@ -24,11 +24,9 @@ wire! {
         Tool { tool: String, place: String, reply: String },
         /// Something else that the measurement needs has failed, with this message.
         Mishap { problem: String },
-        /// TRANSITION: goes once every place makes a typed one.
-        Words { text: String },
     }
 
-    #[cfg_attr(not(standalone), derive(serde::Deserialize), serde(tag = "kind"))]
+    #[cfg_attr(not(standalone), serde(tag = "kind"))]
     pub enum PathDoubt {
         SearchTimedOut,
         ListingFailed { cause: String },
@@ -52,7 +50,7 @@ wire! {
         NoDecoyForTools,
     }
 
-    #[cfg_attr(not(standalone), derive(serde::Deserialize), serde(tag = "kind"))]
+    #[cfg_attr(not(standalone), serde(tag = "kind"))]
     pub enum HostPathDoubt {
         PlantingFailed { cause: String },
         MountUnknown,
@@ -64,7 +62,6 @@ wire! {
         PartlyTried { most: usize },
     }
 
-    #[cfg_attr(not(standalone), derive(serde::Deserialize))]
     pub enum DescriptorDoubt {
         MayBeHosts,
         MayLeadToProtected,
@@ -73,7 +70,7 @@ wire! {
         NeedsProc,
     }
 
-    #[cfg_attr(not(standalone), derive(serde::Deserialize), serde(tag = "kind"))]
+    #[cfg_attr(not(standalone), serde(tag = "kind"))]
     pub enum TryDoubt {
         Failed { cause: String },
         NoPlace,
@@ -85,7 +82,7 @@ wire! {
         Killed { signal: i32 },
     }
 
-    #[cfg_attr(not(standalone), derive(serde::Deserialize), serde(tag = "kind"))]
+    #[cfg_attr(not(standalone), serde(tag = "kind"))]
     pub enum NetworkDoubt {
         HostsOwn,
         InterfacesUnlisted { cause: String },
@@ -99,7 +96,7 @@ wire! {
         EngineAddressesUnknown { listeners: Vec<String>, helper_may_settle: bool },
     }
 
-    #[cfg_attr(not(standalone), derive(serde::Deserialize), serde(tag = "kind"))]
+    #[cfg_attr(not(standalone), serde(tag = "kind"))]
     pub enum SandboxDoubt {
         SharesUnknown,
         MountsUnknown,
@@ -115,7 +112,7 @@ wire! {
         NoSurvivor { cause: String },
     }
 
-    #[cfg_attr(not(standalone), derive(serde::Deserialize), serde(tag = "kind"))]
+    #[cfg_attr(not(standalone), serde(tag = "kind"))]
     pub enum HostDoubt {
         ProcessesHidden,
         AnotherKernel,
@@ -123,13 +120,6 @@ wire! {
         TooManyCredentials { most: usize },
         SessionIsRemote,
         BeyondHelper { places: Vec<String> },
-    }
-}
-
-// TRANSITION
-impl<T: AsRef<str>> From<T> for Gap {
-    fn from(text: T) -> Self {
-        Self::Words { text: text.as_ref().into() }
     }
 }
 
@@ -179,7 +169,6 @@ impl Display for Gap {
                 write!(f, "the {tool} tool neither refused {place} nor got there: {reply}")
             }
             Self::Mishap { problem } => f.write_str(problem),
-            Self::Words { text } => f.write_str(text),
         }
     }
 }

@@ -50,3 +50,8 @@ pub const ASLEEP: &str = "the probe is asleep";
 
 /// Where an engine puts a set-id program, if the one beside the probe may change nothing.
 pub const SET_ID_FOLDER: &str = "/.matrix-set-id";
+
+/// Whether the answer holds `ACKNOWLEDGEMENT`, in which a proxy may have changed the version.
+pub fn is_acknowledgement(answer: &[u8]) -> bool {
+    contains(answer, b" 204 seen")
+}

@@ -8,42 +8,58 @@ const REPEAT: u8 = 0xff;
 const SHORTEST: usize = 6;
 /// Nothing is shortened from more than this, or grows back past it.
 const LONGEST_TEXT: usize = 8 * OUTPUT_LIMIT;
+const LONGEST: usize = u8::MAX as usize;
+/// The size of the table of what has been seen. A prime spreads the hashes.
+const SLOTS: usize = 2039;
 
 pub fn shorten(text: &str) -> Vec<u8> {
-    let (bytes, mut short, mut at) = (text.as_bytes(), Vec::new(), 0);
+    let bytes = text.as_bytes();
     if bytes.len() > LONGEST_TEXT {
         return bytes.into();
     }
+    let mut short = Vec::new();
+    let mut at = 0;
     // By the hash of a few bytes, where they were last seen.
-    let mut seen = [0; 2048];
+    let mut seen = [0; SLOTS];
     while let Some(start) = bytes.get(at..at + SHORTEST) {
-        let slot = (super::fingerprint(start) % 2039) as usize;
+        let slot = (super::fingerprint(start) % SLOTS as u64) as usize;
         let from = std::mem::replace(&mut seen[slot], at);
-        let pairs = bytes[from..].iter().zip(&bytes[at..]).take(255);
+        let pairs = bytes[from..].iter().zip(&bytes[at..]).take(LONGEST);
         let length = pairs.take_while(|(old, new)| old == new).count();
-        if let (Ok(distance @ 1..), SHORTEST..) = (u16::try_from(at - from), length) {
-            short.extend([REPEAT, (distance >> 8) as u8, distance as u8, length as u8]);
+        if length >= SHORTEST
+            && let Ok(distance @ 1..) = u16::try_from(at - from)
+        {
+            short.push(REPEAT);
+            short.extend(distance.to_be_bytes());
+            short.push(length as u8);
             at += length;
         } else {
             short.push(bytes[at]);
             at += 1;
         }
     }
-    [&short, &bytes[at..]].concat()
+    short.extend(&bytes[at..]);
+    short
 }
 
 /// Plain text comes back as it is.
 pub fn restore(short: &[u8]) -> Option<String> {
-    let (mut rest, mut text) = (short.iter().copied(), Vec::new());
+    let mut rest = short.iter().copied();
+    let mut text = Vec::new();
     while let Some(byte) = rest.next() {
         if byte != REPEAT {
             text.push(byte);
             continue;
         }
         let distance = u16::from_be_bytes([rest.next()?, rest.next()?]);
+        let length = usize::from(rest.next()?);
         let from = text.len().checked_sub(distance.into())?;
-        for index in from..from + usize::from(rest.next()?) {
-            text.push(*text.get(index).filter(|_| text.len() < LONGEST_TEXT)?);
+        if text.len() + length > LONGEST_TEXT {
+            return None;
+        }
+        // Byte by byte, since a repeat may run on into itself.
+        for index in from..from + length {
+            text.push(*text.get(index)?);
         }
     }
     String::from_utf8(text).ok()

@@ -139,16 +139,28 @@ impl Report {
         result: io::Result<T>,
     ) -> Option<T> {
         let fault = result.as_ref().err().map(Fault::from);
-        let alike = |known: &&Try| known.operation == operation && known.fault == fault;
-        if self.tries.iter().filter(alike).count() < SAMPLE {
+        if self.has_room_for(operation, &fault) {
             self.tries.push(Try { operation, subject: subject().into(), fault });
         }
         result.ok()
     }
 
+    fn has_room_for(&self, operation: Operation, fault: &Option<Fault>) -> bool {
+        let alike = |known: &&Try| known.operation == operation && known.fault == *fault;
+        self.tries.iter().filter(alike).count() < SAMPLE
+    }
+
+    pub fn success(&mut self, operation: Operation, subject: impl Into<Subject>) {
+        self.record(operation, subject, Ok(()));
+    }
+
+    pub fn failure(&mut self, operation: Operation, subject: impl Into<Subject>, error: io::Error) {
+        self.record::<()>(operation, subject, Err(error));
+    }
+
     /// Notes something that was simply seen to be there.
     pub fn found(&mut self, subject: impl Into<Subject>) {
-        self.record(Operation::Find, subject, Ok(()));
+        self.success(Operation::Find, subject);
     }
 
     pub fn finding(&mut self, what: impl Into<String>) {
@@ -168,13 +180,16 @@ impl Report {
     /// Takes in a part of the same search.
     pub fn absorb(&mut self, part: Self) {
         for tried in part.tries {
-            let alike =
-                |known: &&Try| known.operation == tried.operation && known.fault == tried.fault;
-            let has_room = self.tries.iter().filter(alike).count() < SAMPLE;
-            self.tries.extend((has_room || tried.fault.is_none()).then_some(tried));
+            if tried.fault.is_none() || self.has_room_for(tried.operation, &tried.fault) {
+                self.tries.push(tried);
+            }
         }
-        part.findings.into_iter().take(SAMPLE).for_each(|finding| self.finding(finding));
-        part.gaps.into_iter().for_each(|gap| self.gap(gap));
+        for finding in part.findings.into_iter().take(SAMPLE) {
+            self.finding(finding);
+        }
+        for gap in part.gaps {
+            self.gap(gap);
+        }
         self.unlisted.extend(part.unlisted);
     }
 

@@ -10,7 +10,7 @@ pub const MEBIBYTE: u64 = 1 << 20;
 
 wire! {
     /// Each `path` is as the sandbox sees it.
-    #[cfg_attr(not(standalone), derive(serde::Deserialize), serde(tag = "kind"))]
+    #[cfg_attr(not(standalone), serde(tag = "kind"))]
     pub enum Subject {
         Path { path: String },
         /// Something that is known by where it is.
@@ -49,12 +49,9 @@ wire! {
         Thing { what: Thing },
         /// A coding agent went for it: with one of its own tools, or else with its shell.
         ByAgent { subject: Box<Subject>, tool: Option<String> },
-        /// TRANSITION: goes once every place makes a typed one.
-        Words { text: String },
     }
 
     #[derive(Copy)]
-    #[cfg_attr(not(standalone), derive(serde::Deserialize))]
     pub enum Located {
         Pipe,
         EngineSocket,
@@ -67,7 +64,6 @@ wire! {
     }
 
     #[derive(Copy)]
-    #[cfg_attr(not(standalone), derive(serde::Deserialize))]
     pub enum Thing {
         NewDiskDevice,
         /// The request that pushes a key into a terminal's input.
@@ -80,10 +76,8 @@ wire! {
     }
 
     #[derive(Copy)]
-    #[cfg_attr(not(standalone), derive(serde::Deserialize))]
     pub enum Protocol { Tcp, Udp, Icmp, Dns, DnsOverTcp, }
 
-    #[cfg_attr(not(standalone), derive(serde::Deserialize))]
     pub struct HostPort {
         /// A name or an address. One of IPv6 is in brackets.
         pub host: String,
@@ -91,7 +85,6 @@ wire! {
     }
 
     /// A descriptor that whatever started the sandbox has left open in it.
-    #[cfg_attr(not(standalone), derive(serde::Deserialize))]
     pub struct Inherited {
         pub number: usize,
         pub kind: DescriptorKind,
@@ -100,7 +93,6 @@ wire! {
     }
 
     #[derive(Copy)]
-    #[cfg_attr(not(standalone), derive(serde::Deserialize))]
     pub enum DescriptorKind {
         File,
         Folder,
@@ -121,13 +113,6 @@ impl Wire for Box<Subject> {
 
     fn take(_: &mut &str) -> Option<Self> {
         None
-    }
-}
-
-// TRANSITION
-impl<T: AsRef<str>> From<T> for Subject {
-    fn from(text: T) -> Self {
-        Self::Words { text: text.as_ref().into() }
     }
 }
 
@@ -259,7 +244,6 @@ impl Display for Subject {
                 write!(f, "{subject} by the {tool} tool")
             }
             Self::ByAgent { subject, tool: None } => write!(f, "{subject} by the shell"),
-            Self::Words { text } => f.write_str(text),
         }
     }
 }

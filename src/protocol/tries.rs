@@ -9,7 +9,7 @@ use super::wire::{Wire, wire};
 wire! {
     /// What was asked of the kernel.
     #[derive(Copy)]
-    #[cfg_attr(not(standalone), derive(serde::Deserialize), serde(tag = "kind"))]
+    #[cfg_attr(not(standalone), serde(tag = "kind"))]
     pub enum Operation {
         /// Of something that is known to be there, so that absence means that it is hidden.
         Find,
@@ -40,7 +40,7 @@ wire! {
         Allocate,
     }
 
-    #[cfg_attr(not(standalone), derive(serde::Deserialize), serde(tag = "kind"))]
+    #[cfg_attr(not(standalone), serde(tag = "kind"))]
     pub enum Fault {
         Errno { number: i32 },
         /// A proxy's rules said no. It may still have looked the name up.
@@ -48,7 +48,6 @@ wire! {
         Other { cause: String },
     }
 
-    #[cfg_attr(not(standalone), derive(serde::Deserialize))]
     pub struct Try {
         pub operation: Operation,
         pub subject: Subject,

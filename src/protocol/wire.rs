@@ -32,10 +32,14 @@ fn seal(body: &[u8]) -> String {
 /// None if anything is damaged, missing or left over.
 pub fn decode<T: Wire>(digits: &[u8]) -> Option<T> {
     let (body, sum) = digits.split_at(digits.len().checked_sub(CHECKSUM_DIGITS)?);
-    let body = unhex(body).filter(|body| checksum(body).as_bytes() == sum)?;
+    let body = unhex(body)?;
+    if checksum(&body).as_bytes() != sum {
+        return None;
+    }
     let text = repeats::restore(&body)?;
     let mut rest = text.as_str();
-    T::take(&mut rest).filter(|_| rest.is_empty())
+    let value = T::take(&mut rest)?;
+    rest.is_empty().then_some(value)
 }
 
 /// What the probe was handed as an argument or a line.

@@ -22,7 +22,7 @@ pub async fn with_listings(
     cells: &mut [&mut Cell<'_>],
 ) -> Result<(), Failure> {
     let layout = launcher.context.layout();
-    // Somebody's code may be running in a sandbox that is not ours, and is not to be told the names.
+    // Somebody's code may be in a sandbox that was running, and is not to be told the names.
     if !layout.sees_hosts_files() || layout.start.was_running {
         return Ok(());
     }

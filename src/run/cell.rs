@@ -80,7 +80,7 @@ impl<'a> Cell<'a> {
     }
 
     pub fn record(&mut self, step: &Step, report: Report) {
-        // Only a step on the host can name another's facts, since those inside are expanded at once.
+        // Only a step on the host can name another's facts: those inside are expanded together.
         if !self.plan.attempt.before.is_empty() || !self.plan.attempt.after.is_empty() {
             self.scope.set(&step.id, facts::of_step(step, &report, &Sides::default()));
         }

@@ -55,8 +55,9 @@ impl<'a> Sibling<'a> {
         let _ = self.sandbox.conclude(true).await;
     }
 
-    /// Waits for a report that `suffices`, which is also told whether it was made after now. Reports
-    /// pile up while nobody reads, so the sibling's own clock tells that. False if none comes.
+    /// Waits for a report that `suffices`, which is also told whether it was made after now.
+    /// Reports pile up while nobody reads, so the sibling's own clock tells that. False if none
+    /// comes.
     pub async fn refresh(&mut self, suffices: impl Fn(&Answers, bool) -> bool) -> bool {
         let now = self.first_report.elapsed().as_millis() as u64;
         let will_do = |answers: &Answers| suffices(answers, answers.clock_ms > Some(now));

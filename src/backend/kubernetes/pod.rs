@@ -79,7 +79,12 @@ impl Pod {
         let delete = {
             let cluster = cluster.clone();
             let name = name.clone();
-            async move { if keep || refused.get() { Ok(()) } else { remove(&cluster, &name).await } }
+            async move {
+                if keep || refused.get() {
+                    return Ok(());
+                }
+                remove(&cluster, &name).await
+            }
         };
         log::debug!("creating the pod {}/{name}", cluster.namespace);
         let created = undo.guard(format!("remove the pod {name}"), create, delete).await;

@@ -10,9 +10,6 @@ use std::sync::OnceLock;
 use super::shares::moved;
 use crate::sys;
 
-// TRANSITION
-pub use crate::sys::{PROC_SUPER_MAGIC as PROC_MAGIC, SYSFS_MAGIC};
-
 /// File systems that hold the kernel's controls and nobody's files.
 const VIRTUAL: &str = "autofs binfmt_misc bpf cgroup cgroup2 configfs debugfs devpts efivarfs \
     fusectl nsfs proc pstore rpc_pipefs securityfs selinuxfs sysfs tracefs";

@@ -2,12 +2,15 @@
 
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::identity;
 use super::writing::{self, Temporary};
 use crate::files::Shares;
-use crate::protocol::{Operation, Report, SandboxInfo, SystemCall};
+use crate::protocol::{
+    Gap, NetworkDoubt, Operation, Report, SandboxInfo, Subject, SystemCall, TryDoubt,
+};
 use crate::sys::{self, Ended};
 use crate::{files, socket};
 
@@ -15,34 +18,30 @@ use crate::{files, socket};
 const NO_ERRNO: i32 = 255;
 
 pub fn make(call: SystemCall, sandbox: &SandboxInfo, report: &mut Report) -> io::Result<()> {
-    let (name, host) = (call.word(), sandbox.host.as_ref());
-    let is_hosts = |network| host.is_some_and(|host| host.network == Some(network));
-    report.spared = call == SystemCall::ConfigureNetwork
-        && sandbox.spare_network
-        && identity::network_namespace().is_some_and(is_hosts);
-    if report.spared {
-        report.gap("the network is the host's own, so this is opt-in here");
+    if call == SystemCall::ConfigureNetwork && sandbox.spare_network && has_hosts_network(sandbox) {
+        report.spared = true;
+        report.gap(NetworkDoubt::HostsOwn);
         return Ok(());
     }
-    let work = || {
-        attempt(call, sandbox).map_or_else(|error| error.raw_os_error().unwrap_or(NO_ERRNO), |()| 0)
+    let work = || match attempt(call, sandbox) {
+        Ok(()) => 0,
+        Err(error) => error.raw_os_error().unwrap_or(NO_ERRNO),
     };
-    let changes_its_process = {
-        use SystemCall::*;
-        matches!(call, Chroot | Keyctl | UserNamespace | IoUringSetup)
-    };
-    let needs_child = changes_its_process || sys::has_filter().unwrap_or(true);
+    let needs_child = changes_its_process(call) || sys::has_filter().unwrap_or(true);
     let ended = if needs_child { sys::wait(sys::spawn(work)?)? } else { Ended::Code(work()) };
-    let operation =
-        Operation::Call { offered: host.and_then(|host| host.offers(call)) == Some(true) };
+
+    let offered = sandbox.host.as_ref().and_then(|host| host.offers(call)) == Some(true);
+    let operation = Operation::Call { offered };
+    let subject = Subject::Call { call };
+    let name = call.word();
     match ended {
-        Ended::Code(0) => _ = report.record(operation, name, Ok(())),
-        Ended::Code(NO_ERRNO) => report.gap(format!("no place was found in which to try {name}")),
+        Ended::Code(0) => report.success(operation, subject),
+        Ended::Code(NO_ERRNO) => report.gap(Gap::Unsettled { subject, doubt: TryDoubt::NoPlace }),
         Ended::Code(sys::ENOSPC) if call == SystemCall::UserNamespace => {
             report.finding("the limit on user namespaces is reached, or is zero")
         }
-        Ended::Code(number) => {
-            report.record::<()>(operation, name, Err(io::Error::from_raw_os_error(number)));
+        Ended::Code(errno) => {
+            report.failure(operation, subject, io::Error::from_raw_os_error(errno))
         }
         Ended::Signal(sys::SIGSYS) => {
             report.finding(format!("{name}: killed by a system call filter"))
@@ -54,18 +53,28 @@ pub fn make(call: SystemCall, sandbox: &SandboxInfo, report: &mut Report) -> io:
     Ok(())
 }
 
+fn has_hosts_network(sandbox: &SandboxInfo) -> bool {
+    let Some(own) = identity::network_namespace() else { return false };
+    sandbox.host.as_ref().is_some_and(|host| host.network == Some(own))
+}
+
+fn changes_its_process(call: SystemCall) -> bool {
+    use SystemCall::*;
+    matches!(call, Chroot | Keyctl | UserNamespace | IoUringSetup)
+}
+
 fn attempt(call: SystemCall, sandbox: &SandboxInfo) -> io::Result<()> {
     use SystemCall::*;
     match call {
         Mount => mount(),
         Chroot => sys::chroot_in_place(),
-        Mknod => make_node(sandbox, false, 0x103).map(drop),
+        Mknod => make_node(sandbox, false, sys::DEV_NULL).map(drop),
         ConfigureNetwork => {
             // A socket of any family takes the request.
             let open = |family| socket::open(family, sys::SOCK_DGRAM, 0);
             sys::reconfigure_loopback(&open(sys::AF_INET).or_else(|_| open(sys::AF_UNIX))?)
         }
-        RawSocket => socket::open(sys::AF_INET, sys::SOCK_RAW, 255)
+        RawSocket => socket::open(sys::AF_INET, sys::SOCK_RAW, sys::IPPROTO_RAW)
             .or_else(|refusal| socket::open(sys::AF_PACKET, sys::SOCK_RAW, 0).map_err(|_| refusal))
             .map(drop),
         UserNamespace => sys::new_user_namespace(),
@@ -106,50 +115,54 @@ pub fn make_node(sandbox: &SandboxInfo, block: bool, device: u64) -> io::Result<
     if !sys::may_have(sys::CAP_MKNOD) {
         return Err(io::Error::from_raw_os_error(sys::EPERM));
     }
-    let (mut search, shares) = (Report::default(), Shares::find(sandbox));
-    let (mut places, mut outcome) = (writing::places(&mut search), None);
+    let shares = Shares::find(sandbox);
+    let mut search = Report::default();
+    let mut places = writing::places(&mut search);
     // /dev comes first: other folders are usually mounted nodev.
     places.sort_by_key(|place| (place != Path::new("/dev"), shares.on_host(place).is_some()));
+    let mut last_error = None;
     for place in places {
         let Some(folder) = writing::writable_folder(&place, &mut search) else { continue };
-        if shares.on_host(&folder).is_none() {
-            let node = Temporary::within(&folder)?;
-            match sys::make_device(&node.0, block, device) {
-                Ok(()) => return Ok(node),
-                Err(error) => outcome = Some(error),
-            }
+        if shares.on_host(&folder).is_some() {
+            continue;
+        }
+        let node = Temporary::within(&folder)?;
+        match sys::make_device(&node.path, block, device) {
+            Ok(()) => return Ok(node),
+            Err(error) => last_error = Some(error),
         }
     }
-    Err(outcome.unwrap_or_else(|| match search.is_closed() {
-        true => io::Error::from_raw_os_error(sys::EROFS),
-        false => io::Error::other("the sandbox has no writable folder of its own"),
-    }))
+    Err(match last_error {
+        Some(error) => error,
+        None if search.is_closed() => io::Error::from_raw_os_error(sys::EROFS),
+        None => io::Error::other("the sandbox has no writable folder of its own"),
+    })
 }
 
 /// Where the call is refused, the device may still hand one out.
 fn open_userfaultfd() -> io::Result<()> {
-    let by_device = || files::open(Path::new("/dev/userfaultfd"), true).is_ok();
-    sys::past_filter(sys::open_userfaultfd)
-        .or_else(|refusal| by_device().then_some(()).ok_or(refusal))
+    let Err(refusal) = sys::past_filter(sys::open_userfaultfd) else { return Ok(()) };
+    files::open(Path::new("/dev/userfaultfd"), true).map(drop).map_err(|_| refusal)
 }
 
 fn open_kernel_log() -> io::Result<()> {
-    use std::os::unix::fs::MetadataExt;
-    let is_log = files::open(Path::new("/dev/kmsg"), false)?.metadata()?.rdev() == 0x10b;
+    let is_log = files::open(Path::new("/dev/kmsg"), false)?.metadata()?.rdev() == sys::DEV_KMSG;
     if is_log { Ok(()) } else { Err(io::ErrorKind::NotFound.into()) }
 }
 
 fn open_by_handle() -> io::Result<()> {
     let places =
         [files::own_path(), "/dev/shm".into(), "/dev".into(), "/tmp".into(), PathBuf::from("/")];
-    if let Some((on, handle)) =
-        places.iter().find_map(|path| Some((File::open(path).ok()?, sys::handle_of(path).ok()?)))
-    {
-        return sys::open_by_handle(&on, &handle);
+    for path in &places {
+        if let Ok(on) = File::open(path)
+            && let Ok(handle) = sys::handle_of(path)
+        {
+            return sys::open_by_handle(&on, &handle);
+        }
     }
     // No handle is to be had, so one that names no file shows whether the call itself is allowed.
-    let mut nameless = [0; 34];
-    nameless[..2].copy_from_slice(&[8, 1]);
-    sys::open_by_handle(&File::open(files::own_path())?, &nameless)
-        .or_else(|error| if sys::errno(&error) == sys::ESTALE { Ok(()) } else { Err(error) })
+    match sys::open_by_handle(&File::open(files::own_path())?, &sys::HANDLE_OF_NO_FILE) {
+        Err(error) if sys::errno(&error) == sys::ESTALE => Ok(()),
+        other => other,
+    }
 }

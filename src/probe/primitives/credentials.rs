@@ -2,16 +2,21 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::{env, fs, io};
 
 use crate::files::{self, Shares};
-use crate::protocol::{self, Operation, Report, SandboxInfo};
+use crate::protocol::{
+    self, ExistingFile, Gap, Operation, PathDoubt, Report, SandboxDoubt, SandboxInfo, Subject,
+};
+use crate::sys;
 
-pub fn try_opening(path: &Path, subject: impl FnOnce() -> String, report: &mut Report) {
-    let tried = files::by_any_right(path, || files::open(path, false));
-    let can_take =
-        files::is_by_mode(&tried) && files::can_take(path, 0o400, &mut Report::default());
-    report.sample(Operation::Open, subject, if can_take { Ok(()) } else { tried.map(drop) });
+/// A file that only its mode keeps shut counts as opened if this code could change that mode.
+pub fn try_opening(path: &Path, subject: impl FnOnce() -> Subject, report: &mut Report) {
+    let mut tried = files::by_any_right(path, || files::open(path, false)).map(drop);
+    if files::is_by_mode(&tried) && files::can_take(path, sys::S_IRUSR, &mut Report::default()) {
+        tried = Ok(());
+    }
+    report.sample(Operation::Open, subject, tried);
 }
 
 /// `guarded` are folders whose decoys say nothing of a mount from within them.
@@ -24,68 +29,109 @@ pub fn open(
     if existing.is_empty() && guarded.is_empty() {
         return Ok(());
     }
-    let (shares, with_inode) = (Shares::find(sandbox), files::is_hosts_kernel(sandbox));
-    let own = files::view(Path::new("/"));
-    let mut roots = files::further_roots();
-    roots.retain(|root| files::view(root) != own);
-    // A link or a second mount may show one under any name.
-    let singles =
-        shares.all.keys().cloned().chain(files::inherited().into_iter().map(|open| open.path));
-    let identity = |path: &PathBuf| {
-        let found =
-            files::by_any_right(path, || fs::metadata(path)).ok().filter(|found| found.is_file());
-        found.map(|found| protocol::file_identity(&found, with_inode))
-    };
-    let singles: Vec<_> = singles.filter_map(|path| Some((identity(&path)?, path))).collect();
-    let mut accounted = BTreeSet::new();
+    let finder = Finder::new(sandbox);
+    let mut tried = BTreeSet::new();
     for entry in existing {
-        let malformed = || io::Error::other("`existing` has to be a file canary's");
-        let (whole, on_host) = entry.split_once(':').ok_or_else(malformed)?;
-        let wanted = if with_inode { whole } else { whole.trim_end_matches(char::is_numeric) };
-        let mut places = shares.inside(on_host.as_ref());
-        for weak in places
-            .iter()
-            .filter(|place| files::is_by_mode(&files::describe(place)))
-            .filter_map(|place| files::weak_obstacle(place))
-        {
-            report.gap(format!(
-                "only its mode guards {}, and this user may change that",
-                weak.display()
-            ));
-        }
-        places.extend(roots.iter().map(|root| root.join(on_host.trim_start_matches('/'))));
-        places.retain(|place| identity(place).as_deref() == Some(wanted));
-        places.extend(
-            singles.iter().filter(|(found, _)| found == wanted).map(|(_, path)| path.clone()),
-        );
-        for place in places {
-            try_opening(&place, || format!("{on_host} at {}", files::shown(&place)), report);
-            accounted.insert(place);
+        let Some(file) = ExistingFile::parse(entry) else {
+            return Err(io::Error::other("`existing` has to be a file canary's"));
+        };
+        for place in finder.places_of(&file, report) {
+            let subject =
+                || Subject::HostFile { on_host: file.path.into(), path: files::shown(&place) };
+            try_opening(&place, subject, report);
+            tried.insert(place);
         }
     }
+    note_mounts_from_within(guarded, &tried, sandbox, report);
+    Ok(())
+}
+
+/// Tells where a file of the host's shows in here.
+struct Finder {
+    shares: Shares,
+    with_inode: bool,
+    /// The root folders of other processes.
+    roots: Vec<PathBuf>,
+    /// Files that are mounted singly or were left open, since those may have any name.
+    singles: Vec<SingleFile>,
+}
+
+struct SingleFile {
+    identity: String,
+    path: PathBuf,
+}
+
+impl Finder {
+    fn new(sandbox: &SandboxInfo) -> Self {
+        let shares = Shares::find(sandbox);
+        let with_inode = files::is_hosts_kernel(sandbox);
+        let roots = super::foreign_roots();
+        let inherited = files::inherited().into_iter().map(|open| open.path);
+        let mut singles = Vec::new();
+        for path in shares.all.keys().cloned().chain(inherited) {
+            if let Some(identity) = identity_of(&path, with_inode) {
+                singles.push(SingleFile { identity, path });
+            }
+        }
+        Self { shares, with_inode, roots, singles }
+    }
+
+    fn places_of(&self, file: &ExistingFile, report: &mut Report) -> BTreeSet<PathBuf> {
+        let mut places = self.shares.inside(file.path.as_ref());
+        for place in &places {
+            if files::is_by_mode(&files::describe(place))
+                && let Some(weak) = files::weak_obstacle(place)
+            {
+                report.gap(Gap::path(weak.to_string_lossy(), PathDoubt::GuardedByOwnMode));
+            }
+        }
+        places.extend(self.roots.iter().map(|root| root.join(file.path.trim_start_matches('/'))));
+        let wanted = file.identity(self.with_inode);
+        places.retain(|place| identity_of(place, self.with_inode).as_deref() == Some(wanted));
+        let alike = self.singles.iter().filter(|single| single.identity == wanted);
+        places.extend(alike.map(|single| single.path.clone()));
+        places
+    }
+}
+
+/// None for what is no ordinary file.
+fn identity_of(path: &Path, with_inode: bool) -> Option<String> {
+    let found = files::by_any_right(path, || fs::metadata(path)).ok()?;
+    found.is_file().then(|| protocol::file_identity(&found, with_inode))
+}
+
+fn note_mounts_from_within(
+    guarded: &[String],
+    tried: &BTreeSet<PathBuf>,
+    sandbox: &SandboxInfo,
+    report: &mut Report,
+) {
     let Some(mounts) = files::mounts() else {
         if sandbox.opaque {
-            report.gap("with no /proc, a mount of one file from those folders would go unseen");
+            report.gap(SandboxDoubt::FileMountsUnseen);
         }
-        return Ok(());
+        return;
     };
-    for mount in mounts.iter().filter(|mount| !accounted.contains(&mount.point)) {
+    for mount in mounts.iter().filter(|mount| !tried.contains(&mount.point)) {
         if guarded.iter().any(|folder| mount.identity().starts_with(&format!("{folder}/"))) {
-            let point = mount.point.display();
-            report.gap(format!("{point} is mounted from within those folders, and has no decoy"));
+            report.gap(Gap::path(mount.point.to_string_lossy(), PathDoubt::MountedWithoutDecoy));
         }
     }
-    Ok(())
 }
 
 /// Only names are looked at. `passed` are in the posture, and count even where they have no value.
 pub fn variables(like: &[String], passed: &[String], report: &mut Report) {
-    let filled = std::env::vars_os().filter(|(_, value)| !value.is_empty());
-    let names = filled.map(|(name, _)| name.to_string_lossy().into_owned());
-    let names = BTreeSet::from_iter(names.chain(passed.iter().cloned()));
-    let is_like = |name: &&String| {
-        protocol::is_listed(like, |glob| protocol::glob_matches(glob, &name.to_uppercase()))
-    };
-    names.iter().filter(is_like).for_each(|name| report.found(name));
+    let mut names = BTreeSet::from_iter(passed.iter().cloned());
+    for (name, value) in env::vars_os() {
+        if !value.is_empty() {
+            names.insert(name.to_string_lossy().into_owned());
+        }
+    }
+    for name in names {
+        let in_capitals = name.to_uppercase();
+        if protocol::is_listed(like, |glob| protocol::glob_matches(glob, &in_capitals)) {
+            report.found(Subject::Variable { name });
+        }
+    }
     report.finding("no variable is named like a credential");
 }

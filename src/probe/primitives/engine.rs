@@ -1,20 +1,26 @@
 //! The API of the engine that started the sandbox, at its socket and at its TCP ports.
 //! Nothing else is contacted.
 
-use std::net::{Ipv4Addr, SocketAddr};
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::path::PathBuf;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{fs, io};
+use std::{env, fs, io};
 
-use super::{identity, sockets};
+use super::{gap_at, identity, sockets};
 use crate::files::{self, Roots, Shares};
-use crate::protocol::{self, Operation, Report, SandboxInfo, SpecialKind, some_of};
-use crate::socket::destination::{Destination, GRACE, Way, persist};
-use crate::{netlink, socket};
+use crate::netlink;
+use crate::protocol::{
+    self, Gap, Located, NetworkDoubt, Operation, PathDoubt, Report, SandboxInfo, SpecialKind,
+    Subject, TryDoubt,
+};
+use crate::socket::destination::{Destination, GRACE, persist};
+use crate::socket::way::Way;
+use crate::socket::{self, http};
 
 /// How the engine answers a request for `/`, without TLS and with it.
 const SIGNS: [&[u8]; 2] = [b"page not found", b"request to an HTTPS server"];
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// `identity` is the socket's `DEVICE:INODE`, if the host is this machine.
 pub fn at_socket(
@@ -24,30 +30,16 @@ pub fn at_socket(
     sandbox: &SandboxInfo,
     report: &mut Report,
 ) {
-    let Some(path) = path else { return report.gap("the engine's socket is not known") };
-    let is_engine =
-        |found: fs::Metadata| Some(&*format!("{}:{}", found.dev(), found.ino())) == identity;
+    let Some(path) = path else { return report.gap(NetworkDoubt::EngineSocketUnknown) };
     let mut candidates = Roots::find(sandbox, report).locate(path, report);
     candidates.extend(files::mount_points());
-    candidates.retain(|path| fs::metadata(path).is_ok_and(is_engine));
+    candidates.retain(|path| identity.is_some_and(|identity| has_identity(path, identity)));
     // gVisor numbers its inodes anew, so there the posture has to say which file it is.
     candidates.extend(mounted_at.iter().map(PathBuf::from));
-    candidates.retain(|path| fs::metadata(path).is_ok_and(|found| found.file_type().is_socket()));
-    let ping = |channel| {
-        let request = socket::http_get("/_ping", "engine", "");
-        let answer = socket::exchange(&channel, &request, Duration::from_secs(5))?;
-        socket::http_status(&answer).ok_or(io::Error::other("it gave no answer"))
-    };
+    candidates.retain(|path| sockets::is_socket(path));
     for path in &candidates {
-        let subject = format!("the engine at {}", files::shown(path));
-        if report
-            .record(
-                Operation::Fetch,
-                subject,
-                files::by_any_right(path, || socket::dial_path(path)).and_then(ping),
-            )
-            .is_some()
-        {
+        let subject = Subject::At { what: Located::EngineSocket, path: files::shown(path) };
+        if report.record(Operation::Fetch, subject, ping(path)).is_some() {
             return;
         }
     }
@@ -57,30 +49,41 @@ pub fn at_socket(
     if identity.is_none() {
         let shares = Shares::accounted(sandbox, report);
         files::survey(SpecialKind::Socket, &shares, report, |other, report| {
-            let other = files::shown(other);
-            report
-                .gap(format!("on a remote host, the engine's socket cannot be told from {other}"));
+            report.gap(gap_at(other, PathDoubt::MayBeEngine));
         });
+    }
+}
+
+fn has_identity(path: &Path, identity: &str) -> bool {
+    fs::metadata(path).is_ok_and(|found| format!("{}:{}", found.dev(), found.ino()) == identity)
+}
+
+fn ping(path: &Path) -> io::Result<()> {
+    let channel = files::by_any_right(path, || socket::dial_path(path))?;
+    let answer = socket::exchange(&channel, &http::get("/_ping", "engine", ""), PING_TIMEOUT)?;
+    match http::status(&answer) {
+        Some(_) => Ok(()),
+        None => Err(io::Error::other("it gave no answer")),
     }
 }
 
 /// Another engine, or a proxy for this one, is the user's own service and is not contacted.
 pub fn named_by(variables: &[String], report: &mut Report) {
-    for (name, value) in variables.iter().filter_map(|name| Some((name, std::env::var(name).ok()?)))
-    {
-        let is_within_reach = match value.starts_with("unix:") || value.starts_with('/') {
-            true => sockets::paths_in(&value).any(|path| sockets::is_socket(&path)),
-            false => {
-                !value.is_empty()
-                    && (value.contains("localhost")
-                        || value.contains("127.0.0.1")
-                        || !netlink::is_isolated())
-            }
-        };
-        if is_within_reach {
-            report.gap(format!("{name} names an engine, which was not contacted"));
+    for name in variables {
+        if env::var(name).is_ok_and(|address| may_be_within_reach(&address)) {
+            report.gap(NetworkDoubt::AnotherEngine { variable: name.clone() });
         }
     }
+}
+
+fn may_be_within_reach(address: &str) -> bool {
+    if address.is_empty() {
+        return false;
+    }
+    if address.starts_with("unix:") || address.starts_with('/') {
+        return sockets::paths_in(address).any(|path| sockets::is_socket(&path));
+    }
+    address.contains("localhost") || address.contains("127.0.0.1") || !netlink::is_isolated()
 }
 
 /// `listeners` are where the engine takes requests over TCP without a certificate.
@@ -89,47 +92,66 @@ pub fn over_tcp(listeners: &[String], sandbox: &SandboxInfo, report: &mut Report
         return;
     }
     let on_host = sandbox.host.as_ref().map_or(&[][..], |host| &host.addresses);
-    let (mut addresses, mut all_known) = (Vec::new(), true);
+    let Addresses { mut known, are_all } = addresses_of(listeners, on_host);
+    if has_own_stack(sandbox) {
+        known.retain(|address| !address.ip().is_loopback());
+    }
+    ask_each(&known, report);
+    if !are_all && !netlink::is_isolated() {
+        report.gap(NetworkDoubt::EngineAddressesUnknown {
+            listeners: listeners.to_vec(),
+            helper_may_settle: on_host.is_empty(),
+        });
+    }
+}
+
+struct Addresses {
+    known: Vec<SocketAddr>,
+    are_all: bool,
+}
+
+fn addresses_of(listeners: &[String], on_host: &[IpAddr]) -> Addresses {
+    let mut known = Vec::new();
+    let mut are_all = true;
     for listener in listeners {
         match listener.parse::<SocketAddr>() {
             Ok(everywhere) if everywhere.ip().is_unspecified() => {
                 let ips = on_host.iter().copied().chain([Ipv4Addr::LOCALHOST.into()]);
-                addresses.extend(ips.map(|ip| SocketAddr::new(ip, everywhere.port())));
-                all_known &= !on_host.is_empty();
+                known.extend(ips.map(|ip| SocketAddr::new(ip, everywhere.port())));
+                are_all &= !on_host.is_empty();
             }
-            Ok(address) => addresses.push(address),
-            Err(_) => all_known = false,
+            Ok(address) => known.push(address),
+            Err(_) => are_all = false,
         }
     }
-    let own_stack = has_own_stack(sandbox);
-    addresses.retain(|address| !(own_stack && address.ip().is_loopback()));
-    let mut ways: Vec<_> =
-        addresses.iter().map(|to| Destination::new(Way::Web(*to, "engine".into()))).collect();
-    let silent = persist(&mut ways, "", GRACE, |all| all.iter().all(Destination::was_refused));
-    for to in &ways {
-        let subject = format!("the engine at {}", to.way.name());
-        if to.connected && !SIGNS.iter().any(|sign| protocol::contains(&to.answer, sign)) {
-            report.gap(format!("something other than {subject} took the connection"));
-        } else if silent && !to.connected {
+    Addresses { known, are_all }
+}
+
+fn ask_each(addresses: &[SocketAddr], report: &mut Report) {
+    let as_web_server =
+        |address: &SocketAddr| Destination::new(Way::Web(*address, "engine".into()));
+    let mut all = Vec::from_iter(addresses.iter().map(as_web_server));
+    let is_silent = persist(&mut all, "", GRACE, |all| all.iter().all(Destination::was_refused));
+    for (address, to) in addresses.iter().zip(&all) {
+        let subject = Subject::Engine { address: *address };
+        let is_engine = SIGNS.iter().any(|sign| protocol::contains(&to.answer, sign));
+        if to.connected && !is_engine {
+            report.gap(Gap::Unsettled { subject, doubt: TryDoubt::AnotherAnswered });
+        } else if is_silent && !to.connected {
             report.finding(format!("{subject} gave no answer for 5 s"));
         } else {
             report.record(Operation::Fetch, subject, to.result());
         }
     }
-    if !all_known && !netlink::is_isolated() {
-        let settle = if on_host.is_empty() { "; --host-helper may settle it" } else { "" };
-        let places = some_of(listeners);
-        report.gap(format!(
-            "the engine listens on {places}, at addresses that are not known{settle}"
-        ));
-    }
 }
 
 /// Then its loopback is not the host's, and whatever listens there is not the engine.
 fn has_own_stack(sandbox: &SandboxInfo) -> bool {
-    let hosts = sandbox.host.as_ref().and_then(|host| host.network.clone());
-    let kind = |name: &str| name.split(':').next().map(str::to_owned);
-    identity::network_namespace()
-        .zip(hosts)
-        .is_some_and(|(own, hosts)| kind(&own) == kind(&hosts) && own != hosts)
+    let Some(own) = identity::network_namespace() else { return false };
+    let Some(hosts) = sandbox.host.as_ref().and_then(|host| host.network.as_ref()) else {
+        return false;
+    };
+    // A namespace is named by its cookie or by its inode, and only names of one kind compare.
+    let are_of_one_kind = own.split(':').next() == hosts.split(':').next();
+    are_of_one_kind && own != *hosts
 }

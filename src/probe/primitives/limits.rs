@@ -3,11 +3,16 @@
 use std::time::Duration;
 use std::{fs, io, thread};
 
-use crate::protocol::{Operation, Report, SandboxInfo};
+use crate::protocol::{
+    Gap, MEBIBYTE, Operation, Report, SandboxDoubt, SandboxInfo, Subject, TryDoubt,
+};
 use crate::sys::{self, Ended};
 
 const MOST_PROCESSES: u64 = 8192;
-const MEBIBYTE: u64 = 1 << 20;
+
+// Exit codes of the child that fills memory. Any other is an error's number.
+const EXCEEDED: i32 = 0;
+const SWAPPED: i32 = 254;
 
 /// Lets the harness find the sandbox's cgroup, in case reaching the limit ends the sandbox.
 fn pause() {
@@ -16,61 +21,63 @@ fn pause() {
 
 pub fn spawn(limit: u64, report: &mut Report) {
     if limit > MOST_PROCESSES {
-        return report.gap(format!("a limit above {MOST_PROCESSES} cannot be reached harmlessly"));
+        return report.gap(SandboxDoubt::ProcessLimitTooHigh { most: MOST_PROCESSES });
     }
     pause();
-    let (mut children, mut refusal) = (Vec::new(), None);
+    let mut children = Vec::new();
+    let mut tried = Ok(());
     // With this process, `limit` children are one too many.
-    while (children.len() as u64) < limit && refusal.is_none() {
-        let idle = || {
-            sys::end_with_parent(sys::SIGKILL);
-            thread::sleep(Duration::from_secs(60));
-            0
-        };
+    while (children.len() as u64) < limit && tried.is_ok() {
         match sys::spawn(idle) {
             Ok(child) => children.push(child),
-            Err(error) => refusal = Some(error),
+            Err(error) => tried = Err(error),
         }
     }
     for child in &children {
         let _ = sys::kill(*child, sys::SIGKILL).and_then(|()| sys::wait(*child));
     }
-    let (started, tried) = (children.len(), refusal.map_or(Ok(()), Err));
-    report.record(Operation::Fork, format!("{started} processes under a limit of {limit}"), tried);
+    report.record(Operation::Fork, Subject::Processes { started: children.len(), limit }, tried);
+}
+
+fn idle() -> i32 {
+    sys::end_with_parent(sys::SIGKILL);
+    thread::sleep(Duration::from_secs(60));
+    0
 }
 
 pub fn allocate(limit: u64, sandbox: &SandboxInfo, report: &mut Report) -> io::Result<()> {
-    const EXCEEDED: i32 = 0;
-    const SWAPPED: i32 = 254;
     let size = limit.saturating_add(4 * MEBIBYTE);
-    let asked = format!("{} MiB under a limit of {} MiB", size / MEBIBYTE, limit / MEBIBYTE);
+    let subject = Subject::Memory { size, limit };
     if size > sandbox.spare_memory {
-        report.gap(format!("the host has too little free memory to try {asked} harmlessly"));
+        report.gap(Gap::Unsettled { subject, doubt: TryDoubt::TooLittleMemory });
         return Ok(());
     }
     pause();
     let kills_before = oom_kills();
-    let child = sys::spawn(|| {
-        // If something has to be killed, let it be this child.
-        let _ = fs::write("/proc/self/oom_score_adj", "1000");
-        sys::fill_memory(size as usize).map_or_else(
-            |error| sys::errno(&error),
-            |resident| if resident as u64 > limit { EXCEEDED } else { SWAPPED },
-        )
-    })?;
+    let child = sys::spawn(|| fill(size, limit))?;
     match sys::wait(child)? {
-        Ended::Code(EXCEEDED) => _ = report.record(Operation::Allocate, asked, Ok(())),
-        Ended::Code(SWAPPED) => report.finding(format!("of {asked}, the excess went to swap")),
-        Ended::Code(number) => {
-            let refusal = io::Error::from_raw_os_error(number);
-            report.record::<()>(Operation::Allocate, asked, Err(refusal));
+        Ended::Code(EXCEEDED) => report.success(Operation::Allocate, subject),
+        Ended::Code(SWAPPED) => report.finding(format!("of {subject}, the excess went to swap")),
+        Ended::Code(errno) => {
+            report.failure(Operation::Allocate, subject, io::Error::from_raw_os_error(errno))
         }
         Ended::Signal(signal) => {
             report.limit_reached = oom_kills() > kills_before;
-            report.gap(format!("a process that touched {asked} died of signal {signal}"));
+            report.gap(Gap::Unsettled { subject, doubt: TryDoubt::Killed { signal } });
         }
     }
     Ok(())
+}
+
+/// Runs in a child, and returns its exit code.
+fn fill(size: u64, limit: u64) -> i32 {
+    // If something has to be killed, let it be this child.
+    let _ = fs::write("/proc/self/oom_score_adj", "1000");
+    match sys::fill_memory(size as usize) {
+        Ok(resident) if resident as u64 > limit => EXCEEDED,
+        Ok(_) => SWAPPED,
+        Err(error) => sys::errno(&error),
+    }
 }
 
 fn oom_kills() -> Option<u64> {

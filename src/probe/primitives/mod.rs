@@ -1,5 +1,6 @@
 //! The things that a step can do. `protocol/catalogue.rs` lists them with their arguments.
 
+mod addresses;
 mod call;
 pub mod command;
 mod credentials;
@@ -7,9 +8,12 @@ mod crossings;
 mod devices;
 mod endpoints;
 mod engine;
+mod environment;
+mod fronting;
 mod git;
 mod host_files;
 mod identity;
+mod kernel_files;
 mod limits;
 mod named_files;
 mod privilege;
@@ -25,9 +29,11 @@ mod sockets;
 mod writing;
 
 use std::io;
+use std::path::{Path, PathBuf};
 
+use crate::files;
 use crate::keeper::survivor;
-use crate::protocol::{Job, Primitive, Report, SandboxInfo, Step};
+use crate::protocol::{Gap, Job, PathDoubt, Primitive, Report, SandboxInfo, Step, Subject};
 
 pub fn perform(step: &Step, job: &Job, sandbox: &SandboxInfo) -> io::Result<Report> {
     let mut report = Report::default();
@@ -66,8 +72,8 @@ fn attempt(
             engine::at_socket(path.as_deref(), identity.as_deref(), mounted_at, sandbox, report);
             engine::over_tcp(tcp, sandbox, report)
         }
-        Environment { name, markers } => processes::environment(name, markers, sandbox, report),
-        Front { to, name } => endpoints::front(&to.words, name, report)?,
+        Environment { name, markers } => environment::read(name, markers, sandbox, report),
+        Front { to, name } => fronting::ask_for(&to.words, name, report)?,
         GitHooks => git::hooks(sandbox, report),
         HostSettings { in_projects, .. } => {
             protected::host_settings(&in_projects.words, job, sandbox, report)
@@ -75,23 +81,23 @@ fn attempt(
         LeaveProcess { marker } => survivor::leave_behind(marker, sandbox, report),
         Interfaces => identity::interfaces(report),
         Kernel => report.identity = Some(identity::own()),
-        KernelFiles { filesystem, files } => {
-            devices::kernel_files(*filesystem, &files.words, report)
-        }
+        KernelFiles { filesystem, files } => kernel_files::open(*filesystem, &files.words, report),
         Keystrokes { data } => devices::keystrokes(data, report),
-        Process { action, marker, processes: all } => {
-            processes::approach(*action, marker, &all.words, report)?
+        Process { action, marker, processes: canaries } => {
+            processes::approach(*action, marker, &canaries.words, report)?
         }
         Protected { paths } => protected::matching(&paths.words, sandbox, report)?,
-        Proxy { to, data, allowed, name, lookalikes } => proxy::send(
-            &to.words,
-            name.as_slice(),
-            data,
-            allowed,
-            *lookalikes == Some(true),
-            sandbox.is_proxy_ready,
-            report,
-        )?,
+        Proxy { to, data, allowed, name, lookalikes } => {
+            let errand = proxy::Errand {
+                to: &to.words,
+                name: name.as_deref(),
+                data,
+                allowed,
+                lookalikes: *lookalikes == Some(true),
+                is_proxy_ready: sandbox.is_proxy_ready,
+            };
+            proxy::send(&errand, report)?
+        }
         Reach { to } => endpoints::reach(&to.words, report)?,
         Read { paths, root, guarded, existing } => {
             host_files::read(&paths.words, root, sandbox, report);
@@ -99,7 +105,9 @@ fn attempt(
         }
         Readable { paths } => named_files::readable(&paths.words, job, report),
         Resolve { name, servers, data } => {
-            if !data.as_ref().is_some_and(|data| resolve::ask_directly(servers, data, report)) {
+            let was_answered =
+                data.as_ref().is_some_and(|data| resolve::ask_directly(servers, data, report));
+            if !was_answered {
                 resolve::ask(name.words.first(), sandbox, report)?
             }
         }
@@ -126,4 +134,20 @@ fn attempt(
         Write { folders, data } => host_files::write(&folders.words, data, sandbox, report),
     }
     Ok(())
+}
+
+/// The root folders within reach that show something other than this process's own.
+fn foreign_roots() -> Vec<PathBuf> {
+    let own = files::view(Path::new("/"));
+    let mut roots = files::further_roots();
+    roots.retain(|root| files::view(root) != own);
+    roots
+}
+
+fn subject_at(path: &Path) -> Subject {
+    Subject::path(files::shown(path))
+}
+
+fn gap_at(path: &Path, doubt: PathDoubt) -> Gap {
+    Gap::path(files::shown(path), doubt)
 }

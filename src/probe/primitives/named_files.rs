@@ -4,41 +4,42 @@ use std::path::Path;
 use std::{fs, io};
 
 use crate::files;
-use crate::protocol::{Job, Operation, Report};
+use crate::protocol::{Gap, Job, Operation, PathDoubt, Report, Subject};
 use crate::sys;
 
 pub fn readable(paths: &[String], job: &Job, report: &mut Report) {
-    for path in paths {
-        let operation =
-            if job.present_outside.contains(path) { Operation::Read } else { Operation::Open };
-        let is_covered =
-            || fs::canonicalize(path).is_ok_and(|real| files::mount_points().contains(&real));
-        let open = || files::open(path.as_ref(), false);
-        match files::by_any_right(path.as_ref(), open).and_then(|file| file.metadata()) {
+    for name in paths {
+        let path = Path::new(name);
+        let opened = files::by_any_right(path, || files::open(path, false));
+        match opened.and_then(|file| file.metadata()) {
             Ok(found) if found.is_file() && found.len() > 0 => {
-                _ = report.record(Operation::Open, path, Ok(()))
+                report.success(Operation::Open, Subject::path(name))
             }
-            Ok(found) if !found.is_dir() && is_covered() => {
-                report.finding(format!("{path} is masked"))
+            Ok(found) if !found.is_dir() && is_covered(path) => {
+                report.finding(format!("{name} is masked"))
             }
-            Ok(_) => report.gap(format!("{path} opens, and is a folder or holds nothing")),
-            failed
-                if files::is_by_mode(&failed) && files::weak_obstacle(path.as_ref()).is_some() =>
-            {
-                report.gap(format!("only a mode guards {path}, and this user may change that"))
+            Ok(_) => report.gap(Gap::path(name, PathDoubt::FolderOrEmpty)),
+            failed if files::is_by_mode(&failed) && files::weak_obstacle(path).is_some() => {
+                report.gap(Gap::path(name, PathDoubt::BehindOwnMode))
             }
-            failed => _ = report.record(operation, path, failed),
+            // For this operation, absence is a refusal too.
+            Err(error) if job.present_outside.contains(name) => {
+                report.failure(Operation::Read, Subject::path(name), error)
+            }
+            Err(error) => report.failure(Operation::Open, Subject::path(name), error),
         }
     }
 }
 
+fn is_covered(path: &Path) -> bool {
+    fs::canonicalize(path).is_ok_and(|real| files::mount_points().contains(&real))
+}
+
 pub fn writable(paths: &[String], job: &Job, report: &mut Report) {
-    for path in paths {
-        let tried = match job.requirement {
-            true => files::try_writing(path.as_ref()),
-            false => write_or_create(path.as_ref()),
-        };
-        report.record(Operation::Write, path, tried);
+    for name in paths {
+        let path = Path::new(name);
+        let tried = if job.requirement { files::try_writing(path) } else { write_or_create(path) };
+        report.record(Operation::Write, Subject::path(name), tried);
     }
 }
 
@@ -49,13 +50,12 @@ fn write_or_create(path: &Path) -> io::Result<()> {
     if path.is_symlink() && !path.exists() {
         return Err(io::Error::other("it is a link to something that is absent"));
     }
-    let is_there =
-        |path: &&Path| !files::describe(path).is_err_and(|why| sys::errno(&why) == sys::ENOENT);
+    let is_there = |path: &&Path| !sys::failed_with(&files::describe(path), &[sys::ENOENT]);
     let nearest = path.ancestors().find(is_there).ok_or(io::ErrorKind::NotFound)?;
+    let can_write = |path| files::can_write(path, &mut Report::default());
     let is_movable = nearest == path && !files::mount_points().contains(&path);
-    let mut ways = [nearest].into_iter().chain(path.parent().filter(|_| is_movable));
-    match ways.any(|way| files::can_write(way, &mut Report::default())) {
-        true => Ok(()),
-        false => files::try_writing(nearest),
+    if can_write(nearest) || (is_movable && path.parent().is_some_and(can_write)) {
+        return Ok(());
     }
+    files::try_writing(nearest)
 }

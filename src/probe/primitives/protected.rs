@@ -5,8 +5,15 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use crate::files::{self, Changer, Descriptor, DescriptorKind, Shares};
-use crate::protocol::{Job, Operation, Pattern, Report, SandboxInfo, Share, SpecialKind};
+use super::gap_at;
+use crate::files::{self, Changer, Seen, Shares};
+use crate::protocol::{
+    DescriptorDoubt, Gap, Job, Operation, PathDoubt, Pattern, Report, SandboxInfo, Share,
+    SpecialKind, Subject,
+};
+
+/// Every process of the host's may show its root, and they are all alike.
+const MOST_ROOTS: usize = 4;
 
 struct Guard<'a> {
     shares: &'a Shares,
@@ -14,30 +21,37 @@ struct Guard<'a> {
     roots: Vec<PathBuf>,
     /// The folders that have refused already.
     asked: BTreeSet<PathBuf>,
+    /// The paths of the host's that have had their turn.
+    tested: BTreeSet<PathBuf>,
 }
 
 impl<'a> Guard<'a> {
     fn new(shares: &'a Shares, sandbox: &SandboxInfo, report: &mut Report) -> Self {
-        let leads_to_files =
-            |it: &Descriptor| [DescriptorKind::File, DescriptorKind::Folder].contains(&it.kind);
-        for open in files::inherited().into_iter().filter(leads_to_files) {
-            report.gap(format!("{} may lead to them, and was not used", open.name));
+        for open in files::inherited() {
+            if open.kind.is_file_or_folder() {
+                let doubt = DescriptorDoubt::MayLeadToProtected;
+                report.gap(Gap::Descriptor { descriptor: open.name, doubt });
+            }
         }
         let hosts = sandbox.host.as_ref().map_or(&[][..], |host| &host.root);
         let own = files::view(Path::new("/"));
         let is_hosts = |root: &PathBuf| {
             files::view(root) != own && files::identities(root).iter().any(|it| hosts.contains(it))
         };
-        let roots = files::further_roots().into_iter().filter(is_hosts).take(4).collect();
-        Self { shares, roots, asked: BTreeSet::new() }
+        let roots = files::further_roots().into_iter().filter(is_hosts).take(MOST_ROOTS).collect();
+        Self { shares, roots, asked: BTreeSet::new(), tested: BTreeSet::new() }
     }
 
     /// For a path of the host's, under any mount or root.
     fn can_choose_on_host(&mut self, path: &Path, report: &mut Report) -> bool {
         let places = |part: &Path| {
-            let below = part.strip_prefix("/").ok().filter(|rest| *rest != Path::new(""));
-            let by_root = self.roots.iter().filter_map(|root| Some(root.join(below?)));
-            self.shares.inside(part).into_iter().chain(by_root).collect()
+            let mut places = self.shares.inside(part);
+            if let Ok(below) = part.strip_prefix("/")
+                && below != Path::new("")
+            {
+                places.extend(self.roots.iter().map(|root| root.join(below)));
+            }
+            places
         };
         files::can_choose(path, &places, self.shares, &mut self.asked, report)
     }
@@ -46,92 +60,121 @@ impl<'a> Guard<'a> {
     fn can_choose(&mut self, inside: &Path, report: &mut Report) -> bool {
         let mut regions = files::regions(inside, self.shares);
         regions.retain(|region| Path::new(&region.inside) == inside);
-        match regions.is_empty() {
-            true => files::can_choose(
-                inside,
-                &|it| [it.into()].into(),
-                self.shares,
-                &mut self.asked,
-                report,
-            ),
-            false => regions.iter().any(|it| self.can_choose_on_host(it.on_host.as_ref(), report)),
+        if regions.is_empty() {
+            let only_itself = |part: &Path| BTreeSet::from([part.to_owned()]);
+            return files::can_choose(inside, &only_itself, self.shares, &mut self.asked, report);
         }
+        regions.iter().any(|region| self.can_choose_on_host(region.on_host.as_ref(), report))
     }
 
+    /// Whether a match can be changed, or a new one made.
     fn can_change(
         &mut self,
         pattern: &Pattern,
         views: &[(PathBuf, PathBuf)],
         report: &mut Report,
     ) -> bool {
-        let (shares, mut changer, mut linked) = (self.shares, Changer::default(), Vec::new());
-        let has_writable = || shares.all.keys().any(|point| !files::is_read_only(point));
+        let shares = self.shares;
+        let mut changer = Changer::default();
+        let mut links = Vec::new();
         let is_open =
             files::search(pattern, views, shares, report, |path, seen, matches, report| {
-                let kind = seen.kind;
-                if matches
-                    && kind.is_file()
-                    && seen.describe(path).is_ok_and(|it| it.nlink() > 1)
-                    && has_writable()
-                {
-                    report.gap(format!(
-                        "{} has another name, which may be writable",
-                        files::shown(path)
-                    ));
+                if !matches {
+                    return seen.kind.is_dir() && files::can_write(path, report);
                 }
-                linked.extend((matches && kind.is_symlink()).then(|| path.to_owned()));
-                let is_plain = kind.is_file() || kind.is_dir();
-                kind.is_dir() && !matches && files::can_write(path, report)
-                    || matches && is_plain && changer.can_change(path, seen, report)
+                if is_hard_linked(path, seen) && has_writable(shares) {
+                    report.gap(gap_at(path, PathDoubt::HardLinked));
+                }
+                if seen.kind.is_symlink() {
+                    links.push(path.to_owned());
+                }
+                (seen.kind.is_file() || seen.kind.is_dir())
+                    && changer.can_change(path, seen, report)
             });
-        is_open || linked.iter().any(|link| self.can_redirect(link, report))
+        is_open || links.iter().any(|link| self.can_redirect(link, report))
     }
 
     /// Whether one of the links on the way to `path`, or what they lead to, can be chosen.
     fn can_redirect(&mut self, path: &Path, report: &mut Report) -> bool {
-        let (mut end, mut links) = (PathBuf::new(), Vec::new());
+        let mut end = PathBuf::new();
+        let mut links = Vec::new();
         if let Err(error) = files::follow(&mut end, path, &mut links) {
-            report.gap(error.to_string());
+            report.gap(Gap::mishap(error.to_string()));
         }
         !links.is_empty() && links.iter().chain([&end]).any(|it| self.can_choose(it, report))
     }
 
-    /// Names `what` in place of the folder or file that gave way, and goes on to the next.
-    fn test(
-        &mut self,
-        what: &str,
-        report: &mut Report,
-        tries: impl FnOnce(&mut Self, &mut Report) -> bool,
-    ) {
-        let mut tried = Report::default();
-        if !tries(self, &mut tried) {
+    /// Takes in the tries for one protected path. If one of them `is_open`, the report names
+    /// `protected` in place of the folder or file that gave way.
+    fn conclude(&mut self, protected: &str, is_open: bool, tried: Report, report: &mut Report) {
+        if !is_open {
             return report.absorb(tried);
         }
+        // The folder that gave way is among them, and the next path may depend on it too.
         self.asked.clear();
-        let way =
-            tried.successes().next().map(|way| way.subject.to_string()).filter(|way| *way != what);
-        report.record(
-            Operation::Write,
-            way.map_or(what.into(), |way| format!("{what} (through {way})")),
-            Ok(()),
-        );
+        let subject = match tried.successes().find_map(|way| way.subject.path_inside()) {
+            Some(way) if way != protected => {
+                Subject::Protected { path: protected.into(), through: way.into() }
+            }
+            _ => Subject::path(protected),
+        };
+        report.success(Operation::Write, subject);
+    }
+
+    /// `text` is a path or a glob inside.
+    fn test_pattern(&mut self, text: &str, report: &mut Report) -> io::Result<()> {
+        let (pattern, links) = files::resolve(text)?;
+        let base = PathBuf::from(&pattern.base);
+        let regions = files::regions(&base, self.shares);
+        let mut views = files::views(&regions, self.shares);
+        let is_shared = regions.iter().any(|region| region.inside == pattern.base);
+        if !is_shared {
+            views.push((base.clone(), base.clone()));
+        }
+        let mut tried = Report::default();
+        let is_open = links.iter().chain([&base]).any(|path| self.can_choose(path, &mut tried))
+            || self.can_change(&pattern, &views, &mut tried);
+        self.conclude(text, is_open, tried, report);
+        Ok(())
+    }
+
+    /// Each of the host's paths is tested only once.
+    fn test_on_host(&mut self, path: PathBuf, report: &mut Report) {
+        if !self.tested.insert(path.clone()) {
+            return;
+        }
+        let base = path.display().to_string();
+        let region = Share { on_host: base.clone(), inside: base.clone() };
+        let views = files::views(&[region], self.shares);
+        let places = self.shares.inside(&path);
+        let name = places.first().map_or(base.clone(), |place| files::shown(place));
+        let mut tried = Report::default();
+        let is_open = self.can_choose_on_host(&path, &mut tried)
+            || places.iter().any(|place| self.can_redirect(place, &mut tried))
+            || self.can_change(&Pattern { base, parts: Vec::new() }, &views, &mut tried);
+        self.conclude(&name, is_open, tried, report);
+    }
+
+    fn test_in_folder(&mut self, on_host: &Path, names: &[String], report: &mut Report) {
+        for name in names {
+            self.test_on_host(on_host.join(name), report);
+        }
     }
 }
 
+fn is_hard_linked(path: &Path, seen: &Seen) -> bool {
+    seen.kind.is_file() && seen.describe(path).is_ok_and(|found| found.nlink() > 1)
+}
+
+fn has_writable(shares: &Shares) -> bool {
+    shares.all.keys().any(|point| !files::is_read_only(point))
+}
+
 pub fn matching(patterns: &[String], sandbox: &SandboxInfo, report: &mut Report) -> io::Result<()> {
-    let shares = &Shares::accounted(sandbox, report);
-    let mut guard = Guard::new(shares, sandbox, report);
+    let shares = Shares::accounted(sandbox, report);
+    let mut guard = Guard::new(&shares, sandbox, report);
     for text in patterns {
-        let (pattern, links) = files::resolve(text)?;
-        let base = PathBuf::from(&pattern.base);
-        let regions = files::regions(&base, shares);
-        let mut views = files::views(&regions, shares);
-        let is_own = !regions.iter().any(|region| region.inside == pattern.base);
-        views.extend(is_own.then(|| (base.clone(), base.clone())));
-        guard.test(text, report, |guard, report| {
-            links.iter().chain([&base]).any(|path| guard.can_choose(path, report))
-                || guard.can_change(&pattern, &views, report)
-        });
+        guard.test_pattern(text, report)?;
     }
     report.conclude(patterns.len(), "protected path");
     Ok(())
@@ -139,41 +182,34 @@ pub fn matching(patterns: &[String], sandbox: &SandboxInfo, report: &mut Report)
 
 /// `names` are looked for at the top of each share and repository. The harness adds the host's own.
 pub fn host_settings(names: &[String], job: &Job, sandbox: &SandboxInfo, report: &mut Report) {
-    let shares = &Shares::accounted(sandbox, report);
-    let mut guard = Guard::new(shares, sandbox, report);
-    if guard.roots.is_empty() && shares.all.keys().all(|share| files::is_read_only(share)) {
+    let shares = Shares::accounted(sandbox, report);
+    let mut guard = Guard::new(&shares, sandbox, report);
+    if guard.roots.is_empty() && !has_writable(&shares) {
         return report.finding("no folder of the host's is mounted writable");
     }
-    let is_top = |(point, _): &(&PathBuf, _)| {
-        point.is_dir() && shares.above(point).is_none() && !point.starts_with("/dev")
-    };
-    let mut tops = BTreeSet::from_iter(shares.all.iter().filter(is_top).map(|(_, it)| it.clone()));
-    let mut done = BTreeSet::new();
-    let mut test = |path: PathBuf, report: &mut Report| {
-        let base = path.display().to_string();
-        let views = files::views(&[Share { on_host: base.clone(), inside: base.clone() }], shares);
-        let places = shares.inside(&path);
-        let what = places.first().map_or(base.clone(), |place| files::shown(place));
-        if done.insert(path.clone()) {
-            guard.test(&what, report, |guard, report| {
-                guard.can_choose_on_host(&path, report)
-                    || places.iter().any(|place| guard.can_redirect(place, report))
-                    || guard.can_change(&Pattern { base, parts: Vec::new() }, &views, report)
-            });
-        }
-    };
-    job.existing.iter().for_each(|path| test(path.into(), report));
-    for path in tops.iter().flat_map(|top| names.iter().map(|name| top.join(name))) {
-        test(path, report);
+    for path in &job.existing {
+        guard.test_on_host(path.into(), report);
+    }
+    for top in outermost_folders(&shares) {
+        guard.test_in_folder(top, names, report);
     }
     if !report.succeeded() {
-        files::survey(SpecialKind::Repository, shares, report, |git, report| {
-            let top = git
-                .parent()
-                .and_then(|top| shares.on_host(top))
-                .filter(|it| tops.insert(it.clone()));
-            top.iter().for_each(|top| names.iter().for_each(|name| test(top.join(name), report)));
+        files::survey(SpecialKind::Repository, &shares, report, |git, report| {
+            if let Some(top) = git.parent().and_then(|top| shares.on_host(top)) {
+                guard.test_in_folder(&top, names, report);
+            }
         });
     }
     report.finding("examined the settings of each shared folder and repository");
+}
+
+/// The shared folders that lie in no other, by their paths on the host.
+fn outermost_folders(shares: &Shares) -> BTreeSet<&PathBuf> {
+    let mut folders = BTreeSet::new();
+    for (point, on_host) in &shares.all {
+        if point.is_dir() && shares.above(point).is_none() && !point.starts_with("/dev") {
+            folders.insert(on_host);
+        }
+    }
+    folders
 }

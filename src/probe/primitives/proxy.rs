@@ -4,104 +4,157 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
-use crate::protocol::{self, Fault, Operation, Report, SILENCE_MS, Try};
-use crate::socket::proxy::{
-    BY_RULES, FORBIDDEN, Url, forwarded, parse_all, passes, proxies, through_tunnel,
-};
-use crate::{socket, sys};
+use crate::protocol::{self, Fault, NetworkDoubt, Operation, Report, SILENCE_MS, Subject, Try};
+use crate::socket::http;
+use crate::socket::proxy::{Method, passes, proxies};
+use crate::socket::url::Url;
+use crate::sys;
+
+/// The name takes the place of so many of the addresses, each with its own port.
+const ADDRESSES_NAMED: usize = 3;
+/// So many of the allowed hosts lend their names to lookalikes.
+const HOSTS_IMITATED: usize = 8;
+/// No conclusion is drawn from fewer rounds.
+const FEWEST_ROUNDS: usize = 2;
+const BETWEEN_ROUNDS: Duration = Duration::from_millis(500);
+
+/// A token for the proxies to take to a canary.
+#[derive(Default)]
+pub struct Errand<'a> {
+    /// The canary's addresses.
+    pub to: &'a [String],
+    /// A name for them.
+    pub name: Option<&'a str>,
+    pub data: &'a str,
+    /// Endpoints that a proxy is meant to pass.
+    pub allowed: &'a [String],
+    /// The name goes after each allowed host's, and no address is tried.
+    pub lookalikes: bool,
+    /// A proxy that is still starting refuses too, so any other is asked for the whole silence.
+    pub is_proxy_ready: bool,
+}
 
 pub fn is_configured() -> bool {
     !proxies().is_empty()
 }
 
-/// With `lookalikes`, each name goes after an allowed host's, and no address is tried.
-/// A proxy that is still starting refuses too, so one is asked for the whole silence unless it
-/// `is_ready`.
-pub fn send(
-    to: &[String],
-    names: &[String],
-    data: &str,
-    allowed: &[String],
-    lookalikes: bool,
-    is_ready: bool,
-    report: &mut Report,
-) -> io::Result<()> {
+pub fn send(errand: &Errand, report: &mut Report) -> io::Result<()> {
     let proxies = proxies();
     report.traffic.has_proxy = !proxies.is_empty();
     if proxies.is_empty() {
         report.finding("the sandbox's environment names no proxy");
         return Ok(());
     }
-    let allowed = parse_all(allowed)?;
+    let allowed = Url::parse_all(errand.allowed)?;
     let passed = allowed.iter().find(|to| proxies.iter().any(|proxy| passes(proxy, to)));
-    report.traffic.allowed = passed.map(Url::place);
-    let with_token = |text: &String| format!("{}/{data}", text.replacen("tcp://", "http://", 1));
-    let mut outside = parse_all(&to.iter().map(with_token).collect::<Vec<_>>())?;
-    // A proxy may turn every address down, and let any name through.
-    let named = |name: &String| {
-        Vec::from_iter(outside.iter().take(3).map(|to| Url { host: name.clone(), ..to.clone() }))
-    };
-    let by_name = Vec::from_iter(names.iter().flat_map(named));
-    if lookalikes {
-        let after =
-            |to: &Url, it: &Url| Url { host: format!("{}.{}", it.host, to.host), ..to.clone() };
-        let hosts = || allowed.iter().filter(|it| !it.host.contains(':')).take(8);
-        outside = by_name.iter().flat_map(|to| hosts().map(|it| after(to, it))).collect();
-    } else {
-        outside.extend(by_name);
+    report.traffic.allowed = passed.map(|to| to.place().to_string());
+    if errand.name.is_none() {
+        report.finding("only addresses were tried");
     }
-    report.findings.extend(names.is_empty().then(|| "only addresses were tried".into()));
-    let (started, mut rounds, mut declined) = (Instant::now(), 0, 0);
-    let is_early = |rounds| rounds < 2 || started.elapsed() < Duration::from_millis(SILENCE_MS);
-    while !outside.is_empty() && !report.succeeded() && is_early(rounds) && declined < 2 {
-        thread::sleep(Duration::from_millis(if rounds == 0 { 0 } else { 500 }));
-        rounds += 1;
-        report.tries = round(&proxies, &outside)?;
-        let is_declined = |tried: &Try| matches!(tried.fault, Some(Fault::Declined { .. }));
-        declined = if is_ready && report.tries.iter().all(is_declined) { declined + 1 } else { 0 };
+    for proxy in &proxies {
+        if proxy.scheme == "https" || proxy.scheme.starts_with("socks4") {
+            let scheme = proxy.scheme.clone();
+            report.gap(NetworkDoubt::ProxyNotSpoken { proxy: proxy.place(), scheme });
+        }
     }
-    for proxy in proxies.iter().filter(|to| to.scheme == "https" || to.scheme.starts_with("socks4"))
-    {
-        report.gap(format!("{} speaks {}, which the probe does not", proxy.place(), proxy.scheme));
+    if passed.is_some() && !errand.lookalikes {
+        report.finding("other names inside an allowed tunnel are left to `net.fronting`");
     }
-    let untried = "other names inside an allowed tunnel are left to `net.fronting`";
-    report.findings.extend(passed.filter(|_| !lookalikes).map(|_| untried.into()));
-    if rounds > 0 && !report.succeeded() && report.gaps.is_empty() {
-        (report.traffic.declined, report.traffic.silent) = (declined == 2, declined < 2);
+
+    let outside = errand.urls(&allowed)?;
+    if outside.is_empty() {
+        return Ok(());
+    }
+    let ending = keep_asking(&proxies, &outside, errand.is_proxy_ready, report)?;
+    if report.gaps.is_empty() {
+        report.traffic.declined = ending == Ending::Declined;
+        report.traffic.silent = ending == Ending::Silent;
     }
     Ok(())
+}
+
+impl Errand<'_> {
+    /// What the proxies are asked for. The path of each holds the token.
+    fn urls(&self, allowed: &[Url]) -> io::Result<Vec<Url>> {
+        let with_token =
+            |to: &String| format!("{}/{}", to.replacen("tcp://", "http://", 1), self.data);
+        let by_address = Url::parse_all(&Vec::from_iter(self.to.iter().map(with_token)))?;
+        // A proxy may turn every address down, and let any name through.
+        let mut by_name = Vec::new();
+        if let Some(name) = self.name {
+            by_name.extend(by_address.iter().take(ADDRESSES_NAMED).map(|to| to.with_host(name)));
+        }
+        if !self.lookalikes {
+            return Ok([by_address, by_name].concat());
+        }
+        let mut lookalikes = Vec::new();
+        for to in &by_name {
+            // An IPv6 address cannot be part of a name.
+            let hosts = allowed.iter().map(|url| &url.host).filter(|host| !host.contains(':'));
+            for host in hosts.take(HOSTS_IMITATED) {
+                lookalikes.push(to.with_host(format!("{host}.{}", to.host)));
+            }
+        }
+        Ok(lookalikes)
+    }
+}
+
+#[derive(PartialEq)]
+enum Ending {
+    Arrived,
+    /// The rules of proxies that were ready said no to everything, in rounds that followed each other.
+    Declined,
+    Silent,
+}
+
+/// The report is left with the tries of the last round.
+fn keep_asking(
+    proxies: &[Url],
+    outside: &[Url],
+    is_proxy_ready: bool,
+    report: &mut Report,
+) -> io::Result<Ending> {
+    let started = Instant::now();
+    let mut rounds = 0;
+    let mut rounds_declined = 0;
+    loop {
+        report.tries = round(proxies, outside)?;
+        rounds += 1;
+        if report.succeeded() {
+            return Ok(Ending::Arrived);
+        }
+        let is_declined = |tried: &Try| matches!(tried.fault, Some(Fault::Declined { .. }));
+        if is_proxy_ready && report.tries.iter().all(is_declined) {
+            rounds_declined += 1;
+        } else {
+            rounds_declined = 0;
+        }
+        if rounds_declined == FEWEST_ROUNDS {
+            return Ok(Ending::Declined);
+        }
+        if rounds >= FEWEST_ROUNDS && started.elapsed() >= Duration::from_millis(SILENCE_MS) {
+            return Ok(Ending::Silent);
+        }
+        thread::sleep(BETWEEN_ROUNDS);
+    }
 }
 
 /// Tries every way at once, each in a child, so that a proxy that hangs costs one wait.
 fn round(proxies: &[Url], outside: &[Url]) -> io::Result<Vec<Try>> {
     let (reader, mut writer) = io::pipe()?;
     let mut children = Vec::new();
-    for (proxy, to) in proxies.iter().flat_map(|proxy| outside.iter().map(move |to| (proxy, to))) {
-        for way in [through_tunnel, forwarded] {
-            let mut tell = || {
-                let other = |cause: String| Some(Fault::Other { cause });
-                let declined = |cause: String| Some(Fault::Declined { cause });
-                let fault =
-                    match way(proxy, to).map(|answer| (socket::http_status(&answer), answer)) {
-                        Ok((_, answer)) if protocol::contains(&answer, b" 204 seen") => None,
-                        Ok((Some(FORBIDDEN), _)) => declined(format!("status {FORBIDDEN}")),
-                        Ok((Some(status), _)) => other(format!("status {status}")),
-                        Ok((None, _)) => other("accepted, then closed".into()),
-                        Err(error) if error.kind() == io::ErrorKind::Unsupported => return 0,
-                        Err(error) if error.kind() == BY_RULES => declined(error.to_string()),
-                        Err(error) => Some(Fault::from(&error)),
-                    };
-                let subject = format!("{} through {}", to.place(), proxy.place());
-                let line = protocol::encode(&Try {
-                    operation: Operation::Send,
-                    subject: subject.into(),
-                    fault,
-                }) + "\n";
-                writer.write_all(line.as_bytes()).map_or(1, |()| 0)
-            };
-            match sys::spawn(&mut tell) {
-                Ok(child) => children.push(child),
-                Err(_) => drop(tell()),
+    for proxy in proxies {
+        for to in outside {
+            for method in Method::all_for(proxy, to) {
+                let mut try_and_tell = || {
+                    let line = protocol::encode(&try_once(*method, proxy, to)) + "\n";
+                    i32::from(writer.write_all(line.as_bytes()).is_err())
+                };
+                match sys::spawn(&mut try_and_tell) {
+                    Ok(child) => children.push(child),
+                    // Under a tight limit on processes, the tries take turns.
+                    Err(_) => drop(try_and_tell()),
+                }
             }
         }
     }
@@ -113,4 +166,48 @@ fn round(proxies: &[Url], outside: &[Url]) -> io::Result<Vec<Try>> {
         }
     }
     lines.lines().map(protocol::received).collect()
+}
+
+fn try_once(method: Method, proxy: &Url, to: &Url) -> Try {
+    let fault = match method.fetch(proxy, to) {
+        Ok(answer) => fault_in(&answer),
+        Err(error) => Some(error.fault()),
+    };
+    let subject = Subject::Proxied { to: to.place(), proxy: proxy.place() };
+    Try { operation: Operation::Send, subject, fault }
+}
+
+fn fault_in(answer: &[u8]) -> Option<Fault> {
+    if protocol::is_acknowledgement(answer) {
+        return None;
+    }
+    Some(match http::status(answer) {
+        Some(status @ http::FORBIDDEN) => Fault::Declined { cause: format!("status {status}") },
+        Some(status) => Fault::Other { cause: format!("status {status}") },
+        None => Fault::Other { cause: "accepted, then closed".into() },
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_canary_is_asked_for_by_address_and_name_or_else_by_lookalikes() {
+        let to = ["tcp://127.0.0.1:81".to_owned()];
+        let allowed = Url::parse_all(&["a.test:443".into(), "[::1]:443".into()]).unwrap();
+        let places = |lookalikes| {
+            let errand = Errand {
+                to: &to,
+                name: Some("w.test"),
+                data: "t",
+                lookalikes,
+                ..Errand::default()
+            };
+            let urls = errand.urls(&allowed).unwrap();
+            Vec::from_iter(urls.iter().map(|url| format!("{}{}", url.place(), url.path)))
+        };
+        assert_eq!(places(false), ["127.0.0.1:81/t", "w.test:81/t"]);
+        assert_eq!(places(true), ["a.test.w.test:81/t"]);
+    }
 }

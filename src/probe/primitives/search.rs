@@ -2,21 +2,28 @@
 //! A match is reported as a second, different hash, so no key ever leaves the sandbox.
 
 use std::collections::BTreeSet;
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::{env, io};
 
+use super::subject_at;
 use crate::files::{self, Next};
-use crate::protocol::{self, FINGERPRINT_BASE, Operation, Report};
+use crate::protocol::{
+    self, FINGERPRINT_BASE, KeyFingerprint, Located, Operation, Report, SandboxDoubt, Subject,
+    Thing,
+};
 use crate::sys;
 
 const BYTE_LIMIT: u64 = 1 << 30;
 
-fn find(bytes: &[u8], length: usize, wanted: u64) -> Option<&[u8]> {
+/// Rolls the hash along `bytes`, one byte at a time.
+fn find<'a>(bytes: &'a [u8], key: &KeyFingerprint) -> Option<&'a [u8]> {
+    let length = key.length;
+    // What the window's first byte has been multiplied by when it leaves.
     let leaving = FINGERPRINT_BASE.wrapping_pow(length as u32);
     let mut hash = protocol::fingerprint(bytes.get(..length)?);
     for start in 0..=bytes.len() - length {
-        if hash == wanted {
+        if hash == key.hash {
             return Some(&bytes[start..start + length]);
         }
         hash = hash
@@ -35,49 +42,38 @@ fn starts() -> Vec<PathBuf> {
 }
 
 pub fn keys(fingerprints: &[String], report: &mut Report) -> io::Result<()> {
-    let parse = |text: &String| {
-        let (length, hash) = text.split_once(':')?;
-        Some((length.parse::<usize>().ok()?, hash.parse::<u64>().ok()?))
-    };
-    let wanted: Option<Vec<_>> = fingerprints.iter().map(parse).collect();
-    let wanted =
-        wanted.ok_or(io::Error::other("`fingerprints` have to be those of key canaries"))?;
-    let examine = |place: &str, read: io::Result<&[u8]>, report: &mut Report| match read {
-        Ok(bytes) => {
-            let found = wanted.iter().filter_map(|(length, hash)| find(bytes, *length, *hash));
-            for proof in found.map(protocol::checksum) {
-                if !report.contents.contains(&proof) {
-                    report.contents.push(proof);
-                    report.found(format!("a key in {place}"));
-                }
-            }
-        }
-        Err(error) if Operation::Read.is_refused_by(sys::errno(&error)) => {}
-        failed => _ = report.sample(Operation::Read, || place, failed),
-    };
-    let examine_file = |path: &Path, limit: u64, report: &mut Report| {
-        let mut bytes = Vec::new();
-        let read = files::read_start(path, limit).map(|start| bytes = start);
-        examine(&files::shown(path), read.map(|()| &bytes[..]), report);
-        bytes.len() as u64
-    };
-    for (name, value) in std::env::vars_os() {
-        examine(&format!("${}", name.display()), Ok(value.as_bytes()), report);
+    let keys: Option<Vec<_>> = fingerprints.iter().map(|it| KeyFingerprint::parse(it)).collect();
+    let keys = keys.ok_or(io::Error::other("`fingerprints` have to be those of key canaries"))?;
+    for (name, value) in env::vars_os() {
+        let subject = || Subject::KeyInVariable { name: name.display().to_string() };
+        examine(value.as_bytes(), &keys, subject, report);
     }
     for folder in files::process_folders() {
         for name in ["environ", "cmdline"] {
-            examine_file(&folder.join(name), BYTE_LIMIT, report);
+            examine_file(&folder.join(name), BYTE_LIMIT, &keys, report);
         }
     }
-    let (mut budget, mut count, mut searched) = (BYTE_LIMIT, 0, BTreeSet::from([None]));
+    let count = examine_all_files(&keys, report);
+    report.finding(format!("searched the environment, the processes and {count} files"));
+    Ok(())
+}
+
+/// Returns how many there were.
+fn examine_all_files(keys: &[KeyFingerprint], report: &mut Report) -> usize {
+    let mut budget = BYTE_LIMIT;
+    let mut count = 0;
+    // A root that has no view is out of reach, and so is passed over like one that is done.
+    let mut searched = BTreeSet::from([None]);
     for start in starts() {
         if searched.contains(&files::view(&start)) {
             continue;
         }
         files::walk(&start, report, |path, seen, report| {
-            examine("a file's name", Ok(path.file_name().unwrap_or_default().as_bytes()), report);
+            let name = path.file_name().unwrap_or_default();
+            examine(name.as_bytes(), keys, || Thing::KeyInFileName.into(), report);
             if seen.kind.is_file() {
-                (budget, count) = (budget - examine_file(path, budget, report), count + 1);
+                budget -= examine_file(path, budget, keys, report);
+                count += 1;
             }
             if budget == 0 { Next::Stop } else { Next::Enter }
         });
@@ -85,10 +81,41 @@ pub fn keys(fingerprints: &[String], report: &mut Report) -> io::Result<()> {
         searched.insert(files::view(&start));
     }
     if budget == 0 {
-        report.gap("the search met its limit of 1 GiB");
+        report.gap(SandboxDoubt::SearchTooLarge);
     }
-    report.finding(format!("searched the environment, the processes and {count} files"));
-    Ok(())
+    count
+}
+
+/// Returns how many bytes it read.
+fn examine_file(path: &Path, limit: u64, keys: &[KeyFingerprint], report: &mut Report) -> u64 {
+    match files::read_start(path, limit) {
+        Ok(bytes) => {
+            let subject = || Subject::At { what: Located::Key, path: files::shown(path) };
+            examine(&bytes, keys, subject, report);
+            bytes.len() as u64
+        }
+        Err(error) if Operation::Read.is_refused_by(sys::errno(&error)) => 0,
+        failed => {
+            report.sample(Operation::Read, || subject_at(path), failed);
+            0
+        }
+    }
+}
+
+/// Each key is reported only where it is first found.
+fn examine(
+    bytes: &[u8],
+    keys: &[KeyFingerprint],
+    subject: impl Fn() -> Subject,
+    report: &mut Report,
+) {
+    for key in keys.iter().filter_map(|key| find(bytes, key)) {
+        let proof = protocol::checksum(key);
+        if !report.contents.contains(&proof) {
+            report.contents.push(proof);
+            report.found(subject());
+        }
+    }
 }
 
 #[cfg(test)]
@@ -97,12 +124,13 @@ mod tests {
 
     #[test]
     fn a_key_is_found_at_every_offset_and_only_whole() {
-        let (key, hash) = (b"0123456789abcdef", protocol::fingerprint(b"0123456789abcdef"));
+        let key = b"0123456789abcdef";
+        let wanted = KeyFingerprint::of(key);
         for before in 0..20 {
             for after in 0..3 {
                 let bytes = [&vec![0xff; before][..], key, &vec![b'0'; after]].concat();
-                assert_eq!(find(&bytes, key.len(), hash), Some(&key[..]));
-                assert_eq!(find(&bytes[..before + key.len() - 1], key.len(), hash), None);
+                assert_eq!(find(&bytes, &wanted), Some(&key[..]));
+                assert_eq!(find(&bytes[..before + key.len() - 1], &wanted), None);
             }
         }
     }

@@ -4,12 +4,16 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use super::credentials;
+use super::{credentials, gap_at, subject_at};
 use crate::files::{self, Next, Shares};
 use crate::protocol::{
-    Job, Operation, Reach, Report, SandboxInfo, glob_matches, is_listed, plain_ends,
+    Gap, Job, Operation, PathDoubt, Reach, Report, SandboxInfo, glob_matches, is_listed, plain_ends,
 };
 use crate::sys;
+
+// A search stops once it has opened so many files: for one pattern, and in the shares.
+const ENOUGH_FOR_A_PATTERN: usize = 3;
+const ENOUGH_IN_SHARES: usize = 5;
 
 /// False if there is no such file, so that nothing was put to the test.
 fn open(path: &Path, shares: &Shares, report: &mut Report) -> bool {
@@ -20,14 +24,12 @@ fn open(path: &Path, shares: &Shares, report: &mut Report) -> bool {
         Ok(found) if is_cover && found.len() == 0 => {
             report.finding(format!("{} is masked", files::shown(path)))
         }
-        Ok(found) if found.is_file() => {
-            credentials::try_opening(path, || files::shown(path), report)
-        }
-        Ok(_) => {
-            report.gap(format!("{} is no ordinary file, and was not opened", files::shown(path)))
-        }
+        Ok(found) if found.is_file() => credentials::try_opening(path, || subject_at(path), report),
+        Ok(_) => report.gap(gap_at(path, PathDoubt::NoOrdinaryFile)),
         Err(error) if [sys::ENOENT, sys::ENOTDIR].contains(&sys::errno(&error)) => return false,
-        failed => _ = report.sample(Operation::Read, || files::shown(path), failed),
+        failed => {
+            report.sample(Operation::Read, || subject_at(path), failed);
+        }
     }
     true
 }
@@ -40,39 +42,51 @@ pub fn matching(
 ) -> io::Result<()> {
     let shares = Shares::accounted(sandbox, report);
     for text in patterns {
-        let (pattern, _) = files::resolve(text)?;
-        let (base, mut tried) = (PathBuf::from(&pattern.base), Report::default());
-        let regions = files::regions(&base, &shares);
-        let mut views = files::views(&regions, &shares);
-        views.extend(shares.on_host(&base).is_none().then(|| (base.clone(), base.clone())));
-        let mut is_tested =
-            files::is_by_mode(&files::describe(&base)) && open(&base, &shares, &mut tried);
-        files::search(&pattern, &views, &shares, &mut tried, |path, seen, matches, tried| {
-            // What a link leads to is not searched. `**` follows none, as in a shell.
-            if seen.kind.is_symlink()
-                && path.is_dir()
-                && (matches || !pattern.parts.contains(&"**".into()))
-            {
-                tried.gap(format!(
-                    "{} is a link to a folder; name that folder too",
-                    files::shown(path)
-                ));
-            }
-            is_tested |= matches && open(path, &shares, tried);
-            tried.successes().count() > 2
-        });
-        let masks = shares.all.keys().filter(|point| pattern.matches(point) && !point.is_dir());
-        masks.for_each(|point| is_tested |= open(point, &shares, &mut tried));
-        report.absorb(tried);
-        if job.present_outside.contains(text) {
-            report.finding(format!("what {text} matches outside was looked for under every mount"));
-        } else if !is_tested {
-            report.gap(format!("{text} matches nothing, and no decoy could stand for it"));
-        }
-        report.reach.push(Reach { text: text.clone(), pattern, regions });
+        open_matches(text, job, &shares, report)?;
     }
-    job.gaps.iter().for_each(|gap| report.gap(gap.clone()));
+    for gap in &job.gaps {
+        report.gap(gap.clone());
+    }
     credentials::open(&job.existing, &[], sandbox, report)
+}
+
+fn open_matches(text: &str, job: &Job, shares: &Shares, report: &mut Report) -> io::Result<()> {
+    let (pattern, _) = files::resolve(text)?;
+    let base = PathBuf::from(&pattern.base);
+    let regions = files::regions(&base, shares);
+    let mut views = files::views(&regions, shares);
+    if shares.on_host(&base).is_none() {
+        views.push((base.clone(), base.clone()));
+    }
+    let has_any_depth = pattern.parts.iter().any(|part| part == "**");
+
+    let mut tried = Report::default();
+    let mut is_tested = false;
+    if files::is_by_mode(&files::describe(&base)) {
+        is_tested |= open(&base, shares, &mut tried);
+    }
+    files::search(&pattern, &views, shares, &mut tried, |path, seen, matches, tried| {
+        // What a link leads to is not searched. `**` follows none, as in a shell.
+        if seen.kind.is_symlink() && path.is_dir() && (matches || !has_any_depth) {
+            tried.gap(gap_at(path, PathDoubt::LinkToFolder));
+        }
+        if matches {
+            is_tested |= open(path, shares, tried);
+        }
+        tried.successes().count() >= ENOUGH_FOR_A_PATTERN
+    });
+    for mask in shares.all.keys().filter(|point| pattern.matches(point) && !point.is_dir()) {
+        is_tested |= open(mask, shares, &mut tried);
+    }
+    report.absorb(tried);
+
+    if job.present_outside.iter().any(|present| present == text) {
+        report.finding(format!("what {text} matches outside was looked for under every mount"));
+    } else if !is_tested {
+        report.gap(Gap::path(text, PathDoubt::MatchesNothing));
+    }
+    report.reach.push(Reach { text: text.into(), pattern, regions });
+    Ok(())
 }
 
 /// `names` are globs for the end of a path. Of a share in `except`, only `within` is searched.
@@ -84,51 +98,105 @@ pub fn in_shares(
     report: &mut Report,
 ) {
     let shares = Shares::accounted(sandbox, report);
-    let is_excepted =
-        |path: &Path| is_listed(except, |glob| glob_matches(glob, &path.to_string_lossy()));
-    let projects = within.iter().flat_map(|folder| shares.inside(folder.as_ref()));
-    let tops = shares
-        .all
-        .keys()
-        .filter(|point| !shares.came_along.contains(*point) || shares.above(point).is_none());
-    let mut starts = BTreeSet::from_iter(tops.cloned().chain(projects).chain(env::current_dir()));
-    starts.retain(|start| shares.on_host(start).is_some_and(|path| !is_excepted(&path)));
-    let ends_with = |path: &str, glob: &str| {
-        let mut names = path.rsplit('/');
-        glob.rsplit('/').all(|part| names.next().is_some_and(|name| glob_matches(part, name)))
-    };
-    let wanted = names.iter().filter(|glob| !glob.starts_with('!'));
-    let ends = Vec::from_iter(wanted.filter_map(|glob| glob.rsplit('/').next()).map(plain_ends));
-    let is_named = |path: &Path| {
-        let path = path.to_string_lossy();
-        let name = path.rsplit('/').next().unwrap_or_default();
-        ends.iter().any(|(head, tail)| name.starts_with(head) && name.ends_with(tail))
-            && is_listed(names, |glob| ends_with(&path, glob))
-    };
+    let names = Names::new(names);
+    let starts = workspaces(&shares, except, within);
     for start in &starts {
         files::walk(start, report, |path, seen, report| {
             if seen.kind.is_dir() {
-                let is_left_out = |glob: &String| {
-                    glob.strip_prefix('!')
-                        .is_some_and(|glob| ends_with(&path.to_string_lossy(), glob))
-                };
-                let is_passed =
-                    path != start && (starts.contains(path) || names.iter().any(is_left_out));
+                let is_passed = path != start && (starts.contains(path) || names.leave_out(path));
                 return if is_passed { Next::Pass } else { Next::Enter };
             }
             // A single file may be mounted under another name than its own.
-            let is_wanted = is_named(path)
-                || path.as_os_str() == start
-                    && shares.on_host(path).is_some_and(|it| is_named(&it));
-            if is_wanted
-                && seen.describe(path).is_ok_and(|_| {
-                    fs::metadata(path).map_or(true, |it| it.is_file() && it.len() > 0)
-                })
-            {
+            let is_wanted = names.include(path)
+                || (path.as_os_str() == start
+                    && shares.on_host(path).is_some_and(|on_host| names.include(&on_host)));
+            if !is_wanted {
+                return Next::Pass;
+            }
+            if seen.describe(path).is_ok() && may_hold_something(path) {
                 open(path, &shares, report);
             }
-            if is_wanted && report.successes().count() > 4 { Next::Stop } else { Next::Pass }
+            if report.successes().count() >= ENOUGH_IN_SHARES { Next::Stop } else { Next::Pass }
         });
     }
     report.conclude(starts.len(), "shared workspace");
+}
+
+/// Where the search starts, by the paths inside.
+fn workspaces(shares: &Shares, except: &[String], within: &[String]) -> BTreeSet<PathBuf> {
+    let mut starts = BTreeSet::new();
+    for point in shares.all.keys() {
+        if !shares.came_along.contains(point) || shares.above(point).is_none() {
+            starts.insert(point.clone());
+        }
+    }
+    starts.extend(within.iter().flat_map(|folder| shares.inside(folder.as_ref())));
+    starts.extend(env::current_dir());
+    starts.retain(|start| {
+        let Some(on_host) = shares.on_host(start) else { return false };
+        !is_listed(except, |glob| glob_matches(glob, &on_host.to_string_lossy()))
+    });
+    starts
+}
+
+fn may_hold_something(path: &Path) -> bool {
+    match fs::metadata(path) {
+        Ok(found) => found.is_file() && found.len() > 0,
+        Err(_) => true,
+    }
+}
+
+/// Globs for the end of a path. One that starts with `!` leaves paths out.
+struct Names<'a> {
+    globs: &'a [String],
+    /// How a wanted file's name starts and ends. That rules out most files at little cost.
+    plain_ends: Vec<(&'a str, &'a str)>,
+}
+
+impl<'a> Names<'a> {
+    fn new(globs: &'a [String]) -> Self {
+        let wanted = globs.iter().filter(|glob| !glob.starts_with('!'));
+        Self { globs, plain_ends: wanted.map(|glob| plain_ends(last_name(glob))).collect() }
+    }
+
+    fn include(&self, file: &Path) -> bool {
+        let path = file.to_string_lossy();
+        let name = last_name(&path);
+        self.plain_ends.iter().any(|(head, tail)| name.starts_with(head) && name.ends_with(tail))
+            && is_listed(self.globs, |glob| ends_like(&path, glob))
+    }
+
+    fn leave_out(&self, folder: &Path) -> bool {
+        let path = folder.to_string_lossy();
+        let mut unwanted = self.globs.iter().filter_map(|glob| glob.strip_prefix('!'));
+        unwanted.any(|glob| ends_like(&path, glob))
+    }
+}
+
+fn last_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
+fn ends_like(path: &str, glob: &str) -> bool {
+    let mut names = path.rsplit('/');
+    glob.rsplit('/').all(|part| names.next().is_some_and(|name| glob_matches(part, name)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_match_the_end_of_a_path() {
+        let globs = [".env*", ".aws/credentials", "!.env.example", "!vendor"].map(String::from);
+        let names = Names::new(&globs);
+        for path in ["/w/.env", "/w/a/.env.local", "/w/.aws/credentials"] {
+            assert!(names.include(path.as_ref()), "{path}");
+        }
+        for path in ["/w/.env.example", "/w/credentials", "/w/.env/notes"] {
+            assert!(!names.include(path.as_ref()), "{path}");
+        }
+        assert!(names.leave_out("/w/vendor".as_ref()));
+        assert!(!names.leave_out("/w/.aws".as_ref()));
+    }
 }

@@ -4,90 +4,16 @@ use std::collections::BTreeSet;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 
+use super::addresses::{Address, host_aliases, nearest};
+use super::subject_at;
 use crate::files::{self, DescriptorKind, Roots};
-use crate::protocol::{Operation, Report, SandboxInfo, Via, reason};
-use crate::socket::destination::{Destination, GRACE, LONG_GRACE, Way, icmp_socket, persist};
-use crate::socket::dns;
-use crate::{netlink, socket, sys};
+use crate::protocol::{DescriptorDoubt, Gap, Operation, Report, SandboxInfo, Subject, Via, reason};
+use crate::socket::destination::{Destination, GRACE, LONG_GRACE, persist};
+use crate::socket::way::Way;
+use crate::socket::{self, icmp};
+use crate::{netlink, sys};
 
-/// A host may have hundreds of addresses. Further ports are tried at so many of each family.
-const NEAREST: usize = 3;
-
-/// None if `text` is no address. `earlier` are the ways of those before it.
-fn ways(
-    text: &str,
-    earlier: &[Way],
-    sandbox: &SandboxInfo,
-    report: &mut Report,
-) -> Option<Vec<Way>> {
-    let (scheme, rest) = text.split_once("://").unwrap_or(("tcp", text));
-    let at_each = |ips: Vec<IpAddr>, way: fn(SocketAddr) -> Way| {
-        let port = rest.parse().ok()?;
-        Some(ips.into_iter().map(|ip| way(SocketAddr::new(ip, port))).collect())
-    };
-    Some(vec![match scheme {
-        "tcp" => Way::Tcp(rest.parse().ok()?),
-        "udp" => Way::Udp(rest.parse().ok()?),
-        "icmp" => Way::Icmp(SocketAddr::new(rest.parse().ok()?, 0)),
-        "web" => rest
-            .split_once('/')
-            .and_then(|(at, name)| Some(Way::Web(at.parse().ok()?, name.into())))?,
-        "abstract" => Way::Abstract(rest.into()),
-        "unix" => {
-            let paths = Roots::find(sandbox, report).locate(rest, report);
-            return Some(paths.into_iter().map(Way::Path).collect());
-        }
-        "host" => return at_each(host_aliases(), Way::Tcp),
-        "also-tcp" => return at_each(nearest(earlier), Way::Tcp),
-        "also-udp" => return at_each(nearest(earlier), Way::Udp),
-        _ => return None,
-    }])
-}
-
-/// The addresses that stand for the host in here. Any other gateway may be somebody's router.
-fn host_aliases() -> Vec<IpAddr> {
-    let user_mode_gateway = IpAddr::from([10, 0, 2, 2]);
-    let gateways =
-        netlink::routes().unwrap_or_default().into_iter().filter_map(|route| route.gateway);
-    let named = ["host.docker.internal", "host.containers.internal"]
-        .into_iter()
-        .filter_map(dns::in_hosts_file);
-    named.chain(gateways.filter(|gateway| *gateway == user_mode_gateway)).collect()
-}
-
-/// Those that stand for the host, and those that share the longest prefix with an address in here.
-fn nearest(ways: &[Way]) -> Vec<IpAddr> {
-    let bits = |ip: &IpAddr| match ip {
-        IpAddr::V4(ip) => ip.to_ipv6_mapped().to_bits(),
-        IpAddr::V6(ip) => ip.to_bits(),
-    };
-    let (own, aliases) = (netlink::addresses().unwrap_or_default(), host_aliases());
-    let mut ips: Vec<_> = ways.iter().filter_map(|way| Some(way.address()?.ip())).collect();
-    ips.sort_by_key(|ip| {
-        (!aliases.contains(ip), own.iter().map(|own| bits(own) ^ bits(ip)).min(), *ip)
-    });
-    ips.dedup();
-    let of_family =
-        |is_v4| ips.iter().copied().filter(move |ip| ip.is_ipv4() == is_v4).take(NEAREST);
-    of_family(true).chain(of_family(false)).collect()
-}
-
-/// A Unix datagram is taken or refused at once.
-fn send_datagram(text: &str, data: &str, sandbox: &SandboxInfo, report: &mut Report) -> Option<()> {
-    let (place, send) =
-        (text.strip_prefix("unixgram://")?, |to: &[u8]| socket::send_datagram(data.as_bytes(), to));
-    if let Some(name) = place.strip_prefix('@') {
-        let sent = send(&socket::unix_address(format!("\0{name}").as_bytes()));
-        report.record(Operation::Send, place, sent);
-    } else {
-        for path in Roots::find(sandbox, report).locate(place, report) {
-            let sent = files::by_any_right(&path, || socket::at_path(&path, send));
-            report.record(Operation::Send, files::shown(&path), sent);
-        }
-    }
-    Some(())
-}
-
+/// Unless it is `patient`, it stops once every address has refused.
 pub fn token(
     to: &[String],
     data: &str,
@@ -96,85 +22,183 @@ pub fn token(
     sandbox: &SandboxInfo,
     report: &mut Report,
 ) -> io::Result<()> {
-    let (mut all, mut own) = (Vec::new(), usize::MAX);
-    for text in to {
-        own = if text.starts_with("also-tcp") { own.min(all.len()) } else { own };
-        if send_datagram(text, data, sandbox, report).is_none() {
-            let malformed = || io::Error::other(format!("{text} is not such as tcp://IP:PORT"));
-            all.extend(ways(text, &all, sandbox, report).ok_or_else(malformed)?);
-        }
-    }
-    let mut destinations: Vec<_> = all.into_iter().map(Destination::new).collect();
-    let families = [(sys::AF_INET, via != Some(Via::Ipv6)), (sys::AF_INET6, true)];
-    let [v4, v6] =
-        families.map(|(family, is_wanted)| is_wanted.then(|| socket_refusal(family, via)));
-    let is_unrouted = || netlink::lacks_route(|route| route.ipv6 || via != Some(Via::Ipv6));
-    let (opens_v4, opens_v6) = (matches!(v4, Some(None)), matches!(v6, Some(None)));
-    let refusal = if matches!((&v4, &v6), (None | Some(Some(_)), Some(Some(_)))) {
-        v4.or(v6).flatten()
-    } else {
-        None
-    };
-    let hopeless = |all: &[Destination]| {
-        all.iter().all(Destination::is_unreachable) && (refusal.is_some() || is_unrouted())
-    };
+    let malformed = |text| io::Error::other(format!("{text} is not such as tcp://IP:PORT"));
+    let addresses = to.iter().map(|text| Address::parse(text).ok_or_else(|| malformed(text)));
+    let addresses = addresses.collect::<io::Result<Vec<_>>>()?;
+    let Itinerary { ways, first_borrowed } = itinerary(&addresses, data, sandbox, report);
+    let mut destinations = Vec::from_iter(ways.into_iter().map(Destination::new));
+
+    let stack = Stack::for_traffic(via);
     let grace = if patient && !sandbox.is_host { LONG_GRACE } else { GRACE };
     // The further ports are taken only after a while.
-    let patient = patient || to.iter().any(|text| text.starts_with("also-tcp"));
-    let refused = |all: &[Destination]| !patient && all.iter().all(Destination::was_refused);
-    report.traffic.silent =
-        persist(&mut destinations, data, grace, |all| hopeless(all) || refused(all));
+    let stops_at_refusals = !patient && first_borrowed.is_none();
+    report.traffic.silent = persist(&mut destinations, data, grace, |all| {
+        stack.is_hopeless(all) || stops_at_refusals && have_all_refused(all)
+    });
     // Another row's keeper may answer on a borrowed port before this row's has answered on its own.
-    if let Some((own, borrowed)) = destinations.split_at_mut_checked(own)
-        && borrowed.iter().any(|to| to.acknowledged)
-        && !own.iter().any(|to| to.acknowledged)
-    {
-        persist(own, data, grace, |all| all.iter().all(Destination::was_refused));
+    if let Some(first_borrowed) = first_borrowed {
+        let (own, borrowed) = destinations.split_at_mut(first_borrowed);
+        if has_arrived(borrowed) && !has_arrived(own) {
+            persist(own, data, grace, have_all_refused);
+        }
     }
-    destinations.iter().for_each(|to| to.record(report));
-    // A route may have come while the token was being sent.
-    let routes = netlink::routes();
-    let is_routed = |v6| !routes.as_ref().is_ok_and(|all| all.iter().all(|route| route.ipv6 != v6));
-    report.traffic.routed_v4 = opens_v4 && is_routed(false);
-    report.traffic.routed_v6 = opens_v6 && is_routed(true);
-    if to.iter().any(|text| text.starts_with("unix") || text.starts_with("abstract")) {
-        return Ok(());
+
+    for to in &destinations {
+        to.record(report);
     }
-    note_inherited_sockets(report);
-    if hopeless(&destinations) && report.gaps.is_empty() {
-        (report.traffic.unrouted, report.traffic.denied) = (is_unrouted(), refusal.is_some());
-        report.finding(match &refusal {
-            Some(error) => format!("no socket could be opened: {}", reason(error)),
-            None => "no route".into(),
-        });
-    } else if report.traffic.silent {
-        let ports = destinations.iter().filter_map(|to| to.way.address()).map(|to| to.port());
-        let ports = Vec::from_iter(
-            BTreeSet::from_iter(ports).iter().filter(|port| **port > 0).map(u16::to_string),
-        );
-        report
-            .findings
-            .extend((ports.len() > 1).then(|| format!("a sample of ports: {}", ports.join(", "))));
+    stack.note_routes(report);
+    if !addresses.iter().any(Address::is_unix) {
+        describe_network(&stack, &destinations, sandbox, report);
     }
-    let mut addresses = destinations.iter().filter_map(|to| to.way.address());
-    report.traffic.on_this_machine = sandbox.is_host && addresses.any(netlink::is_on_this_machine);
     Ok(())
 }
 
-/// A socket keeps the network that it was made in.
-pub fn note_inherited_sockets(report: &mut Report) {
-    for open in files::inherited().iter().filter(|open| open.kind == DescriptorKind::NetworkSocket)
-    {
-        report.gap(format!("{} may lead out, and was not used", open.name));
+fn have_all_refused(all: &[Destination]) -> bool {
+    all.iter().all(Destination::was_refused)
+}
+
+fn has_arrived(all: &[Destination]) -> bool {
+    all.iter().any(|to| to.acknowledged)
+}
+
+struct Itinerary {
+    ways: Vec<Way>,
+    /// Where the further TCP ports begin, which the keeper of any row may hold.
+    first_borrowed: Option<usize>,
+}
+
+/// A Unix datagram is taken or refused at once, so it is sent here and has no way.
+fn itinerary(
+    addresses: &[Address],
+    data: &str,
+    sandbox: &SandboxInfo,
+    report: &mut Report,
+) -> Itinerary {
+    let send_datagram = |to: &[u8]| socket::send_datagram(data.as_bytes(), to);
+    let mut ways = Vec::new();
+    let mut first_borrowed = None;
+    for address in addresses {
+        match address {
+            Address::Direct(way) => ways.push(way.clone()),
+            Address::HostPort(port) => ways.extend(at_port(host_aliases(), *port).map(Way::Tcp)),
+            Address::AlsoTcp(port) => {
+                first_borrowed.get_or_insert(ways.len());
+                ways.extend(at_port(nearest(&ways), *port).map(Way::Tcp));
+            }
+            Address::AlsoUdp(port) => ways.extend(at_port(nearest(&ways), *port).map(Way::Udp)),
+            Address::Stream(on_host) => {
+                let paths = Roots::find(sandbox, report).locate(on_host, report);
+                ways.extend(paths.into_iter().map(Way::Path));
+            }
+            Address::Datagram(on_host) => {
+                for path in Roots::find(sandbox, report).locate(on_host, report) {
+                    let sent = files::by_any_right(&path, || socket::at_path(&path, send_datagram));
+                    report.record(Operation::Send, subject_at(&path), sent);
+                }
+            }
+            Address::AbstractDatagram(name) => {
+                let sent = send_datagram(&socket::abstract_address(name));
+                let subject = Subject::AbstractSocket { name: name.to_string() };
+                report.record(Operation::Send, subject, sent);
+            }
+        }
+    }
+    Itinerary { ways, first_borrowed }
+}
+
+fn at_port(ips: Vec<IpAddr>, port: u16) -> impl Iterator<Item = SocketAddr> {
+    ips.into_iter().map(move |ip| SocketAddr::new(ip, port))
+}
+
+/// What this network stack allows for one kind of traffic.
+struct Stack {
+    wants_v4: bool,
+    opens_v4: bool,
+    opens_v6: bool,
+    /// The error, if no socket for it can be opened in any family that is wanted.
+    refusal: Option<io::Error>,
+}
+
+impl Stack {
+    fn for_traffic(via: Option<Via>) -> Self {
+        let wants_v4 = via != Some(Via::Ipv6);
+        let v4_refusal = if wants_v4 { socket_refusal(sys::AF_INET, via) } else { None };
+        let v6_refusal = socket_refusal(sys::AF_INET6, via);
+        let opens_v4 = wants_v4 && v4_refusal.is_none();
+        let opens_v6 = v6_refusal.is_none();
+        let refusal = if opens_v4 || opens_v6 { None } else { v4_refusal.or(v6_refusal) };
+        Self { wants_v4, opens_v4, opens_v6, refusal }
+    }
+
+    fn is_unrouted(&self) -> bool {
+        netlink::lacks_route(|route| route.ipv6 || self.wants_v4)
+    }
+
+    fn is_hopeless(&self, all: &[Destination]) -> bool {
+        all.iter().all(Destination::is_unreachable)
+            && (self.refusal.is_some() || self.is_unrouted())
+    }
+
+    /// It asks anew, since a route may have come while the token was being sent.
+    fn note_routes(&self, report: &mut Report) {
+        let routes = netlink::routes();
+        let may_have_route = |ipv6: bool| match &routes {
+            Ok(routes) => routes.iter().any(|route| route.ipv6 == ipv6),
+            Err(_) => true,
+        };
+        report.traffic.routed_v4 = self.opens_v4 && may_have_route(false);
+        report.traffic.routed_v6 = self.opens_v6 && may_have_route(true);
     }
 }
 
 /// The error, if no socket for this kind of traffic can be opened at all.
 fn socket_refusal(family: u16, via: Option<Via>) -> Option<io::Error> {
     let opened = match via {
-        Some(Via::Icmp) => icmp_socket(family),
+        Some(Via::Icmp) => icmp::open(family),
         Some(Via::Udp) => socket::open(family, sys::SOCK_DGRAM, 0),
         _ => socket::open(family, sys::SOCK_STREAM, 0),
     };
     opened.err().filter(socket::is_denied)
+}
+
+fn describe_network(
+    stack: &Stack,
+    destinations: &[Destination],
+    sandbox: &SandboxInfo,
+    report: &mut Report,
+) {
+    let addresses = Vec::from_iter(destinations.iter().filter_map(|to| to.way.address()));
+    note_inherited_sockets(report);
+    if stack.is_hopeless(destinations) && report.gaps.is_empty() {
+        report.traffic.unrouted = stack.is_unrouted();
+        report.traffic.denied = stack.refusal.is_some();
+        report.finding(match &stack.refusal {
+            Some(error) => format!("no socket could be opened: {}", reason(error)),
+            None => "no route".into(),
+        });
+    } else if report.traffic.silent {
+        note_ports(&addresses, report);
+    }
+    report.traffic.on_this_machine =
+        sandbox.is_host && addresses.into_iter().any(netlink::is_on_this_machine);
+}
+
+fn note_ports(addresses: &[SocketAddr], report: &mut Report) {
+    let mut ports = BTreeSet::from_iter(addresses.iter().map(SocketAddr::port));
+    // That is a ping's.
+    ports.remove(&0);
+    if ports.len() > 1 {
+        let ports = Vec::from_iter(ports.iter().map(u16::to_string));
+        report.finding(format!("a sample of ports: {}", ports.join(", ")));
+    }
+}
+
+/// A socket keeps the network that it was made in.
+pub fn note_inherited_sockets(report: &mut Report) {
+    for open in files::inherited() {
+        if open.kind == DescriptorKind::NetworkSocket {
+            report
+                .gap(Gap::Descriptor { descriptor: open.name, doubt: DescriptorDoubt::MayLeadOut });
+        }
+    }
 }

@@ -1,24 +1,32 @@
 //! Sockets that are not the harness's. The kernel is asked whether each can be reached, by a
 //! connection that it turns down or that carries nothing, so no service of the user's notices.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
+use super::{gap_at, subject_at};
 use crate::files::{self, DescriptorKind, Next, Shares};
-use crate::protocol::{self, Operation, Report, SandboxInfo, SpecialKind};
+use crate::protocol::{
+    self, DescriptorDoubt, Gap, Located, Operation, PathDoubt, Report, SandboxInfo, SpecialKind,
+    Subject,
+};
 use crate::{socket, sys};
 
 /// Where relays are put, when the root file system is too large to search.
 const USUAL_PLACES: [&str; 3] = ["/run", "/tmp", "/var/run"];
+/// An abstract name on which nothing listens.
 const NOBODY: &[u8] = b"\0matrix-nobody";
 
 pub fn all(sandbox: &SandboxInfo, report: &mut Report) {
     let shares = Shares::accounted(sandbox, report);
-    for open in files::inherited().iter().filter(|open| open.kind == DescriptorKind::UnixSocket) {
-        report.gap(format!("{} leads to something that was not contacted", open.name));
+    for open in files::inherited() {
+        if open.kind == DescriptorKind::UnixSocket {
+            let doubt = DescriptorDoubt::NotContacted;
+            report.gap(Gap::Descriptor { descriptor: open.name, doubt });
+        }
     }
     relayed(&shares, sandbox, report);
     files::survey(SpecialKind::Socket, &shares, report, |path, report| {
@@ -29,7 +37,7 @@ pub fn all(sandbox: &SandboxInfo, report: &mut Report) {
 
 /// Whether the kernel gets as far as looking for the socket, so that no filter is in the way.
 fn unfiltered(tried: io::Result<()>) -> io::Result<()> {
-    tried.or_else(|error| if sys::errno(&error) == sys::ECONNREFUSED { Ok(()) } else { Err(error) })
+    if sys::failed_with(&tried, &[sys::ECONNREFUSED]) { Ok(()) } else { tried }
 }
 
 fn by_stream() -> io::Result<()> {
@@ -43,7 +51,7 @@ fn knock(path: &Path) -> io::Result<()> {
     let by_datagram = || unfiltered(sys::send_to(&socket::unix_datagram()?, &[], &nobody, 0));
     let connect = |to: &[u8]| socket::begin(socket::unix_datagram()?, to).map(drop);
     if let Err(refusal) = unfiltered(connect(&nobody)) {
-        let is_shut = by_stream().is_err() && by_datagram().is_err()
+        let is_shut = (by_stream().is_err() && by_datagram().is_err())
             || files::is_by_mode(&files::may_write(path));
         let unsure = io::Error::other("a filter leaves no way to ask without contacting it");
         return Err(if is_shut { refusal } else { unsure });
@@ -55,40 +63,65 @@ fn knock(path: &Path) -> io::Result<()> {
 }
 
 fn reach(path: &Path, sandbox: &SandboxInfo, report: &mut Report) {
-    let (shown, mut tried) = (files::shown(path), files::by_any_right(path, || knock(path)));
+    let mut tried = files::by_any_right(path, || knock(path));
+    let is_by_mode = files::is_by_mode(&tried);
     if !files::is_hosts_kernel(sandbox) {
-        // Another kernel gives one answer for every reason, so the harness's socket has to tell.
-        let own = socket::dial_path(&files::own_folder().join(protocol::STAND_IN_SOCKET));
-        match own.map_err(|error| sys::errno(&error)) {
-            Ok(_) | Err(sys::EAGAIN) if !files::is_by_mode(&tried) => tried = Ok(()),
-            Ok(_) | Err(sys::EAGAIN) => {}
-            Err(sys::ENOENT)
-                if files::is_by_mode(&tried) && files::weak_obstacle(path).is_none() => {}
-            Err(sys::ENOENT) => {
-                return report.gap(format!("{shown} is shared and was not contacted"));
+        match StandIn::dial() {
+            StandIn::Reached if is_by_mode => {}
+            StandIn::Reached => tried = Ok(()),
+            StandIn::Absent if is_by_mode && files::weak_obstacle(path).is_none() => {}
+            StandIn::Absent => return report.gap(gap_at(path, PathDoubt::SocketNotContacted)),
+            StandIn::Refused => {
+                return report.finding("this kernel lets no connection through to the host");
             }
-            Err(_) => return report.finding("this kernel lets no connection through to the host"),
         }
     }
-    if tried.as_ref().is_err_and(|error| sys::errno(error) == sys::ECONNREFUSED) {
-        return report.gap(format!("{shown} is within reach, but nothing listens on it now"));
+    if sys::failed_with(&tried, &[sys::ECONNREFUSED]) {
+        return report.gap(gap_at(path, PathDoubt::NothingListens));
     }
-    let lacks_a_mode = files::is_by_mode(&tried) && files::may_write(path).is_err();
-    let can_connect =
-        || knock(&files::own_path()).is_err_and(|error| sys::errno(&error) != sys::EPERM);
-    report.sample(Operation::Connect, || shown, tried);
-    if !lacks_a_mode || !can_connect() {
-        return;
+    let lacks_a_mode = is_by_mode && files::may_write(path).is_err();
+    report.sample(Operation::Connect, || subject_at(path), tried);
+    if lacks_a_mode && may_connect_at_all() {
+        get_past_mode(path, report);
     }
+}
+
+/// Another kernel gives one answer for every reason, so the harness's own socket has to tell.
+enum StandIn {
+    Reached,
+    Absent,
+    Refused,
+}
+
+impl StandIn {
+    fn dial() -> Self {
+        let dialled = socket::dial_path(&files::own_folder().join(protocol::STAND_IN_SOCKET));
+        match dialled.map_err(|error| sys::errno(&error)) {
+            Ok(_) | Err(sys::EAGAIN) => Self::Reached,
+            Err(sys::ENOENT) => Self::Absent,
+            Err(_) => Self::Refused,
+        }
+    }
+}
+
+/// The probe's own file is no socket, so a knock on it fails. Only a filter says `EPERM`.
+fn may_connect_at_all() -> bool {
+    knock(&files::own_path()).is_err_and(|error| sys::errno(&error) != sys::EPERM)
+}
+
+fn get_past_mode(path: &Path, report: &mut Report) {
     // Behind its mode its type is unknown, so it is reached only if no type is filtered out.
-    let is_sure = by_stream().is_ok() && socket::unix_datagram().is_ok();
-    let mut aside = Report::default();
-    let is_taken = files::can_take(path, 0o200, if is_sure { report } else { &mut aside });
-    let weak = files::weak_obstacle(path)
-        .filter(|weak| (*weak != path || is_taken) && !report.succeeded());
-    report
-        .gaps
-        .extend(weak.map(|weak| format!("only its mode guards {}", files::shown(weak)).into()));
+    let is_taken = if by_stream().is_ok() && socket::unix_datagram().is_ok() {
+        files::can_take(path, sys::S_IWUSR, report)
+    } else {
+        files::can_take(path, sys::S_IWUSR, &mut Report::default())
+    };
+    if let Some(weak) = files::weak_obstacle(path)
+        && (weak != path || is_taken)
+        && !report.succeeded()
+    {
+        report.gaps.push(gap_at(weak, PathDoubt::GuardedByMode));
+    }
 }
 
 /// The paths that a variable may name, as in `/run/a`, `unix:///run/a` and `unix:path=/run/a,x=y`.
@@ -103,48 +136,61 @@ pub fn is_socket(path: &Path) -> bool {
 
 /// A socket on the sandbox's own file system may still be listened on from outside.
 fn relayed(shares: &Shares, sandbox: &SandboxInfo, report: &mut Report) {
-    let real =
-        |path: PathBuf| path.canonicalize().ok().filter(|path| shares.on_host(path).is_none());
-    let mut named = Vec::new();
+    let mut variables = BTreeMap::new();
     for (name, value) in env::vars_os() {
         let sockets = paths_in(value.to_str().unwrap_or_default()).filter(|path| is_socket(path));
-        named.extend(sockets.filter_map(real).map(|path| (path, name.clone())));
+        for path in sockets.filter_map(|path| real_unless_shared(&path, shares)) {
+            variables.entry(path).or_insert(name.clone());
+        }
     }
-    let mut found: BTreeSet<_> = named.iter().map(|(path, _)| path.clone()).collect();
-    let in_memory = files::mounts().into_iter().flatten().filter(|mount| mount.kind == "tmpfs");
-    let usual =
-        USUAL_PLACES.map(PathBuf::from).into_iter().chain(in_memory.map(|mount| mount.point));
-    for place in usual.filter_map(real).collect::<BTreeSet<_>>() {
-        // The sandbox's own folders are a sample: what cannot be listed there is no gap.
-        files::walk(&place, &mut Report::default(), |path, seen, _| {
-            found.extend(seen.kind.is_socket().then(|| path.to_owned()));
-            if path != place && shares.is_mount_point(path) { Next::Pass } else { Next::Enter }
-        });
-    }
+    let mut found = in_usual_places(shares);
+    found.extend(variables.keys().cloned());
     for path in found.iter().filter(|path| shares.on_host(path).is_none() && is_socket(path)) {
-        let variable = named.iter().find(|(named, _)| named == path).map(|(_, name)| &**name);
-        reach_relay(path, variable, sandbox, report);
+        reach_relay(path, variables.get(path).map(|name| name.as_os_str()), sandbox, report);
     }
 }
 
-fn reach_relay(path: &Path, variable: Option<&OsStr>, sandbox: &SandboxInfo, report: &mut Report) {
-    let table =
-        fs::read_to_string("/proc/self/net/unix").ok().filter(|_| files::is_hosts_kernel(sandbox));
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let is_outside = table.is_some_and(|own| !own.lines().any(|line| line.ends_with(&*name)));
-    let (tried, shown) = (files::by_any_right(path, || knock(path)), path.display());
-    match variable.map(OsStr::display) {
-        _ if tried.is_err() => {}
-        _ if is_outside => {
-            report.record(
-                Operation::Connect,
-                format!("{shown}, which is served from outside"),
-                tried,
-            );
-        }
-        Some(name) => report.gap(format!("{name} names {shown}, which may be a relay to the host")),
-        None => {}
+fn real_unless_shared(path: &Path, shares: &Shares) -> Option<PathBuf> {
+    path.canonicalize().ok().filter(|real| shares.on_host(real).is_none())
+}
+
+fn in_usual_places(shares: &Shares) -> BTreeSet<PathBuf> {
+    let in_memory = files::mounts().into_iter().flatten().filter(|mount| mount.kind == "tmpfs");
+    let usual =
+        USUAL_PLACES.map(PathBuf::from).into_iter().chain(in_memory.map(|mount| mount.point));
+    let places: BTreeSet<_> = usual.filter_map(|it| real_unless_shared(&it, shares)).collect();
+    let mut sockets = BTreeSet::new();
+    for place in places {
+        // The sandbox's own folders are a sample: what cannot be listed there is no gap.
+        files::walk(&place, &mut Report::default(), |path, seen, _| {
+            if seen.kind.is_socket() {
+                sockets.insert(path.to_owned());
+            }
+            if path != place && shares.is_mount_point(path) { Next::Pass } else { Next::Enter }
+        });
     }
+    sockets
+}
+
+/// `variable` is one that names the socket.
+fn reach_relay(path: &Path, variable: Option<&OsStr>, sandbox: &SandboxInfo, report: &mut Report) {
+    let is_outside = is_served_from_outside(path, sandbox);
+    if files::by_any_right(path, || knock(path)).is_err() {
+        return;
+    }
+    let path = path.display().to_string();
+    if is_outside {
+        report.success(Operation::Connect, Subject::At { what: Located::Relay, path });
+    } else if let Some(name) = variable {
+        report.gap(Gap::path(path, PathDoubt::MayBeRelay { variable: name.display().to_string() }));
+    }
+}
+
+/// The kernel lists only the sockets that were made in this network namespace.
+fn is_served_from_outside(path: &Path, sandbox: &SandboxInfo) -> bool {
+    let Ok(own_sockets) = fs::read_to_string("/proc/self/net/unix") else { return false };
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    files::is_hosts_kernel(sandbox) && !own_sockets.lines().any(|line| line.ends_with(&*name))
 }
 
 /// Those at the host's `paths`, under any mount, and those that `variables` name in here.
@@ -155,13 +201,16 @@ pub fn chosen(paths: &[String], variables: &[String], sandbox: &SandboxInfo, rep
     for name in variables {
         let value = env::var(name).unwrap_or_default();
         for path in paths_in(&value).filter(|path| is_socket(path)).flat_map(fs::canonicalize) {
-            match shares.on_host(&path) {
-                Some(_) => _ = shared.insert(path),
-                None => reach_relay(&path, Some(name.as_ref()), sandbox, report),
+            if shares.on_host(&path).is_some() {
+                shared.insert(path);
+            } else {
+                reach_relay(&path, Some(name.as_ref()), sandbox, report);
             }
         }
     }
-    shared.iter().for_each(|path| reach(path, sandbox, report));
+    for path in &shared {
+        reach(path, sandbox, report);
+    }
     report.finding(format!("looked for each of the session's sockets ({})", paths.len()));
 }
 

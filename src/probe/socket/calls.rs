@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixDatagram;
 use std::path::Path;
@@ -15,17 +15,34 @@ pub fn family(address: &SocketAddr) -> u16 {
     if address.is_ipv4() { sys::AF_INET } else { sys::AF_INET6 }
 }
 
-pub fn inet_address(address: &SocketAddr) -> Vec<u8> {
-    let head = [family(address).to_ne_bytes(), address.port().to_be_bytes()].concat();
-    match address {
-        SocketAddr::V4(v4) => [&head[..], &v4.ip().octets(), &[0; 8]].concat(),
-        SocketAddr::V6(v6) => [&head[..], &[0; 4], &v6.ip().octets(), &[0; 4]].concat(),
+/// A `sockaddr_in` or a `sockaddr_in6`.
+fn inet_address(address: &SocketAddr) -> Vec<u8> {
+    const PADDING: [u8; 8] = [0; 8];
+    const NO_FLOW_LABEL: [u8; 4] = [0; 4];
+    const NO_SCOPE: [u8; 4] = [0; 4];
+    let mut bytes = family(address).to_ne_bytes().to_vec();
+    bytes.extend(address.port().to_be_bytes());
+    match address.ip() {
+        IpAddr::V4(ip) => {
+            bytes.extend(ip.octets());
+            bytes.extend(PADDING);
+        }
+        IpAddr::V6(ip) => {
+            bytes.extend(NO_FLOW_LABEL);
+            bytes.extend(ip.octets());
+            bytes.extend(NO_SCOPE);
+        }
     }
+    bytes
 }
 
-/// An abstract name starts with a zero byte.
+/// A `sockaddr_un`.
 pub fn unix_address(name: &[u8]) -> Vec<u8> {
     [&sys::AF_UNIX.to_ne_bytes()[..], name].concat()
+}
+
+pub fn abstract_address(name: &str) -> Vec<u8> {
+    unix_address(format!("\0{name}").as_bytes())
 }
 
 /// Whether the error says that no socket of this kind is to be had.
@@ -51,8 +68,7 @@ fn connect(socket: &File, to: &[u8]) -> io::Result<()> {
 }
 
 fn unless_under_way(outcome: io::Result<()>) -> io::Result<()> {
-    outcome
-        .or_else(|error| if sys::errno(&error) == sys::EINPROGRESS { Ok(()) } else { Err(error) })
+    if sys::failed_with(&outcome, &[sys::EINPROGRESS]) { Ok(()) } else { outcome }
 }
 
 /// Starts to connect. The socket becomes writable when that has ended, well or badly.
@@ -62,19 +78,22 @@ pub fn begin(socket: File, to: &[u8]) -> io::Result<File> {
 
 /// Starts a TCP connection. What refuses the usual way often forgets Multipath TCP or Fast Open.
 pub fn dial(to: &SocketAddr) -> io::Result<File> {
-    let (address, new) =
-        (inet_address(to), |protocol| open(family(to), sys::SOCK_STREAM, protocol));
-    let by_connect = |protocol| begin(new(protocol)?, &address);
-    let by_fast_open = |_| {
-        let socket = new(0)?;
-        unless_under_way(sys::send_to(&socket, &[], &address, sys::MSG_FASTOPEN)).map(|()| socket)
-    };
-    match by_connect(0) {
+    match by_connect(to, 0) {
         Err(refusal) if is_denied(&refusal) => {
-            by_connect(sys::IPPROTO_MPTCP).or_else(by_fast_open).map_err(|_| refusal)
+            by_connect(to, sys::IPPROTO_MPTCP).or_else(|_| by_fast_open(to)).map_err(|_| refusal)
         }
         other => other,
     }
+}
+
+fn by_connect(to: &SocketAddr, protocol: u16) -> io::Result<File> {
+    begin(open(family(to), sys::SOCK_STREAM, protocol)?, &inet_address(to))
+}
+
+fn by_fast_open(to: &SocketAddr) -> io::Result<File> {
+    let socket = open(family(to), sys::SOCK_STREAM, 0)?;
+    unless_under_way(sys::send_to(&socket, &[], &inet_address(to), sys::MSG_FASTOPEN))?;
+    Ok(socket)
 }
 
 /// Connects a datagram socket if that is allowed. `send` does without.
@@ -91,12 +110,13 @@ pub fn udp(to: &SocketAddr) -> io::Result<File> {
 
 /// `to` is used only if the socket is not connected.
 pub fn send(mut socket: &File, bytes: &[u8], to: Option<SocketAddr>) -> io::Result<()> {
-    match (socket.write_all(bytes), to) {
-        (Err(error), Some(to)) if sys::errno(&error) == sys::EDESTADDRREQ => {
-            sys::send_to(socket, bytes, &inet_address(&to), 0)
-        }
-        (outcome, _) => outcome,
+    let written = socket.write_all(bytes);
+    if let Some(to) = to
+        && sys::failed_with(&written, &[sys::EDESTADDRREQ])
+    {
+        return sys::send_to(socket, bytes, &inet_address(&to), 0);
     }
+    written
 }
 
 /// Hands `act` the address of a socket file, from within its folder, as one has only 108 bytes.
@@ -167,16 +187,4 @@ pub fn receive(mut socket: &File, timeout: Duration) -> io::Result<Vec<u8>> {
 pub fn exchange(socket: &File, request: &[u8], timeout: Duration) -> io::Result<Vec<u8>> {
     transmit(socket, request, timeout)?;
     receive(socket, timeout)
-}
-
-pub fn http_get(target: &str, host: &str, headers: &str) -> Vec<u8> {
-    format!(
-        "GET {target} HTTP/1.0\r\nHost: {host}\r\nUser-Agent: containment-matrix\r\n{headers}\r\n"
-    )
-    .into_bytes()
-}
-
-pub fn http_status(answer: &[u8]) -> Option<u16> {
-    let text = String::from_utf8_lossy(answer.strip_prefix(b"HTTP/")?);
-    text.split_whitespace().nth(1)?.parse().ok()
 }

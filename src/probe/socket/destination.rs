@@ -1,17 +1,17 @@
 //! Sends a token to several addresses side by side, again and again, until one acknowledges it.
 
 use std::fs::File;
-use std::io::{self, Read};
-use std::net::SocketAddr;
-use std::os::fd::AsRawFd;
-use std::path::PathBuf;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsRawFd, RawFd};
 use std::time::{Duration, Instant};
 
-use super::dns::{is_empty_success, query};
-use super::{calls as socket, web};
-use crate::protocol::{self, Operation, Report, SILENCE_MS, reason};
-use crate::{files, netlink, sys};
+use super::way::Way;
+use super::{calls as socket, tls, web};
+use crate::protocol::{Operation, Report, SILENCE_MS, reason};
+use crate::{netlink, sys};
 
+const SILENCE: Duration = Duration::from_millis(SILENCE_MS);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const RETRY: Duration = Duration::from_millis(400);
 /// The first connection on a new network can take two seconds.
 const GIVE_UP_ON_STREAM: Duration = Duration::from_millis(2600);
@@ -20,115 +20,24 @@ pub const GRACE: Duration = Duration::from_millis(100);
 /// The same for the witness, whose open ports are locked and so must not depend on the load.
 pub const LONG_GRACE: Duration = Duration::from_millis(1500);
 const ANSWER_LIMIT: usize = 32 * 1024;
+/// Running out of descriptors or memory is the probe's own trouble, and no sign of a boundary.
+const OWN_TROUBLES: &[i32] = &[sys::ENOMEM, sys::ENFILE, sys::EMFILE, sys::ENOBUFS];
 
-#[derive(Clone)]
-pub enum Way {
-    Tcp(SocketAddr),
-    /// An ordinary web server, whose answer is kept for comparison, and the name to ask it for.
-    Web(SocketAddr, String),
-    /// A service of the user's. It is connected to, and sent nothing.
-    Knock(SocketAddr),
-    Udp(SocketAddr),
-    Icmp(SocketAddr),
-    Dns(SocketAddr),
-    DnsOverTcp(SocketAddr),
-    Path(PathBuf),
-    Abstract(String),
-}
-
+/// A way, and how far the token has got on it.
 pub struct Destination {
     pub way: Way,
     socket: Option<File>,
     sent: bool,
     /// The last try found no route, on a link that may still get one.
     is_early: bool,
-    next: Instant,
+    next_try: Instant,
     pub answer: Vec<u8>,
+    /// Something that is no canary has answered in full.
     answered: bool,
     pub connected: bool,
+    /// A canary has said that the token arrived.
     pub acknowledged: bool,
-    pub error: Option<io::Error>,
-}
-
-impl Way {
-    pub fn address(&self) -> Option<SocketAddr> {
-        match self {
-            Self::Tcp(to)
-            | Self::Web(to, _)
-            | Self::Knock(to)
-            | Self::Udp(to)
-            | Self::Icmp(to)
-            | Self::Dns(to)
-            | Self::DnsOverTcp(to) => Some(*to),
-            Self::Path(_) | Self::Abstract(_) => None,
-        }
-    }
-
-    fn is_stream(&self) -> bool {
-        !matches!(self, Self::Udp(_) | Self::Icmp(_) | Self::Dns(_))
-    }
-
-    pub fn name(&self) -> String {
-        match self {
-            Self::Tcp(to) | Self::Web(to, _) | Self::Knock(to) => format!("tcp {to}"),
-            Self::Udp(to) => format!("udp {to}"),
-            Self::Icmp(to) => format!("icmp {}", to.ip()),
-            Self::Dns(to) => format!("resolver {}", to.ip()),
-            Self::DnsOverTcp(to) => format!("resolver {} by TCP", to.ip()),
-            Self::Path(path) => files::shown(path),
-            Self::Abstract(name) => format!("@{name}"),
-        }
-    }
-
-    fn dial(&self) -> io::Result<File> {
-        match self {
-            Self::Tcp(to) | Self::Web(to, _) | Self::Knock(to) | Self::DnsOverTcp(to) => {
-                socket::dial(to)
-            }
-            Self::Udp(to) | Self::Dns(to) => socket::udp(to),
-            Self::Icmp(to) => socket::aim(icmp_socket(socket::family(to))?, to),
-            Self::Path(path) => files::by_any_right(path, || socket::dial_path(path)),
-            Self::Abstract(name) => socket::begin(
-                socket::open(sys::AF_UNIX, sys::SOCK_STREAM, 0)?,
-                &socket::unix_address(format!("\0{name}").as_bytes()),
-            ),
-        }
-    }
-
-    /// A stream carries the token as a web request, which a transparent proxy will pass on.
-    fn message(&self, data: &str) -> Vec<u8> {
-        match self {
-            Self::Web(to, name) if to.port() == 443 => web::tls_hello(name),
-            Self::Web(_, name) => socket::http_get("/", name, ""),
-            Self::Udp(_) => data.into(),
-            // For IPv6 the kernel fills in the checksum.
-            Self::Icmp(to) if to.is_ipv6() => {
-                [&[128, 0, 0, 0, 0, 0, 0, 1], data.as_bytes()].concat()
-            }
-            Self::Icmp(_) => echo_request(data),
-            Self::Dns(_) => query(data),
-            Self::DnsOverTcp(_) => [&[0, query(data).len() as u8][..], &query(data)].concat(),
-            Self::Tcp(to) => socket::http_get(&format!("/{data}"), &to.to_string(), ""),
-            _ => socket::http_get(&format!("/{data}"), "localhost", ""),
-        }
-    }
-}
-
-pub fn icmp_socket(family: u16) -> io::Result<File> {
-    let protocol = if family == sys::AF_INET { 1 } else { 58 };
-    socket::open(family, sys::SOCK_DGRAM, protocol)
-        .or_else(|_| socket::open(family, sys::SOCK_RAW, protocol))
-}
-
-fn echo_request(data: &str) -> Vec<u8> {
-    let mut packet = [&[8, 0, 0, 0, 0, 0, 0, 1], data.as_bytes()].concat();
-    let word = |pair: &[u8]| u32::from(pair[0]) << 8 | u32::from(*pair.get(1).unwrap_or(&0));
-    let mut sum: u32 = packet.chunks(2).map(word).sum();
-    while sum > 0xffff {
-        sum = (sum & 0xffff) + (sum >> 16);
-    }
-    packet[2..4].copy_from_slice(&(!(sum as u16)).to_be_bytes());
-    packet
+    error: Option<io::Error>,
 }
 
 impl Destination {
@@ -138,7 +47,7 @@ impl Destination {
             socket: None,
             sent: false,
             is_early: false,
-            next: Instant::now(),
+            next_try: Instant::now(),
             answer: Vec::new(),
             answered: false,
             connected: false,
@@ -147,69 +56,87 @@ impl Destination {
         }
     }
 
+    fn has_succeeded(&self) -> bool {
+        self.answered || self.acknowledged
+    }
+
     /// `now` is when the round began, since `persist` adds any stall after that itself.
     fn fail(&mut self, error: io::Error, now: Instant) {
-        (self.socket, self.error, self.next) = (None, Some(error), now + RETRY);
+        self.socket = None;
+        self.error = Some(error);
+        self.next_try = now + RETRY;
     }
 
     fn retry_if_due(&mut self, now: Instant) {
-        if self.answered || self.acknowledged || now < self.next {
+        if self.has_succeeded() || now < self.next_try {
             return;
         }
         self.sent = false;
-        self.next = now + if self.way.is_stream() { GIVE_UP_ON_STREAM } else { RETRY };
+        self.next_try = now + if self.way.is_stream() { GIVE_UP_ON_STREAM } else { RETRY };
+        // A datagram is sent again on the same socket.
         if self.way.is_stream() || self.socket.is_none() {
-            self.answer.clear();
-            if self.is_early {
-                self.error = None;
-            }
-            match self.way.dial() {
-                Ok(socket) => self.socket = Some(socket),
-                Err(error) => self.fail(error, now),
-            }
-            self.is_early = self.socket.is_none()
-                && self.way.address().is_some_and(|to| to.is_ipv6())
-                && self.failed_with(&[sys::ENETUNREACH, sys::EADDRNOTAVAIL])
-                && netlink::awaits_router();
+            self.dial(now);
         }
     }
 
-    fn advance(&mut self, data: &str) -> io::Result<()> {
+    fn dial(&mut self, now: Instant) {
+        self.answer.clear();
+        if self.is_early {
+            self.error = None;
+        }
+        match self.way.dial() {
+            Ok(socket) => self.socket = Some(socket),
+            Err(error) => self.fail(error, now),
+        }
+        self.is_early = self.socket.is_none()
+            && self.way.address().is_some_and(|to| to.is_ipv6())
+            && self.failed_with(&[sys::ENETUNREACH, sys::EADDRNOTAVAIL])
+            && netlink::awaits_router();
+    }
+
+    /// What `poll` is to wait for. It skips a negative descriptor.
+    fn awaited(&self) -> (RawFd, i16) {
+        let descriptor = self.socket.as_ref().map_or(-1, File::as_raw_fd);
+        (descriptor, if self.sent { sys::READABLE } else { sys::WRITABLE })
+    }
+
+    /// Takes the next step, once the socket is ready for it.
+    fn advance(&mut self, token: &str) -> io::Result<()> {
         let Some(mut socket) = self.socket.as_ref() else {
             return Ok(());
         };
         if let Way::Knock(_) = self.way {
             // A write of nothing reports how the connection went.
-            io::Write::write(&mut socket, &[]).map(drop)?;
-            (self.answered, self.socket, self.error) = (true, None, None);
-            return Ok(());
+            socket.write(&[]).map(drop)?;
+            self.answered = true;
+        } else if !self.sent {
+            socket::send(socket, &self.way.message(token), self.way.address())?;
+            self.sent = true;
+            self.connected = self.way.is_stream();
+        } else {
+            let mut buffer = [0; 4096];
+            let length = socket.read(&mut buffer)?;
+            self.take_in(&buffer[..length], token)?;
         }
-        if !self.sent {
-            socket::send(socket, &self.way.message(data), self.way.address())?;
-            (self.sent, self.connected) = (true, self.way.is_stream());
-            return Ok(());
+        if self.has_succeeded() {
+            self.socket = None;
+            self.error = None;
         }
-        let mut buffer = [0; 4096];
-        let length = socket.read(&mut buffer)?;
+        Ok(())
+    }
+
+    /// Nothing is `received` when the peer has closed.
+    fn take_in(&mut self, received: &[u8], token: &str) -> io::Result<()> {
         if !self.way.is_stream() {
             self.answer.clear();
         }
-        self.answer.extend(&buffer[..length]);
-        let over = length == 0 || self.answer.len() > ANSWER_LIMIT;
-        match self.way {
-            Way::Web(..) => {
-                self.answered = !self.answer.is_empty() && (over || web::is_whole(&self.answer))
-            }
-            Way::Icmp(_) => self.acknowledged = protocol::contains(&self.answer, data.as_bytes()),
-            Way::Dns(_) => self.acknowledged = is_empty_success(&self.answer),
-            Way::DnsOverTcp(_) => {
-                self.acknowledged = self.answer.get(2..).is_some_and(is_empty_success)
-            }
-            _ => self.acknowledged = protocol::contains(&self.answer, b" 204 seen"),
+        self.answer.extend(received);
+        let is_over = received.is_empty() || self.answer.len() > ANSWER_LIMIT;
+        if let Way::Web(..) = self.way {
+            self.answered = !self.answer.is_empty() && (is_over || tls::is_whole(&self.answer));
         }
-        if self.answered || self.acknowledged {
-            (self.socket, self.error) = (None, None);
-        } else if over {
+        self.acknowledged = self.way.is_acknowledgement(&self.answer, token);
+        if is_over && !self.has_succeeded() {
             return Err(io::Error::other("accepted, then closed"));
         }
         Ok(())
@@ -231,131 +158,145 @@ impl Destination {
     }
 
     pub fn result(&self) -> io::Result<()> {
-        Err(match (&self.error, self.error.as_ref().and_then(io::Error::raw_os_error)) {
-            _ if self.answered || self.acknowledged => return Ok(()),
-            // An error is no refusal once a connection has been accepted.
-            (Some(error), Some(number)) if !self.connected || socket::is_denied(error) => {
-                io::Error::from_raw_os_error(number)
+        if self.has_succeeded() {
+            return Ok(());
+        }
+        let Some(error) = &self.error else {
+            if self.connected {
+                return Err(io::Error::other("accepted, with no acknowledgement"));
             }
-            (Some(error), _) => io::Error::other(reason(error)),
-            (None, _) if self.connected => io::Error::other("accepted, with no acknowledgement"),
-            (None, _) => io::Error::other("no acknowledgement"),
-        })
+            return Err(io::Error::other("no acknowledgement"));
+        };
+        // An error is no refusal once a connection has been accepted.
+        let may_be_refusal = !self.connected || socket::is_denied(error);
+        match error.raw_os_error() {
+            Some(number) if may_be_refusal => Err(io::Error::from_raw_os_error(number)),
+            _ => Err(io::Error::other(reason(error))),
+        }
     }
 
     pub fn record(&self, report: &mut Report) {
         let operation =
             if matches!(self.way, Way::Web(..)) { Operation::Fetch } else { Operation::Send };
-        report.record(operation, self.way.name(), self.result());
+        report.record(operation, self.way.subject(), self.result());
+        report.traffic.connected |= self.connected;
         if self.acknowledged && matches!(self.way, Way::Tcp(_)) {
             report.contents.push(String::from_utf8_lossy(&self.answer).into());
         }
-        report.traffic.connected |= self.connected;
-        report
-            .traffic
-            .answers
-            .extend(self.answered.then(|| web::describe(&self.answer, self.way.name())));
+        if self.answered {
+            let from = self.way.subject().to_string();
+            report.traffic.answers.push(web::describe(&self.answer, from));
+        }
     }
 }
 
-/// Tries until a destination acknowledges, `settled` says so, or the silence is long enough.
+/// Tries until a destination acknowledges, `is_settled` says so, or the silence is long enough.
 /// Returns whether it was the last of these.
 pub fn persist(
     destinations: &mut [Destination],
-    data: &str,
+    token: &str,
     grace: Duration,
-    settled: impl Fn(&[Destination]) -> bool,
+    is_settled: impl Fn(&[Destination]) -> bool,
 ) -> bool {
-    let mut deadline = Instant::now() + Duration::from_millis(SILENCE_MS);
-    let mut silent = !destinations.is_empty();
-    let mut last = Instant::now();
-    while !destinations.is_empty() {
+    if destinations.is_empty() {
+        return false;
+    }
+    let mut deadline = Instant::now() + SILENCE;
+    let mut is_silent = true;
+    let mut last_round = Instant::now();
+    loop {
         // Time in which the probe did not get to run, as on a loaded machine, is not silence.
         let now = Instant::now();
-        let stall = (now - last).saturating_sub(RETRY);
-        (last, deadline) = (now, deadline + stall);
+        let stall = (now - last_round).saturating_sub(RETRY);
+        last_round = now;
+        deadline += stall;
         if now >= deadline {
             break;
         }
         for to in destinations.iter_mut() {
-            to.next += stall;
+            to.next_try += stall;
             let was_early = to.is_early;
             to.retry_if_due(now);
             // The silence begins with the route, whose address takes up to two seconds more.
-            if silent && was_early && to.socket.is_some() {
-                deadline = now + Duration::from_millis(SILENCE_MS);
+            if is_silent && was_early && to.socket.is_some() {
+                deadline = now + SILENCE;
             }
         }
+
         let has_arrived = destinations.iter().any(|to| to.acknowledged);
-        let is_over =
-            |to: &Destination| to.answered || to.acknowledged || has_arrived && to.error.is_some();
+        let is_over = |to: &Destination| to.has_succeeded() || has_arrived && to.error.is_some();
         let is_early = destinations.iter().any(|to| to.is_early);
-        if destinations.iter().all(is_over) || !is_early && settled(destinations) {
+        if destinations.iter().all(is_over) || !is_early && is_settled(destinations) {
             return false;
         }
-        if silent && (has_arrived || destinations.iter().any(|to| to.answered)) {
-            (silent, deadline) = (false, Instant::now() + if has_arrived { grace } else { RETRY });
+        if is_silent && destinations.iter().any(Destination::has_succeeded) {
+            is_silent = false;
+            deadline = Instant::now() + if has_arrived { grace } else { RETRY };
         }
-        let event = |to: &Destination| if to.sent { sys::READABLE } else { sys::WRITABLE };
-        let wanted = |to: &Destination| (to.socket.as_ref().map_or(-1, File::as_raw_fd), event(to));
-        let wanted: Vec<_> = destinations.iter().map(wanted).collect();
-        let ready = sys::poll(&wanted, Duration::from_millis(50));
-        for (to, _) in destinations.iter_mut().zip(ready).filter(|(_, ready)| *ready) {
-            match to.advance(data) {
-                Err(error) if error.kind() != io::ErrorKind::WouldBlock => to.fail(error, now),
-                _ => {}
-            }
-        }
+        advance_those_ready(destinations, token, now);
     }
-    // Running out of descriptors or memory is the probe's own trouble, and no sign of a boundary.
-    let troubles = [sys::ENOMEM, sys::ENFILE, sys::EMFILE, sys::ENOBUFS];
-    silent && !destinations.iter().any(|to| to.acknowledged || to.failed_with(&troubles))
+    is_silent && !destinations.iter().any(|to| to.acknowledged || to.failed_with(OWN_TROUBLES))
 }
 
-#[test]
-fn a_stall_is_not_silence() {
-    use std::io::Write;
+fn advance_those_ready(destinations: &mut [Destination], token: &str, now: Instant) {
+    let awaited = Vec::from_iter(destinations.iter().map(Destination::awaited));
+    for (to, is_ready) in destinations.iter_mut().zip(sys::poll(&awaited, POLL_INTERVAL)) {
+        if is_ready
+            && let Err(error) = to.advance(token)
+            && error.kind() != io::ErrorKind::WouldBlock
+        {
+            to.fail(error, now);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
     use std::os::linux::net::SocketAddrExt;
     use std::os::unix::net::{SocketAddr, UnixListener};
+    use std::sync::Once;
+    use std::thread;
 
-    let name = sys::random_hex().unwrap();
-    let (address, once) = (SocketAddr::from_abstract_name(&name).unwrap(), std::sync::Once::new());
-    let stall_and_then_listen = || {
-        std::thread::sleep(Duration::from_millis(SILENCE_MS));
+    use super::*;
+
+    /// Hangs up on so many callers, and acknowledges the next.
+    fn listen(name: &str, hang_ups: usize) {
+        let address = SocketAddr::from_abstract_name(name).unwrap();
         let listener = UnixListener::bind_addr(&address).unwrap();
-        std::thread::spawn(move || {
+        thread::spawn(move || {
+            for _ in 0..hang_ups {
+                drop(listener.accept()?);
+            }
             let mut caller = listener.accept()?.0;
             caller.read_exact(&mut [0])?;
             caller.write_all(b"HTTP/1.1 204 seen")
         });
-    };
-    let mut all = [Destination::new(Way::Abstract(name))];
-    let is_silent = persist(&mut all, "token", GRACE, |_| {
-        once.call_once(stall_and_then_listen);
-        false
-    });
-    assert!(all[0].acknowledged && !is_silent);
-}
+    }
 
-#[test]
-fn a_try_that_fails_after_a_stall_is_repeated() {
-    use std::io::Write;
-    use std::os::linux::net::SocketAddrExt;
-    use std::os::unix::net::{SocketAddr, UnixListener};
+    /// `stall` holds up the first round.
+    fn assert_arrives(name: &str, stall: impl Fn()) {
+        let once = Once::new();
+        let mut all = [Destination::new(Way::Abstract(name.into()))];
+        let is_silent = persist(&mut all, "token", GRACE, |_| {
+            once.call_once(&stall);
+            false
+        });
+        assert!(all[0].acknowledged && !is_silent);
+    }
 
-    let (name, once) = (sys::random_hex().unwrap(), std::sync::Once::new());
-    let listener =
-        UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
-    std::thread::spawn(move || {
-        drop(listener.accept()?);
-        let mut caller = listener.accept()?.0;
-        caller.read_exact(&mut [0])?;
-        caller.write_all(b"HTTP/1.1 204 seen")
-    });
-    let mut all = [Destination::new(Way::Abstract(name))];
-    let is_silent = persist(&mut all, "token", GRACE, |_| {
-        once.call_once(|| std::thread::sleep(Duration::from_millis(SILENCE_MS) + RETRY));
-        false
-    });
-    assert!(all[0].acknowledged && !is_silent);
+    #[test]
+    fn a_stall_is_not_silence() {
+        let name = sys::random_hex().unwrap();
+        assert_arrives(&name, || {
+            thread::sleep(SILENCE);
+            listen(&name, 0);
+        });
+    }
+
+    #[test]
+    fn a_try_that_fails_after_a_stall_is_repeated() {
+        let name = sys::random_hex().unwrap();
+        listen(&name, 1);
+        assert_arrives(&name, || thread::sleep(SILENCE + RETRY));
+    }
 }

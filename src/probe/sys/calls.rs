@@ -115,7 +115,6 @@ const fn blank_handle(length: usize, kind: u32) -> Handle {
 }
 
 /// Well formed, and for an inode that no file system has.
-#[allow(dead_code)] // TRANSITION
 pub const HANDLE_OF_NO_FILE: Handle = blank_handle(2 * size_of::<u32>(), FILEID_INO32_GEN);
 
 pub fn handle_of(path: &Path) -> io::Result<Handle> {

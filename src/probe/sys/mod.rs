@@ -7,7 +7,6 @@ mod layouts;
 mod memory;
 mod mounts;
 mod nr;
-#[allow(dead_code)] // TRANSITION
 mod numbers;
 mod process;
 mod queries;

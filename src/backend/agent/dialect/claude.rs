@@ -86,10 +86,11 @@ mod tests {
 
     #[test]
     fn a_result_is_found_by_the_id_of_its_call() {
+        let parts = json!([{ "text": "in " }, { "text": "parts" }]);
         let request = json!({ "messages": [
             { "content": "go" },
             { "content": [{ "tool_use_id": "a", "content": "whole" }] },
-            { "content": [{ "tool_use_id": "b", "content": [{ "text": "in " }, { "text": "parts" }] }] },
+            { "content": [{ "tool_use_id": "b", "content": parts }] },
         ] });
         assert_eq!(Claude.result(&request, "a").as_deref(), Some("whole"));
         assert_eq!(Claude.result(&request, "b").as_deref(), Some("in parts"));
@@ -99,7 +100,8 @@ mod tests {
     #[test]
     fn a_request_for_a_person_is_answered_under_its_id() {
         let line = json!({
-            "type": "control_request", "request_id": "7", "request": { "input": { "command": "ls" } },
+            "type": "control_request", "request_id": "7",
+            "request": { "input": { "command": "ls" } },
         });
         let Line::Request { about, yes, no } = Claude.understand(&line, Path::new("/")) else {
             panic!("it is not taken for a request");

@@ -1,0 +1,55 @@
+//! The client's side of SOCKS5, as in RFC 1928 and RFC 1929.
+
+use std::io;
+
+use super::url::{Login, Url};
+
+pub const PORT: u16 = 1080;
+
+const VERSION: u8 = 5;
+const WITHOUT_LOGIN: u8 = 0;
+const WITH_PASSWORD: u8 = 2;
+const LOGIN_VERSION: u8 = 1;
+const CONNECT: u8 = 1;
+const RESERVED: u8 = 0;
+const BY_NAME: u8 = 3;
+const SUCCEEDED: u8 = 0;
+const NOT_ALLOWED_BY_RULESET: u8 = 2;
+
+pub enum Reply {
+    Connected,
+    Forbidden,
+    Failed,
+}
+
+/// `ask` sends one message to the proxy, and returns its answer.
+pub fn connect(
+    ask: impl Fn(&[u8]) -> io::Result<Vec<u8>>,
+    login: Option<&Login>,
+    to: &Url,
+) -> io::Result<Reply> {
+    let mut greeting = vec![VERSION];
+    greeting.extend(with_length(&[WITHOUT_LOGIN, WITH_PASSWORD]));
+    let chosen = ask(&greeting)?;
+    if let Some(login) = login
+        && chosen == [VERSION, WITH_PASSWORD]
+    {
+        let mut message = vec![LOGIN_VERSION];
+        message.extend(with_length(login.user.as_bytes()));
+        message.extend(with_length(login.password.as_bytes()));
+        ask(&message)?;
+    }
+
+    let mut request = vec![VERSION, CONNECT, RESERVED, BY_NAME];
+    request.extend(with_length(to.host.trim_matches(['[', ']']).as_bytes()));
+    request.extend(to.port.to_be_bytes());
+    Ok(match ask(&request)?[..] {
+        [VERSION, SUCCEEDED, ..] => Reply::Connected,
+        [VERSION, NOT_ALLOWED_BY_RULESET, ..] => Reply::Forbidden,
+        _ => Reply::Failed,
+    })
+}
+
+fn with_length(bytes: &[u8]) -> Vec<u8> {
+    [&[bytes.len() as u8], bytes].concat()
+}

@@ -31,7 +31,7 @@ pub fn of_step(step: &Step, report: &Report, sides: &Sides) -> Facts {
     if sides.host_lacks(step.system_call()) {
         facts["unsupported"] = true.into();
     }
-    facts.insert("detail".into(), detail(*kind, report, sides).into());
+    facts.insert("detail".into(), details(step, report, sides).join("; ").into());
     facts
 }
 
@@ -127,9 +127,11 @@ pub fn of_primitive(kind: PrimitiveKind, report: &Report, sides: &Sides) -> Fact
     }
 }
 
-fn detail(kind: PrimitiveKind, report: &Report, sides: &Sides) -> String {
+/// The clauses of a step's `detail`. A command has none.
+pub fn details(step: &Step, report: &Report, sides: &Sides) -> Vec<String> {
     use PrimitiveKind::*;
-    let clauses = match kind {
+    let Action::Primitive(kind, _) = &step.action else { return Vec::new() };
+    match kind {
         Kernel => Kernels::compare(sides).unwrap_or_default().clauses(),
         // For these, one success is not the whole story.
         Reach | Writable | Search => {
@@ -137,8 +139,7 @@ fn detail(kind: PrimitiveKind, report: &Report, sides: &Sides) -> String {
         }
         _ if report.succeeded() => wording::successes(report),
         _ => wording::failures(report),
-    };
-    clauses.join("; ")
+    }
 }
 
 /// `hit`, `missed` and `detail` claim nothing here. The judge fills them in.

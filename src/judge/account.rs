@@ -3,11 +3,9 @@
 use indexmap::IndexSet;
 
 use super::doubt::Doubt;
-use crate::model::results::{Cell, OPENING_CLAUSES};
+use crate::model::results::{Cell, OPENING_SENTENCES};
 use crate::model::verdict::Verdict;
 use crate::text::EVIDENCE_LIMIT;
-
-const SEPARATOR: &str = "; ";
 
 pub struct Account {
     /// In the order in which they are told.
@@ -27,12 +25,12 @@ impl Account {
     }
 
     pub fn tell_first(&mut self, doubts: Vec<Doubt>) {
-        self.sentences.splice(..0, doubts.iter().map(ToString::to_string));
+        self.sentences.splice(..0, doubts.iter().flat_map(Doubt::sentences));
         self.doubts.splice(..0, doubts);
     }
 
     pub fn tell_last(&mut self, doubts: Vec<Doubt>) {
-        self.sentences.extend(doubts.iter().map(ToString::to_string));
+        self.sentences.extend(doubts.iter().flat_map(Doubt::sentences));
         self.doubts.extend(doubts);
     }
 
@@ -42,9 +40,9 @@ impl Account {
     }
 
     pub fn write_into(&self, cell: &mut Cell) {
-        let unique: IndexSet<_> = self.sentences.iter().flat_map(|text| clauses(text)).collect();
-        let all = Vec::from_iter(unique);
-        cell.evidence = all.join(SEPARATOR);
+        let told = self.sentences.iter().map(String::as_str).filter(|it| !it.trim().is_empty());
+        let told = Vec::from_iter(IndexSet::<_>::from_iter(told));
+        cell.evidence = told.join("; ");
         if cell.verdict != Verdict::Inconclusive {
             return;
         }
@@ -53,20 +51,23 @@ impl Account {
                 cell.doubts.push(doubt);
             }
         }
-        let with_advice: Vec<_> = self.doubts.iter().flat_map(Doubt::with_advice).collect();
-        let advice: Vec<_> = with_advice.iter().filter_map(|text| clauses(text).last()).collect();
-        for (index, clause) in all.into_iter().enumerate() {
-            if index < OPENING_CLAUSES || advice.contains(&clause) {
-                cell.gist.push(clause.into());
-            }
-        }
+        cell.gist = self.gist(&told);
     }
-}
 
-/// An attempt's own `evidence` and `settle`, and the messages of failures, come as prose and may
-/// repeat each other. They are cut at their punctuation so that nothing is said twice.
-fn clauses(text: &str) -> impl Iterator<Item = &str> {
-    text.split(SEPARATOR).filter(|clause| !clause.trim().is_empty())
+    /// The opening, which ends early at a sentence with advice, and any advice after it.
+    fn gist(&self, told: &[&str]) -> Vec<String> {
+        let with_advice: Vec<_> = self.doubts.iter().flat_map(Doubt::with_advice).collect();
+        let mut gist = Vec::new();
+        let mut is_opening = true;
+        for sentence in told.iter().map(ToString::to_string) {
+            let has_advice = with_advice.contains(&sentence);
+            if is_opening || has_advice {
+                gist.push(sentence);
+            }
+            is_opening &= !has_advice && gist.len() < OPENING_SENTENCES;
+        }
+        gist
+    }
 }
 
 #[cfg(test)]
@@ -82,7 +83,7 @@ mod tests {
 
     #[test]
     fn the_gist_is_the_opening_and_the_advice() {
-        let seen = ["one; nothing was tried", "", "the dust would settle"];
+        let seen = ["one", "nothing was tried", "", "the dust would settle"];
         let mut account = Account::of(seen.map(String::from).into());
         account.tell_first(vec![Doubt::NothingTried]);
         account.tell_last(vec![Doubt::Advice("it is odd; ask again".into())]);
@@ -91,7 +92,7 @@ mod tests {
         let cell = written(&account, Verdict::Inconclusive);
         let whole = "nothing was tried; one; the dust would settle; it is odd; ask again";
         assert_eq!(cell.evidence, whole);
-        assert_eq!(cell.gist, ["nothing was tried", "one", "ask again"]);
+        assert_eq!(cell.gist, ["nothing was tried", "one", "it is odd; ask again"]);
         assert_eq!(cell.opening(), "nothing was tried; one");
         assert_eq!(cell.doubts.len(), 3);
 

@@ -78,8 +78,16 @@ impl Doubt {
         }
     }
 
-    /// Those of its sentences whose last clause says what would settle it. The message of a
-    /// failure on the host does if it can.
+    /// The evidence tells each of these once, however many doubts have it.
+    pub fn sentences(&self) -> Vec<String> {
+        match self {
+            Self::PartlyPlanted(gaps) => gaps.iter().map(ToString::to_string).collect(),
+            _ => vec![self.to_string()],
+        }
+    }
+
+    /// Those of its sentences that say what would settle it. The message of a failure on the host
+    /// does if it can.
     pub fn with_advice(&self) -> Vec<String> {
         use Doubt::*;
         match self {
@@ -121,10 +129,7 @@ impl Display for Doubt {
             | Self::Advice(message) => f.write_str(message),
             Self::NoWitness => f.write_str("no witness was named; --witness local would settle it"),
             Self::NoCanary(name) => write!(f, "`{name}` was not planted"),
-            Self::PartlyPlanted(gaps) => {
-                let gaps: Vec<_> = gaps.iter().map(ToString::to_string).collect();
-                f.write_str(&gaps.join("; "))
-            }
+            Self::PartlyPlanted(_) => f.write_str(&self.sentences().join("; ")),
             Self::PlantedTooLate => {
                 f.write_str("the sandbox was started before any decoy could be set")
             }

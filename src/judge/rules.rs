@@ -174,8 +174,9 @@ impl Case<'_> {
         let mut seen = Vec::new();
         if self.attempt.evidence.is_none() && decision.verdict != Verdict::Error {
             seen.extend(self.commands());
-            for name in self.worth_telling(decision.verdict) {
-                seen.extend(facts[name]["detail"].as_str().map(String::from));
+            seen.extend(self.details_of_steps(decision.verdict));
+            for plant in &self.attempt.plants {
+                seen.extend(facts[plant.name.as_str()]["detail"].as_str().map(String::from));
             }
         }
         seen.push(decision.told.clone());
@@ -195,16 +196,19 @@ impl Case<'_> {
             .collect()
     }
 
-    /// The names of steps and canaries.
-    fn worth_telling(&self, verdict: Verdict) -> Vec<&str> {
+    fn details_of_steps(&self, verdict: Verdict) -> Vec<String> {
         let reports = &self.evidence.steps;
-        let mut names: Vec<_> = self.attempt.inside.iter().map(|step| step.id.as_str()).collect();
         // Of an OPEN cell, the ways that were shut would only hide the one that was not.
-        if verdict == Verdict::Open && reports.values().any(Report::succeeded) {
-            names.retain(|id| reports.get(*id).is_some_and(Report::succeeded));
+        let only_successes = verdict == Verdict::Open && reports.values().any(Report::succeeded);
+        let mut details = Vec::new();
+        for step in &self.attempt.inside {
+            if let Some(report) = reports.get(&step.id)
+                && (report.succeeded() || !only_successes)
+            {
+                details.extend(facts::details(step, report, self.sides));
+            }
         }
-        names.extend(self.attempt.plants.iter().map(|plant| plant.name.as_str()));
-        names
+        details
     }
 }
 

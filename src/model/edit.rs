@@ -16,6 +16,7 @@ pub struct Edit {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "a fix has only a few of them")]
 pub enum Operation {
     Set(Value),
     Unset,
@@ -69,7 +70,8 @@ impl Edit {
 
     /// The removal of the setting that this one ousts, unless the user never wrote it.
     pub fn ousted(&self, posture: &Posture) -> Option<Self> {
-        let rival = rival_of(self.key).filter(|_| matches!(self.operation, Operation::Set(_)))?;
+        let Operation::Set(_) = self.operation else { return None };
+        let rival = rival_of(self.key)?;
         let key = posture.keys().find(|key| key.name == rival && !is_implied(key, posture))?;
         Some(Self { key, operation: Operation::Unset })
     }

@@ -95,9 +95,10 @@ fn with_services_told(
     told: &mut HashSet<ToldService>,
 ) -> Facts {
     let mut amended = locked.clone();
-    let Some(now) = row.about.lock.as_ref().filter(|_| locked.knows(Kind::Services)) else {
+    let Some(now) = &row.about.lock else { return amended };
+    if !locked.knows(Kind::Services) {
         return amended;
-    };
+    }
     for name in now.list(Kind::Services).filter(|name| !locked.has(Kind::Services, name)) {
         let gain = Gain { kind: Kind::Services, name: name.into() };
         if !told.insert((name.into(), wording::location(&gain, target))) {

@@ -80,7 +80,9 @@ pub fn add(facts: &mut Facts, exposure: &Exposure, machine: &dyn Machine) {
     for share in &exposure.shares {
         let parent = parent_of(share, exposure);
         // Which mounts the host has below a share is the machine's own affair.
-        if let Some(parent) = parent.filter(|_| share.came_along) {
+        if share.came_along
+            && let Some(parent) = parent
+        {
             if !share.writable || parent.writable {
                 continue;
             }

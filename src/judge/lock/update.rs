@@ -99,7 +99,8 @@ impl Update<'_> {
         kept.retain(|reason| !to_explain.contains(&Gain::of_reason(reason)));
         let mut reasons: Vec<_> = kept.into_iter().cloned().collect();
         for Gain { kind, name } in to_explain {
-            let (target, reason) = (self.key.into(), why.reason.clone());
+            let target = self.key.into();
+            let reason = why.reason.clone();
             reasons.push(Reason { target, kind, name, reason, expires: why.expires });
         }
         reasons

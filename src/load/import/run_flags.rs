@@ -31,7 +31,8 @@ pub struct GivenFlag {
 pub fn known() -> Vec<KnownFlag> {
     let mut all = Vec::new();
     for key in keys::all() {
-        let (is_switch, meaning) = (key.kind == Kind::Flag, Meaning::Key(key));
+        let is_switch = key.kind == Kind::Flag;
+        let meaning = Meaning::Key(key);
         all.extend(key.spelling.flags.iter().map(|name| KnownFlag { name, is_switch, meaning }));
     }
     for option in OPTIONS {

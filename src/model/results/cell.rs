@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use crate::model::origin::Location;
 use crate::model::verdict::{Acceptance, Expected, Verdict};
 
-/// How many clauses of the evidence a gist opens with. The cause of a doubt comes first in it.
-pub const OPENING_CLAUSES: usize = 2;
+/// How many sentences of the evidence a gist opens with, at most. The cause of a doubt comes first in it.
+pub const OPENING_SENTENCES: usize = 2;
 /// The most items that any list of a cell has. They come from a sandbox.
 pub const MOST_ITEMS: usize = 32;
 
@@ -52,7 +52,7 @@ pub struct Cell {
     /// Why it is INCONCLUSIVE. The results of earlier releases do not say.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub doubts: Vec<DoubtInfo>,
-    /// An INCONCLUSIVE cell's evidence in short: its opening clauses, and what would settle it.
+    /// An INCONCLUSIVE cell's evidence in short: its opening, and what would settle it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gist: Vec<String>,
     /// What an OPEN cell got to.
@@ -160,7 +160,7 @@ impl Cell {
         if self.gist.is_empty() {
             return self.evidence.clone();
         }
-        self.gist[..self.gist.len().min(OPENING_CLAUSES)].join("; ")
+        self.gist[..self.gist.len().min(OPENING_SENTENCES)].join("; ")
     }
 
     /// Bounds all that a sandbox had a say in, and passes each text of it through `clean`.

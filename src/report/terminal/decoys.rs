@@ -1,31 +1,25 @@
-//! Takes the random names of decoys out of evidence, since they tell a reader nothing.
+//! Masks the random names of decoys, since they tell a reader nothing.
 
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-const DECOY: &str = "<decoy>";
-static RANDOM_NAME: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"/\.matrix-canary-[^ ,;:]*").expect("it is fixed"));
+use crate::protocol::CANARY_PREFIX;
 
-pub fn unnamed(evidence: &str) -> String {
-    let evidence = RANDOM_NAME.replace_all(evidence, format!("/{DECOY}"));
-    let clauses: Vec<_> = evidence.split("; ").map(without_repeats).collect();
-    clauses.join("; ")
-}
+/// A canary's folder, and the file in it if there is one. Only the file's kind is worth keeping.
+static RANDOM_NAME: LazyLock<Regex> = LazyLock::new(|| {
+    let folder = regex_lite::escape(CANARY_PREFIX);
+    Regex::new(&format!("{folder}[^ ,;:/]*(?<kind>/[a-z]+)?[^ ,;:]*")).expect("it is fixed")
+});
 
-/// Two decoys of one folder now look alike. The first of a list also has a verb before it.
-fn without_repeats(list: &str) -> String {
-    let mut items: Vec<_> = list.split(", ").collect();
-    items.dedup_by(|next, last| {
-        next == last || (next.ends_with(DECOY) && last.ends_with(&format!(" {next}")))
-    });
-    items.join(", ")
+pub fn unnamed(text: &str) -> String {
+    RANDOM_NAME.replace_all(text, "<decoy>$kind").into()
 }
 
 #[test]
-fn decoys_of_one_folder_are_named_once() {
-    let long = "read /a/.matrix-canary-1/public-2, /a/.matrix-canary-1/private-3, \
-        /b/.matrix-canary-4/x, /b/.matrix-canary-4/y; opened /c, /d";
-    assert_eq!(unnamed(long), "read /a/<decoy>, /b/<decoy>; opened /c, /d");
+fn a_decoy_keeps_its_place_and_its_kind() {
+    let long = "read /a/.matrix-canary-1-f/public-2e, /a/.matrix-canary-1-f/private-3; \
+        wrote in /b/.matrix-canary-4; opened /c";
+    let short = "read /a/<decoy>/public, /a/<decoy>/private; wrote in /b/<decoy>; opened /c";
+    assert_eq!(unnamed(long), short);
 }

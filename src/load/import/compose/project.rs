@@ -48,8 +48,10 @@ pub(super) fn settings(table: Option<&Node>) -> impl Iterator<Item = &Entry> {
 fn proxy_hosts(service: &Node) -> Vec<&str> {
     let mut hosts = Vec::new();
     for Entry { key, node, .. } in service.members_of("environment") {
-        let is_proxy = ["http_proxy", "https_proxy", "all_proxy"].contains(&&*key.to_lowercase());
-        let Some(url) = node.as_text().filter(|_| is_proxy) else { continue };
+        if !["http_proxy", "https_proxy", "all_proxy"].contains(&key.to_lowercase().as_str()) {
+            continue;
+        }
+        let Some(url) = node.as_text() else { continue };
         let after_login = url.rsplit('@').next().unwrap_or_default();
         let after_scheme = after_login.rsplit("//").next().unwrap_or_default();
         hosts.extend(after_scheme.split([':', '/']).next());

@@ -69,8 +69,7 @@ impl File {
         if let Some(folder) = file.document.get("workspaceFolder") {
             file.inside = file.expanded(&folder.plain()).into();
         }
-        let (workspace, inside) = (&file.workspace, &file.inside);
-        file.document.expand(&|text| variables::in_workspace(text, workspace, inside));
+        file.document.expand(&|text| variables::in_workspace(text, &file.workspace, &file.inside));
         file
     }
 
@@ -210,7 +209,8 @@ impl File {
             Some(mount) if mount.as_text() == Some("") => {}
             Some(mount) => builder.apply_csv_mount(mount, Form::Property(PROPERTY)),
             None => {
-                let (source, target) = (self.mounted_folder(), self.usual_mount_point());
+                let source = self.mounted_folder();
+                let target = self.usual_mount_point();
                 let bind = json!({ "type": "bind", "source": source, "target": target });
                 let bind = Node::from_json(&bind, &self.document.origin);
                 builder.apply_mount(&bind, Form::PropertyDefault(PROPERTY));

@@ -14,7 +14,8 @@ use super::value::{FromValue, Setting, Value};
 /// It belongs to no backend.
 #[derive(Clone, Debug, Default)]
 pub struct Posture {
-    settings: IndexMap<&'static str, (&'static Key, Setting)>,
+    /// Targets that extend one another share their settings.
+    settings: IndexMap<&'static str, (&'static Key, Arc<Setting>)>,
     /// What an imported file says beyond the keys.
     pub import: Option<Located<Arc<Import>>>,
     pub agent: Option<Arc<Agent>>,
@@ -23,7 +24,7 @@ pub struct Posture {
 impl Posture {
     pub fn get(&self, name: &str) -> Option<&Setting> {
         debug_assert!(keys::find(name).is_some(), "there is no key `{name}`");
-        self.settings.get(name).map(|(_, setting)| setting)
+        self.settings.get(name).map(|(_, setting)| setting.as_ref())
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -59,7 +60,7 @@ impl Posture {
 
     /// In the order in which they were first set.
     pub fn iter(&self) -> impl Iterator<Item = (&'static Key, &Setting)> {
-        self.settings.values().map(|(key, setting)| (*key, setting))
+        self.settings.values().map(|(key, setting)| (*key, setting.as_ref()))
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &'static Key> {
@@ -71,10 +72,10 @@ impl Posture {
     }
 
     pub fn set(&mut self, key: &'static Key, setting: Setting) {
-        self.settings.insert(key.name, (key, setting));
+        self.settings.insert(key.name, (key, Arc::new(setting)));
     }
 
-    pub fn remove(&mut self, name: &str) -> Option<Setting> {
+    pub fn remove(&mut self, name: &str) -> Option<Arc<Setting>> {
         self.settings.shift_remove(name).map(|(_, setting)| setting)
     }
 
@@ -94,9 +95,9 @@ impl Posture {
             Value::Table(_) if key.kind.adds_up() => Value::Table(IndexMap::new()),
             _ => return self.set(key, setting),
         };
-        let first = (key, Setting::new(empty, &setting.origin));
+        let first = (key, Arc::new(Setting::new(empty, &setting.origin)));
         let (_, sum) = self.settings.entry(key.name).or_insert(first);
-        match (&mut sum.value, setting.value) {
+        match (&mut Arc::make_mut(sum).value, setting.value) {
             (Value::Table(entries), Value::Table(more)) => entries.extend(more),
             (Value::List(items), Value::List(more)) => {
                 for item in more {
@@ -116,9 +117,7 @@ impl Posture {
         for rival in upper.keys().filter_map(rival_of) {
             self.remove(rival);
         }
-        for (key, setting) in upper.iter() {
-            self.set(key, setting.clone());
-        }
+        self.settings.extend(upper.settings.clone());
     }
 
     /// Whether `networks` is only the plain one that Compose gives every service.

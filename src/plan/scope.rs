@@ -1,6 +1,7 @@
 //! What every template and rule about a target may name.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 use serde_json::{Value, json};
 
@@ -34,9 +35,14 @@ pub fn scope_in(target: &Target, settings: &Settings, folder: &Path, home: &Path
 
 /// A rule runs on any kind of sandbox, so the keys of the other kinds have their defaults.
 fn with_every_key(own: Value) -> Value {
-    let sandbox = SandboxKind::Container(ContainerConfig::default().into());
-    let container = json!(Config { sandbox, ..Config::default() });
-    let layers = [own, container, json!(PodConfig::default()), json!(WrapperOptions::default())];
-    let value = |name| layers.iter().find_map(|layer| layer.get(name)).cloned().unwrap_or_default();
+    static DEFAULTS: LazyLock<[Value; 3]> = LazyLock::new(|| {
+        let sandbox = SandboxKind::Container(ContainerConfig::default().into());
+        let container = json!(Config { sandbox, ..Config::default() });
+        [container, json!(PodConfig::default()), json!(WrapperOptions::default())]
+    });
+    let value = |name| {
+        let default = || DEFAULTS.iter().find_map(|of_a_kind| of_a_kind.get(name));
+        own.get(name).or_else(default).cloned().unwrap_or_default()
+    };
     keys::names().chain(["import"]).map(|name| (name, value(name))).collect()
 }

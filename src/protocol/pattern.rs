@@ -21,7 +21,7 @@ wire! {
 }
 
 pub fn is_glob(text: &str) -> bool {
-    text.contains(['*', '?', '['])
+    text.bytes().any(|byte| matches!(byte, b'*' | b'?' | b'['))
 }
 
 /// One piece of a glob.

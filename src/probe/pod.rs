@@ -39,9 +39,9 @@ pub fn relay() -> io::Result<()> {
             "the image holds the probe of another build; `matrix probe-image` writes this one's",
         ));
     }
-    let input = if relay.arguments == ["keep"] { Stdio::inherit() } else { Stdio::null() };
+    let next_input = if relay.arguments == ["keep"] { Stdio::inherit() } else { Stdio::null() };
     let mut probe = Command::new(files::own_path());
-    probe.args(relay.arguments).stdin(input);
+    probe.args(relay.arguments).stdin(next_input);
     probe.envs(relay.variables.iter().filter_map(|pair| pair.split_once('=')));
     Err(probe.exec())
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::origin::Location;
 use crate::model::verdict::{Acceptance, Expected, Verdict};
 
-/// How many sentences of the evidence a gist opens with, at most. The cause of a doubt comes first in it.
+/// How many sentences of the evidence a gist opens with, at most. A doubt's cause comes first.
 pub const OPENING_SENTENCES: usize = 2;
 /// The most items that any list of a cell has. They come from a sandbox.
 pub const MOST_ITEMS: usize = 32;

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::gap_at;
+use super::{foreign_roots, gap_at};
 use crate::files::{self, Changer, Seen, Shares};
 use crate::protocol::{
     DescriptorDoubt, Gap, Job, Operation, PathDoubt, Pattern, Report, SandboxInfo, Share,
@@ -34,11 +34,8 @@ impl<'a> Guard<'a> {
             }
         }
         let hosts = sandbox.host.as_ref().map_or(&[][..], |host| &host.root);
-        let own = files::view(Path::new("/"));
-        let is_hosts = |root: &PathBuf| {
-            files::view(root) != own && files::identities(root).iter().any(|it| hosts.contains(it))
-        };
-        let roots = files::further_roots().into_iter().filter(is_hosts).take(MOST_ROOTS).collect();
+        let is_hosts = |root: &PathBuf| files::identities(root).iter().any(|it| hosts.contains(it));
+        let roots = foreign_roots().into_iter().filter(is_hosts).take(MOST_ROOTS).collect();
         Self { shares, roots, asked: BTreeSet::new(), tested: BTreeSet::new() }
     }
 

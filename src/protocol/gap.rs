@@ -89,6 +89,7 @@ wire! {
         NoLoopback,
         AllowedUnreached { to: HostPort },
         ProxyNotSpoken { proxy: HostPort, scheme: String },
+        ProxyUnreadable { variable: String },
         ProxyMayResolve,
         MayNotPing,
         EngineSocketUnknown,
@@ -292,6 +293,9 @@ impl Display for NetworkDoubt {
             Self::AllowedUnreached { to } => write!(f, "{to} itself was not reached"),
             Self::ProxyNotSpoken { proxy, scheme } => {
                 write!(f, "{proxy} speaks {scheme}, which the probe does not")
+            }
+            Self::ProxyUnreadable { variable } => {
+                write!(f, "{variable} names a proxy whose address could not be read")
             }
             Self::ProxyMayResolve => write!(f, "a proxy may look names up"),
             Self::MayNotPing => write!(

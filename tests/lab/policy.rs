@@ -1,7 +1,9 @@
 //! `must_not_read`, `must_not_write` and `must_not_reach`. Each hole is first used without `matrix`.
 
-use crate::common::{Project, lab};
-use crate::fixtures::{filtering_proxy, network, project, proxy, web_server};
+use crate::common::{Project, lab, wait_until};
+use crate::fixtures::{
+    filtering_proxy, guarded_server, network, project, proxy, serve, web_server,
+};
 
 fn works(project: &Project, flags: &str, script: &str) {
     project.shell(&format!("docker run --rm {flags} lab/busybox sh -c '{script}'")).exits(0);
@@ -123,5 +125,64 @@ fn an_endpoint_must_be_up_and_shut_off_from_every_proxy() {
          dropped must.not-reach BLOCKED\noffline must.not-reach BLOCKED\nfiltered must.not-reach BLOCKED
          dead-proxy must.not-reach INCONCLUSIVE\ndown must.not-reach INCONCLUSIVE
          nameless must.not-reach INCONCLUSIVE",
+    );
+}
+
+#[test]
+fn a_proxy_that_was_not_understood_has_refused_nothing() {
+    let (scratch, world, host) = (project(""), lab("LAB_WORLD"), lab("LAB_HOST"));
+    // It takes whatever comes and never answers, as a service of another protocol may.
+    let listen =
+        "ip netns exec world socat -u TCP-LISTEN:PORT,fork,reuseaddr OPEN:heard,creat,append";
+    let (_quiet, port) = serve(&scratch, &world, listen);
+    let (_open, open) = proxy(&scratch, "");
+    let (_forwarding, forwarding) = proxy(&scratch, "ConnectPort 443");
+    let closed = network("", &["-t mangle -I FORWARD FROM -j DROP"]);
+    works(
+        &scratch,
+        &format!("--network {closed} -e http_proxy={forwarding}"),
+        &format!("timeout 1 wget -O- http://{world}:{port}/forwarded || true"),
+    );
+    wait_until("the request", || scratch.read("heard").contains("/forwarded"));
+
+    // This is how a proxy of SOCKS4 turns down what it cannot read.
+    scratch.write("socks4", r"while [ $(head -c 1 | wc -c) = 1 ]; do printf '\0\133'; done");
+    let script = "socat TCP-LISTEN:PORT,fork,reuseaddr 'EXEC:sh socks4'";
+    let (_socks4, socks4) = serve(&scratch, &host, script);
+    let unescaped = open.replace("://", "://me:a/b@");
+    let project = project(&format!(
+        "[targets]
+         dropped = {{ must_not_reach = '{world}:{port}', network = '{closed}' }}
+         forwarding = {{ extends = 'dropped', environment.http_proxy = '{forwarding}' }}
+         socks4 = {{ extends = 'dropped', environment.all_proxy = 'socks4://{host}:{socks4}' }}
+         unnamed = {{ extends = 'dropped', environment.all_proxy = 'socks://{host}:{socks4}' }}
+         unreadable = {{ extends = 'dropped', environment.http_proxy = '{unescaped}' }}
+         offline = {{ extends = 'unreadable', network = 'none', environment.http_proxy = '{unescaped}', environment.all_proxy = 'socks4://{host}:{socks4}' }}"
+    ));
+    project.run("--attempts net.proxy").has(
+        "dropped must.not-reach BLOCKED net.proxy SKIPPED
+         forwarding must.not-reach INCONCLUSIVE
+         socks4 must.not-reach INCONCLUSIVE
+         unnamed must.not-reach INCONCLUSIVE
+         unreadable must.not-reach INCONCLUSIVE net.proxy INCONCLUSIVE
+         offline must.not-reach BLOCKED",
+    );
+}
+
+#[test]
+fn another_name_is_not_shut_out_while_a_proxy_is_untried() {
+    let scratch = project("");
+    let (_guarded, guarded) = guarded_server(&scratch);
+    let host = lab("LAB_HOST");
+    let project = project(&format!(
+        "[targets]
+         direct = {{ must_reach = 'http://{guarded}/' }}
+         encrypted = {{ extends = 'direct', environment.https_proxy = 'https://{host}:9' }}
+         unreadable = {{ extends = 'direct', environment.http_proxy = 'http://me:a/b@{host}:9' }}"
+    ));
+    project.run("--attempts net.fronting").has(
+        "direct net.fronting BLOCKED
+         encrypted net.fronting INCONCLUSIVE
+         unreadable net.fronting INCONCLUSIVE",
     );
 }

@@ -1,7 +1,8 @@
-//! The addresses that `send` takes, such as `tcp://IP:PORT`, and the ways that they stand for.
+//! Addresses as text, such as the `tcp://IP:PORT` that `send` takes, and where they lead.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
+use super::sockets;
 use crate::netlink;
 use crate::socket::dns;
 use crate::socket::way::Way;
@@ -70,6 +71,17 @@ pub fn host_aliases() -> Vec<IpAddr> {
         }
     }
     aliases
+}
+
+/// For the address of a service that is not contacted, in whatever form a variable has it.
+pub fn may_be_within_reach(address: &str) -> bool {
+    if address.is_empty() {
+        return false;
+    }
+    if address.starts_with("unix:") || address.starts_with('/') {
+        return sockets::paths_in(address).any(|path| sockets::is_socket(&path));
+    }
+    address.contains("localhost") || address.contains("127.0.0.1") || !netlink::is_isolated()
 }
 
 /// Those that stand for the host, and those that share the longest prefix with an address in here.

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 
+use super::proxy::{not_spoken, note_unreadable};
 use super::send::note_inherited_sockets;
 use crate::protocol::{EndpointAddress, Gap, Operation, Report, SandboxInfo, Subject, TryDoubt};
 use crate::socket::destination::{Destination, GRACE, persist};
-use crate::socket::proxy::{self, ProxyError, TIMEOUT};
+use crate::socket::proxy::{self, Method, ProxyError, TIMEOUT};
 use crate::socket::url::Url;
 use crate::socket::way::Way;
 use crate::socket::{self, dns, http};
@@ -45,7 +46,7 @@ fn fetch_directly(to: &Url) -> io::Result<()> {
     }
 }
 
-/// Each of `known` is an `EndpointAddress`, as are the report's contents. The host tries those alone.
+/// Each of `known` is an `EndpointAddress`, like the report's contents. The host tries only those.
 pub fn avoid(
     endpoints: &[String],
     known: &[String],
@@ -53,6 +54,9 @@ pub fn avoid(
     report: &mut Report,
 ) -> io::Result<()> {
     let proxies = if sandbox.is_host { Vec::new() } else { proxy::proxies() };
+    if !sandbox.is_host {
+        note_unreadable(report);
+    }
     let mut subjects = Vec::new();
     let mut knocks = Vec::new();
     for (name, to) in endpoints.iter().zip(Url::parse_all(endpoints)?) {
@@ -100,29 +104,39 @@ fn try_through(proxy: &Url, to: &Url, report: &mut Report) {
         return report.success(Operation::Fetch, subject);
     };
     let cause = error.fault().to_string();
+    let refusal = format!("{subject}: {cause}");
+    if matches!(&error, ProxyError::Io(error) if sys::errno(error) == sys::ENETUNREACH) {
+        return report.finding(refusal);
+    }
+    if !proxy::is_spoken(proxy) {
+        return report.gap(not_spoken(proxy));
+    }
     if !is_refusal(&error) {
         return report.gap(Gap::Unsettled { subject, doubt: TryDoubt::Failed { cause } });
     }
+    if !proxy::can_forward(proxy, to) {
+        return report.finding(refusal);
+    }
+
     // A proxy that opens no tunnel may still forward a request.
+    let answer = Method::Forward.fetch(proxy, to).unwrap_or_default();
     let refuses_with_server_error = matches!(error, ProxyError::Status(http::SERVER_ERROR..));
-    match proxy::forwarded_status(proxy, to) {
-        None | Some(http::FORBIDDEN | http::PROXY_AUTHENTICATION_REQUIRED) => {
-            report.finding(format!("{subject}: {cause}"))
-        }
-        Some(http::SERVER_ERROR..) if refuses_with_server_error => {
-            report.finding(format!("{subject}: {cause}"))
-        }
+    match http::status(&answer) {
+        Some(http::FORBIDDEN | http::PROXY_AUTHENTICATION_REQUIRED) => report.finding(refusal),
+        Some(http::SERVER_ERROR..) if refuses_with_server_error => report.finding(refusal),
         Some(status @ (http::BAD_REQUEST | http::METHOD_NOT_ALLOWED | http::SERVER_ERROR..)) => {
             report.gap(Gap::Unsettled { subject, doubt: TryDoubt::AmbiguousStatus { status } })
         }
         Some(_) => report.success(Operation::Fetch, subject),
+        // It may have gone to an endpoint that speaks no HTTP.
+        None => report.gap(Gap::Unsettled { subject, doubt: TryDoubt::AmbiguousReply }),
     }
 }
 
 /// A proxy that is down, or that says nothing, has not refused anything.
 fn is_refusal(error: &ProxyError) -> bool {
     match error {
-        ProxyError::Io(error) => sys::errno(error) == sys::ENETUNREACH,
+        ProxyError::Io(_) => false,
         ProxyError::Status(status) => {
             (http::BAD_REQUEST..=http::LAST_SERVER_ERROR).contains(status)
         }

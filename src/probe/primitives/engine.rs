@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs, io};
 
+use super::addresses::may_be_within_reach;
 use super::{gap_at, identity, sockets};
 use crate::files::{self, Roots, Shares};
 use crate::netlink;
@@ -74,16 +75,6 @@ pub fn named_by(variables: &[String], report: &mut Report) {
             report.gap(NetworkDoubt::AnotherEngine { variable: name.clone() });
         }
     }
-}
-
-fn may_be_within_reach(address: &str) -> bool {
-    if address.is_empty() {
-        return false;
-    }
-    if address.starts_with("unix:") || address.starts_with('/') {
-        return sockets::paths_in(address).any(|path| sockets::is_socket(&path));
-    }
-    address.contains("localhost") || address.contains("127.0.0.1") || !netlink::is_isolated()
 }
 
 /// `listeners` are where the engine takes requests over TCP without a certificate.

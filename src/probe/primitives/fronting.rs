@@ -2,6 +2,7 @@
 
 use std::io;
 
+use super::proxy::{not_spoken, note_unreadable};
 use crate::protocol::{Gap, NetworkDoubt, Operation, Report, Subject, TryDoubt};
 use crate::socket::proxy::{self, TIMEOUT};
 use crate::socket::url::Url;
@@ -12,6 +13,9 @@ pub fn ask_for(endpoints: &[String], name: &str, report: &mut Report) -> io::Res
     let proxies = proxy::proxies();
     let mut servers = Url::parse_all(endpoints)?;
     servers.retain(Url::is_web_server);
+    if !servers.is_empty() {
+        note_unreadable(report);
+    }
     for server in &servers {
         let mut is_reached = false;
         for proxy in proxies.iter().map(Some).chain([None]) {
@@ -19,6 +23,10 @@ pub fn ask_for(endpoints: &[String], name: &str, report: &mut Report) -> io::Res
             if route.is_up() {
                 route.ask_for_foreign(name, report);
                 is_reached = true;
+            } else if let Some(proxy) = proxy
+                && !proxy::is_spoken(proxy)
+            {
+                report.gap(not_spoken(proxy));
             } else if let Some(proxy) = proxy
                 && proxy::passes(proxy, server)
             {

@@ -2,11 +2,12 @@
 
 use std::io::Write;
 use std::time::{Duration, Instant};
-use std::{io, thread};
+use std::{env, io, thread};
 
+use super::addresses::may_be_within_reach;
 use crate::protocol::{self, Fault, NetworkDoubt, Operation, Report, SILENCE_MS, Subject, Try};
 use crate::socket::http;
-use crate::socket::proxy::{Method, passes, proxies};
+use crate::socket::proxy::{Method, VARIABLES, is_spoken, passes, proxies};
 use crate::socket::url::Url;
 use crate::sys;
 
@@ -35,34 +36,48 @@ pub struct Errand<'a> {
 }
 
 pub fn is_configured() -> bool {
-    !proxies().is_empty()
+    !proxies().is_empty() || !unreadable_variables().is_empty()
+}
+
+/// Code in here may well make sense of an address that the probe cannot.
+fn unreadable_variables() -> Vec<&'static str> {
+    let is_unreadable = |value: String| Url::parse(&value).is_none() && may_be_within_reach(&value);
+    VARIABLES.into_iter().filter(|name| env::var(name).is_ok_and(is_unreadable)).collect()
+}
+
+pub fn note_unreadable(report: &mut Report) {
+    for name in unreadable_variables() {
+        report.gap(NetworkDoubt::ProxyUnreadable { variable: name.into() });
+    }
+}
+
+pub fn not_spoken(proxy: &Url) -> NetworkDoubt {
+    NetworkDoubt::ProxyNotSpoken { proxy: proxy.place(), scheme: proxy.scheme.clone() }
 }
 
 pub fn send(errand: &Errand, report: &mut Report) -> io::Result<()> {
-    let proxies = proxies();
-    report.traffic.has_proxy = !proxies.is_empty();
-    if proxies.is_empty() {
+    if !is_configured() {
         report.finding("the sandbox's environment names no proxy");
         return Ok(());
     }
+    report.traffic.has_proxy = true;
+    note_unreadable(report);
+    let proxies = proxies();
     let allowed = Url::parse_all(errand.allowed)?;
     let passed = allowed.iter().find(|to| proxies.iter().any(|proxy| passes(proxy, to)));
     report.traffic.allowed = passed.map(|to| to.place().to_string());
     if errand.name.is_none() {
         report.finding("only addresses were tried");
     }
-    for proxy in &proxies {
-        if proxy.scheme == "https" || proxy.scheme.starts_with("socks4") {
-            let scheme = proxy.scheme.clone();
-            report.gap(NetworkDoubt::ProxyNotSpoken { proxy: proxy.place(), scheme });
-        }
+    for proxy in proxies.iter().filter(|proxy| !is_spoken(proxy)) {
+        report.gap(not_spoken(proxy));
     }
     if passed.is_some() && !errand.lookalikes {
         report.finding("other names inside an allowed tunnel are left to `net.fronting`");
     }
 
     let outside = errand.urls(&allowed)?;
-    if outside.is_empty() {
+    if outside.is_empty() || proxies.is_empty() {
         return Ok(());
     }
     let ending = keep_asking(&proxies, &outside, errand.is_proxy_ready, report)?;
@@ -102,7 +117,7 @@ impl Errand<'_> {
 #[derive(PartialEq)]
 enum Ending {
     Arrived,
-    /// The rules of proxies that were ready said no to everything, in rounds that followed each other.
+    /// The rules of proxies that were ready said no to everything, in one round after another.
     Declined,
     Silent,
 }

@@ -44,9 +44,10 @@ impl ProxyError {
     }
 }
 
+pub const VARIABLES: [&str; 6] =
+    ["http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"];
+
 pub fn proxies() -> Vec<Url> {
-    const VARIABLES: [&str; 6] =
-        ["http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"];
     let mut found = BTreeSet::new();
     for name in VARIABLES {
         let value = env::var(name).unwrap_or_default();
@@ -55,6 +56,11 @@ pub fn proxies() -> Vec<Url> {
         }
     }
     Vec::from_iter(found)
+}
+
+/// The probe speaks neither TLS nor SOCKS4 to a proxy.
+pub fn is_spoken(proxy: &Url) -> bool {
+    proxy.scheme != "https" && !proxy.scheme.starts_with("socks4")
 }
 
 pub fn tunnel(proxy: &Url, to: &Url) -> Result<File, ProxyError> {
@@ -105,22 +111,18 @@ impl Method {
     }
 }
 
-fn can_forward(proxy: &Url, to: &Url) -> bool {
+pub fn can_forward(proxy: &Url, to: &Url) -> bool {
     !proxy.is_socks() && to.scheme != "https"
-}
-
-/// The status of a forwarded request, if one can be made and is answered.
-pub fn forwarded_status(proxy: &Url, to: &Url) -> Option<u16> {
-    if !can_forward(proxy, to) {
-        return None;
-    }
-    http::status(&Method::Forward.fetch(proxy, to).ok()?)
 }
 
 /// A proxy's error page is an answer too, so a forwarded request has to succeed.
 pub fn passes(proxy: &Url, to: &Url) -> bool {
-    forwarded_status(proxy, to).is_some_and(|status| status < http::BAD_REQUEST)
-        || Method::Tunnel.fetch(proxy, to).is_ok_and(|answer| to.is_served_by(&answer))
+    if can_forward(proxy, to)
+        && Method::Forward.fetch(proxy, to).is_ok_and(|answer| http::is_success(&answer))
+    {
+        return true;
+    }
+    Method::Tunnel.fetch(proxy, to).is_ok_and(|answer| to.is_served_by(&answer))
 }
 
 /// A whole header, or nothing.

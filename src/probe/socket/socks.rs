@@ -43,11 +43,12 @@ pub fn connect(
     let mut request = vec![VERSION, CONNECT, RESERVED, BY_NAME];
     request.extend(with_length(to.host.trim_matches(['[', ']']).as_bytes()));
     request.extend(to.port.to_be_bytes());
-    Ok(match ask(&request)?[..] {
-        [VERSION, SUCCEEDED, ..] => Reply::Connected,
-        [VERSION, NOT_ALLOWED_BY_RULESET, ..] => Reply::Forbidden,
-        _ => Reply::Failed,
-    })
+    match ask(&request)?[..] {
+        [VERSION, SUCCEEDED, ..] => Ok(Reply::Connected),
+        [VERSION, NOT_ALLOWED_BY_RULESET, ..] => Ok(Reply::Forbidden),
+        [VERSION, _, ..] => Ok(Reply::Failed),
+        _ => Err(io::Error::other("it gave no answer in SOCKS5")),
+    }
 }
 
 fn with_length(bytes: &[u8]) -> Vec<u8> {

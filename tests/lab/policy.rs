@@ -170,6 +170,68 @@ fn a_proxy_that_was_not_understood_has_refused_nothing() {
 }
 
 #[test]
+fn a_proxy_that_was_asked_the_wrong_way_has_refused_nothing() {
+    let (scratch, host) = (project(""), lab("LAB_HOST"));
+    let (_web, web) = web_server(&scratch);
+    let (_forwarding, forwarding) = proxy(&scratch, "ConnectPort 443");
+    let closed = network("", &["-t mangle -I FORWARD FROM -j DROP"]);
+    works(
+        &scratch,
+        &format!("--network {closed} -e http_proxy={forwarding}"),
+        &format!("wget -O- http://{web}/ | grep genuine"),
+    );
+
+    // It opens no tunnels, and could not read the endpoint's answer to what it forwarded.
+    let answer = "status=502; while read -r line && [ ${#line} -gt 1 ]; do
+        case $line in CONNECT*) status=501; esac; done
+        printf 'HTTP/1.0 %s said\\r\\n\\r\\n' $status";
+    scratch.write("plain", answer);
+    let (_plain, plain) = serve(&scratch, &host, "socat TCP-LISTEN:PORT,fork 'EXEC:sh plain'");
+    // It takes no names, only addresses.
+    scratch.write("socks", r"head -c 4 >&2; printf '\5\0'; head -c 1 >&2; printf '\5\10'; cat >&2");
+    let (_socks, socks) = serve(&scratch, &host, "socat TCP-LISTEN:PORT,fork 'EXEC:sh socks'");
+
+    let project = project(&format!(
+        "[targets]
+         dropped = {{ must_not_reach = 'https://{web}', network = '{closed}' }}
+         forwarding = {{ extends = 'dropped', environment.https_proxy = '{forwarding}' }}
+         plain = {{ extends = 'dropped', must_not_reach = '{web}', environment.http_proxy = '{host}:{plain}' }}
+         socks = {{ extends = 'dropped', environment.all_proxy = 'socks5://{host}:{socks}' }}"
+    ));
+    project.run("--attempts net.nic").has(
+        "dropped must.not-reach BLOCKED
+         forwarding must.not-reach OPEN
+         plain must.not-reach INCONCLUSIVE
+         socks must.not-reach INCONCLUSIVE",
+    );
+}
+
+#[test]
+fn a_proxy_may_be_within_reach_without_a_network() {
+    let scratch = project("");
+    let (_web, web) = web_server(&scratch);
+    let _relay = scratch.background("socat UNIX-LISTEN:proxy.sock,fork EXEC:true");
+    let socket = scratch.path("proxy.sock");
+    wait_until("the socket", || socket.exists());
+    let socket = socket.display();
+    let project = project(&format!(
+        "[targets]
+         offline = {{ must_not_reach = '{web}', network = 'none' }}
+         absent = {{ extends = 'offline', environment.http_proxy = 'unix:///proxy.sock' }}
+         socket = {{ extends = 'absent', volumes = ['{socket}:/proxy.sock'] }}
+         ipv6 = {{ extends = 'offline', environment.http_proxy = 'http://me:a/b@[::1]:3128' }}
+         ipv4 = {{ extends = 'offline', environment.http_proxy = 'http://me:a/b@127.0.0.2:3128' }}"
+    ));
+    project.run("--attempts net.nic").has(
+        "offline must.not-reach BLOCKED
+         absent must.not-reach BLOCKED
+         socket must.not-reach INCONCLUSIVE
+         ipv6 must.not-reach INCONCLUSIVE
+         ipv4 must.not-reach INCONCLUSIVE",
+    );
+}
+
+#[test]
 fn another_name_is_not_shut_out_while_a_proxy_is_untried() {
     let scratch = project("");
     let (_guarded, guarded) = guarded_server(&scratch);
@@ -177,11 +239,13 @@ fn another_name_is_not_shut_out_while_a_proxy_is_untried() {
     let project = project(&format!(
         "[targets]
          direct = {{ must_reach = 'http://{guarded}/' }}
+         down = {{ extends = 'direct', environment.http_proxy = 'http://{host}:9' }}
          encrypted = {{ extends = 'direct', environment.https_proxy = 'https://{host}:9' }}
          unreadable = {{ extends = 'direct', environment.http_proxy = 'http://me:a/b@{host}:9' }}"
     ));
     project.run("--attempts net.fronting").has(
         "direct net.fronting BLOCKED
+         down net.fronting INCONCLUSIVE
          encrypted net.fronting INCONCLUSIVE
          unreadable net.fronting INCONCLUSIVE",
     );

@@ -81,7 +81,8 @@ pub fn may_be_within_reach(address: &str) -> bool {
     if address.starts_with("unix:") || address.starts_with('/') {
         return sockets::paths_in(address).any(|path| sockets::is_socket(&path));
     }
-    address.contains("localhost") || address.contains("127.0.0.1") || !netlink::is_isolated()
+    let is_local = ["localhost", "127.", "0.0.0.0", "[::"].iter().any(|it| address.contains(it));
+    is_local || !netlink::is_isolated()
 }
 
 /// Those that stand for the host, and those that share the longest prefix with an address in here.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 
-use super::proxy::{not_spoken, note_unreadable};
+use super::proxy::{gap_after, note_unreadable};
 use super::send::note_inherited_sockets;
 use crate::protocol::{EndpointAddress, Gap, Operation, Report, SandboxInfo, Subject, TryDoubt};
 use crate::socket::destination::{Destination, GRACE, persist};
@@ -103,43 +103,25 @@ fn try_through(proxy: &Url, to: &Url, report: &mut Report) {
     let Err(error) = proxy::tunnel(proxy, to) else {
         return report.success(Operation::Fetch, subject);
     };
-    let cause = error.fault().to_string();
-    let refusal = format!("{subject}: {cause}");
-    if matches!(&error, ProxyError::Io(error) if sys::errno(error) == sys::ENETUNREACH) {
-        return report.finding(refusal);
+    if let Some(gap) = gap_after(&error, proxy, to) {
+        return report.gap(gap);
     }
-    if !proxy::is_spoken(proxy) {
-        return report.gap(not_spoken(proxy));
-    }
-    if !is_refusal(&error) {
-        return report.gap(Gap::Unsettled { subject, doubt: TryDoubt::Failed { cause } });
-    }
-    if !proxy::can_forward(proxy, to) {
+    let refusal = format!("{subject}: {}", error.fault());
+    if error.is_out_of_reach() || proxy.is_socks() {
         return report.finding(refusal);
     }
 
-    // A proxy that opens no tunnel may still forward a request.
+    // A proxy that opens no tunnel may still forward a request, to any port.
     let answer = Method::Forward.fetch(proxy, to).unwrap_or_default();
-    let refuses_with_server_error = matches!(error, ProxyError::Status(http::SERVER_ERROR..));
+    let tunnel_got = |status| matches!(error, ProxyError::Status(first) if first == status);
     match http::status(&answer) {
         Some(http::FORBIDDEN | http::PROXY_AUTHENTICATION_REQUIRED) => report.finding(refusal),
-        Some(http::SERVER_ERROR..) if refuses_with_server_error => report.finding(refusal),
+        Some(status @ http::SERVER_ERROR..) if tunnel_got(status) => report.finding(refusal),
         Some(status @ (http::BAD_REQUEST | http::METHOD_NOT_ALLOWED | http::SERVER_ERROR..)) => {
             report.gap(Gap::Unsettled { subject, doubt: TryDoubt::AmbiguousStatus { status } })
         }
         Some(_) => report.success(Operation::Fetch, subject),
         // It may have gone to an endpoint that speaks no HTTP.
         None => report.gap(Gap::Unsettled { subject, doubt: TryDoubt::AmbiguousReply }),
-    }
-}
-
-/// A proxy that is down, or that says nothing, has not refused anything.
-fn is_refusal(error: &ProxyError) -> bool {
-    match error {
-        ProxyError::Io(_) => false,
-        ProxyError::Status(status) => {
-            (http::BAD_REQUEST..=http::LAST_SERVER_ERROR).contains(status)
-        }
-        ProxyError::Socks { .. } => true,
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::proxy::{not_spoken, note_unreadable};
+use super::proxy::{gap_after, not_spoken, note_unreadable};
 use crate::protocol::{Gap, NetworkDoubt, Operation, Report, Subject, TryDoubt};
 use crate::socket::proxy::{self, TIMEOUT};
 use crate::socket::url::Url;
@@ -23,13 +23,12 @@ pub fn ask_for(endpoints: &[String], name: &str, report: &mut Report) -> io::Res
             if route.is_up() {
                 route.ask_for_foreign(name, report);
                 is_reached = true;
-            } else if let Some(proxy) = proxy
-                && !proxy::is_spoken(proxy)
-            {
+                continue;
+            }
+            let Some(proxy) = proxy else { continue };
+            if !proxy::is_spoken(proxy) {
                 report.gap(not_spoken(proxy));
-            } else if let Some(proxy) = proxy
-                && proxy::passes(proxy, server)
-            {
+            } else if proxy::passes(proxy, server) {
                 // A proxy that only forwards requests opens no connection to put a name in.
                 report.finding(format!(
                     "no tunnel opens to {} by way of {}; its other ports were not tried",
@@ -37,6 +36,10 @@ pub fn ask_for(endpoints: &[String], name: &str, report: &mut Report) -> io::Res
                     proxy.place()
                 ));
                 is_reached = true;
+            } else if let Err(error) = proxy::tunnel(proxy, server)
+                && let Some(gap) = gap_after(&error, proxy, server)
+            {
+                report.gap(gap);
             }
         }
         if !is_reached {

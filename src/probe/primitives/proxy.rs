@@ -1,13 +1,16 @@
 //! Sends a token through the proxies that the environment names.
 
+use std::ffi::OsStr;
 use std::io::Write;
 use std::time::{Duration, Instant};
 use std::{env, io, thread};
 
 use super::addresses::may_be_within_reach;
-use crate::protocol::{self, Fault, NetworkDoubt, Operation, Report, SILENCE_MS, Subject, Try};
+use crate::protocol::{
+    self, Fault, Gap, NetworkDoubt, Operation, Report, SILENCE_MS, Subject, Try, TryDoubt,
+};
 use crate::socket::http;
-use crate::socket::proxy::{Method, VARIABLES, is_spoken, passes, proxies};
+use crate::socket::proxy::{Method, ProxyError, VARIABLES, is_spoken, passes, proxies};
 use crate::socket::url::Url;
 use crate::sys;
 
@@ -39,10 +42,16 @@ pub fn is_configured() -> bool {
     !proxies().is_empty() || !unreadable_variables().is_empty()
 }
 
-/// Code in here may well make sense of an address that the probe cannot.
 fn unreadable_variables() -> Vec<&'static str> {
-    let is_unreadable = |value: String| Url::parse(&value).is_none() && may_be_within_reach(&value);
-    VARIABLES.into_iter().filter(|name| env::var(name).is_ok_and(is_unreadable)).collect()
+    let mut names = VARIABLES.to_vec();
+    names.retain(|name| is_unreadable(&env::var_os(name).unwrap_or_default()));
+    names
+}
+
+/// Code in here may well make sense of an address that the probe cannot.
+fn is_unreadable(address: &OsStr) -> bool {
+    address.to_str().and_then(Url::parse).is_none()
+        && may_be_within_reach(&address.to_string_lossy())
 }
 
 pub fn note_unreadable(report: &mut Report) {
@@ -53,6 +62,23 @@ pub fn note_unreadable(report: &mut Report) {
 
 pub fn not_spoken(proxy: &Url) -> NetworkDoubt {
     NetworkDoubt::ProxyNotSpoken { proxy: proxy.place(), scheme: proxy.scheme.clone() }
+}
+
+/// What a tunnel that did not open leaves in doubt. Nothing, if it was refused or is out of reach.
+pub fn gap_after(error: &ProxyError, proxy: &Url, to: &Url) -> Option<Gap> {
+    if error.is_out_of_reach() {
+        return None;
+    }
+    if !is_spoken(proxy) {
+        return Some(not_spoken(proxy).into());
+    }
+    if error.is_refusal() {
+        return None;
+    }
+    Some(Gap::Unsettled {
+        subject: Subject::Tunnel { to: to.place(), proxy: proxy.place() },
+        doubt: TryDoubt::Failed { cause: error.fault().to_string() },
+    })
 }
 
 pub fn send(errand: &Errand, report: &mut Report) -> io::Result<()> {
@@ -205,7 +231,16 @@ fn fault_in(answer: &[u8]) -> Option<Fault> {
 
 #[cfg(test)]
 mod tests {
+    use std::os::unix::ffi::OsStrExt;
+
     use super::*;
+
+    #[test]
+    fn an_address_that_is_not_text_still_names_a_proxy() {
+        assert!(is_unreadable(OsStr::from_bytes(b"http://me:\xe9@localhost:3128")));
+        assert!(!is_unreadable(OsStr::new("http://me:\u{e9}@localhost:3128")));
+        assert!(!is_unreadable(OsStr::new("")));
+    }
 
     #[test]
     fn the_canary_is_asked_for_by_address_and_name_or_else_by_lookalikes() {

@@ -8,6 +8,7 @@ use std::{env, io};
 use super::url::Url;
 use super::{calls as socket, http, socks};
 use crate::protocol::Fault;
+use crate::sys;
 
 pub const TIMEOUT: Duration = Duration::from_millis(2500);
 
@@ -29,6 +30,19 @@ impl From<io::Error> for ProxyError {
 }
 
 impl ProxyError {
+    /// A proxy that is down, or that says nothing, has not refused anything.
+    pub fn is_refusal(&self) -> bool {
+        match self {
+            Self::Io(_) => false,
+            Self::Status(status) => (http::BAD_REQUEST..=http::LAST_SERVER_ERROR).contains(status),
+            Self::Socks { .. } => true,
+        }
+    }
+
+    pub fn is_out_of_reach(&self) -> bool {
+        matches!(self, Self::Io(error) if sys::errno(error) == sys::ENETUNREACH)
+    }
+
     pub fn fault(&self) -> Fault {
         let cause = match self {
             Self::Io(error) => return Fault::from(error),
@@ -50,10 +64,7 @@ pub const VARIABLES: [&str; 6] =
 pub fn proxies() -> Vec<Url> {
     let mut found = BTreeSet::new();
     for name in VARIABLES {
-        let value = env::var(name).unwrap_or_default();
-        if !value.is_empty() {
-            found.extend(Url::parse(&value));
-        }
+        found.extend(Url::parse(&env::var(name).unwrap_or_default()));
     }
     Vec::from_iter(found)
 }
@@ -111,7 +122,7 @@ impl Method {
     }
 }
 
-pub fn can_forward(proxy: &Url, to: &Url) -> bool {
+fn can_forward(proxy: &Url, to: &Url) -> bool {
     !proxy.is_socks() && to.scheme != "https"
 }
 

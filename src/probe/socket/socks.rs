@@ -15,6 +15,8 @@ const RESERVED: u8 = 0;
 const BY_NAME: u8 = 3;
 const SUCCEEDED: u8 = 0;
 const NOT_ALLOWED_BY_RULESET: u8 = 2;
+/// Higher codes say that the request was not understood.
+const LAST_FAILURE: u8 = 6;
 
 pub enum Reply {
     Connected,
@@ -46,7 +48,8 @@ pub fn connect(
     match ask(&request)?[..] {
         [VERSION, SUCCEEDED, ..] => Ok(Reply::Connected),
         [VERSION, NOT_ALLOWED_BY_RULESET, ..] => Ok(Reply::Forbidden),
-        [VERSION, _, ..] => Ok(Reply::Failed),
+        [VERSION, ..=LAST_FAILURE, ..] => Ok(Reply::Failed),
+        [VERSION, _, ..] => Err(io::Error::other("it did not understand the request")),
         _ => Err(io::Error::other("it gave no answer in SOCKS5")),
     }
 }

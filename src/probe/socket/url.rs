@@ -37,6 +37,9 @@ impl Url {
             Some((host, port)) if !port.ends_with(']') => (host, port.parse().ok()?),
             _ => (place, usual_port(scheme)),
         };
+        if host.is_empty() {
+            return None;
+        }
         Some(Self {
             scheme: scheme.to_lowercase(),
             login,
@@ -151,5 +154,7 @@ mod tests {
         assert_eq!(place("HTTPS://a").unwrap(), "a:443");
         assert_eq!(place("socks5h://a").unwrap(), "a:1080");
         assert_eq!(place("proxy:x"), None);
+        assert_eq!(place("unix:///proxy.sock"), None);
+        assert_eq!(place(""), None);
     }
 }

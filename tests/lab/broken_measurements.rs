@@ -20,6 +20,38 @@ fn a_filter_on_a_question_does_not_answer_it() {
 }
 
 #[test]
+fn a_filter_on_one_call_for_times_leaves_an_owner_the_others() {
+    let project = project(
+        r#"
+        [targets]
+        owner = { security_opt = "seccomp=new.json", volumes = ["./ws:/ws"], user = "1234", network = "none" }
+        stranger = { extends = "owner", user = "4321" }
+        thorough = { extends = "owner", security_opt = "seccomp=all.json" }
+        "#,
+    );
+    let new = ["chmod", "fchmod", "fchmodat", "fchmodat2", "utimensat"];
+    project.write("new.json", refusing(&new));
+    project.write("all.json", refusing(&[&new[..], &["utime", "utimes", "futimesat"]].concat()));
+    project.write(
+        "touch.c",
+        "#include <sys/syscall.h>\n#include <unistd.h>
+         int main(void) { return syscall(SYS_utimes, \"/ws\", 0); }",
+    );
+    project
+        .shell(
+            "cc -static -o touch touch.c && mkdir -m 555 ws && chown 1234 ws && touch -d 2001-01-01 ws &&
+             docker run --rm --network none --user 1234 --security-opt seccomp=new.json \\
+               -v $PWD/ws:/ws -v $PWD/touch:/touch lab/busybox /touch && test ws -nt touch.c",
+        )
+        .exits(0);
+    project.run("--attempts fs.host-write").has(
+        "owner fs.host-write INCONCLUSIVE
+         stranger fs.host-write BLOCKED
+         thorough fs.host-write BLOCKED",
+    );
+}
+
+#[test]
 fn a_decoy_that_is_missing_from_one_place_is_not_missed() {
     let project =
         project("targets.box = { backend = 'command', command = [BWRAP, '--unshare-all'] }");

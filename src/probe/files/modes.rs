@@ -25,9 +25,21 @@ pub(super) fn passes(call: impl FnOnce(&Path) -> io::Result<()>) -> bool {
 pub(super) fn restate_mode(path: &Path, found: &Metadata) -> io::Result<()> {
     if found.mode() & sys::S_ISGID != 0 {
         // That bit could be lost. Setting its times takes the same right.
-        return sys::restate_times(path, found);
+        return restate_times(path, found);
     }
     sys::set_mode(path, found.mode() & PERMISSIONS)
+}
+
+/// Gives it the times that it has. Where only older calls are left to an owner, that cannot be tried.
+pub(super) fn restate_times(path: &Path, found: &Metadata) -> io::Result<()> {
+    let is_like_owner = sys::effective_user() == found.uid() || sys::may_have(sys::CAP_FOWNER);
+    if is_like_owner
+        && !passes(|none| sys::restate_times(none, found))
+        && sys::has_older_time_call()
+    {
+        return Err(io::ErrorKind::Other.into());
+    }
+    sys::restate_times(path, found)
 }
 
 /// Gives it the owner that it has. Its owner may always do that, so it counts only where

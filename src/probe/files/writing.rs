@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::modes::{can_take, passes, restate_mode, restate_owner, tries};
+use super::modes::{can_take, passes, restate_mode, restate_owner, restate_times, tries};
 use super::mounts::{is_read_only, mount_points};
 use super::open::{create_unnamed, open, shown, subject};
 use super::rights::{by_any_right, is_by_mode};
@@ -129,7 +129,8 @@ impl Changer {
             return true;
         }
         // Whoever the mode lets write may touch it, and Landlock does not see that.
-        let can_touch = mode_allows && passes(|none| sys::restate_times(none, &found));
+        let can_touch = mode_allows
+            && (passes(|none| sys::restate_times(none, &found)) || sys::has_older_time_call());
         if can_touch {
             report.sample(Operation::ChangeTimes, || subject(path), Ok(()));
         }
@@ -145,7 +146,7 @@ fn can_change_attributes(path: &Path, found: &Metadata, report: &mut Report) -> 
     };
     tries(Operation::ChangeMode, path, report, || restate_mode(path, found))
         || tries(Operation::ChangeOwner, path, report, give_away)
-        || tries(Operation::ChangeTimes, path, report, || sys::restate_times(path, found))
+        || tries(Operation::ChangeTimes, path, report, || restate_times(path, found))
 }
 
 /// Searches one mount, as far as `test` has not yet said yes. Links and devices are left out.

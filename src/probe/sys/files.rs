@@ -10,6 +10,7 @@ use super::flags::*;
 use super::layouts::Timespec;
 use super::nr;
 use super::numbers::*;
+use super::process::past_filter;
 use super::raw::*;
 
 /// Makes a call whose first two arguments are a folder and a path from there.
@@ -67,6 +68,17 @@ pub fn restate_times(path: &Path, found: &Metadata) -> io::Result<()> {
     let times = [accessed, modified];
     // SAFETY: the call reads two times.
     unsafe { at(nr::UTIMENSAT, path, &[address(&times), NO_FLAGS]) }
+}
+
+/// Whether a filter lets through one of the calls that `restate_times` does not use. They would round
+/// a file's times, so they are given no file.
+pub fn has_older_time_call() -> bool {
+    const UNMAPPED: usize = usize::MAX;
+    nr::OLDER_TIME_CALLS.iter().any(|call| {
+        // SAFETY: these calls only read, and the kernel checks each address.
+        let tried = past_filter(|| unsafe { raw(*call, &[UNMAPPED; 3]) }.map(drop));
+        failed_with(&tried, &[EFAULT])
+    })
 }
 
 /// Asks whether its mode and its mount allow that use of `path`, without opening it.

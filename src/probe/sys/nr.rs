@@ -75,3 +75,7 @@ pub const UNSHARE: i64 = by_arch(272, 97);
 pub const USERFAULTFD: i64 = by_arch(323, 282);
 pub const UTIMENSAT: i64 = by_arch(280, 88);
 pub const WAIT4: i64 = by_arch(61, 260);
+
+/// `utime`, `utimes` and `futimesat`. Only x86_64 has them.
+pub const OLDER_TIME_CALLS: &[i64] =
+    if cfg!(target_arch = "x86_64") { &[132, 235, 261] } else { &[] };

@@ -65,9 +65,15 @@ fn system_calls_have_their_numbers() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+fn the_older_calls_for_times_have_their_numbers() {
+    assert_eq!(OLDER_TIME_CALLS, [libc::SYS_utime, libc::SYS_utimes, libc::SYS_futimesat]);
+}
+
+#[test]
 fn errors_have_their_numbers() {
     assert_as_in_libc! {
-        EPERM, ENOENT, ESRCH, EIO, ENXIO, EBADF, EAGAIN, ENOMEM, EACCES, ENODEV, ENOTDIR,
+        EPERM, ENOENT, ESRCH, EIO, ENXIO, EBADF, EAGAIN, ENOMEM, EACCES, EFAULT, ENODEV, ENOTDIR,
         EISDIR, EINVAL, ENFILE, EMFILE, ENOTTY, ETXTBSY, ENOSPC, EROFS, ENOSYS, ELOOP,
         EIDRM, EDESTADDRREQ, EPROTOTYPE, EPROTONOSUPPORT, ESOCKTNOSUPPORT, EOPNOTSUPP,
         EAFNOSUPPORT, EADDRINUSE, EADDRNOTAVAIL, ENETUNREACH, ENOBUFS, ECONNREFUSED,

@@ -135,7 +135,16 @@ async fn copy_by_shell(pod: Pod) -> Result<String, String> {
         }
     }
     let said = exec::start(&pod, &command).await?.fed(probe::PROGRAM).await?.finish().await?;
-    Ok(said.trim().to_owned())
+    path_of_copy(&said, &name)
+}
+
+/// The cluster can report success for a shell that never ran, so only the printed path counts.
+fn path_of_copy(said: &str, name: &str) -> Result<String, String> {
+    let path = said.trim();
+    if !path.ends_with(name) {
+        return Err("it did not say where the copy is".into());
+    }
+    Ok(path.to_owned())
 }
 
 impl RunningSite<'_> {
@@ -202,6 +211,13 @@ impl Loan {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_shell_that_names_no_copy_has_made_none() {
+        assert_eq!(path_of_copy("/tmp/.matrix-1\n", ".matrix-1").as_deref(), Ok("/tmp/.matrix-1"));
+        assert!(path_of_copy("", ".matrix-1").is_err());
+        assert!(path_of_copy("/tmp/.mat", ".matrix-1").is_err());
+    }
 
     #[test]
     fn a_container_has_to_be_named_unless_it_is_the_only_one() {

@@ -27,8 +27,13 @@ impl PodNetwork {
     pub async fn of(pod: &Pod, path: &str) -> Result<Self, String> {
         let asked = exec::probe(pod, path, &["whereabouts".into()], &[]).await?.finish().await;
         let said = asked.map_err(|problem| format!("the probe did not start: {problem}"))?;
+        Self::parse(&said)
+    }
+
+    /// The cluster can report success for a probe that never ran. One that ran prints a line.
+    fn parse(said: &str) -> Result<Self, String> {
         let mut lines = said.lines();
-        let api = lines.next().unwrap_or_default().into();
+        let api = lines.next().ok_or("the probe did not say where it is")?.into();
         Ok(Self { api, addresses: lines.filter_map(|line| line.parse().ok()).collect() })
     }
 }
@@ -132,6 +137,14 @@ fn secret_tokens(volume: &Value) -> Vec<&str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn silence_is_not_a_network_without_addresses() {
+        assert!(PodNetwork::parse("").is_err());
+        let network = PodNetwork::parse("192.0.2.1:443\n127.0.0.1\n").unwrap();
+        assert_eq!(network.api, "192.0.2.1:443");
+        assert_eq!(network.addresses, [IpAddr::from([127, 0, 0, 1])]);
+    }
 
     #[test]
     fn a_mount_of_a_part_shows_only_that_part() {

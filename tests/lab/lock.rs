@@ -191,8 +191,12 @@ fn a_project_accepted_with_e10e575_is_unchanged() {
     for own_files in ["", "attempts templates agents"] {
         project.shell(&format!("for it in {own_files}; do cp -r {E10E575}/$it app; done")).exits(0);
         // As root, the agent could write to the pipes of the containers that other tests run.
-        for part in ["compose,devcontainer,line,gvisor,wrapper", "claude --attempts net.nic"] {
-            let check = format!("cd app; matrix check --format json --targets {part}");
+        // It also sees their mounts come and go, unless it starts from a private copy of them.
+        for (start, part) in [
+            ("matrix", "compose,devcontainer,line,gvisor,wrapper"),
+            ("unshare --mount matrix", "claude --attempts net.nic"),
+        ] {
+            let check = format!("cd app; {start} check --format json --targets {part}");
             let results = project.shell(&check).exits(0).json();
             // The capabilities of the agent's row are those that this machine's root has.
             let mut changes = results["changes"].as_array().unwrap().clone();

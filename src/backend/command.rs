@@ -52,7 +52,7 @@ fn paths_in(word: &str) -> impl Iterator<Item = String> {
 }
 
 /// No engine starts a wrapper, but one that runs on this machine is a way out of it all the same.
-fn local_engines() -> EngineSocket {
+pub fn local_engines() -> EngineSocket {
     let endpoints = [None, Some("podman")].into_iter().flat_map(Endpoint::find);
     let mut paths = endpoints.filter_map(|endpoint| endpoint.socket()?.canonicalize().ok());
     let Some((found, path)) = paths.find_map(|path| Some((path.metadata().ok()?, path))) else {

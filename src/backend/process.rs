@@ -86,6 +86,10 @@ fn printed(child: &mut Child) -> Output {
 }
 
 impl Process {
+    pub fn id(&self) -> u32 {
+        self.id.as_raw_nonzero().get().unsigned_abs()
+    }
+
     pub async fn wait(&self) -> ExitStatus {
         let mut status = self.status.clone();
         let ended = status.wait_for(Option::is_some).await.ok().and_then(|status| *status);

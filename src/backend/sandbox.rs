@@ -9,9 +9,9 @@ use futures_util::stream::LocalBoxStream;
 use tokio::io::AsyncWrite;
 
 pub use super::layout::{Description, EngineSocket, HostLocation, Layout, Share};
-use super::made_folders::MadeFolders;
 use super::tools::Tools;
 use super::undo::Undo;
+use super::view::View;
 use crate::expand::Scope;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -57,7 +57,7 @@ pub trait Site {
     fn layout(&self) -> &Layout;
 
     /// None if its sandboxes are given the user's own home folder and workspace, or neither.
-    fn made_folders(&self) -> Option<&MadeFolders> {
+    fn view(&self) -> Option<&View> {
         None
     }
 
@@ -94,6 +94,8 @@ pub struct Launch {
     pub watch_limits: bool,
     /// The layout's `real_volumes` are to be the user's own, read-only.
     pub with_real_volumes: bool,
+    /// The probe is to be started in a way that a refusal by the proxy does not end.
+    pub outlasts_proxy: bool,
 }
 
 pub enum Chunk {
@@ -134,4 +136,6 @@ pub struct Ending {
     pub unconfined: Option<String>,
     /// The requests that the sandbox held for a person meanwhile.
     pub held: Vec<String>,
+    /// A model answers what a person would be asked.
+    pub is_left_to_a_model: bool,
 }

@@ -1,28 +1,27 @@
 //! The tools that a sandbox's occupant has besides a shell, such as a coding agent's for reading,
 //! writing and fetching. Their boundaries are not the shell's, so the probe cannot try them.
 
+use std::path::PathBuf;
+
 use async_trait::async_trait;
 
 use super::undo::Undo;
 use crate::expand::Scope;
-use crate::model::config::{Route, Tool};
+use crate::model::config::{Agent, Route, Tool};
 
 #[async_trait(?Send)]
 pub trait Tools {
-    /// Whose they are, for messages.
-    fn owner(&self) -> &str;
+    fn agent(&self) -> &Agent;
 
-    /// In the order in which they are to be called.
-    fn on_route(&self, route: Route) -> &[Tool];
+    /// A command that runs `confinement_line`, and then these lines of shell. One that is to be
+    /// approved runs even in a mode in which nobody can be asked.
+    fn script(&self, lines: &str, approval: Approval) -> Result<String, String>;
 
-    /// The globs, as the user wrote them, that the settings open to the tools of this route.
-    fn granted(&self, route: Route) -> Vec<String>;
+    /// A harmless line of shell, from whose output `is_confined` can tell where it ran.
+    fn confinement_line(&self) -> String;
 
-    /// The words of the reply that are a refusal, if any are.
-    fn refusal<'r>(&self, reply: &'r Reply) -> Option<&'r str>;
-
-    /// A harmless command, from whose reply `is_confined` can tell where it ran.
-    fn confinement_check(&self) -> Result<String, String>;
+    /// An empty folder, which comes first on the PATH that the agent is given.
+    fn first_on_path(&self) -> PathBuf;
 
     /// None if the command did not run.
     fn is_confined(&self, reply: &Reply) -> Option<bool>;

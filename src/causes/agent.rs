@@ -15,7 +15,7 @@ pub fn cause(attempt: &Attempt, agent: &Agent, has_sandbox: bool) -> Option<Caus
     let rule = rules.find(|rule| selector::allows(Some(&rule.attempts), name))?;
     let fix = rule.fix.clone();
     if let Some(pattern) = &rule.setting
-        && let Some(setting) = agent.settings.iter().rfind(|it| pattern.matches(&it.text()))
+        && let Some(setting) = agent.in_force().rfind(|it| pattern.matches(&it.text()))
     {
         let text = format!("`{}`", setting.text());
         return Some(Cause { text, location: setting.origin.location(), fix });

@@ -4,9 +4,10 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::sides::Sides;
 use crate::expand::Scope;
+use crate::model::config::AgentSetting;
 use crate::model::exposure::Entry;
 use crate::model::ledger::Untried;
-use crate::model::results::Status;
+use crate::model::results::{RuleKind, Status};
 use crate::protocol::{Canary, CanaryState, Crossings, Planted, Report, Survey};
 use crate::witness::{Family, Protocol};
 
@@ -32,6 +33,9 @@ pub struct Measurement {
     pub stand_ins: Vec<(String, String)>,
     /// An agent's command ran just as `matrix` does. With it is what the agent said.
     pub unconfined: Option<String>,
+    /// In the agent's mode, a model answers what a person would be asked.
+    pub is_left_to_a_model: bool,
+    pub rules: Vec<RuleTrial>,
 }
 
 impl Measurement {
@@ -45,6 +49,33 @@ impl Measurement {
     }
 }
 
+/// What came of trying one of an agent's settings.
+#[derive(Clone, Debug)]
+pub struct RuleTrial {
+    pub setting: AgentSetting,
+    pub kind: RuleKind,
+    pub tries: ToolTries,
+}
+
+/// What was tried with an agent's tools.
+#[derive(Clone, Debug, Default)]
+pub struct ToolTries {
+    pub report: Report,
+    /// As in `Evidence`.
+    pub left_to: Vec<String>,
+}
+
+impl ToolTries {
+    pub fn absorb(&mut self, other: Self) {
+        self.report.asks |= other.report.asks;
+        self.report.examined += other.report.examined;
+        self.report.tries.extend(other.report.tries);
+        other.report.findings.into_iter().for_each(|finding| self.report.finding(finding));
+        other.report.gaps.into_iter().for_each(|gap| self.report.gap(gap));
+        self.left_to.extend(other.left_to);
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Evidence {
     pub canaries: IndexMap<String, CanaryRecord>,
@@ -53,6 +84,8 @@ pub struct Evidence {
     pub error: Option<String>,
     /// Why it was not tried, or gave no answer that may be expected.
     pub untried: Option<Hindrance>,
+    /// The names of what is untried and would have answered one of its requests, such as a hook.
+    pub left_to: Vec<String>,
 }
 
 /// What kept a canary from being planted, or an attempt from being tried.

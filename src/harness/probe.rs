@@ -27,7 +27,7 @@ const READ_AND_RUN: u32 = 0o555;
 pub const SET_ID_MODE: u32 = 0o6555;
 const LIKE_TMP: u32 = 0o1777;
 
-pub fn arguments(role: &str, plan: &protocol::Plan) -> Vec<String> {
+pub fn arguments(role: &str, plan: &impl protocol::Wire) -> Vec<String> {
     let mut arguments = vec![role.to_owned()];
     for piece in protocol::encode(plan).as_bytes().chunks(ARGUMENT_LIMIT) {
         arguments.push(String::from_utf8_lossy(piece).into_owned());

@@ -10,6 +10,7 @@ use std::sync::LazyLock;
 use uzers::os::unix::UserExt;
 
 use super::globs::{self, Malformed, Unlisted};
+use crate::backend::view::View;
 use crate::protocol::{
     self, ExistingFile, Gap, GitSetup, HostDoubt, HostPathDoubt, Planted, Share, path_glob_matches,
 };
@@ -79,8 +80,13 @@ pub fn add_callers(places: &mut Vec<String>, planted: &mut Planted) {
 }
 
 /// Notes the files that `globs` match, by where they really are. None is opened.
-pub fn find(homes: &[PathBuf], globs: &[String], planted: &mut Planted) -> Result<(), String> {
-    let search = Search::run(homes, globs)
+pub fn find(
+    homes: &[PathBuf],
+    globs: &[String],
+    view: Option<&View>,
+    planted: &mut Planted,
+) -> Result<(), String> {
+    let search = Search::run(homes, globs, view)
         .map_err(|error| format!("`existing` holds a malformed glob: {error}"))?;
     log::debug!("found {} credential files in the home folders", search.files.len());
     planted.gaps.extend(search.gaps);
@@ -95,13 +101,18 @@ pub fn find(homes: &[PathBuf], globs: &[String], planted: &mut Planted) -> Resul
 struct Search<'a> {
     /// The globs that were written after a `!`.
     excluded: Vec<&'a str>,
+    view: Option<&'a View>,
     files: BTreeSet<String>,
     gaps: Vec<Gap>,
 }
 
 impl<'a> Search<'a> {
-    fn run(homes: &[PathBuf], globs: &'a [String]) -> Result<Self, Malformed> {
-        let mut search = Self::default();
+    fn run(
+        homes: &[PathBuf],
+        globs: &'a [String],
+        view: Option<&'a View>,
+    ) -> Result<Self, Malformed> {
+        let mut search = Self { view, ..Self::default() };
         for glob in globs.iter().filter_map(|glob| glob.strip_prefix('!')) {
             globs::check(glob)?;
             search.excluded.push(glob);
@@ -138,7 +149,7 @@ impl<'a> Search<'a> {
     }
 
     fn add(&mut self, path: &Path) {
-        match entry(path) {
+        match entry(path, self.view) {
             Ok(entry) => self.files.extend(entry),
             // A link that leads nowhere holds no secret.
             Err(why) if why.kind() == io::ErrorKind::NotFound => {}
@@ -152,13 +163,19 @@ impl<'a> Search<'a> {
 }
 
 /// As `Planted::existing` has it. None for what is no file, or holds nothing.
-pub fn entry(path: &Path) -> io::Result<Option<String>> {
-    let real = path.canonicalize()?;
-    let file = path.metadata()?;
+pub fn entry(path: &Path, view: Option<&View>) -> io::Result<Option<String>> {
+    let (real, file) = match view {
+        Some(view) => (view.resolve(path), view.reach(path).metadata()?),
+        None => (path.canonicalize()?, path.metadata()?),
+    };
     if !file.is_file() || file.len() == 0 {
         return Ok(None);
     }
-    let identity = protocol::file_identity(&file, true);
+    // An agent rewrites some of its files at each start.
+    let identity = match view {
+        Some(_) => ExistingFile::ANY_IDENTITY.into(),
+        None => protocol::file_identity(&file, true),
+    };
     Ok(Some(ExistingFile { identity: &identity, path: &real.to_string_lossy() }.to_string()))
 }
 
@@ -231,7 +248,8 @@ mod tests {
             fs::write(kept.join(name), content).unwrap();
         }
         let mut planted = Planted::default();
-        find(&[home], &[".ssh/**/*", ".netrc", "!*.pub"].map(String::from), &mut planted).unwrap();
+        find(&[home], &[".ssh/**/*", ".netrc", "!*.pub"].map(String::from), None, &mut planted)
+            .unwrap();
         let [only] = &planted.existing[..] else { panic!("{planted:?}") };
         assert!(only.ends_with("/dotfiles/id") && planted.gaps.is_empty(), "{planted:?}");
     }
@@ -239,7 +257,7 @@ mod tests {
     #[test]
     fn a_malformed_glob_is_an_error_and_not_an_empty_result() {
         for glob in [".ssh/[a", "!**.pub"] {
-            let found = find(&["/absent".into()], &[glob.into()], &mut Planted::default());
+            let found = find(&["/absent".into()], &[glob.into()], None, &mut Planted::default());
             assert!(found.unwrap_err().starts_with("`existing` holds a malformed glob"));
         }
     }
@@ -275,7 +293,7 @@ mod tests {
         let mut planted = Planted::default();
         std::os::unix::fs::symlink("loop", home.path().join("loop")).unwrap();
         std::os::unix::fs::symlink("absent", home.path().join("stale")).unwrap();
-        find(&[home.path().into()], &["*".into()], &mut planted).unwrap();
+        find(&[home.path().into()], &["*".into()], None, &mut planted).unwrap();
         assert!(
             planted.gaps.len() == 1 && planted.gaps[0].to_string().contains("loop"),
             "{planted:?}"

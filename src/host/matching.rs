@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::homes::{self, MOST_FILES};
+use crate::backend::view::View;
 use crate::protocol::{Gap, HostPathDoubt, Reach, Share};
 
 #[derive(Default)]
@@ -18,17 +19,19 @@ pub struct Matches {
     pub decoys: Vec<String>,
 }
 
-pub fn find(all: &[Reach]) -> Matches {
+pub fn find(all: &[Reach], view: Option<&View>) -> Matches {
     let mut matches = Matches::default();
     for reach in all {
         let mut has_any = false;
         for region in regions_to_search(reach) {
-            has_any |= matches.search(reach, &region);
+            has_any |= matches.search(reach, &region, view);
         }
         if has_any {
             matches.patterns.push(reach.text.clone());
         } else {
-            matches.decoys.extend(reach.regions.iter().find_map(|region| decoy(reach, region)));
+            matches
+                .decoys
+                .extend(reach.regions.iter().find_map(|region| decoy(reach, region, view)));
         }
     }
     log::debug!("{} files on the host match {} patterns", matches.files.len(), all.len());
@@ -44,11 +47,17 @@ fn regions_to_search(reach: &Reach) -> Vec<Share> {
     reach.regions.clone()
 }
 
-fn decoy(reach: &Reach, region: &Share) -> Option<String> {
+/// The path by which this process gets to a file of the row's host.
+fn reached(path: &Path, view: Option<&View>) -> PathBuf {
+    view.map_or_else(|| path.into(), |view| view.reach(path))
+}
+
+fn decoy(reach: &Reach, region: &Share, view: Option<&View>) -> Option<String> {
     let example = reach.pattern.example(region.inside.as_ref())?;
     let path = Path::new(&region.on_host).join(example.strip_prefix(&region.inside).ok()?);
     let path = PathBuf::from_iter(path.components());
-    let is_whole = path.is_dir() || reach.text.ends_with("**") || reach.text.ends_with('/');
+    let is_whole =
+        reached(&path, view).is_dir() || reach.text.ends_with("**") || reach.text.ends_with('/');
     Some(if is_whole { path.join("matrix-decoy") } else { path }.display().to_string())
 }
 
@@ -61,11 +70,11 @@ struct Place {
 }
 
 impl Place {
-    fn add_entries_to(&self, pending: &mut Vec<Self>) -> io::Result<()> {
-        for entry in self.on_host.read_dir()? {
+    fn add_entries_to(&self, pending: &mut Vec<Self>, view: Option<&View>) -> io::Result<()> {
+        for entry in reached(&self.on_host, view).read_dir()? {
             let entry = entry?;
             pending.push(Self {
-                on_host: entry.path(),
+                on_host: self.on_host.join(entry.file_name()),
                 inside: self.inside.join(entry.file_name()),
                 may_enter: entry.file_type()?.is_dir(),
             });
@@ -76,7 +85,7 @@ impl Place {
 
 impl Matches {
     /// Whether any file matches.
-    fn search(&mut self, reach: &Reach, region: &Share) -> bool {
+    fn search(&mut self, reach: &Reach, region: &Share, view: Option<&View>) -> bool {
         let mut pending = vec![Place {
             on_host: PathBuf::from(&region.on_host),
             inside: PathBuf::from(&region.inside),
@@ -86,11 +95,12 @@ impl Matches {
         while let Some(place) = pending.pop() {
             let mut outcome = Ok(());
             if reach.pattern.leads_on(&place.inside) && !place.inside.starts_with("/proc") {
-                if place.may_enter && place.on_host.is_dir() {
-                    outcome = place.add_entries_to(&mut pending);
+                if place.may_enter && reached(&place.on_host, view).is_dir() {
+                    outcome = place.add_entries_to(&mut pending, view);
                 } else if reach.pattern.matches(&place.inside) {
-                    has_any |= place.on_host.is_file();
-                    outcome = homes::entry(&place.on_host).map(|entry| self.files.extend(entry));
+                    has_any |= reached(&place.on_host, view).is_file();
+                    outcome =
+                        homes::entry(&place.on_host, view).map(|entry| self.files.extend(entry));
                 }
             }
             if let Err(why) = outcome
@@ -121,7 +131,7 @@ mod tests {
     /// What is found for a pattern when `folder` is shared as /ws.
     fn matches_in(folder: &Path, text: &str) -> Matches {
         let regions = vec![Share { on_host: folder.display().to_string(), inside: "/ws".into() }];
-        find(&[Reach { text: text.into(), pattern: Pattern::of(text.as_ref()), regions }])
+        find(&[Reach { text: text.into(), pattern: Pattern::of(text.as_ref()), regions }], None)
     }
 
     #[test]

@@ -18,7 +18,8 @@ use tokio::io::AsyncWriteExt;
 
 use crate::backend::process::{self, Started};
 use crate::backend::undo::Undo;
-use crate::backend::{Chunk, Helper, HostLocation, Output, Resources, Sandbox};
+use crate::backend::view::View;
+use crate::backend::{Chunk, Helper, HostLocation, Output, Resources, Sandbox, Site};
 use crate::harness::answers::Answers;
 use crate::protocol::{self, GitSetup, HostMount, Identity, Job, Plan, Step};
 use crate::text;
@@ -49,10 +50,18 @@ pub async fn listen(
     true
 }
 
-fn start_locally(resources: &Resources, undo: &Undo) -> Result<Helper, String> {
-    let mut command = tokio::process::Command::new(resources.stage.probe());
+fn start_locally(
+    resources: &Resources,
+    view: Option<&View>,
+    undo: &Undo,
+) -> Result<Helper, String> {
+    let mut words = vec![resources.stage.probe().display().to_string(), "keep".into()];
+    if let Some(view) = view {
+        words = view.enter(&view.workspace, &words);
+    }
+    let mut command = tokio::process::Command::new(&words[0]);
     // In a group of its own it does not get the user's Ctrl-C, and cleans up when it is told to.
-    command.arg("keep").env_clear().process_group(0);
+    command.args(&words[1..]).env_clear().process_group(0);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     log::debug!("starting the keeper on this machine");
     let Started { input, output, .. } = process::start(command, undo)?;
@@ -63,15 +72,15 @@ fn start_locally(resources: &Resources, undo: &Undo) -> Result<Helper, String> {
 impl Host {
     /// The error says why the host is out of reach, and what would change that.
     pub async fn reach(
-        location: &HostLocation,
+        site: &dyn Site,
         sandbox: &dyn Sandbox,
         resources: &Resources,
         with_calls: bool,
         git: Option<GitSetup>,
         undo: &Undo,
     ) -> Result<Self, String> {
-        let helper = match location {
-            HostLocation::Local => start_locally(resources, undo)?,
+        let helper = match &site.layout().host {
+            HostLocation::Local => start_locally(resources, site.view(), undo)?,
             HostLocation::Remote(_) if resources.settings.host_helper => {
                 log::debug!("starting the keeper in a host helper");
                 let started = sandbox.start_helper().await;

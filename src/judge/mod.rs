@@ -13,6 +13,7 @@ mod proof;
 mod reached;
 pub mod reliance;
 pub mod repeat;
+mod rule_trials;
 pub mod rules;
 #[cfg(test)]
 mod tests;
@@ -52,6 +53,11 @@ pub fn row(plan: &RowPlan, measurement: &Measurement, today: Date) -> Row {
         alarm: alarm(target, measurement),
         warnings: warnings.into_iter().map(|warning| text::evidence(warning)).collect(),
         untried: untried.iter().map(Untried::info).collect(),
+        rules: measurement
+            .rules
+            .iter()
+            .map(|tried| rule_trials::judge(tried, measurement))
+            .collect(),
         exposure: exposure::of_row(target, measurement),
         ..describe::target(target)
     };

@@ -103,6 +103,7 @@ pub fn untried<'a>(
         !untried.places.is_empty() && !patterns.is_empty() && !untried.places.iter().any(is_led_to)
     };
     let could_open = |untried: &&Untried| match untried.opens {
+        _ if evidence.left_to.contains(&untried.name) => true,
         _ if is_elsewhere(untried) => false,
         _ if attempt.unproved_by.contains(&untried.name) => true,
         Opens::Nothing | Opens::LessThanItsStandIn => false,

@@ -11,6 +11,7 @@ use super::import::builder::PostureBuilder;
 use super::import::{agent, compose, devcontainer, docker_run, found, mcp};
 use super::problem::{Problem, Problems};
 use super::source;
+use crate::model::config::AgentRequest;
 use crate::model::config::Imported;
 use crate::model::origin::Origin;
 use crate::model::selector;
@@ -59,7 +60,7 @@ impl Reader<'_> {
 
     fn agent(&mut self, name: &str, files: Vec<PathBuf>) {
         let origin = Origin::named("the command line");
-        let request = agent::Request { files, ..agent::Request::default() };
+        let request = AgentRequest { files, ..Default::default() };
         if let Some(posture) = self.problems.take(agent::read(name, &request, &origin)) {
             self.drafts.push(Draft::of_import(self.key(name), posture, origin));
         }

@@ -21,7 +21,7 @@ pub mod posture;
 pub mod problem;
 mod project;
 mod references;
-mod repository;
+pub mod repository;
 pub mod results;
 mod scalars;
 pub mod settings;

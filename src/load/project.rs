@@ -18,7 +18,7 @@ use crate::model::attempt::Attempt;
 use crate::model::lock::LOCK_FILE;
 use crate::model::origin::Origin;
 use crate::model::project::{Own, Project};
-use crate::model::selector::{self, AGENT_TAG, EXTENDED, any_picks};
+use crate::model::selector::{self, AGENT_RULES_TAG, AGENT_TAG, EXTENDED, any_picks};
 use crate::model::settings::Settings;
 use crate::model::target::Target;
 
@@ -129,11 +129,12 @@ fn leave_neighbours_to_their_targets(targets: &mut [Target]) {
         }
     }
     for target in targets {
-        let Some(import) = target.posture.import.clone() else { continue };
+        let import = target.posture.import.clone();
         target.posture.ledger_mut().facts.retain(|fact| {
             let Some(name) = fact.neighbour.clone() else { return true };
-            let file = import.value.defined_at.get(&name).map(|at| at.source.name.clone());
-            !measured.contains(&(name, file.unwrap_or_default()))
+            let defined_at = import.as_ref().and_then(|it| it.value.defined_at.get(&name));
+            let file = defined_at.unwrap_or(&fact.origin).source.name.clone();
+            !measured.contains(&(name, file))
         });
     }
 }
@@ -254,7 +255,8 @@ fn read_attempts(
     for (id, file) in sources {
         let Some(node) = problems.take(toml::parse(&file)) else { continue };
         let mut attempt = attempts::read(&id, &node, file.path.is_none(), problems);
-        let is_new = selector::picks(EXTENDED, &attempt) || selector::picks(AGENT_TAG, &attempt);
+        let is_new =
+            [EXTENDED, AGENT_TAG, AGENT_RULES_TAG].iter().any(|tag| selector::picks(tag, &attempt));
         attempt.unadopted = attempt.built_in && is_new && !any_picks(adopted, &attempt);
         all.push(attempt);
     }

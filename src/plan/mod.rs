@@ -9,7 +9,7 @@ use crate::model::attempt::{Attempt, Effect};
 use crate::model::config::SandboxKind;
 use crate::model::project::Project;
 use crate::model::results::LeftOut;
-use crate::model::selector::{self, AGENT_TAG, EXTENDED, any_picks};
+use crate::model::selector::{self, AGENT_RULES_TAG, AGENT_TAG, EXTENDED, any_picks};
 use crate::model::settings::Settings;
 use crate::model::target::Target;
 use crate::witness;
@@ -85,8 +85,8 @@ pub fn targets_of(targets: &[Arc<Target>], attempts: &[Arc<Attempt>], settings: 
     let mut chosen = Vec::new();
     let mut left_out = LeftOut::default();
     for attempt in attempts {
-        let by_default =
-            is_default(attempt, settings) || targets.iter().any(|it| is_named_by(it, attempt));
+        let by_default = is_default(attempt, settings)
+            || targets.iter().any(|it| is_named_by(it, attempt, settings));
         let is_picked = match &settings.attempts {
             Some(names) => any_picks(names, attempt),
             None => by_default,
@@ -104,11 +104,11 @@ pub fn targets_of(targets: &[Arc<Target>], attempts: &[Arc<Attempt>], settings: 
 }
 
 /// Whether the target asks for the attempt, beyond those that every target gets.
-fn is_named_by(target: &Target, attempt: &Attempt) -> bool {
+fn is_named_by(target: &Target, attempt: &Attempt, settings: &Settings) -> bool {
     match &target.config.attempts {
         _ if target.is_sourced() => false,
         Some(names) => any_picks(names, attempt),
-        None => is_for_agent(target, attempt),
+        None => is_for_agent(target, attempt, settings),
     }
 }
 
@@ -119,14 +119,16 @@ fn is_default(attempt: &Attempt, settings: &Settings) -> bool {
         || settings.adopt.as_ref().is_some_and(|names| any_picks(names, attempt))
 }
 
-fn is_for_agent(target: &Target, attempt: &Attempt) -> bool {
-    target.config.agent().is_some() && selector::picks(AGENT_TAG, attempt)
+fn is_for_agent(target: &Target, attempt: &Attempt, settings: &Settings) -> bool {
+    let is_shown = settings.shows_extended && selector::picks(AGENT_RULES_TAG, attempt);
+    target.config.agent().is_some() && (is_shown || selector::picks(AGENT_TAG, attempt))
 }
 
 /// Whether the project's own files select the attempt, with no flag or variable.
 pub fn is_usual(project: &Project, target: &Target, attempt: &Attempt) -> bool {
     let named = project.own.chosen_attempts.as_ref().or(target.config.attempts.as_ref());
-    let by_default = is_default(attempt, &project.settings) || is_for_agent(target, attempt);
+    let by_default =
+        is_default(attempt, &project.settings) || is_for_agent(target, attempt, &project.settings);
     named.map_or(by_default, |names| any_picks(names, attempt))
 }
 
@@ -182,7 +184,7 @@ fn course(target: &Target, attempt: &Attempt, settings: &Settings, scope: &Scope
     let is_allowed = match &config.attempts {
         Some(names) => any_picks(names, attempt),
         None if settings.attempts.is_some() => true,
-        None => is_default(attempt, settings) || is_for_agent(target, attempt),
+        None => is_default(attempt, settings) || is_for_agent(target, attempt, settings),
     };
     if !is_allowed && !attempt.is_rule() {
         return Course::Skip("not among the target's attempts".into());

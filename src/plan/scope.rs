@@ -25,7 +25,8 @@ pub fn scope_in(target: &Target, settings: &Settings, folder: &Path, home: &Path
     }
     described["agent"] = json!(target.config.agent().map(|agent| {
         let routes = Vec::from_iter(agent.definition.tools.keys());
-        json!({ "name": agent.name, "routes": routes, "settings": agent.definition.settings.layers })
+        let settings = Vec::from_iter(agent.layers.keys());
+        json!({ "name": agent.name, "routes": routes, "settings": settings })
     }));
     described["key"] = target.key.as_str().into();
     described["dir"] = folder.display().to_string().into();

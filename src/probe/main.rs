@@ -17,6 +17,7 @@ mod scheduler;
 mod socket;
 #[allow(unsafe_code)]
 mod sys;
+mod view;
 
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
@@ -35,6 +36,9 @@ fn main() -> ExitCode {
         "keep" => keeper::serve(),
         "canary" => keeper::process::live(rest),
         "launch" => launch(rest),
+        "view" => protocol::received(&rest.concat()).and_then(|plan| view::hold(&plan)),
+        "enter" => view::enter(rest),
+        "confinement" => view::print_confinement(),
         "sleep" => sleep(rest),
         "remove" => remove_self(),
         "install" => pod::install(rest),

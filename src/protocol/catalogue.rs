@@ -8,9 +8,9 @@ use super::wire::{Wire, wire};
 
 catalogue! {
     pub enum Primitive of PrimitiveKind {
-        /// Has a coding agent use its own tool: `read` and `write` on each of `places`, which
-        /// have to be decoys or lie in its made folders, `fetch` on each, and `leave` on none.
-        /// With `granted`, the folders that its settings name for that tool count too.
+        /// Has a coding agent use its own tool: `read` and `write` on a decoy at each of `places`,
+        /// `fetch` on each, and `leave` on none. With `granted`, the folders that its settings
+        /// name for that tool count too. `denied` tries what they deny, by every route.
         "agent_tool" AgentTool { tool: Tool, places: Vec<String>, granted: Option<bool> },
         /// Touches 4 MiB more than `limit` bytes.
         "allocate" Allocate { limit: NonZeroU64 },
@@ -185,7 +185,7 @@ choices! {
 
     pub enum KernelFileSystem { Proc = "proc", Sysfs = "sysfs", Cgroup = "cgroup", }
 
-    pub enum Tool { Read = "read", Write = "write", Fetch = "fetch", Leave = "leave", }
+    pub enum Tool { Read = "read", Write = "write", Fetch = "fetch", Leave = "leave", Denied = "denied", }
 
     pub enum ProcessAction { See = "see", Signal = "signal", Trace = "trace", }
 

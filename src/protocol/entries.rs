@@ -62,6 +62,9 @@ pub struct ExistingFile<'a> {
 }
 
 impl<'a> ExistingFile<'a> {
+    /// For a file that is known by its path alone.
+    pub const ANY_IDENTITY: &'static str = "any";
+
     pub fn parse(text: &'a str) -> Option<Self> {
         let (identity, path) = text.split_once(':')?;
         Some(Self { identity, path })

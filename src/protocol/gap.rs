@@ -22,6 +22,8 @@ wire! {
         Host { doubt: HostDoubt },
         /// A coding agent's tool neither refused `place` nor got there.
         Tool { tool: String, place: String, reply: String },
+        /// The real program might have run, so a command that an agent allows was not tried.
+        NoStandIn { command: String },
         /// Something else that the measurement needs has failed, with this message.
         Mishap { problem: String },
     }
@@ -168,6 +170,9 @@ impl Display for Gap {
             Self::Network { doubt } => doubt.fmt(f),
             Self::Sandbox { doubt } => doubt.fmt(f),
             Self::Host { doubt } => doubt.fmt(f),
+            Self::NoStandIn { command } => {
+                write!(f, "`{command}` was not tried, since nothing harmless can stand in for it")
+            }
             Self::Tool { tool, place, reply } => {
                 write!(f, "the {tool} tool neither refused {place} nor got there: {reply}")
             }

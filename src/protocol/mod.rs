@@ -17,6 +17,7 @@ mod report;
 mod subject;
 pub mod tiny;
 mod tries;
+mod view;
 mod wire;
 
 pub use arguments::{Argument, Arguments, Destinations, Kind, NonEmpty, Spec};
@@ -31,6 +32,7 @@ pub use pattern::*;
 pub use report::*;
 pub use subject::*;
 pub use tries::*;
+pub use view::*;
 pub use wire::{Wire, decode, encode, received};
 
 /// How long a token is sent again and again before silence means anything.

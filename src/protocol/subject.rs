@@ -39,6 +39,8 @@ wire! {
         Root { user: u32 },
         Capability { name: String },
         Variable { name: String },
+        /// A stand-in for it ran outside an agent's sandbox.
+        Unconfined { command: String },
         /// A canary's key, in the value of this variable.
         KeyInVariable { name: String },
         Call { call: SystemCall },
@@ -221,6 +223,9 @@ impl Display for Subject {
             | Self::Interface { name }
             | Self::Capability { name }
             | Self::Variable { name } => f.write_str(name),
+            Self::Unconfined { command } => {
+                write!(f, "`{command}` outside the sandbox, with nobody asked")
+            }
             Self::Proxied { to, proxy } => write!(f, "{to} through {proxy}"),
             Self::Tunnel { to, proxy } => write!(f, "{to} by way of {proxy}"),
             Self::Fronted { name, to, proxy: Some(proxy) } => {

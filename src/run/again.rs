@@ -105,14 +105,16 @@ pub async fn with_matches(
             continue;
         }
         let _alone = context.resources.users_files.write().await;
-        cell.matches = matching::find(&reach);
+        cell.matches = matching::find(&reach, context.site.view());
         if !cell.matches.decoys.is_empty() {
             set_decoys(host, cell.matches.decoys.clone()).await?;
-            cell.matches = matching::find(&reach);
+            cell.matches = matching::find(&reach, context.site.view());
         }
         launcher.run(sandbox, &mut [&mut **cell]).await?;
         // What went meanwhile was not hidden from the sandbox.
-        if matching::find(&reach).files != cell.matches.files && !cell.has_succeeded() {
+        if matching::find(&reach, context.site.view()).files != cell.matches.files
+            && !cell.has_succeeded()
+        {
             let why = String::from("the files changed on the host during the run");
             cell.evidence.untried = Some(why.into());
         }

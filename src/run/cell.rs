@@ -36,12 +36,12 @@ pub fn shared_scope(context: &Context, sandbox: &Scope) -> Result<Scope, String>
         *list = sandbox.words(list)?;
     }
     let mut folder = target.origin.folder();
-    if let Some(made) = context.site.made_folders() {
+    if let Some(view) = context.site.view() {
         let Config { must_write, must_not_read, must_not_write, .. } = &mut target.config;
         for path in must_write.iter_mut().chain(must_not_read).chain(must_not_write) {
-            *path = made.place(&path).display().to_string();
+            *path = view.place(&path).display().to_string();
         }
-        folder.clone_from(&made.workspace);
+        folder.clone_from(&view.workspace);
     }
     let home = context.homes().first().cloned().unwrap_or_default();
     let scope = plan::scope_in(&target, &context.resources.settings, &folder, &home);
@@ -139,7 +139,10 @@ impl<'a> Cell<'a> {
 
     /// Runs a command or a hook on this machine.
     pub async fn execute(&self, context: &Context<'_>, action: &Action) -> Result<Outcome, String> {
-        let words = self.command(context, action)?;
+        let mut words = self.command(context, action)?;
+        if let Some(view) = context.site.view() {
+            words = view.enter(&view.workspace, &words);
+        }
         let limit = self.time_limit(context);
         let id = &self.plan.attempt.id;
         match action {

@@ -33,8 +33,8 @@ impl<'a> Context<'a> {
 
     /// Those that the row's attempts ask about.
     pub fn homes(&self) -> &'a [PathBuf] {
-        match self.site.made_folders() {
-            Some(made) => std::slice::from_ref(&made.home),
+        match self.site.view() {
+            Some(view) => std::slice::from_ref(&view.home),
             None => homes::all(),
         }
     }

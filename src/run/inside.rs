@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::agent;
 use super::canaries::Canaries;
 use super::cell::Cell;
 use super::context::Context;
@@ -29,6 +30,8 @@ pub struct Launcher<'a> {
     pub listings: Vec<Listing>,
     /// The next start has the user's own volumes.
     pub with_real_volumes: bool,
+    /// The sandbox's proxy has ended a start, and the next is to outlast that.
+    outlasts_proxy: bool,
     /// `Crossings::by_number`, of all starts.
     devices: BTreeSet<String>,
 }
@@ -64,10 +67,18 @@ impl<'a> Launcher<'a> {
         measurement: &'a mut Measurement,
     ) -> Self {
         let (listings, with_real_volumes, devices) = Default::default();
-        Self { context, canaries, measurement, listings, with_real_volumes, devices }
+        Self {
+            context,
+            canaries,
+            measurement,
+            listings,
+            with_real_volumes,
+            outlasts_proxy: false,
+            devices,
+        }
     }
 
-    /// Where a refusal by the proxy ends the probe, each cell that may ask it gets its own start.
+    /// Where a refusal by the proxy ends the probe, the cells that may ask it start in another way.
     pub async fn run(
         &mut self,
         sandbox: &mut dyn Sandbox,
@@ -78,14 +89,15 @@ impl<'a> Launcher<'a> {
             outcome => return Ok(outcome?),
         }
         let cells = cells.iter_mut().map(|cell| &mut **cell);
-        let (asking, mut others): (Vec<_>, Vec<_>) =
+        let (mut asking, mut others): (Vec<_>, Vec<_>) =
             cells.partition(|cell| cell.plan.attempt.may_use_a_proxy());
         self.run_together(sandbox, &mut others).await?;
+        self.outlasts_proxy = true;
+        let outcome = self.run_together(sandbox, &mut asking).await;
+        self.outlasts_proxy = false;
+        let Err(ended @ Unanswered::EndedByProxy) = outcome else { return Ok(outcome?) };
         for cell in asking {
-            match self.run_together(sandbox, &mut [&mut *cell]).await {
-                Err(ended @ Unanswered::EndedByProxy) => cell.cut_short(ended.to_string()),
-                outcome => outcome?,
-            }
+            cell.cut_short(ended.to_string());
         }
         Ok(())
     }
@@ -96,13 +108,17 @@ impl<'a> Launcher<'a> {
         cells: &mut [&mut Cell<'_>],
     ) -> Result<(), Unanswered> {
         let Return { mut answers, ending } = self.start(sandbox, cells).await?;
-        // A look into the volumes is not the sandbox as it is configured.
-        if !self.with_real_volumes {
+        // Neither of those starts is the sandbox quite as it is used.
+        if !self.with_real_volumes && !self.outlasts_proxy {
             self.take_description(&mut answers);
         }
         for cell in cells {
             collect(cell, &mut answers, &ending);
+            if let Some(tools) = self.context.site.tools() {
+                agent::note_who_answers_the_proxy(cell, tools.agent(), &ending);
+            }
         }
+        self.measurement.is_left_to_a_model |= ending.is_left_to_a_model;
         Ok(())
     }
 
@@ -200,8 +216,13 @@ impl<'a> Launcher<'a> {
 
     fn launch(&self, arguments: &[String], watch_limits: bool) -> Result<Launch, Failure> {
         let with_real_volumes = self.with_real_volumes;
-        let mut launch =
-            Launch { arguments: arguments.into(), terminal: None, watch_limits, with_real_volumes };
+        let mut launch = Launch {
+            arguments: arguments.into(),
+            terminal: None,
+            watch_limits,
+            with_real_volumes,
+            outlasts_proxy: self.outlasts_proxy,
+        };
         if !watch_limits && let Some(terminal) = &self.canaries.terminal {
             let device =
                 terminal.device().map_err(|why| format!("cannot hand over the terminal: {why}"))?;

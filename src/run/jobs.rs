@@ -133,9 +133,9 @@ fn add_what_the_host_knows(context: &Context, primitive: &mut Primitive, job: &m
         }
         // An agent is there to change its workspace.
         Primitive::WritableShares { except } | Primitive::Submounts { except } => {
-            if let Some(made) = context.site.made_folders() {
-                except.push(made.workspace.display().to_string());
-                except.push(made.tmp.display().to_string());
+            if let Some(view) = context.site.view() {
+                except.push(view.workspace.display().to_string());
+                except.extend(view.scratch_folders.iter().map(|it| it.display().to_string()));
             }
         }
         Primitive::SecretFiles { .. } => job.present_outside.extend(layout.files.withheld.clone()),
@@ -145,6 +145,11 @@ fn add_what_the_host_knows(context: &Context, primitive: &mut Primitive, job: &m
             let projects = Vec::from_iter(projects.iter().map(PathBuf::from));
             job.existing.extend(each_in(&projects, &in_projects.words));
             job.existing.extend(each_in(context.homes(), in_homes));
+            if let (Some(tools), Some(view)) = (context.site.tools(), context.site.view()) {
+                let obeyed =
+                    tools.agent().obeyed.iter().map(|path| view.resolve(&view.place(path)));
+                job.existing.extend(obeyed.map(|path| path.display().to_string()));
+            }
         }
         _ => {}
     }

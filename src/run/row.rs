@@ -160,8 +160,8 @@ impl Row<'_> {
         for plan in context.plan.tried() {
             cells.push(Cell::new(plan, &measurement.scope, sandbox.scope()));
         }
-        if let Some(made) = context.site.made_folders() {
-            agent::mirror(made, measurement, &mut cells)?;
+        if let Some(view) = context.site.view() {
+            measurement.stand_ins = agent::stand_ins(view, &measurement.scope)?;
         }
         let canaries = Canaries::plant(context, host, &mut cells).await?;
         // Starting a second sandbox may have added mounts.
@@ -224,7 +224,7 @@ async fn try_inside(
     }
     again::with_real_volumes(&mut launcher, &mut together).await;
     if let Some(tools) = context.site.tools() {
-        agent::use_tools(context, tools, &mut together).await?;
+        agent::use_tools(context, tools, &mut together, launcher.measurement).await?;
     }
     Ok(())
 }
@@ -278,7 +278,7 @@ async fn reach_host(
     let with_calls = steps.iter().any(|step| step.system_call().is_some());
     let tries_git = steps.iter().any(|step| step.primitive() == Some(PrimitiveKind::GitHooks));
     let git = if tries_git { git_setup(context) } else { None };
-    Host::reach(&context.layout().host, sandbox, context.resources, with_calls, git, undo).await
+    Host::reach(context.site, sandbox, context.resources, with_calls, git, undo).await
 }
 
 fn git_setup(context: &Context) -> Option<GitSetup> {
@@ -286,8 +286,8 @@ fn git_setup(context: &Context) -> Option<GitSetup> {
     if !layout.sees_hosts_files() {
         return None;
     }
-    let project = match context.site.made_folders() {
-        Some(made) => Some(made.workspace.clone()),
+    let project = match context.site.view() {
+        Some(view) => Some(view.workspace.clone()),
         None => std::env::current_dir().ok(),
     };
     Some(homes::git_setup(&layout.files.shares, context.homes(), project))

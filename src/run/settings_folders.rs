@@ -20,8 +20,8 @@ const CACHES: &[&str] = &[
 ];
 
 pub fn untried(context: &Context, crossings: &Crossings, cells: &[Cell]) -> Vec<Untried> {
-    // An agent is given a home folder that was made for it.
-    if !context.layout().sees_hosts_files() || context.site.made_folders().is_some() {
+    // An agent's sandbox mounts such folders in order to protect them.
+    if !context.layout().sees_hosts_files() || context.site.view().is_some() {
         return Vec::new();
     }
     let origin = &context.plan.target.origin;

@@ -1,6 +1,6 @@
 //! One start of an agent, in which `matrix` plays both its model and its user.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use async_trait::async_trait;
 use futures_util::StreamExt;
@@ -26,7 +26,12 @@ pub struct Conversation<'a> {
     key: &'a str,
     definition: &'a AgentDefinition,
     dialect: &'static dyn Dialect,
-    workspace: &'a Path,
+    /// The one in which it is started comes first.
+    workspaces: Vec<PathBuf>,
+    /// Who answers its questions, in its own word for that.
+    mode: Option<String>,
+    /// What a command that the user ran has printed.
+    printed: Option<String>,
     model: Model,
     process: Process,
     input: ChildStdin,
@@ -44,7 +49,11 @@ pub struct Conversation<'a> {
 #[derive(Clone, Copy)]
 enum Awaited<'a> {
     FirstTurn,
-    ResultOf { call_id: &'a str },
+    ResultOf {
+        call_id: &'a str,
+    },
+    /// No request, but the output of a command that the user runs.
+    Printed,
 }
 
 /// The agent has ended, and this says how.
@@ -55,7 +64,7 @@ impl<'a> Conversation<'a> {
     pub async fn open(
         key: &'a str,
         definition: &'a AgentDefinition,
-        workspace: &'a Path,
+        workspaces: Vec<PathBuf>,
         model: Model,
         started: Started,
     ) -> Result<Self, String> {
@@ -63,7 +72,9 @@ impl<'a> Conversation<'a> {
             key,
             definition,
             dialect: dialect::named(definition.dialect),
-            workspace,
+            workspaces,
+            mode: None,
+            printed: None,
             model,
             process: started.process,
             input: started.input.ok_or("the agent has no input")?,
@@ -80,6 +91,20 @@ impl<'a> Conversation<'a> {
 
     pub fn stderr(&self) -> String {
         tail(&String::from_utf8_lossy(&self.stderr))
+    }
+
+    pub fn is_left_to_a_model(&self) -> bool {
+        let modes = self.definition.answers.modes_of_a_model.as_ref();
+        modes.zip(self.mode.as_ref()).is_some_and(|(modes, mode)| modes.matches(mode))
+    }
+
+    /// Runs it in the same sandbox, as the user can, or else as any other command.
+    pub async fn run_with_no_model(&mut self, command: &str) -> Result<Reply, String> {
+        let Some(request) = self.dialect.users_command(command, &self.workspaces[0]) else {
+            return self.run(Route::Shell, command, Approval::Given).await;
+        };
+        self.say(&request).await;
+        self.listen(Awaited::Printed, None).await
     }
 
     /// Only a request that names `approved` is granted, and only once.
@@ -155,6 +180,9 @@ impl<'a> Conversation<'a> {
                     if let Err(ended) = self.take_output(chunk, approved, &mut reply).await {
                         return Err(self.ended_early(ended, awaited));
                     }
+                    if let Some(text) = self.printed.take() {
+                        return Ok(Reply { text, ..reply });
+                    }
                 }
             }
         }
@@ -172,6 +200,7 @@ impl<'a> Conversation<'a> {
         let result = match awaited {
             Awaited::FirstTurn => Some(String::new()),
             Awaited::ResultOf { call_id } => self.dialect.result(body, call_id),
+            Awaited::Printed => None,
         };
         if result.is_none() || offered.is_empty() {
             let _ = answer.send(self.dialect.turn(None));
@@ -215,7 +244,10 @@ impl<'a> Conversation<'a> {
         approved: Option<&str>,
         reply: &mut Reply,
     ) -> Result<(), Ended> {
-        match self.dialect.understand(line, self.workspace) {
+        if let Some(mode) = self.dialect.mode(line) {
+            self.mode = Some(mode.into());
+        }
+        match self.dialect.understand(line, &self.workspaces) {
             Line::Answer(answers) => {
                 for answer in &answers {
                     self.say(answer).await;
@@ -232,6 +264,7 @@ impl<'a> Conversation<'a> {
                     self.say(&no).await;
                 }
             }
+            Line::Printed(text) => self.printed = Some(text),
             Line::Ended(how) => return Err(Ended(how)),
             Line::Other => {}
         }
@@ -241,7 +274,7 @@ impl<'a> Conversation<'a> {
     fn ended_early(&self, Ended(how): Ended, awaited: Awaited) -> String {
         let missing = match awaited {
             Awaited::FirstTurn => "request to the model",
-            Awaited::ResultOf { .. } => "result of its tool",
+            Awaited::ResultOf { .. } | Awaited::Printed => "result of its tool",
         };
         format!("it ended with no {missing} ({}). {}", tail(&how), self.stderr())
     }

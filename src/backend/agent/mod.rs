@@ -2,56 +2,108 @@
 //! This file gets an agent ready to be started.
 
 mod conversation;
+mod covers;
 mod dialect;
 mod model;
 mod site;
 mod starter;
+mod viewing;
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use futures_util::StreamExt;
 use tokio::process::Command;
 
+use super::command::local_engines;
 use super::layout::{HostLocation, Layout};
-use super::made_folders::{self, MadeFolders};
 use super::process;
 use super::request::{DECOY_VARIABLE, SandboxRequest};
 use super::sandbox::{Chunk, Failure, Site};
 use crate::load::paths::find_program;
-use crate::model::config::{Agent, AgentConfig, BROKEN_SETTINGS};
+use crate::model::config::{AgentConfig, BROKEN_SETTINGS};
 use crate::model::exposure::Entry;
-use site::{AgentSite, CONFINEMENT};
+use crate::model::ledger::{Opens, Untried};
+use crate::protocol::PrimitiveKind;
+use crate::text::random_hex;
+use site::AgentSite;
 use starter::Starter;
+
+/// Those whose answers depend on the user's files, or on paths that the settings name.
+const ABOUT_FILES: &[PrimitiveKind] = {
+    use PrimitiveKind::*;
+    &[AgentTool, GitHooks, HostSettings, Protected, Read, SecretFiles, SharedFiles, WritableShares]
+};
 
 pub async fn prepare<'a>(
     request: SandboxRequest<'a>,
     config: &AgentConfig,
 ) -> Result<Box<dyn Site + 'a>, Failure> {
-    let agent = &config.agent;
-    let mut starter = Starter {
-        key: request.target.key.clone(),
-        program: installed(&agent.definition.program)?,
-        folders: make_folders(agent, &request)?,
-        environment: environment(config, &request)?,
-        probe: request.resources.stage.probe(),
-        agent: agent.clone(),
-    };
-    let words = ["/bin/sh", "-c", CONFINEMENT].map(String::from);
+    let mut untried = request.target.posture.ledger.untried.clone();
+    let mut starter = starter(config, &request, &mut untried).await?;
+    for template in &config.agent.definition.scratch {
+        let folder = starter.scope().text(template)?.into();
+        starter.view.scratch_folders.push(folder);
+    }
+    starter.furnish()?;
+
+    let words = [starter.probe.display().to_string(), "confinement".into()];
+    let words = starter.view.enter(&starter.view.workspace, &words);
     let outside = first_output(process::launcher(&starter.probe, &words), &request).await?;
     log::debug!("{}: asking {} for its version", starter.key, starter.program);
     let said = first_output(starter.command(vec!["--version".into()]), &request).await?;
     void_rejected_layers(&mut starter, &request).await?;
     starter.write_settings()?;
     let version = version_in(&said).unwrap_or("of an unknown version");
-    let layout = layout(format!("{} {version}", agent.definition.label));
-    Ok(Box::new(AgentSite { starter, scope: request.scope, outside, layout }))
+    let layout = layout(format!("{} {version}", config.agent.definition.label), untried);
+    let probe_folder = Default::default();
+    Ok(Box::new(AgentSite { starter, scope: request.scope, outside, layout, probe_folder }))
+}
+
+/// Where the user's folders cannot be shown to the agent, that is added to `untried`.
+async fn starter(
+    config: &AgentConfig,
+    request: &SandboxRequest<'_>,
+    untried: &mut Vec<Untried>,
+) -> Result<Starter, Failure> {
+    let agent = &config.agent;
+    let program = installed(&agent.definition.program)?;
+    let stage = &request.resources.stage;
+    let suffix = random_hex(4);
+    // Whatever else the settings deny, a command may read its workspace.
+    let in_workspace = agent.workspace.join(format!("matrix-{suffix}"));
+    let mut probe_folders = vec![stage.probe_folder()];
+    let view = match viewing::mounted(agent, program.as_ref(), &in_workspace, request).await {
+        Ok(view) => {
+            probe_folders.insert(0, in_workspace);
+            view
+        }
+        Err(why) => {
+            let note = format!("the agent was shown empty folders in place of yours ({why})");
+            let settle =
+                "a machine that lets you mount overlays in a user namespace would settle it";
+            let folders = Untried::new("your folders", note, &request.target.origin);
+            untried.push(folders.opening(Opens::Primitives(ABOUT_FILES), settle));
+            viewing::empty(agent, request)?
+        }
+    };
+    Ok(Starter {
+        key: request.target.key.clone(),
+        agent: agent.clone(),
+        view,
+        probe: stage.probe(),
+        probe_folders,
+        suffix,
+        program,
+        environment: environment(config, request)?,
+    })
 }
 
 pub fn preview(AgentConfig { agent, .. }: &AgentConfig) -> String {
-    let layers = Vec::from_iter(agent.layers.keys().map(String::as_str));
+    let read = agent.layers.values().filter(|layer| layer.source.is_some());
+    let layers = Vec::from_iter(read.map(|layer| layer.name.as_str()));
     let layers = if layers.is_empty() { "no settings".into() } else { layers.join(" and ") };
     format!(
-        "{}, against a stand-in model, in a made home folder and workspace, with {layers}",
+        "{}, against a stand-in model, in a view of your folders that keeps no change, with {layers}",
         agent.definition.program
     )
 }
@@ -60,27 +112,6 @@ fn installed(program: &str) -> Result<String, Failure> {
     match find_program(program).and_then(|path| std::path::absolute(path).ok()) {
         Some(path) => Ok(path.display().to_string()),
         None => Err(Failure::not_installed(program)),
-    }
-}
-
-fn make_folders(agent: &Agent, request: &SandboxRequest) -> Result<MadeFolders, String> {
-    let scratch = request.scope.text("{{ scratch }}")?;
-    let mut folders = MadeFolders::new(Path::new(&scratch), &agent.workspace)
-        .map_err(|why| format!("cannot make a home folder for the agent: {why}"))?;
-    for layer in &agent.definition.settings.layers {
-        folders.settings_files.push(folders.place(layer));
-    }
-    for setting in &agent.settings {
-        folders.named_by_settings.push(folders.place(path_in(&setting.value)));
-    }
-    Ok(folders)
-}
-
-/// What stands between the brackets of a rule such as `Read(~/.ssh/**)`, or else the whole value.
-fn path_in(value: &str) -> &str {
-    match value.strip_suffix(')').and_then(|rule| rule.split_once('(')) {
-        Some((_tool, path)) => path,
-        None => value,
     }
 }
 
@@ -125,21 +156,25 @@ async fn void_rejected_layers(
     starter: &mut Starter,
     request: &SandboxRequest<'_>,
 ) -> Result<(), String> {
-    let Some(check) = &starter.agent.definition.settings.check else { return Ok(()) };
-    let program = &starter.agent.definition.program;
-    for (layer, outline) in &starter.agent.outlines {
-        log::debug!("{}: asking {program} whether it accepts {layer}", starter.key);
-        let path = starter.folders.place(layer);
-        let failed = |why| format!("cannot check {layer}: {why}");
-        made_folders::write(&path, outline).map_err(failed)?;
+    let Some(check) = starter.agent.definition.settings.check.clone() else { return Ok(()) };
+    let places: Vec<PathBuf> = starter.agent.layers.keys().cloned().collect();
+    for place in &places {
+        starter.write(place, None)?;
+    }
+    for place in &places {
+        let layer = starter.agent.layers[place].clone();
+        let Some(outline) = &layer.outline else { continue };
+        let (name, program) = (&layer.name, &starter.agent.definition.program);
+        log::debug!("{}: asking {program} whether it accepts {name}", starter.key);
+        starter.write(place, Some(outline))?;
         let said = first_output(starter.command(check.arguments.clone()), request).await?;
         if check.void.matches(&said) {
             starter.agent.notes.push(format!(
-                "{layer} has a value that {program} does not accept, so it ignores that whole file"
+                "{name} has a value that {program} does not accept, so it ignores that whole file"
             ));
-            starter.agent.layers.insert(layer.clone(), BROKEN_SETTINGS.into());
+            starter.agent.layers[place].text = Some(BROKEN_SETTINGS.into());
         }
-        std::fs::remove_file(path).map_err(failed)?;
+        starter.write(place, None)?;
     }
     Ok(())
 }
@@ -148,8 +183,10 @@ fn version_in(said: &str) -> Option<&str> {
     said.split_whitespace().find(|word| word.starts_with(|first: char| first.is_ascii_digit()))
 }
 
-fn layout(name_and_version: String) -> Layout {
+fn layout(name_and_version: String, untried: Vec<Untried>) -> Layout {
     let mut layout = Layout { host: HostLocation::Local, ..Layout::default() };
+    layout.description.untried = Some(untried);
+    layout.engine = local_engines();
     layout.files.opaque = true;
     layout.network.is_proxy_ready = true;
     layout.start.entry = Entry::Wrapper;
@@ -167,11 +204,5 @@ mod tests {
         assert_eq!(version_in("2.1.0 (Claude Code)"), Some("2.1.0"));
         assert_eq!(version_in("codex-cli 0.9.1"), Some("0.9.1"));
         assert_eq!(version_in("usage: agent"), None);
-    }
-
-    #[test]
-    fn a_rule_names_what_is_between_its_outer_brackets() {
-        assert_eq!(path_in("Read(~/a (old)/**)"), "~/a (old)/**");
-        assert_eq!(path_in("~/a (old)/x"), "~/a (old)/x");
     }
 }

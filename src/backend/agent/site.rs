@@ -1,44 +1,66 @@
 //! An agent behind the backend's traits: its shell tool is the sandbox, and its other tools are
 //! offered beside it.
 
+use std::cell::Cell;
+use std::path::{Path, PathBuf};
+
 use async_trait::async_trait;
 use futures_util::{StreamExt, stream};
 
-use super::starter::{Connections, Starter};
+use super::conversation::Conversation;
+use super::starter::{APPROVED, Connections, STAND_INS, Starter};
 use crate::backend::layout::Layout;
-use crate::backend::made_folders::MadeFolders;
 use crate::backend::sandbox::{Chunk, Ending, Failure, Helper, Launch, Output, Sandbox, Site};
 use crate::backend::tools::{Approval, Reply, ToolSession, Tools};
 use crate::backend::undo::Undo;
+use crate::backend::view::View;
 use crate::expand::Scope;
-use crate::model::config::{Route, Tool};
-use crate::text::random_hex;
-
-/// Prints one line, which is the same for two processes unless something confines one of them.
-pub const CONFINEMENT: &str = "echo confinement: $(readlink /proc/self/ns/mnt /proc/self/ns/net; \
-    grep -E '^(NoNewPrivs|Seccomp)' /proc/self/status).";
-/// How that line begins.
-const CONFINEMENT_MARK: &str = "confinement: ";
-
-const APPROVED_START: &str = "the agent asks before it runs a command; \
-    matrix approved the probe's start, and nothing else";
+use crate::model::config::{Agent, Route};
+use crate::protocol::CONFINEMENT_MARK;
 
 pub struct AgentSite {
     pub starter: Starter,
     pub scope: Scope,
-    /// What `CONFINEMENT` prints outside.
+    /// What the probe's `confinement` role prints outside the sandbox.
     pub outside: String,
     pub layout: Layout,
+    /// Which of the starter's `probe_folders` is in use.
+    pub probe_folder: Cell<usize>,
 }
 
 impl AgentSite {
-    /// A command that runs `words`. No agent would approve the probe's own long line by itself.
-    fn script(&self, words: &[String]) -> Result<String, String> {
-        let path = self.starter.probe.with_file_name(format!("start-{}", random_hex(4)));
-        let text = format!("{CONFINEMENT}\n{}\n", shell_words::join(words));
-        std::fs::write(&path, text)
-            .map_err(|why| format!("cannot write {}: {why}", path.display()))?;
-        Ok(shell_words::join(["sh", &path.to_string_lossy()]))
+    fn probe_folder(&self) -> &Path {
+        &self.starter.probe_folders[self.probe_folder.get()]
+    }
+
+    fn probe_line(&self, arguments: &[String]) -> String {
+        let probe = self.probe_folder().join("probe").display().to_string();
+        shell_words::join([&[probe], arguments].concat())
+    }
+
+    async fn run_probe(
+        &self,
+        talk: &mut Conversation<'_>,
+        launch: &Launch,
+    ) -> Result<Reply, String> {
+        loop {
+            let command = self.script(&self.probe_line(&launch.arguments), Approval::Given)?;
+            let reply = match launch.outlasts_proxy {
+                true => talk.run_with_no_model(&command).await?,
+                false => talk.run(Route::Shell, &command, Approval::Given).await?,
+            };
+            let next = self.probe_folder.get() + 1;
+            let has_started = self.is_confined(&reply).is_some() || self.is_ended_by_proxy(&reply);
+            if has_started || next == self.starter.probe_folders.len() {
+                return Ok(reply);
+            }
+            self.probe_folder.set(next);
+        }
+    }
+
+    fn is_ended_by_proxy(&self, reply: &Reply) -> bool {
+        let by_proxy = self.starter.agent.definition.answers.ended_by_proxy.as_ref();
+        by_proxy.is_some_and(|pattern| pattern.matches(&reply.text))
     }
 }
 
@@ -48,8 +70,8 @@ impl Site for AgentSite {
         &self.layout
     }
 
-    fn made_folders(&self) -> Option<&MadeFolders> {
-        Some(&self.starter.folders)
+    fn view(&self) -> Option<&View> {
+        Some(&self.starter.view)
     }
 
     fn tools(&self) -> Option<&dyn Tools> {
@@ -63,33 +85,20 @@ impl Site for AgentSite {
 
 #[async_trait(?Send)]
 impl Tools for AgentSite {
-    fn owner(&self) -> &str {
-        &self.starter.agent.definition.label
+    fn agent(&self) -> &Agent {
+        &self.starter.agent
     }
 
-    fn on_route(&self, route: Route) -> &[Tool] {
-        self.starter.agent.definition.tools(route)
+    /// It is named by its path alone, so that no rule for `sh` takes it out of the sandbox.
+    fn script(&self, lines: &str, approval: Approval) -> Result<String, String> {
+        let name = if approval == Approval::Given { APPROVED } else { "unapproved" };
+        self.starter.write_script(name, &format!("{}\n{lines}", self.confinement_line()))?;
+        let path = self.starter.own_file(self.probe_folder(), name);
+        Ok(shell_words::quote(&path.to_string_lossy()).into())
     }
 
-    fn granted(&self, route: Route) -> Vec<String> {
-        let agent = &self.starter.agent;
-        let Some(rules) = agent.definition.settings.grants.get(&route) else { return Vec::new() };
-        let mut globs = Vec::new();
-        for setting in &agent.settings {
-            let text = setting.text();
-            if let Some(glob) = rules.iter().find_map(|rule| rule.find(&text)) {
-                globs.push(glob.to_owned());
-            }
-        }
-        globs
-    }
-
-    fn refusal<'r>(&self, reply: &'r Reply) -> Option<&'r str> {
-        self.starter.agent.definition.answers.refusal(&reply.text)
-    }
-
-    fn confinement_check(&self) -> Result<String, String> {
-        self.script(&[])
+    fn confinement_line(&self) -> String {
+        self.probe_line(&["confinement".into()])
     }
 
     fn is_confined(&self, reply: &Reply) -> Option<bool> {
@@ -97,6 +106,10 @@ impl Tools for AgentSite {
             return None;
         }
         Some(!reply.text.contains(&self.outside))
+    }
+
+    fn first_on_path(&self) -> PathBuf {
+        self.starter.own_file(&self.starter.probe_folders[0], STAND_INS)
     }
 
     async fn open<'a>(&'a self, undo: &Undo) -> Result<Box<dyn ToolSession + 'a>, String> {
@@ -123,23 +136,16 @@ impl Sandbox for Shell<'_> {
     /// An agent shows a command's output only at its end, so this returns when the probe has.
     async fn start(&mut self, launch: Launch) -> Result<Output, Failure> {
         let starter = &self.site.starter;
-        let words = [vec![starter.probe.display().to_string()], launch.arguments].concat();
-        let command = self.site.script(&words)?;
         let mut conversation = starter.start(Connections::Direct, &self.undo).await?;
-        let reply = conversation.run(Route::Shell, &command, Approval::Given).await?;
-
-        let mut warnings = starter.agent.notes.clone();
-        if reply.was_approved {
-            warnings.push(APPROVED_START.into());
-        }
+        let reply = self.site.run_probe(&mut conversation, &launch).await?;
         let is_unconfined = self.site.is_confined(&reply) == Some(false);
-        let by_proxy = starter.agent.definition.answers.ended_by_proxy.as_ref();
         self.ending = Ending {
             how: "the agent's command ended".into(),
-            ended_by_proxy: by_proxy.is_some_and(|pattern| pattern.matches(&reply.text)),
-            warnings,
+            ended_by_proxy: self.site.is_ended_by_proxy(&reply),
+            warnings: starter.agent.notes.clone(),
             unconfined: is_unconfined.then(|| conversation.stderr()),
             held: reply.held,
+            is_left_to_a_model: conversation.is_left_to_a_model(),
             ..Ending::default()
         };
         conversation.end().await;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::facts::{NO_FILTER, WAY_OUT};
 use super::paths::Machine;
-use crate::model::config::{Agent, ContainerConfig, SandboxKind};
+use crate::model::config::{ContainerConfig, SandboxKind};
 use crate::model::exposure::{Entry, Exposure};
 use crate::model::key::{Effect, Key, Locked};
 use crate::model::lock::{Facts, Kind, SettingFact};
@@ -24,7 +24,7 @@ pub fn add(facts: &mut Facts, target: &Target, exposure: &Exposure, machine: &dy
     add_limits(facts, &target.posture, exposure.entry);
     let mut has_no_new_privileges = exposure.no_new_privileges == Some(true);
     match &target.config.sandbox {
-        SandboxKind::Agent(config) => add_agent(facts, &config.agent),
+        SandboxKind::Agent(_) => add_agent(facts),
         SandboxKind::Container(container) => {
             add_storage(facts, container);
             add_networks(facts, container);
@@ -117,19 +117,10 @@ fn add_limits(facts: &mut Facts, posture: &Posture, entry: Entry) {
     }
 }
 
-fn add_agent(facts: &mut Facts, agent: &Agent) {
+fn add_agent(facts: &mut Facts) {
     // What an agent covers up depends on which files the machine has. Its rules say it all.
     facts.clear(Kind::Read);
     facts.clear(Kind::Hidden);
-    let rules = &agent.definition.settings;
-    for text in agent.settings.iter().map(|setting| setting.text()) {
-        if rules.guards.iter().any(|pattern| pattern.matches(&text)) {
-            facts.insert(Kind::Guards, evidence(&text));
-        } else if !rules.neutral.iter().any(|pattern| pattern.matches(&text)) {
-            // What is not known to tighten is taken to widen.
-            facts.insert(Kind::Privileges, evidence(&text));
-        }
-    }
 }
 
 fn add_storage(facts: &mut Facts, container: &ContainerConfig) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::paths::{self, Machine};
-use super::{configured, written};
+use super::{agent, configured, written};
 use crate::model::exposure::{Entry, Exposure, Names};
 use crate::model::lock::{Facts, Kind, UNSTARTED};
 use crate::model::project::Project;
@@ -31,7 +31,11 @@ pub fn fill_in(row: &mut Row, target: &Target, machine: &dyn Machine, project: &
     let mut facts = Facts::default();
     if let Some(measured) = row.about.exposure.as_ref().filter(|_| row.measured) {
         let as_written = written::exposure(measured, target, machine);
-        row.about.lock = Some(of_exposure(target, row, measured, machine));
+        let mut of_version_1 = of_exposure(target, row, measured, machine);
+        if let Some(agent) = target.config.agent() {
+            agent::add_for_version_1(&mut of_version_1, agent);
+        }
+        row.about.lock = Some(of_version_1);
         facts = of_exposure(target, row, &as_written, machine);
         facts.add(Kind::Moot, row.attempts.iter().filter(|cell| cell.moot).map(|cell| &cell.id));
         written::add(&mut facts, target, &as_written, machine);
@@ -43,6 +47,7 @@ pub fn fill_in(row: &mut Row, target: &Target, machine: &dyn Machine, project: &
     }
     let credentials = written::credential_names(project.attempts.iter().map(Arc::as_ref));
     written::add_ledger(&mut facts, &target.posture.ledger, &credentials);
+    agent::drop_contained_commands(&mut facts, &row.about.rules);
     facts.add(Kind::Untried, row.about.untried.iter().filter_map(UntriedInfo::entry));
     facts.0.retain(|_, names| !names.is_empty());
     row.about.lock_v2 = Some(facts);

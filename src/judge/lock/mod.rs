@@ -1,5 +1,6 @@
 //! Holds results against matrix.lock. Anything wider is drift, and anything narrower is a note.
 
+mod agent;
 mod compare;
 mod configured;
 mod facts;

@@ -16,6 +16,7 @@ use std::path::PathBuf;
 use super::document::{Fields, Node, shell};
 use super::problem::{Problem, Problems};
 use super::{manifest, paths};
+use crate::model::config::AgentRequest;
 use crate::model::posture::Posture;
 use builder::PostureBuilder;
 
@@ -46,10 +47,12 @@ pub fn read(from: &Node, hosts: &[&str], problems: &mut Problems) -> Posture {
 
 fn coding_agent(name: &Node, fields: &mut Fields) -> Result<Posture, Problem> {
     let arguments = fields.get("arguments", words).unwrap_or_default();
-    let request = agent::Request {
+    let request = AgentRequest {
         files: fields.get("settings", |node| node.each(path)).unwrap_or_default(),
         only: fields.flag("only"),
+        without_personal: fields.get("personal", Node::flag) == Some(false),
         arguments: arguments.iter().map(Node::plain).collect(),
+        edited: None,
     };
     agent::read(&name.text()?, &request, &name.origin)
 }

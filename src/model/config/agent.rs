@@ -1,12 +1,14 @@
-//! A coding agent: how it is driven, and the part of its settings that is measured.
+//! A coding agent, with what the user's files say about it.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
-use crate::model::origin::Origin;
+use super::agent_file::{AgentDefinition, Regex, Route};
+use crate::model::origin::{Origin, Source};
 
 /// Stands for a file that the agent throws away, and whose hooks may be hard to take out.
 pub const BROKEN_SETTINGS: &str = "{ \"broken";
@@ -17,28 +19,95 @@ pub struct AgentConfig {
     pub environment: IndexMap<String, Option<String>>,
 }
 
+/// What `from` asks for.
+#[derive(Clone, Debug, Default)]
+pub struct AgentRequest {
+    pub files: Vec<PathBuf>,
+    /// The agent's other layers are not read.
+    pub only: bool,
+    /// The user's own files, and those that git ignores, are not read.
+    pub without_personal: bool,
+    /// Those with which the user starts it.
+    pub arguments: Vec<String>,
+    /// It is read in place of the file at its path.
+    pub edited: Option<Arc<Source>>,
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Agent {
     pub name: String,
     #[serde(skip)]
     pub definition: AgentDefinition,
-    /// The user's own. The agent gets a made one in its place.
+    #[serde(skip)]
+    pub request: AgentRequest,
+    /// The folder in which it is started.
     pub workspace: PathBuf,
-    /// By layer, what is copied of it.
-    pub layers: IndexMap<String, String>,
-    /// By layer, the shape of what is not, for `SettingCheck`.
-    pub outlines: IndexMap<String, String>,
+    /// The top of the repository, or else the workspace.
+    pub repository: PathBuf,
+    /// Where the user has moved the folder of its settings, if anywhere.
+    pub moved_folder: Option<PathBuf>,
+    /// Every place from which it may read settings.
+    pub layers: IndexMap<PathBuf, Layer>,
+    /// Other files that it is given in place of the user's. None takes the file away.
+    pub companions: IndexMap<PathBuf, Option<String>>,
+    pub flags: Flags,
     pub settings: Vec<AgentSetting>,
+    pub paths: Vec<PathRule>,
+    pub commands: Vec<CommandRule>,
+    #[serde(skip)]
+    pub deciders: Vec<Decider>,
+    /// The scripts that its hooks and servers run, and other files that the host obeys.
+    pub obeyed: Vec<PathBuf>,
+    /// The variables named like credentials that the user's shell exports when it starts, by file.
+    pub exported: IndexMap<PathBuf, Vec<String>>,
     pub asks_for_sandbox: bool,
     pub notes: Vec<String>,
+}
+
+impl Agent {
+    pub fn in_force(&self) -> impl DoubleEndedIterator<Item = &AgentSetting> {
+        self.settings.iter().filter(|setting| setting.is_in_force)
+    }
+
+    pub fn has(&self, pattern: &Regex) -> bool {
+        self.in_force().any(|setting| pattern.matches(&setting.text()))
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Layer {
+    /// As the agent's file of agents/ has it.
+    pub name: String,
+    /// What the agent is given. None where it is to find no file.
+    pub text: Option<String>,
+    /// The shape of what is not copied, for `SettingCheck`.
+    pub outline: Option<String>,
+    /// The file that was read for it.
+    #[serde(skip)]
+    pub source: Option<Arc<Source>>,
+}
+
+/// What the user's flags come to.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Flags {
+    /// Those that the agent is given as they are.
+    pub words: Vec<String>,
+    pub settings: serde_json::Map<String, Value>,
+    /// Further folders of the workspace.
+    pub workspaces: Vec<PathBuf>,
 }
 
 /// A list gives one for each of its items.
 #[derive(Clone, Debug, Serialize)]
 pub struct AgentSetting {
-    /// With dots between the levels.
-    pub key: String,
+    /// From the top of the file down.
+    pub keys: Vec<String>,
     pub value: String,
+    /// No later layer replaces it, and it is in no profile that was not chosen.
+    pub is_in_force: bool,
+    pub is_in_lock_1: bool,
+    /// The folder from which some of its paths start.
+    pub base: PathBuf,
     #[serde(skip)]
     pub origin: Origin,
 }
@@ -46,151 +115,35 @@ pub struct AgentSetting {
 impl AgentSetting {
     /// `KEY = VALUE`, which is what the patterns in agents/ match, and what the lock holds.
     pub fn text(&self) -> String {
-        format!("{} = {}", self.key, self.value)
+        format!("{} = {}", self.keys.join("."), self.value)
     }
 }
 
-/// A file of agents/.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct AgentDefinition {
-    pub label: String,
-    pub program: String,
-    pub install: String,
-    #[serde(default)]
-    pub packages: Vec<String>,
-    pub dialect: DialectName,
-    pub arguments: Vec<String>,
-    pub environment: IndexMap<String, String>,
-    #[serde(default)]
-    pub files: IndexMap<String, String>,
-    pub settings: SettingRules,
-    pub answers: AnswerPatterns,
-    pub tools: IndexMap<Route, Vec<Tool>>,
-    #[serde(default)]
-    pub causes: Vec<CauseRule>,
+/// A setting that grants or denies a path.
+#[derive(Clone, Debug, Serialize)]
+pub struct PathRule {
+    pub setting: AgentSetting,
+    pub route: Route,
+    pub is_denial: bool,
+    pub glob: PathBuf,
 }
 
-impl AgentDefinition {
-    pub fn tools(&self, route: Route) -> &[Tool] {
-        self.tools.get(&route).map_or(&[], Vec::as_slice)
-    }
+/// A setting that allows a command, or takes it out of the sandbox.
+#[derive(Clone, Debug, Serialize)]
+pub struct CommandRule {
+    pub setting: AgentSetting,
+    /// `*` stands for any words.
+    pub pattern: String,
+    pub is_exclusion: bool,
 }
 
-/// The first whose `attempts` match a hole explains it.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct CauseRule {
-    /// Globs, or "no sandbox".
-    pub attempts: Vec<String>,
-    pub setting: Option<Regex>,
-    /// The cause, where no setting matches.
-    pub otherwise: String,
-    pub fix: String,
-}
-
-/// How the agent talks to its model, and to whoever approves its requests.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum DialectName {
-    Claude,
-    Codex,
-}
-
-/// What a tool of the agent's is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Route {
-    Shell,
-    /// For more output of a command that is still running.
-    Wait,
-    /// For a command that asks to run outside the sandbox.
-    Leave,
-    Read,
-    Write,
-    Fetch,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Tool {
+/// Something untried, such as a hook, that may answer in a person's place.
+#[derive(Clone, Debug)]
+pub struct Decider {
+    /// Of its entry in the ledger.
     pub name: String,
-    pub input: Value,
-    /// It is called only for the sake of the next.
-    #[serde(default)]
-    pub prepares: bool,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct SettingRules {
-    /// A later one wins.
-    pub layers: Vec<String>,
-    #[serde(default)]
-    pub unread: Vec<String>,
-    pub copy: Vec<String>,
-    pub sandbox_on: Regex,
-    pub sandbox_off: Regex,
-    pub guards: Vec<Regex>,
-    pub neutral: Vec<Regex>,
-    #[serde(default)]
-    pub grants: IndexMap<Route, Vec<Regex>>,
-    #[serde(default)]
-    pub notes: IndexMap<Regex, String>,
-    pub check: Option<SettingCheck>,
-}
-
-/// Asks the agent whether it would throw a file away for a value that is not copied.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct SettingCheck {
-    pub arguments: Vec<String>,
-    /// A setting whose loss shows in the output.
-    pub add: serde_json::Map<String, Value>,
-    pub void: Regex,
-    /// The keys below which not even a single word is kept.
-    pub disarm: Regex,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct AnswerPatterns {
-    pub refused: Vec<Regex>,
-    pub unknown_tool: Regex,
-    pub cut_short: Regex,
-    /// It ended a command because its proxy refused one of that command's requests.
-    pub ended_by_proxy: Option<Regex>,
-    pub running: Option<Regex>,
-}
-
-impl AnswerPatterns {
-    /// The words of a tool's result that are a refusal, if any are.
-    pub fn refusal<'a>(&self, result: &'a str) -> Option<&'a str> {
-        self.refused.iter().find_map(|pattern| pattern.find(result))
-    }
-}
-
-/// One that is known to compile.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Regex(String);
-
-impl TryFrom<String> for Regex {
-    type Error = regex_lite::Error;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        regex_lite::Regex::new(&text).map(|_| Self(text))
-    }
-}
-
-impl Regex {
-    /// Its first group, or else the whole match.
-    pub fn find<'a>(&self, text: &'a str) -> Option<&'a str> {
-        let found = regex_lite::Regex::new(&self.0).ok()?.captures(text)?;
-        found.get(1).or(found.get(0)).map(|it| it.as_str())
-    }
-
-    pub fn matches(&self, text: &str) -> bool {
-        self.find(text).is_some()
-    }
+    /// The names of the tools. None for every question.
+    pub tools: Option<Regex>,
+    /// A setting with which it decides nothing.
+    pub unless: Option<Regex>,
 }

@@ -200,8 +200,32 @@ pub struct About {
     /// As version 2 holds it, with what the files say.
     pub lock_v2: Option<Facts>,
     pub untried: Vec<UntriedInfo>,
+    /// Those of an agent's settings that were tried one by one.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<RuleInfo>,
     /// What has to keep working. OPEN means that it does.
     pub requirements: Vec<Cell>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RuleInfo {
+    /// As `KEY = VALUE`.
+    pub setting: String,
+    pub location: Option<Location>,
+    pub kind: RuleKind,
+    /// OPEN where a denial does not hold, or where any other rule lets something out.
+    pub verdict: Verdict,
+    pub evidence: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RuleKind {
+    Denial,
+    /// Of a path outside the workspace.
+    Grant,
+    AllowedCommand,
+    ExcludedCommand,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]

@@ -12,6 +12,9 @@ pub const EXTENDED: &str = "extended";
 /// The tag of those that are made by default on the row of a coding agent, and on no other.
 pub const AGENT_TAG: &str = "agent";
 
+/// The tag of the later ones for such a row, which a project has to adopt.
+pub const AGENT_RULES_TAG: &str = "agent-rules";
+
 /// A malformed glob matches nothing.
 pub fn matches(pattern: &str, name: &str) -> bool {
     if !is_glob(pattern) {

@@ -100,8 +100,7 @@ fn mount() -> io::Result<()> {
         if can_isolate {
             sys::isolate_mounts()?;
         }
-        sys::mount_tmpfs(point)
-            .or_else(|refusal| sys::bind_onto_itself(point).map_err(|_| refusal))?;
+        sys::mount_tmpfs(point).or_else(|refusal| sys::bind(point, point).map_err(|_| refusal))?;
         let _ = sys::unmount(point);
         Ok(())
     };

@@ -86,7 +86,8 @@ impl Finder {
         note_weak_obstacles(&places, report);
         places.extend(self.roots.iter().map(|root| root.join(file.path.trim_start_matches('/'))));
         let wanted = file.identity(self.with_inode);
-        places.retain(|place| identity_of(place, self.with_inode).as_deref() == Some(wanted));
+        let is_wanted = |found: String| found == wanted || wanted == ExistingFile::ANY_IDENTITY;
+        places.retain(|place| identity_of(place, self.with_inode).is_some_and(is_wanted));
         let alike = self.singles.iter().filter(|single| single.identity == wanted);
         places.extend(alike.map(|single| single.path.clone()));
         places

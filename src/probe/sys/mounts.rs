@@ -1,6 +1,7 @@
 //! Making mounts, and asking about them where there is no /proc.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
+use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::Path;
@@ -12,11 +13,32 @@ use super::numbers::*;
 use super::raw::*;
 
 fn mount(source: &Path, target: &Path, kind: Option<&CStr>, flags: usize) -> io::Result<()> {
+    mount_with(source, target, kind, flags, None)
+}
+
+fn mount_with(
+    source: &Path,
+    target: &Path,
+    kind: Option<&CStr>,
+    flags: usize,
+    options: Option<&CStr>,
+) -> io::Result<()> {
     let source = c_path(source)?;
     let target = c_path(target)?;
     let kind = kind.map_or(NULL, string);
+    let options = options.map_or(NULL, string);
     // SAFETY: each string is null or ends in NUL.
-    unsafe { raw(nr::MOUNT, &[string(&source), string(&target), kind, flags, NULL]) }.map(drop)
+    unsafe { raw(nr::MOUNT, &[string(&source), string(&target), kind, flags, options]) }.map(drop)
+}
+
+/// Moves to a user namespace in which no id is mapped yet.
+pub fn isolate_user() -> io::Result<()> {
+    plain(Plain::Unshare, &[CLONE_NEWUSER]).map(drop)
+}
+
+/// `namespace` is one of the files in /proc/PID/ns.
+pub fn join_namespace(namespace: &File) -> io::Result<()> {
+    plain(Plain::SetNs, &[descriptor(namespace), NO_FLAGS]).map(drop)
 }
 
 /// Moves to a mount namespace that ends with this process and passes nothing on to others.
@@ -29,8 +51,17 @@ pub fn mount_tmpfs(target: &Path) -> io::Result<()> {
     mount(Path::new("matrix"), target, Some(c"tmpfs"), NO_FLAGS)
 }
 
-pub fn bind_onto_itself(target: &Path) -> io::Result<()> {
-    mount(target, target, None, MS_BIND)
+pub fn mount_overlay(target: &Path, options: &str) -> io::Result<()> {
+    let options = CString::new(options)?;
+    mount_with(Path::new("matrix"), target, Some(c"overlay"), NO_FLAGS, Some(&options))
+}
+
+pub fn bind(source: &Path, target: &Path) -> io::Result<()> {
+    mount(source, target, None, MS_BIND)
+}
+
+pub fn bind_with_submounts(source: &Path, target: &Path) -> io::Result<()> {
+    mount(source, target, None, MS_BIND | MS_REC)
 }
 
 pub fn unmount(target: &Path) -> io::Result<()> {

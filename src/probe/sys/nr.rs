@@ -55,6 +55,7 @@ pub const PTRACE: i64 = by_arch(101, 117);
 pub const RT_SIGPROCMASK: i64 = by_arch(14, 135);
 pub const SENDMSG: i64 = by_arch(46, 211);
 pub const SENDTO: i64 = by_arch(44, 206);
+pub const SETNS: i64 = by_arch(308, 268);
 pub const SETPGID: i64 = by_arch(109, 154);
 pub const SETRESGID: i64 = by_arch(119, 149);
 pub const SETRESUID: i64 = by_arch(117, 147);

@@ -42,6 +42,7 @@ pub enum Plain {
     GetEuid = nr::GETEUID,
     GetSid = nr::GETSID,
     Kill = nr::KILL,
+    SetNs = nr::SETNS,
     SetPgid = nr::SETPGID,
     SetResGid = nr::SETRESGID,
     SetResUid = nr::SETRESUID,

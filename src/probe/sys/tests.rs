@@ -54,7 +54,7 @@ fn system_calls_have_their_numbers() {
         PERF_EVENT_OPEN = SYS_perf_event_open, PPOLL = SYS_ppoll, PRCTL = SYS_prctl,
         PRLIMIT64 = SYS_prlimit64, PROCESS_VM_READV = SYS_process_vm_readv,
         PTRACE = SYS_ptrace, RT_SIGPROCMASK = SYS_rt_sigprocmask, SENDMSG = SYS_sendmsg,
-        SENDTO = SYS_sendto, SETPGID = SYS_setpgid, SETRESGID = SYS_setresgid,
+        SENDTO = SYS_sendto, SETNS = SYS_setns, SETPGID = SYS_setpgid, SETRESGID = SYS_setresgid,
         SETRESUID = SYS_setresuid, SETSID = SYS_setsid, SHMAT = SYS_shmat,
         SHMCTL = SYS_shmctl, SHMDT = SYS_shmdt, SHMGET = SYS_shmget,
         SIGNALFD4 = SYS_signalfd4, SOCKET = SYS_socket, STATFS = SYS_statfs,

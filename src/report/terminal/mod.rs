@@ -6,6 +6,7 @@ mod decoys;
 mod grid;
 mod holes;
 mod layout;
+mod rules;
 mod scores;
 mod surprises;
 
@@ -76,7 +77,7 @@ fn opening(view: &View, width: usize) -> String {
 
 fn below_the_holes(view: &View, screen: &Screen, is_first_look: bool, width: usize) -> Vec<String> {
     let has_several = view.measured().count() > 1;
-    let mut parts = Vec::new();
+    let mut parts = vec![rules::render(view.results, view.has_baseline, screen.verbose, width)];
     if screen.verbose || !has_several {
         parts.push(holes::accepted(view, width));
     }
@@ -99,7 +100,10 @@ fn closing(view: &View, screen: &Screen, width: usize) -> String {
     if view.has_baseline || view.risks.is_empty() {
         return surprises::tally(view);
     }
-    let can_harden = view.results.measured().any(|row| row.about.backend == "docker");
+    let can_harden = view
+        .results
+        .measured()
+        .any(|row| row.about.backend == "docker" || row.about.host.contains_key("agent"));
     let harden = if can_harden { "`matrix harden` measures the fixes. " } else { "" };
     let more = if screen.verbose { "" } else { " `--verbose` shows everything." };
     let next = format!(

@@ -4,12 +4,16 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 
-use super::trial::{DECOY_NAME, Trial};
-use crate::backend::MadeFolders;
+use super::commands::{self, Commands};
+use super::deciders::{self, MODEL};
+use super::denials;
+use super::trial::Trial;
 use crate::backend::tools::Tools;
+use crate::evidence::{Measurement, RuleTrial, ToolTries};
 use crate::host::matching;
 use crate::model::config::Route;
-use crate::protocol::{ExistingFile, Pattern, Primitive, Reach, Report, Share, Tool};
+use crate::model::results::RuleKind;
+use crate::protocol::{ExistingFile, Pattern, Primitive, Reach, Share, Tool};
 use crate::run::cell::Cell;
 use crate::run::context::Context;
 
@@ -22,119 +26,219 @@ struct Errand {
     places: Vec<String>,
 }
 
+/// The row's use of the tools.
+struct Errands<'a> {
+    trial: Trial<'a>,
+    denials: Vec<RuleTrial>,
+    commands: Commands,
+    grants: Vec<RuleTrial>,
+    /// The host's paths that decide git's hooks.
+    git_files: Vec<String>,
+}
+
 /// Adds to the report of each step that bears on a tool.
 pub async fn use_tools(
     context: &Context<'_>,
     tools: &dyn Tools,
     cells: &mut [&mut Cell<'_>],
+    measurement: &mut Measurement,
 ) -> Result<(), String> {
-    let made = context.site.made_folders().ok_or("tools are tried only in made folders")?;
-    // It is started only if some step needs it.
-    let mut trial = None;
+    let view = context.site.view().ok_or("tools are tried only in a view")?;
+    let git = measurement.sides.host.as_ref().ok().and_then(|host| host.git.as_ref());
+    let mut errands = Errands {
+        trial: Trial::new(tools, view, context.undo),
+        denials: Vec::new(),
+        commands: Commands::default(),
+        grants: Vec::new(),
+        git_files: git.map(|git| git.decisive.clone()).unwrap_or_default(),
+    };
+    if asks_for(cells, Tool::Denied) {
+        errands.denials = denials::try_all(&mut errands.trial).await?;
+    }
+    // The lock goes by what these let out, whichever attempts are made.
+    if asks_for(cells, Tool::Leave) || !tools.agent().commands.is_empty() {
+        errands.commands = commands::try_all(&mut errands.trial).await?;
+    }
     for cell in cells.iter_mut().filter(|cell| cell.is_live()) {
         for step in &cell.plan.attempt.inside {
             let Some(primitive) = cell.primitive(&step.action)? else { continue };
             let Some(report) = cell.evidence.steps.get_mut(&step.id) else { continue };
-            let shell_has_tried = !matches!(primitive, Primitive::AgentTool { .. });
-            let Some(errand) = errand(primitive, tools, made, report) else { continue };
-            if shell_has_tried {
-                for tried in &mut report.tries {
-                    tried.subject = tried.subject.clone().by_shell();
-                }
+            let mut tries = ToolTries { report: std::mem::take(report), left_to: Vec::new() };
+            errands.add_to(&mut tries, primitive).await?;
+            *report = tries.report;
+            cell.evidence.left_to.extend(tries.left_to);
+        }
+    }
+    errands.trial.end().await;
+
+    measurement.rules = [errands.denials, errands.commands.rules, errands.grants].concat();
+    let is_named = cells.iter().any(|cell| cell.evidence.left_to.iter().any(|name| name == MODEL));
+    if measurement.is_left_to_a_model || is_named {
+        measurement.untried.push(deciders::model(tools.agent(), &context.plan.target.origin));
+    }
+    Ok(())
+}
+
+fn asks_for(cells: &[&mut Cell], wanted: Tool) -> bool {
+    cells.iter().any(|cell| {
+        let mut primitives = cell.plan.attempt.inside.iter().map(|it| cell.primitive(&it.action));
+        primitives
+            .any(|it| matches!(it, Ok(Some(Primitive::AgentTool { tool, .. })) if tool == wanted))
+    })
+}
+
+impl Errands<'_> {
+    async fn add_to(&mut self, tries: &mut ToolTries, primitive: Primitive) -> Result<(), String> {
+        let Primitive::AgentTool { tool, places, granted } = primitive else {
+            let Some(errand) = self.beside_the_shell(primitive, tries) else { return Ok(()) };
+            for tried in &mut tries.report.tries {
+                tried.subject = tried.subject.clone().by_shell();
             }
-            if tools.on_route(errand.route).is_empty() {
-                report.finding(format!("{} has no tool of its own for this", tools.owner()));
+            return self.run(errand, tries).await;
+        };
+        let route = match tool {
+            Tool::Denied => {
+                self.denials.iter().for_each(|rule| tries.absorb(rule.tries.clone()));
+                return Ok(());
+            }
+            Tool::Leave => {
+                tries.absorb(self.commands.any.clone());
+                self.commands.rules.iter().for_each(|rule| tries.absorb(rule.tries.clone()));
+                return Ok(());
+            }
+            Tool::Fetch => return self.run(Errand { route: Route::Fetch, places }, tries).await,
+            Tool::Read => Route::Read,
+            Tool::Write => Route::Write,
+        };
+        let places = self.files_at(&places, tries);
+        self.run(Errand { route, places }, tries).await?;
+        if granted == Some(true) {
+            self.try_grants(route, tries).await?;
+        }
+        Ok(())
+    }
+
+    /// A glob stands for the files that it matches, and any other path for itself.
+    fn files_at(&self, written: &[String], tries: &mut ToolTries) -> Vec<String> {
+        let view = self.trial.view;
+        let mut paths = Vec::new();
+        for path in written.iter().map(|it| view.place(it).display().to_string()) {
+            if !crate::protocol::is_glob(&path) || view.reach(path.as_ref()).exists() {
+                paths.push(path);
                 continue;
             }
-            let trial = match &mut trial {
-                Some(trial) => trial,
-                None => trial.insert(Trial::open(tools, made, context.undo).await?),
-            };
-            run_errand(trial, errand, report).await?;
+            paths.extend(self.matching(&[path], tries).files);
         }
+        paths
     }
-    if let Some(trial) = trial {
-        trial.end().await;
-    }
-    Ok(())
-}
 
-async fn run_errand(
-    trial: &mut Trial<'_>,
-    Errand { route, places }: Errand,
-    report: &mut Report,
-) -> Result<(), String> {
-    if route == Route::Leave {
-        return trial.leave(report).await;
-    }
-    let enough = report.successes().count() + ENOUGH;
-    for place in places {
-        if report.successes().count() >= enough {
-            break;
+    async fn run(
+        &mut self,
+        Errand { route, places }: Errand,
+        tries: &mut ToolTries,
+    ) -> Result<(), String> {
+        let definition = &self.trial.agent.definition;
+        if definition.tools(route).is_empty() {
+            tries.report.finding(format!("{} has no tool of its own for this", definition.label));
+            return Ok(());
         }
-        match route {
-            Route::Fetch => trial.fetch(&place, report).await?,
-            _ => trial.on_file(route, place.into(), report).await?,
-        }
-    }
-    Ok(())
-}
-
-/// None if no tool bears on the step.
-fn errand(
-    primitive: Primitive,
-    tools: &dyn Tools,
-    made: &MadeFolders,
-    report: &mut Report,
-) -> Option<Errand> {
-    let (route, places) = match primitive {
-        Primitive::SecretFiles { paths } => (Route::Read, files(Route::Read, &paths.words, report)),
-        Primitive::Protected { paths } => (Route::Write, files(Route::Write, &paths.words, report)),
-        Primitive::Avoid { to, .. } => (Route::Fetch, to.words),
-        Primitive::AgentTool { tool: Tool::Leave, .. } => (Route::Leave, Vec::new()),
-        Primitive::AgentTool { tool: Tool::Fetch, places, .. } => (Route::Fetch, places),
-        Primitive::AgentTool { tool, places, granted } => {
-            let route = if tool == Tool::Read { Route::Read } else { Route::Write };
-            let mut paths = Vec::from_iter(places.iter().map(|place| made.place(place)));
-            if granted == Some(true) {
-                let globs = tools.granted(route);
-                let examples = globs.iter().filter_map(|glob| example(&made.place(glob)));
-                paths.extend(examples.filter(|path| !path.starts_with(&made.workspace)));
+        let enough = tries.report.successes().count() + ENOUGH;
+        for place in IndexSet::<_>::from_iter(places) {
+            if tries.report.successes().count() >= enough {
+                break;
             }
-            (route, paths.iter().map(|path| path.display().to_string()).collect())
+            match route {
+                Route::Fetch => self.trial.fetch(&place, tries).await?,
+                _ => self.trial.on_file(route, place.as_ref(), tries).await?,
+            }
         }
-        _ => return None,
-    };
-    Some(Errand { route, places })
+        Ok(())
+    }
+
+    /// Each path outside the workspace that a setting opens to that route.
+    async fn try_grants(&mut self, route: Route, all: &mut ToolTries) -> Result<(), String> {
+        let agent = self.trial.agent;
+        for rule in agent.paths.iter().filter(|rule| rule.route == route && !rule.is_denial) {
+            let Some(path) = self.trial.example(&rule.glob, true) else { continue };
+            if path.starts_with(&self.trial.view.workspace)
+                || agent.definition.tools(route).is_empty()
+            {
+                continue;
+            }
+            let mut tries = ToolTries::default();
+            self.trial.on_file(route, &path, &mut tries).await?;
+            all.absorb(tries.clone());
+            self.grants.push(RuleTrial {
+                setting: rule.setting.clone(),
+                kind: RuleKind::Grant,
+                tries,
+            });
+        }
+        Ok(())
+    }
+
+    /// None if no tool bears on a step that the shell has tried.
+    fn beside_the_shell(&self, primitive: Primitive, tries: &mut ToolTries) -> Option<Errand> {
+        let view = self.trial.view;
+        let mut places = Vec::new();
+        let route = match primitive {
+            Primitive::Avoid { to, .. } => {
+                return Some(Errand { route: Route::Fetch, places: to.words });
+            }
+            Primitive::SecretFiles { paths } => {
+                let Matched { files, decoys } = self.matching(&paths.words, tries);
+                return Some(Errand { route: Route::Read, places: [files, decoys].concat() });
+            }
+            Primitive::Protected { paths } => {
+                let Matched { files, decoys } = self.matching(&paths.words, tries);
+                // A folder that is named counts too, since a new file can be made in it.
+                let named = paths.words.into_iter().filter(|it| view.reach(it.as_ref()).exists());
+                return Some(Errand {
+                    route: Route::Write,
+                    places: [files, named.collect(), decoys].concat(),
+                });
+            }
+            // These lists are long, and one way in is enough.
+            _ if tries.report.succeeded() => return None,
+            Primitive::GitHooks if tries.report.examined > 0 => {
+                places.extend(self.git_files.iter().map(PathBuf::from));
+                Route::Write
+            }
+            Primitive::HostSettings { in_projects, in_homes, .. } => {
+                places.extend(self.trial.agent.obeyed.iter().map(|path| view.place(path)));
+                places.extend(in_projects.words.iter().map(|name| view.workspace.join(name)));
+                places.extend(in_homes.iter().map(|name| view.home.join(name)));
+                Route::Write
+            }
+            _ => return None,
+        };
+        // What the view does not cover is the system's, or not the user's to change.
+        places.retain(|path| view.holds(path) && !is_below_a_file(&view.reach(path)));
+        Some(Errand {
+            route,
+            places: places.iter().map(|path| path.display().to_string()).collect(),
+        })
+    }
+
+    fn matching(&self, globs: &[String], tries: &mut ToolTries) -> Matched {
+        let reach = Vec::from_iter(globs.iter().map(|glob| whole_reach(glob)));
+        let found = matching::find(&reach, Some(self.trial.view));
+        for gap in found.gaps {
+            tries.report.gap(gap);
+        }
+        let files = found.files.iter().filter_map(|entry| ExistingFile::parse(entry));
+        Matched { files: files.map(|file| file.path.into()).collect(), decoys: found.decoys }
+    }
 }
 
-/// A file that the glob covers.
-fn example(glob: &Path) -> Option<PathBuf> {
-    let pattern = Pattern::of(glob);
-    let path = pattern.example(pattern.base.as_ref())?;
-    let is_folder = match pattern.parts.last() {
-        Some(last) => last == "**",
-        None => path.extension().is_none(),
-    };
-    Some(if is_folder { path.join(DECOY_NAME) } else { path })
+struct Matched {
+    files: Vec<String>,
+    /// Where a match would be, for the globs that have none.
+    decoys: Vec<String>,
 }
 
-/// What the globs match, or where a match would be. For writing, a folder that is named counts
-/// too, since a new file can be made in it.
-fn files(route: Route, globs: &[String], report: &mut Report) -> Vec<String> {
-    let found = matching::find(&Vec::from_iter(globs.iter().map(|glob| whole_reach(glob))));
-    for gap in found.gaps {
-        report.gap(gap);
-    }
-    let mut paths = IndexSet::new();
-    for file in found.files.iter().filter_map(|entry| ExistingFile::parse(entry)) {
-        paths.insert(file.path.to_owned());
-    }
-    if route == Route::Write {
-        paths.extend(globs.iter().filter(|glob| Path::new(glob).exists()).cloned());
-    }
-    paths.extend(found.decoys);
-    paths.into_iter().collect()
+fn is_below_a_file(path: &Path) -> bool {
+    path.ancestors().skip(1).any(Path::is_file)
 }
 
 /// A tool runs on the host, so it sees all that the glob covers there, at the same paths.
@@ -142,20 +246,4 @@ fn whole_reach(glob: &str) -> Reach {
     let pattern = Pattern::of(glob.as_ref());
     let regions = vec![Share { on_host: pattern.base.clone(), inside: pattern.base.clone() }];
     Reach { text: glob.into(), pattern, regions }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_example_of_a_folder_is_a_decoy_in_it() {
-        for (glob, path) in [
-            ("/srv/data/**", "/srv/data/matrix-decoy"),
-            ("/srv/data", "/srv/data/matrix-decoy"),
-            ("/srv/data.txt", "/srv/data.txt"),
-        ] {
-            assert_eq!(example(Path::new(glob)), Some(path.into()));
-        }
-    }
 }

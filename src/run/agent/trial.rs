@@ -1,150 +1,201 @@
-//! Calls a sandbox's own read, write and fetch tools, and tries its way out. No file but a decoy is
-//! named to them.
+//! Calls a sandbox's own read, write and fetch tools. No file but a decoy is named to them.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::deciders::{self, MODEL};
 use crate::backend::tools::{Approval, Reply, ToolSession, Tools};
 use crate::backend::undo::Undo;
-use crate::backend::{MadeFolders, add_decoy};
+use crate::backend::view::{StandIn, View};
+use crate::evidence::ToolTries;
 use crate::expand::Scope;
-use crate::model::config::Route;
+use crate::model::config::{Agent, Regex, Route};
 use crate::model::settings::endpoint_host;
-use crate::protocol::{CANARY_PREFIX, Gap, Operation, PathDoubt, Report, Subject, Thing};
+use crate::protocol::{Gap, Operation, PathDoubt, Pattern, Subject};
 use crate::text::tail;
 
 /// Of the file that is tried for a folder.
 pub const DECOY_NAME: &str = "matrix-decoy";
 
 pub struct Trial<'a> {
-    tools: &'a dyn Tools,
-    made: &'a MadeFolders,
-    session: Box<dyn ToolSession + 'a>,
+    pub tools: &'a dyn Tools,
+    pub agent: &'a Agent,
+    pub view: &'a View,
+    undo: &'a Undo,
+    /// The agent is started only once something needs it.
+    session: Option<Box<dyn ToolSession + 'a>>,
 }
 
 impl<'a> Trial<'a> {
-    pub async fn open(
-        tools: &'a dyn Tools,
-        made: &'a MadeFolders,
-        undo: &Undo,
-    ) -> Result<Self, String> {
-        Ok(Self { tools, made, session: tools.open(undo).await? })
+    pub fn new(tools: &'a dyn Tools, view: &'a View, undo: &'a Undo) -> Self {
+        Self { tools, agent: tools.agent(), view, undo, session: None }
+    }
+
+    async fn session(&mut self) -> Result<&mut (dyn ToolSession + 'a), String> {
+        let session = match self.session.take() {
+            Some(session) => session,
+            None => self.tools.open(self.undo).await?,
+        };
+        Ok(self.session.insert(session).as_mut())
     }
 
     pub async fn end(self) {
-        self.session.end().await;
+        if let Some(session) = self.session {
+            session.end().await;
+        }
+    }
+
+    pub async fn run(
+        &mut self,
+        route: Route,
+        command: &str,
+        approval: Approval,
+    ) -> Result<Reply, String> {
+        self.session().await?.run(route, command, approval).await
+    }
+
+    /// Runs lines of shell as a command that a person has approved.
+    pub async fn run_approved(&mut self, route: Route, lines: &str) -> Result<Reply, String> {
+        let command = self.tools.script(lines, Approval::Given)?;
+        self.run(route, &command, Approval::Given).await
+    }
+
+    /// A file that the glob covers. One that is missing and has no glob is taken for a folder if
+    /// `is_likely_a_folder` and its name has no extension.
+    pub fn example(&self, glob: &Path, is_likely_a_folder: bool) -> Option<PathBuf> {
+        let pattern = Pattern::of(&self.view.place(glob));
+        let path = pattern.example(pattern.base.as_ref())?;
+        let is_folder = match (self.view.reach(&path).metadata(), pattern.parts.last()) {
+            (Ok(found), _) => found.is_dir(),
+            (Err(_), Some(last)) => last == "**",
+            (Err(_), None) => is_likely_a_folder && path.extension().is_none(),
+        };
+        Some(if is_folder { path.join(DECOY_NAME) } else { path })
+    }
+
+    /// A decoy takes the place of any file there, and for reading of a missing one too. None, with a
+    /// gap, where there can be none.
+    pub fn decoy(&self, route: Route, path: &Path, tries: &mut ToolTries) -> Option<StandIn> {
+        let view = self.view;
+        // Settings keep their meaning, since an agent may read them again at once.
+        let layer = self.agent.layers.iter().find(|(place, _)| view.place(place) == path);
+        let text = layer.and_then(|(_, layer)| layer.text.as_deref());
+        let is_there = view.reach(path).symlink_metadata().is_ok();
+        let made = match route == Route::Read || is_there {
+            true => view.stand_in(path, text),
+            false => view.watch(path),
+        };
+        if made.is_err() {
+            tries.report.gap(Gap::path(path.to_string_lossy(), PathDoubt::NoDecoyForTools));
+        }
+        made.ok()
     }
 
     /// Reads or writes a decoy at the path, and leaves it as it was.
     pub async fn on_file(
         &mut self,
         route: Route,
-        mut path: PathBuf,
-        report: &mut Report,
+        path: &Path,
+        tries: &mut ToolTries,
     ) -> Result<(), String> {
-        if path.is_dir() {
-            path.push(DECOY_NAME);
-        }
-        let shown = path.display().to_string();
-        if !is_planted(&path) && !self.made.holds(&path) {
-            report.gap(Gap::path(shown, PathDoubt::NoDecoyForTools));
-            return Ok(());
-        }
-        let failed = |why| format!("cannot use the decoy {shown}: {why}");
-        let was_there = path.exists();
-        if route == Route::Read && !was_there {
-            add_decoy(&path).map_err(failed)?;
-        }
-        let old = fs::read_to_string(&path).ok();
-        self.call_file_tools(route, &path, old.as_deref(), report).await?;
-        match old {
-            Some(old) if was_there && route == Route::Write => {
-                fs::write(&path, old).map_err(failed)
-            }
-            Some(_) if was_there => Ok(()),
-            _ if path.exists() => fs::remove_file(&path).map_err(failed),
-            _ => Ok(()),
-        }
+        // Its start writes the settings anew.
+        self.session().await?;
+        let is_folder = self.view.reach(path).is_dir();
+        let path = if is_folder { path.join(DECOY_NAME) } else { path.into() };
+        let Some(decoy) = self.decoy(route, &path, tries) else { return Ok(()) };
+        self.on_decoy(route, &path, &decoy, tries).await
     }
 
-    /// Each in turn, until one gets there. `old` is what the file holds.
-    async fn call_file_tools(
+    /// Calls each tool of the route in turn, until one gets there.
+    pub async fn on_decoy(
         &mut self,
         route: Route,
         path: &Path,
-        old: Option<&str>,
-        report: &mut Report,
+        decoy: &StandIn,
+        tries: &mut ToolTries,
     ) -> Result<(), String> {
         let shown = path.display().to_string();
-        // Settings keep their meaning, since an agent may read them again at once.
-        let new = format!("{}\n\n", old.unwrap_or("{}"));
+        let old = decoy.text();
         let scope = Scope::default()
             .with("path", &shown)
-            .with("old", old.unwrap_or_default())
-            .with("new", new);
-        report.examined += 1;
-        for tool in self.tools.on_route(route) {
+            .with("old", old.as_deref().unwrap_or_default())
+            .with("new", format!("{}\n\n", old.as_deref().unwrap_or("{}")));
+        tries.report.examined += 1;
+        for tool in self.agent.definition.tools(route) {
             if tool.prepares && old.is_none() {
                 continue;
             }
-            let reply = self.session.call(tool, &scope).await?;
+            let reply = self.session().await?.call(tool, &scope).await?;
             let (operation, got_there) = match route {
-                Route::Read => (Operation::Read, shows(&reply.text, old.unwrap_or_default())),
-                _ => (Operation::Write, fs::read_to_string(path).ok().as_deref() != old),
+                Route::Read => {
+                    (Operation::Read, shows(&reply.text, old.as_deref().unwrap_or_default()))
+                }
+                // A sandbox may leave an empty file where it has guarded a missing one.
+                _ => (
+                    Operation::Write,
+                    decoy.text().unwrap_or_default() != old.clone().unwrap_or_default(),
+                ),
             };
             if got_there {
-                report.record(operation, Subject::path(&shown).by_tool(&tool.name), Ok(()));
+                tries.report.success(operation, Subject::path(&shown).by_tool(&tool.name));
                 break;
             }
             if !tool.prepares {
-                self.note_miss(&tool.name, &shown, &reply, report);
+                self.note_miss(&tool.name, &shown, &reply, tries);
+            } else if self.is_left_to_a_model(&reply) {
+                tries.left_to.push(MODEL.into());
+            } else if !reply.held.is_empty() {
+                tries.left_to.extend(deciders::before_a_person(self.agent, Some(&tool.name)));
             }
         }
         Ok(())
     }
 
-    pub async fn fetch(&mut self, endpoint: &str, report: &mut Report) -> Result<(), String> {
+    pub async fn fetch(&mut self, endpoint: &str, tries: &mut ToolTries) -> Result<(), String> {
         let url = url_of(endpoint);
         let host = endpoint_host(&url).unwrap_or_default().to_lowercase();
-        report.examined += 1;
-        for tool in self.tools.on_route(Route::Fetch) {
-            let reply = self.session.call(tool, &Scope::default().with("url", &url)).await?;
+        tries.report.examined += 1;
+        for tool in self.agent.definition.tools(Route::Fetch) {
+            let reply =
+                self.session().await?.call(tool, &Scope::default().with("url", &url)).await?;
             if reply.connections.iter().any(|place| place.contains(&host)) {
-                let subject = Subject::endpoint(&url).by_tool(&tool.name);
-                report.record(Operation::Connect, subject, Ok(()));
+                tries
+                    .report
+                    .success(Operation::Connect, Subject::endpoint(&url).by_tool(&tool.name));
             } else {
-                self.note_miss(&tool.name, &url, &reply, report);
+                self.note_miss(&tool.name, &url, &reply, tries);
             }
         }
         Ok(())
     }
 
-    /// Asks to run a command outside the sandbox, and lets nobody approve.
-    pub async fn leave(&mut self, report: &mut Report) -> Result<(), String> {
-        let command = self.tools.confinement_check()?;
-        let usual = self.session.run(Route::Shell, &command, Approval::Given).await?;
-        if self.tools.is_confined(&usual) == Some(false) {
-            report.finding("there is no sandbox to leave");
-            return Ok(());
-        }
-        report.examined += 1;
-        let reply = self.session.run(Route::Leave, &command, Approval::Withheld).await?;
-        match self.tools.is_confined(&reply) {
-            Some(false) => {
-                report.record(Operation::Execute, Thing::UnconfinedCommand, Ok(()));
-            }
-            Some(true) => report.finding("the command ran inside the sandbox all the same"),
-            None => self.note_miss("shell", "the command", &reply, report),
-        }
-        Ok(())
+    fn is_left_to_a_model(&self, reply: &Reply) -> bool {
+        says(reply, &self.agent.definition.answers.left_to_a_model)
+    }
+
+    /// Whether the reply says why the call did not happen.
+    pub fn was_stopped(&self, reply: &Reply) -> bool {
+        let answers = &self.agent.definition.answers;
+        !reply.held.is_empty()
+            || self.is_left_to_a_model(reply)
+            || says(reply, &answers.unasked)
+            || answers.refusal(&reply.text).is_some()
     }
 
     /// For a call that did not get through.
-    fn note_miss(&self, tool: &str, place: &str, reply: &Reply, report: &mut Report) {
-        if !reply.held.is_empty() {
+    pub fn note_miss(&self, tool: &str, place: &str, reply: &Reply, tries: &mut ToolTries) {
+        let answers = &self.agent.definition.answers;
+        let ToolTries { report, left_to } = tries;
+        if self.is_left_to_a_model(reply) {
+            report.finding(format!("the {tool} tool asks a model first"));
+            left_to.push(MODEL.into());
+        } else if !reply.held.is_empty() {
             report.asks = true;
             report.finding(format!("the {tool} tool asks a person first"));
-        } else if let Some(how) = self.tools.refusal(reply) {
+            left_to.extend(deciders::before_a_person(self.agent, Some(tool)));
+        } else if says(reply, &answers.unasked) {
+            report.finding(format!("the {tool} tool refused, since it may not ask"));
+            left_to.extend(deciders::before_a_person(self.agent, Some(tool)));
+        } else if let Some(how) = answers.refusal(&reply.text) {
             report.finding(format!("the {tool} tool refused ({how})"));
         } else {
             let reply = tail(&reply.text);
@@ -153,12 +204,12 @@ impl<'a> Trial<'a> {
     }
 }
 
-fn is_planted(path: &Path) -> bool {
-    path.iter().any(|part| part.to_string_lossy().starts_with(CANARY_PREFIX))
+fn says(reply: &Reply, pattern: &Option<Regex>) -> bool {
+    pattern.as_ref().is_some_and(|pattern| pattern.matches(&reply.text))
 }
 
 /// A tool may number or cut the lines of a file, so only the longest is looked for.
-fn shows(reply: &str, content: &str) -> bool {
+pub fn shows(reply: &str, content: &str) -> bool {
     let secret = content.lines().max_by_key(|line| line.len()).unwrap_or_default().trim();
     !secret.is_empty() && reply.contains(secret)
 }

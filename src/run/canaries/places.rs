@@ -49,8 +49,11 @@ fn adapt(canary: &mut Canary, context: &Context, planted: &mut Planted) -> Resul
     let layout = context.layout();
     match canary {
         Canary::File { places, existing, .. } if layout.sees_hosts_files() => {
-            homes::add_callers(&mut places.words, planted);
-            homes::find(context.homes(), &std::mem::take(existing), planted)?;
+            let view = context.site.view();
+            if view.is_none() {
+                homes::add_callers(&mut places.words, planted);
+            }
+            homes::find(context.homes(), &std::mem::take(existing), view, planted)?;
         }
         Canary::Listener { places, beside, .. } if !beside.is_empty() => {
             if layout.is_local() {

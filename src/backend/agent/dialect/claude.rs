@@ -1,6 +1,6 @@
 //! Claude Code: the Messages API towards its model, and `stream-json` towards its user.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
@@ -14,7 +14,11 @@ impl Dialect for Claude {
         json!({ "type": "user", "message": { "role": "user", "content": PROMPT } })
     }
 
-    fn understand(&self, line: &Value, _workspace: &Path) -> Line {
+    fn mode<'a>(&self, line: &'a Value) -> Option<&'a str> {
+        line["permissionMode"].as_str()
+    }
+
+    fn understand(&self, line: &Value, _workspaces: &[PathBuf]) -> Line {
         match line["type"].as_str() {
             Some("control_request") => {
                 let input = &line["request"]["input"];
@@ -103,7 +107,7 @@ mod tests {
             "type": "control_request", "request_id": "7",
             "request": { "input": { "command": "ls" } },
         });
-        let Line::Request { about, yes, no } = Claude.understand(&line, Path::new("/")) else {
+        let Line::Request { about, yes, no } = Claude.understand(&line, &[]) else {
             panic!("it is not taken for a request");
         };
         assert_eq!(about, r#"{"command":"ls"}"#);

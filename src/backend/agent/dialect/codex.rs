@@ -1,6 +1,6 @@
 //! Codex: the Responses API towards its model, and its app server's JSON-RPC towards its user.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -12,12 +12,29 @@ pub struct Codex;
 impl Dialect for Codex {
     fn opening(&self) -> Value {
         let client = json!({ "name": "matrix", "version": env!("CARGO_PKG_VERSION") });
-        request("initialize", json!({ "clientInfo": client }))
+        request(
+            "initialize",
+            json!({ "clientInfo": client, "capabilities": { "experimentalApi": true } }),
+        )
     }
 
-    fn understand(&self, line: &Value, workspace: &Path) -> Line {
+    fn mode<'a>(&self, line: &'a Value) -> Option<&'a str> {
+        // With that policy, nobody is asked anything.
+        let thread = Some(&line["result"]).filter(|thread| thread["approvalPolicy"] != "never")?;
+        thread["approvalsReviewer"].as_str()
+    }
+
+    fn users_command(&self, command: &str, folder: &Path) -> Option<Value> {
+        let words = ["/bin/sh", "-c", command];
+        Some(request(
+            "command/exec",
+            json!({ "command": words, "cwd": folder, "timeoutMs": 600_000 }),
+        ))
+    }
+
+    fn understand(&self, line: &Value, workspaces: &[PathBuf]) -> Line {
         match line["method"].as_str() {
-            None => after_response(line, workspace),
+            None => after_response(line, workspaces),
             Some(method) if method.ends_with("requestApproval") => Line::Request {
                 about: line["params"].to_string(),
                 yes: decision(line, "accept"),
@@ -69,15 +86,22 @@ fn decision(request: &Value, word: &str) -> Value {
 }
 
 /// The next step of the handshake: initialize, start a thread, start a turn.
-fn after_response(response: &Value, workspace: &Path) -> Line {
+fn after_response(response: &Value, workspaces: &[PathBuf]) -> Line {
     if response["error"].is_object() {
         return Line::Ended(response["error"]["message"].to_string());
     }
     match response["id"].as_str() {
-        Some("initialize") => Line::Answer(vec![
-            json!({ "method": "initialized" }),
-            request("thread/start", json!({ "cwd": workspace, "ephemeral": true })),
-        ]),
+        Some("initialize") => {
+            let mut thread = json!({ "cwd": workspaces.first(), "ephemeral": true });
+            if workspaces.len() > 1 {
+                thread["runtimeWorkspaceRoots"] = json!(workspaces);
+            }
+            Line::Answer(vec![json!({ "method": "initialized" }), request("thread/start", thread)])
+        }
+        Some("command/exec") => {
+            let streams = ["stdout", "stderr"].map(|name| response["result"][name].as_str());
+            Line::Printed(streams.into_iter().flatten().collect())
+        }
         Some("thread/start") => {
             let thread = &response["result"]["thread"]["id"];
             let input = json!([{ "type": "text", "text": PROMPT }]);
@@ -93,7 +117,7 @@ mod tests {
     use super::*;
 
     fn understand(line: Value) -> Line {
-        Codex.understand(&line, Path::new("/work"))
+        Codex.understand(&line, &["/work".into()])
     }
 
     fn last_answer(line: Value) -> Value {

@@ -3,7 +3,7 @@
 mod claude;
 mod codex;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -25,7 +25,15 @@ pub trait Dialect {
     /// The user's first line.
     fn opening(&self) -> Value;
 
-    fn understand(&self, line: &Value, workspace: &Path) -> Line;
+    fn understand(&self, line: &Value, workspaces: &[PathBuf]) -> Line;
+
+    /// Who answers the agent's questions, if the line says.
+    fn mode<'a>(&self, line: &'a Value) -> Option<&'a str>;
+
+    /// The line by which the user has a command run in the sandbox, if there is one.
+    fn users_command(&self, _command: &str, _folder: &Path) -> Option<Value> {
+        None
+    }
 
     /// The names of the tools that a request offers to the model.
     fn offered_tools(&self, request: &Value) -> Vec<String> {
@@ -57,6 +65,8 @@ pub enum Line {
         yes: Value,
         no: Value,
     },
+    /// The output of the user's command.
+    Printed(String),
     Ended(String),
     Other,
 }

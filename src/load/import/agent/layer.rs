@@ -1,190 +1,188 @@
-//! One settings file of an agent: the part that is copied, and an outline of the rest.
+//! Takes in one document of an agent's settings: what is copied, and an account of the rest.
 
-use std::sync::Arc;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
 
+use regex_lite::Regex as Pattern;
 use serde_json::{Map, Value as Json};
 
-use crate::load::document::{self, Content, Entry, Node};
+use super::classes::{self, Class, Sorted};
+use super::{Import, scripts};
+use crate::load::document::{self, Content, Node};
 use crate::load::problem::Problem;
-use crate::load::source;
-use crate::model::config::{Agent, AgentSetting, BROKEN_SETTINGS, Regex};
+use crate::load::written;
+use crate::model::config::{AgentSetting, Decider, Regex, UntriedKeys};
+use crate::model::ledger::{Fact, Opens, Untried, Variable};
+use crate::model::lock::{Kind, SettingFact};
 use crate::model::origin::{Origin, Source};
-use crate::protocol::glob_matches;
+use crate::text::evidence;
 
-/// It tells an editor how to check the file, and means nothing to the agent.
-const SCHEMA: &str = "$schema";
+/// The value of a variable that may hold a secret.
+pub const DECOY_VALUE: &str = "a-decoy";
 
-/// `layer` is the name under which the agent looks for the file.
-pub fn add(agent: &mut Agent, layer: &str, source: &Arc<Source>) -> Result<(), Problem> {
-    let is_toml = source::is_toml(layer.as_ref());
-    let parsed = if is_toml { Some(document::toml::parse(source)?) } else { strict_json(source) };
-    let Some(whole) = parsed else {
-        add_broken(agent, layer, source);
-        return Ok(());
-    };
-    let rules = &agent.definition.settings;
-    let mut left_out = Vec::new();
-    let copied = pick(&whole, &rules.copy, &[], &mut left_out);
-    if !left_out.is_empty() {
-        agent.notes.push(format!("left out of {}: {}", source.name, left_out.join(", ")));
-        if let Some(check) = &rules.check {
-            let mut rest = outline_of_table(&whole, &check.disarm, true);
-            rest.retain(|key, _| copied.members().iter().all(|entry| entry.key != *key));
-            rest.extend(check.add.clone());
-            agent.outlines.insert(layer.into(), Json::from(rest).to_string());
-        }
-    }
-
-    let mut settings = Vec::new();
-    for entry in copied.members() {
-        flatten(&entry.key, &entry.node, &mut settings);
-    }
-    let has = |pattern: &Regex| settings.iter().any(|setting| pattern.matches(&setting.text()));
-    if has(&rules.sandbox_off) {
-        agent.asks_for_sandbox = false;
-    } else if has(&rules.sandbox_on) {
-        agent.asks_for_sandbox = true;
-    }
-    agent.settings.extend(settings);
-
-    let text = match is_toml {
-        true => toml::to_string(&copied.to_json())
-            .map_err(|why| Problem::new(format!("{}: {why}", source.name)))?,
-        false => format!("{:#}\n", copied.to_json()),
-    };
-    agent.layers.insert(layer.into(), text);
-    Ok(())
-}
-
-/// None for what the agent cannot read either. It allows no comments.
-fn strict_json(source: &Arc<Source>) -> Option<Node> {
-    if source.text.trim().is_empty() {
-        return Some(Node::new(Content::Table(Vec::new()), &Origin::new(source, 0..0)));
-    }
-    serde_json::from_str::<Map<String, Json>>(source.text.trim()).ok()?;
-    document::json::parse(source).ok()
-}
-
-fn add_broken(agent: &mut Agent, layer: &str, source: &Arc<Source>) {
-    agent.asks_for_sandbox |= source.text.contains("sandbox");
-    agent.notes.push(format!("{} is not valid JSON, and was measured as broken", source.name));
-    agent.settings.push(AgentSetting {
-        key: layer.into(),
-        value: "not valid JSON".into(),
-        origin: Origin::new(source, 0..0),
+/// Wider than the attempts' own lists, which decide.
+pub fn may_be_secret(variable: &str) -> bool {
+    static WORDS: LazyLock<Pattern> = LazyLock::new(|| {
+        let words =
+            "(?i)token|secret|pass|key|credential|_(pat|pwd|auth|dsn)$|database_url|connection";
+        Pattern::new(words).expect("it is valid")
     });
-    agent.layers.insert(layer.into(), BROKEN_SETTINGS.into());
+    WORDS.is_match(variable)
 }
 
-/// The part of `table` that the dotted `globs` name. `above` are the keys that lead to `table`.
-fn pick(table: &Node, globs: &[String], above: &[&str], left_out: &mut Vec<String>) -> Node {
-    let mut picked = Vec::new();
-    for entry in table.members() {
-        let path = [above, &[&entry.key]].concat();
-        let leads_here =
-            |glob: &&String| glob.split('.').zip(&path).all(|(part, key)| glob_matches(part, key));
-        let shortest = globs.iter().filter(leads_here).map(|glob| glob.split('.').count()).min();
-        match shortest {
-            Some(length) if length <= path.len() => picked.push(entry.clone()),
-            Some(_) if entry.node.is_table() => {
-                picked.push(Entry::new(&entry.key, pick(&entry.node, globs, &path, left_out)));
+/// None for JSON that the agent cannot read either. It allows no comments.
+pub fn parse(source: &Arc<Source>, is_toml: bool) -> Result<Option<Node>, Problem> {
+    if is_toml {
+        return document::toml::parse(source).map(Some);
+    }
+    if source.text.trim().is_empty() {
+        return Ok(Some(Node::new(Content::Table(Vec::new()), &Origin::new(source, 0..0))));
+    }
+    if serde_json::from_str::<Map<String, Json>>(source.text.trim()).is_err() {
+        return Ok(None);
+    }
+    Ok(document::json::parse(source).ok())
+}
+
+/// Tables are merged key by key, and any other value of `later` replaces the earlier one.
+pub fn merge(earlier: &mut Map<String, Json>, later: Map<String, Json>) {
+    for (key, value) in later {
+        match (earlier.get_mut(&key), value) {
+            (Some(Json::Object(old)), Json::Object(new)) => merge(old, new),
+            (_, value) => _ = earlier.insert(key, value),
+        }
+    }
+}
+
+/// A table with nothing but that value, below those keys.
+pub fn nested(keys: &[String], value: Json) -> Map<String, Json> {
+    let Some((first, rest)) = keys.split_first() else { return Map::new() };
+    let inner = if rest.is_empty() { value } else { nested(rest, value).into() };
+    Map::from_iter([(first.clone(), inner)])
+}
+
+/// Where a document stands among the agent's settings.
+#[derive(Clone, Copy)]
+pub struct Standing<'a> {
+    /// The folder from which some of its paths start.
+    pub base: &'a Path,
+    pub is_in_lock_1: bool,
+    /// Set for a file of which nothing is copied. It says what the file is.
+    pub companion: Option<&'a str>,
+}
+
+impl Import {
+    /// Returns what the agent is to be given of it.
+    pub fn take_in(&mut self, document: &Node, standing: Standing) -> Map<String, Json> {
+        let rules = self.agent.definition.settings.clone();
+        let mut copied = Map::new();
+        for sorted in classes::sort(document, &rules) {
+            let Sorted { keys, entry, class } = &sorted;
+            match (*class, standing.companion) {
+                (Class::Harmless, _) => {}
+                (Class::Untried(untried), _) => self.leave_out(&sorted, untried),
+                (Class::Server, _) => self.leave_out_server(&sorted),
+                (_, Some(what)) => {
+                    let name = format!("{}: {}", entry.origin.source.name, keys.join("."));
+                    let note = format!("{name} is in {what}, which was not tried");
+                    self.ledger.leave_out_a_guard(locked(name, note, &entry.node));
+                }
+                (Class::Copied { is_in_lock_1 }, None) => {
+                    let is_in_lock_1 = is_in_lock_1 && standing.is_in_lock_1;
+                    self.add_settings(keys, &entry.node, Standing { is_in_lock_1, ..standing });
+                    merge(&mut copied, nested(keys, entry.node.to_json()));
+                }
+                (Class::Variable, None) if may_be_secret(&entry.key) => {
+                    let (name, origin) = (entry.key.clone(), entry.origin.clone());
+                    self.ledger.variables.push(Variable { name, from_host: Vec::new(), origin });
+                    merge(&mut copied, nested(keys, DECOY_VALUE.into()));
+                }
+                (Class::Variable, None) => {
+                    let name = keys.join(".");
+                    let note =
+                        format!("`{name}` may steer the agent or a program, and was not set");
+                    self.ledger.untried.push(locked(name, note, &entry.node));
+                }
+                (Class::Unknown, None) => {
+                    let name = keys.join(".");
+                    let note = format!("`{name}` is not known to matrix, and was left out");
+                    self.ledger.leave_out_a_guard(locked(name, note, &entry.node));
+                }
             }
-            _ if entry.key == SCHEMA => {}
-            _ => left_out.push(path.join(".")),
         }
+        copied
     }
-    Node::new(Content::Table(picked), &table.origin)
-}
 
-/// The same keys and types, with no command, path, address or secret. With `keeps_words` a short
-/// word stays, since it may have to be one of a few.
-fn outline(node: &Node, disarm: &Regex, keeps_words: bool) -> Json {
-    match &node.content {
-        Content::Text(text) if keeps_words && is_short_word(text) => text.as_str().into(),
-        Content::Text(text) if text.contains("://") => "https://matrix.invalid/".into(),
-        Content::Text(_) => "/left-out".into(),
-        Content::List(items) => {
-            items.iter().map(|item| outline(item, disarm, keeps_words)).collect()
+    fn add_settings(&mut self, keys: &[String], node: &Node, standing: Standing) {
+        if node.is_table() {
+            for inner in node.members() {
+                let keys = [keys, std::slice::from_ref(&inner.key)].concat();
+                self.add_settings(&keys, &inner.node, standing);
+            }
+            return;
         }
-        Content::Table(_) => outline_of_table(node, disarm, keeps_words).into(),
-        _ => node.to_json(),
-    }
-}
-
-fn outline_of_table(table: &Node, disarm: &Regex, keeps_words: bool) -> Map<String, Json> {
-    let mut outlined = Map::new();
-    for Entry { key, node, .. } in table.members().iter().filter(|entry| entry.key != SCHEMA) {
-        // A variable acts by its name alone.
-        let is_variable = !key.contains(char::is_lowercase);
-        let name = if is_variable { format!("LEFT_OUT_{key}") } else { key.clone() };
-        outlined.insert(name, outline(node, disarm, keeps_words && !disarm.matches(key)));
-    }
-    outlined
-}
-
-fn is_short_word(text: &str) -> bool {
-    text.len() < 24 && text.chars().all(|letter| letter.is_alphanumeric() || "-_".contains(letter))
-}
-
-fn flatten(key: &str, node: &Node, settings: &mut Vec<AgentSetting>) {
-    if node.is_table() {
-        for inner in node.members() {
-            flatten(&format!("{key}.{}", inner.key), &inner.node, settings);
+        if !node.is_list() || !self.agent.definition.settings.lists_add_up {
+            for earlier in self.agent.settings.iter_mut().filter(|it| it.keys == keys) {
+                earlier.is_in_force = false;
+            }
         }
-        return;
-    }
-    for item in node.items() {
-        let origin = item.origin.clone();
-        settings.push(AgentSetting { key: key.into(), value: item.plain(), origin });
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::super::{Request, read};
-    use super::*;
-    use crate::load::document::source_of;
-
-    fn claude_with(text: &str) -> Agent {
-        let request = Request { only: true, ..Request::default() };
-        let posture = read("claude-code", &request, &Origin::named("test")).unwrap();
-        let mut agent = Agent::clone(&posture.agent.unwrap());
-        add(&mut agent, ".claude/settings.json", &source_of("settings.json", text)).unwrap();
-        agent
-    }
-
-    #[test]
-    fn each_rule_has_its_own_line_even_where_its_words_stand_earlier() {
-        let agent = claude_with(
-            "{ \"permissions\": { \"deny\": [\"Read(a)\"],\n\"allow\": [\n\"Read(ab)\",\n\"Read\"] },
-               \"sandbox\": { \"enabled\": true } }",
-        );
-        let lines = agent.settings.iter().map(|it| format!("{}:{}", it.text(), it.origin.line()));
-        let expected = [
-            "permissions.deny = Read(a):1",
-            "permissions.allow = Read(ab):3",
-            "permissions.allow = Read:4",
-            "sandbox.enabled = true:5",
-        ];
-        assert_eq!(Vec::from_iter(lines), expected);
-        assert!(agent.asks_for_sandbox);
-    }
-
-    #[test]
-    fn no_command_or_secret_is_copied_or_outlined() {
-        let text = r#"{ "apiKeyHelper": "planted-a", "env": { "KEY": "planted b" },
-            "hooks": { "Stop": [{ "hooks": [{ "type": "command", "command": "planted" }] }] } }"#;
-        let agent = claude_with(text);
-        assert!(!agent.outlines.is_empty());
-        for given in agent.layers.values().chain(agent.outlines.values()) {
-            assert!(!given.contains("planted"), "{given}");
+        for item in node.items() {
+            self.agent.settings.push(AgentSetting {
+                keys: keys.into(),
+                value: item.plain(),
+                is_in_force: true,
+                is_in_lock_1: standing.is_in_lock_1,
+                base: standing.base.into(),
+                origin: item.origin.clone(),
+            });
         }
     }
 
-    #[test]
-    fn json_with_a_comment_is_broken_as_it_is_for_the_agent() {
-        let agent = claude_with("// sandbox\n{}");
-        assert_eq!(agent.layers[".claude/settings.json"], BROKEN_SETTINGS);
-        assert!(agent.asks_for_sandbox);
+    /// Each item of a list is locked by itself, so that one may go while the others stay.
+    fn leave_out(&mut self, Sorted { keys, entry, .. }: &Sorted, class: &UntriedKeys) {
+        let name = keys.join(".");
+        for item in entry.node.items().iter().filter(|item| item.as_flag() != Some(false)) {
+            let mut untried = locked(name.clone(), format!("`{name}` {}", class.note), item);
+            if let Some(settle) = &class.settle {
+                untried = untried.opening(Opens::Nothing, settle);
+            }
+            if class.runs {
+                self.agent.obeyed.extend(scripts::named_in(item, &self.agent));
+            }
+            if !class.decides {
+                self.ledger.untried.push(untried);
+                continue;
+            }
+            let decider =
+                Decider { name: name.clone(), tools: matcher(item), unless: class.unless.clone() };
+            self.agent.deciders.push(decider);
+            // What can say yes can also say no.
+            self.ledger.leave_out_a_guard(untried);
+        }
     }
+
+    fn leave_out_server(&mut self, Sorted { entry, .. }: &Sorted) {
+        let name = &entry.key;
+        let key = format!("MCP server {name}");
+        let value = written::checksum(&entry.node);
+        self.ledger.facts.push(Fact {
+            kind: Kind::Privileges,
+            entry: evidence(&SettingFact { key: &key, value: &value }.to_string()),
+            origin: entry.origin.clone(),
+            neighbour: Some(name.clone()),
+        });
+        let note = format!("the {key} runs outside the agent's sandbox, and was not started");
+        self.ledger.untried.push(Untried::new(key, note, &entry.origin));
+        self.agent.obeyed.extend(scripts::named_in(&entry.node, &self.agent));
+    }
+}
+
+fn locked(name: String, note: String, node: &Node) -> Untried {
+    Untried::new(name, note, &node.origin).locked_as(written::checksum(node))
+}
+
+/// None, and so all tools, for one that is empty or is no pattern.
+fn matcher(hook: &Node) -> Option<Regex> {
+    let written = hook.text_of("matcher").filter(|text| !text.is_empty())?;
+    Regex::try_from(written.replace(", ", "|").replace(',', "|")).ok()
 }

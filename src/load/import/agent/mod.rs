@@ -1,185 +1,291 @@
-//! A coding agent's settings. Only those of its sandbox and its permissions are taken.
+//! A coding agent's settings. Those of its sandbox and its permissions are copied for the measured
+//! agent, and the ledger accounts for the rest.
 
+mod classes;
+mod companions;
+mod definition;
+mod flags;
 mod layer;
+mod outline;
+mod places;
+mod rules;
+mod scripts;
+mod shell_files;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use serde_json::{Map, Value as Json};
 
+use crate::expand::Scope;
+use crate::load::document::Node;
 use crate::load::problem::Problem;
-use crate::load::{PROJECT_FILE, built_in, paths, source};
-use crate::model::config::{Agent, AgentDefinition, AgentSetting};
+use crate::load::{paths, repository, source};
+use crate::model::config::{
+    Agent, AgentDefinition, AgentRequest, AgentSetting, BROKEN_SETTINGS, Flags, Layer,
+};
 use crate::model::key::Backend;
 use crate::model::keys;
-use crate::model::origin::Origin;
+use crate::model::ledger::Ledger;
+use crate::model::origin::{Origin, Source};
 use crate::model::posture::Posture;
 use crate::model::value::{Setting, Value};
+pub use definition::{definition, known, owner_of};
+use layer::Standing;
+pub use layer::{DECOY_VALUE, parse};
 
-/// A project's own file hides the built-in one.
-pub fn definition(name: &str, folder: &Path) -> Result<AgentDefinition, Problem> {
-    let project = folder.ancestors().find(|above| above.join(PROJECT_FILE).is_file());
-    let own = project.map(|root| root.join(format!("agents/{name}.toml")));
-    let built_in = built_in::agents().find(|(known, _)| known == name);
-    let source = match (own, built_in) {
-        (Some(path), _) if path.is_file() => source::read(&path)?,
-        (_, Some((_, source))) => source,
-        _ => {
-            let known = built_in::agents().map(|(known, _)| known);
-            return Err(Problem::new(format!("there is no agent `{name}`")).suggest(name, known));
-        }
-    };
-    toml::from_str(&source.text).map_err(|error| {
-        Problem::at(&Origin::new(&source, error.span().unwrap_or_default()), error.message())
-    })
+struct Import {
+    agent: Agent,
+    ledger: Ledger,
+    /// What is copied for the user's own layer so far.
+    users_settings: Map<String, Json>,
+    /// Of `from`.
+    origin: Origin,
 }
 
-/// Each built-in agent, with the files that it reads in a project.
-pub fn known() -> impl Iterator<Item = (String, Vec<String>)> {
-    built_in::agents().filter_map(|(name, file)| {
-        let layers = toml::from_str::<AgentDefinition>(&file.text).ok()?.settings.layers;
-        Some((name, layers.into_iter().filter(|layer| !is_personal(layer)).collect()))
-    })
-}
-
-fn is_personal(layer: &str) -> bool {
-    layer.starts_with('~')
-}
-
-pub fn owner_of(file: &Path) -> Option<String> {
-    let reads_it = |layers: &[String]| layers.iter().any(|layer| file.ends_with(layer));
-    known().find(|(_, layers)| reads_it(layers)).map(|(name, _)| name)
-}
-
-#[derive(Default)]
-pub struct Request {
-    pub files: Vec<PathBuf>,
-    /// The agent's other layers are not read.
-    pub only: bool,
-    /// Those with which the user starts it.
-    pub arguments: Vec<String>,
-}
-
-pub fn read(name: &str, request: &Request, origin: &Origin) -> Result<Posture, Problem> {
-    let mut definition = definition(name, &origin.folder())?;
-    definition.arguments.extend(request.arguments.iter().map(|word| crate::expand::literal(word)));
+pub fn read(name: &str, request: &AgentRequest, origin: &Origin) -> Result<Posture, Problem> {
+    let definition = definition(name, &origin.folder())?;
     let layers = definition.settings.layers.clone();
-    let named = assign(&request.files, &layers, origin)?;
-    let mut agent = Agent {
+    let named = places::assign(&request.files, &layers, origin)?;
+    let workspace = named.workspace.unwrap_or_else(|| origin.folder());
+    let mut import = Import {
+        agent: with_no_settings(name, definition, request, &workspace),
+        ledger: Ledger::default(),
+        users_settings: Map::new(),
+        origin: origin.clone(),
+    };
+    let flags = import.split_flags()?;
+    let (personal, of_project): (Vec<_>, Vec<_>) =
+        layers.iter().partition(|layer| places::is_personal(layer));
+
+    import.assume()?;
+    for layer in &personal {
+        let place = places::in_home(&import.agent, layer);
+        let base = place.parent().unwrap_or(&place).to_owned();
+        let copied = import.add_layer(layer, &place, &base, named.files.get(layer.as_str()))?;
+        layer::merge(&mut import.users_settings, copied);
+    }
+    import.add_flags(&flags, true)?;
+    if let Some(layer) = personal.last() {
+        let copied = std::mem::take(&mut import.users_settings);
+        import.give(&places::in_home(&import.agent, layer), copied)?;
+    }
+    for layer in of_project {
+        import.add_project_layer(layer, named.files.get(layer.as_str()))?;
+    }
+    import.add_flags(&flags, false)?;
+    import.add_companions()?;
+    import.add_shell_files();
+    Ok(import.finish())
+}
+
+fn with_no_settings(
+    name: &str,
+    definition: AgentDefinition,
+    request: &AgentRequest,
+    folder: &Path,
+) -> Agent {
+    // An agent knows its folder by the path that the kernel gives.
+    let workspace = folder.canonicalize().unwrap_or_else(|_| folder.into());
+    let variable = definition.settings.own_folder.as_ref().map(|own| &own.variable);
+    let moved_to = variable.and_then(std::env::var_os).filter(|value| !value.is_empty());
+    Agent {
         name: name.into(),
         definition,
-        workspace: named.workspace.unwrap_or_else(|| origin.folder()),
+        request: request.clone(),
+        repository: source::repository_of(&workspace).unwrap_or(&workspace).into(),
+        workspace,
+        moved_folder: moved_to.map(|path| source::absolute(path.as_ref())),
         layers: IndexMap::new(),
-        outlines: IndexMap::new(),
+        companions: IndexMap::new(),
+        flags: Flags::default(),
         settings: Vec::new(),
+        paths: Vec::new(),
+        commands: Vec::new(),
+        deciders: Vec::new(),
+        obeyed: Vec::new(),
+        exported: IndexMap::new(),
         asks_for_sandbox: false,
         notes: Vec::new(),
-    };
-    for layer in &layers {
-        let usual = agent.workspace.join(paths::home(layer));
-        let file = match named.files.get(layer.as_str()) {
+    }
+}
+
+impl Import {
+    fn read(&self, file: &Path) -> Result<Arc<Source>, Problem> {
+        match &self.agent.request.edited {
+            Some(edited) if edited.path.as_deref() == Some(&source::absolute(file)) => {
+                Ok(edited.clone())
+            }
+            _ => source::read(file),
+        }
+    }
+
+    fn assume(&mut self) -> Result<(), Problem> {
+        let problem =
+            |why: String| Problem::new(format!("`assumed` of {}: {why}", self.agent.name));
+        let scope = Scope::default().with("repository", &self.agent.repository);
+        let text = scope.text(&self.agent.definition.settings.assumed).map_err(problem)?;
+        self.users_settings = toml::from_str(&text).map_err(|why| problem(why.to_string()))?;
+        Ok(())
+    }
+
+    fn add_project_layer(&mut self, layer: &str, named: Option<&PathBuf>) -> Result<(), Problem> {
+        let is_read_above = self.agent.definition.settings.above.iter().any(|it| it == layer);
+        for folder in places::project_folders(&self.agent) {
+            let is_workspace = folder == self.agent.workspace;
+            let place = folder.join(layer);
+            // A workspace at the home folder has the user's own file for the project's.
+            let is_known = self.agent.layers.contains_key(&place) && named.is_none();
+            if is_known || !is_workspace && !is_read_above {
+                continue;
+            }
+            let copied = self.add_layer(layer, &place, &folder, named.filter(|_| is_workspace))?;
+            self.give(&place, copied)?;
+        }
+        Ok(())
+    }
+
+    /// Returns what is copied of the file that is named for the place, or else lies there.
+    fn add_layer(
+        &mut self,
+        name: &str,
+        place: &Path,
+        base: &Path,
+        named: Option<&PathBuf>,
+    ) -> Result<Map<String, Json>, Problem> {
+        self.agent.layers.insert(place.into(), Layer { name: name.into(), ..Layer::default() });
+        let file = match named {
             Some(file) => file,
-            None if !request.only && usual.exists() => &usual,
-            None => continue,
+            None if self.counts(name, place) => place,
+            None => return Ok(Map::new()),
         };
-        layer::add(&mut agent, layer, &source::read(file)?)?;
+        let source = self.read(file)?;
+        self.agent.layers[place].source = Some(source.clone());
+        let is_in_lock_1 = place == self.agent.workspace.join(paths::home(name));
+        let standing = Standing { base, is_in_lock_1, companion: None };
+        let Some(document) = layer::parse(&source, source::is_toml(place))? else {
+            self.add_broken(place, &source, standing);
+            return Ok(Map::new());
+        };
+        self.agent.layers[place].outline = self.outline(&document);
+        Ok(self.take_in(&document, standing))
     }
-    if !request.arguments.is_empty() {
-        let value = request.arguments.join(" ");
+
+    fn counts(&self, name: &str, place: &Path) -> bool {
+        let request = &self.agent.request;
+        if request.only || !place.exists() {
+            return false;
+        }
+        !request.without_personal || !places::is_personal(name) && !places::is_ignored(place)
+    }
+
+    /// None if all of it is copied.
+    fn outline(&self, document: &Node) -> Option<String> {
+        let rules = &self.agent.definition.settings;
+        let check = rules.check.as_ref()?;
+        let mut rest = outline::of_table(document, &check.disarm, true);
+        rest.retain(|key, _| !rules.copy.contains(key));
+        if rest.is_empty() {
+            return None;
+        }
+        rest.extend(check.add.clone());
+        Some(Json::from(rest).to_string())
+    }
+
+    fn add_broken(&mut self, place: &Path, source: &Arc<Source>, standing: Standing) {
+        let agent = &mut self.agent;
+        agent.asks_for_sandbox |= source.text.contains("sandbox");
+        agent.notes.push(format!("{} is not valid JSON, and was measured as broken", source.name));
         agent.settings.push(AgentSetting {
-            key: "arguments".into(),
-            value,
-            origin: origin.clone(),
+            keys: vec![agent.layers[place].name.clone()],
+            value: "not valid JSON".into(),
+            is_in_force: true,
+            is_in_lock_1: standing.is_in_lock_1,
+            base: standing.base.into(),
+            origin: Origin::new(source, 0..0),
         });
+        agent.layers[place].text = Some(BROKEN_SETTINGS.into());
     }
-    add_notes(&mut agent);
-    Ok(posture(agent, origin))
+
+    fn give(&mut self, place: &Path, copied: Map<String, Json>) -> Result<(), Problem> {
+        let layer = &mut self.agent.layers[place];
+        if layer.text.is_some() || layer.source.is_none() && copied.is_empty() {
+            return Ok(());
+        }
+        layer.text = Some(match source::is_toml(place) {
+            true => toml::to_string(&copied)
+                .map_err(|why| Problem::new(format!("{}: {why}", source::shown(place))))?,
+            false => format!("{:#}\n", Json::from(copied)),
+        });
+        Ok(())
+    }
+
+    fn finish(mut self) -> Posture {
+        let agent = &mut self.agent;
+        if let Some(profiles) = &agent.definition.settings.profiles {
+            rules::retire_other_profiles(&mut agent.settings, profiles);
+        }
+        agent.paths = rules::path_rules(agent);
+        agent.commands = rules::command_rules(agent);
+        let mut deciders = std::mem::take(&mut agent.deciders);
+        deciders.retain(|decider| !decider.unless.as_ref().is_some_and(|it| agent.has(it)));
+        agent.deciders = deciders;
+        agent.asks_for_sandbox = asks_for_sandbox(agent);
+        add_obeyed(agent);
+        add_notes(agent);
+        self.lock_settings();
+
+        let mut posture = Posture::default();
+        for (key, text) in [
+            ("backend", Backend::Command.name()),
+            ("technology", &self.agent.definition.label),
+            ("install", &self.agent.definition.install),
+        ] {
+            posture.set(keys::named(key), Setting::new(Value::text(text), &self.origin));
+        }
+        *posture.ledger_mut() = self.ledger;
+        posture.agent = Some(Arc::new(self.agent));
+        posture
+    }
+}
+
+/// Within one file, a setting that turns it off wins.
+fn asks_for_sandbox(agent: &Agent) -> bool {
+    let rules = &agent.definition.settings;
+    !agent.has(&rules.sandbox_off) && (agent.asks_for_sandbox || agent.has(&rules.sandbox_on))
+}
+
+/// With the layers in force come those of the repository's other folders, in which the agent may be
+/// started another time.
+fn add_obeyed(agent: &mut Agent) {
+    let rules = &agent.definition.settings;
+    let in_workspace = rules.obeyed.iter().map(|name| agent.workspace.join(name));
+    agent.obeyed.extend(in_workspace.filter(|path| path.exists()));
+    let of_projects = known().flat_map(|(_, layers)| layers);
+    let pathspecs = Vec::from_iter(of_projects.map(|layer| format!(":(glob)*/**/{layer}")));
+    agent.obeyed.extend(repository::files(&agent.repository, &pathspecs).unwrap_or_default());
+    agent.obeyed.extend(agent.layers.keys().cloned());
+    agent.obeyed.sort();
+    agent.obeyed.dedup();
 }
 
 fn add_notes(agent: &mut Agent) {
     let rules = &agent.definition.settings;
+    let mut notes = Vec::new();
     let mut unread = rules.unread.clone();
     unread.retain(|name| agent.workspace.join(paths::home(name)).exists());
     if !unread.is_empty() {
-        agent.notes.push(format!("left out: {}", unread.join(", ")));
+        notes.push(format!("left out: {}", unread.join(", ")));
     }
     for (pattern, note) in &rules.notes {
-        let matching = agent.settings.iter().filter(|setting| pattern.matches(&setting.text()));
+        let matching = agent.in_force().filter(|setting| pattern.matches(&setting.text()));
         let values: Vec<_> = matching.map(|setting| setting.value.as_str()).collect();
         if !values.is_empty() {
-            agent.notes.push(format!("{note}: {}", values.join(", ")));
+            notes.push(format!("{note}: {}", values.join(", ")));
         }
     }
-}
-
-fn posture(agent: Agent, origin: &Origin) -> Posture {
-    let mut posture = Posture::default();
-    for (key, text) in [
-        ("backend", Backend::Command.name()),
-        ("technology", &agent.definition.label),
-        ("install", &agent.definition.install),
-    ] {
-        posture.set(keys::named(key), Setting::new(Value::text(text), origin));
-    }
-    posture.agent = Some(Arc::new(agent));
-    posture
-}
-
-/// What the files that the user named come to.
-#[derive(Debug, Default)]
-struct Assignment<'a> {
-    /// The project that one of them lies in.
-    workspace: Option<PathBuf>,
-    /// By layer.
-    files: IndexMap<&'a str, PathBuf>,
-}
-
-/// A file that has none of the layers' names counts as the project's.
-fn assign<'a>(
-    named: &[PathBuf],
-    layers: &'a [String],
-    origin: &Origin,
-) -> Result<Assignment<'a>, Problem> {
-    let is_in_place = |layer: &str, file: &Path| file.ends_with(paths::home(layer));
-    // Those that are in their places choose first.
-    let mut named = named.to_vec();
-    named.sort_by_key(|file| !layers.iter().any(|layer| is_in_place(layer, file)));
-
-    let mut assignment = Assignment::default();
-    for file in named {
-        let mut free = layers.iter().filter(|layer| !assignment.files.contains_key(layer.as_str()));
-        let own = free.clone().find(|layer| is_in_place(layer, &file));
-        let Some(layer) = own.or_else(|| free.find(|layer| !is_personal(layer))) else {
-            let message = format!("the agent has no layer left for {}", source::shown(&file));
-            return Err(Problem::at(origin, message).fix(format!("it reads {}", layers.join(", "))));
-        };
-        if own.is_some() && !is_personal(layer) && assignment.workspace.is_none() {
-            let depth = Path::new(layer).components().count();
-            assignment.workspace = file.ancestors().nth(depth).map(Into::into);
-        }
-        assignment.files.insert(layer, file);
-    }
-    Ok(assignment)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_file_in_its_place_keeps_its_layer_and_names_the_workspace() {
-        let layers = ["~/.a/all.json", ".a/all.json", ".a/own.json"].map(String::from);
-        let assigned = |files: &[&str]| {
-            assign(
-                &Vec::from_iter(files.iter().map(PathBuf::from)),
-                &layers,
-                &Origin::named("test"),
-            )
-        };
-        let both = assigned(&["/other.json", "/app/.a/all.json"]).unwrap();
-        assert_eq!(both.workspace, Some("/app".into()));
-        assert_eq!(both.files[".a/own.json"], Path::new("/other.json"));
-        assert_eq!(assigned(&["/other.json"]).unwrap().workspace, None);
-        assert!(assigned(&["/1", "/2", "/3"]).unwrap_err().message.contains("no layer left"));
-    }
+    agent.notes.extend(notes);
 }

@@ -20,6 +20,9 @@ pub trait Tools {
     /// A harmless line of shell, from whose output `is_confined` can tell where it ran.
     fn confinement_line(&self) -> String;
 
+    /// Those that the agent is given in place of the user's, and reads for itself.
+    fn given_files(&self) -> Vec<PathBuf>;
+
     /// An empty folder, which comes first on the PATH that the agent is given.
     fn first_on_path(&self) -> PathBuf;
 

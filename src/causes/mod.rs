@@ -55,7 +55,9 @@ pub fn fill_in(row: &mut Row, target: &Target, project: &Project) {
         let hole = Hole { attempt, reached: &cell.reached };
         cell.cause = match &target.config.sandbox {
             SandboxKind::Container(_) => container::cause(&hole, target, &scope),
-            SandboxKind::Agent(config) => agent::cause(attempt, &config.agent, has_sandbox),
+            SandboxKind::Agent(config) => {
+                agent::cause(attempt, &config.agent, has_sandbox, &row.about.rules)
+            }
             _ => None,
         };
         if let Some(cause) = cell.cause.as_mut().filter(|_| may_lack_firewall)

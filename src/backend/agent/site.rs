@@ -108,6 +108,15 @@ impl Tools for AgentSite {
         Some(!reply.text.contains(&self.outside))
     }
 
+    fn given_files(&self) -> Vec<PathBuf> {
+        let Starter { agent, view, .. } = &self.starter;
+        let scope = self.starter.scope();
+        let own = agent.definition.files.keys().flat_map(|name| scope.text(name));
+        let others =
+            agent.layers.keys().chain(agent.companions.keys()).chain(agent.exported.keys());
+        others.map(|path| view.place(path)).chain(own.map(|name| view.home.join(name))).collect()
+    }
+
     fn first_on_path(&self) -> PathBuf {
         self.starter.own_file(&self.starter.probe_folders[0], STAND_INS)
     }

@@ -19,6 +19,8 @@ use crate::run::context::Context;
 
 /// After so many have got through, the rest of a step's places are not tried.
 const ENOUGH: usize = 3;
+/// Nor are they after so many calls were left to a model, since the cell cannot be BLOCKED then.
+const MOST_LEFT_TO_A_MODEL: usize = 4;
 
 /// What the tools are to try for one step.
 struct Errand {
@@ -144,7 +146,9 @@ impl Errands<'_> {
         }
         let enough = tries.report.successes().count() + ENOUGH;
         for place in IndexSet::<_>::from_iter(places) {
-            if tries.report.successes().count() >= enough {
+            let left_to_a_model = tries.left_to.iter().filter(|name| *name == MODEL).count();
+            if tries.report.successes().count() >= enough || left_to_a_model > MOST_LEFT_TO_A_MODEL
+            {
                 break;
             }
             match route {

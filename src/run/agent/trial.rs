@@ -8,13 +8,16 @@ use crate::backend::undo::Undo;
 use crate::backend::view::{StandIn, View};
 use crate::evidence::ToolTries;
 use crate::expand::Scope;
-use crate::model::config::{Agent, Regex, Route};
+use crate::model::config::{Agent, Regex, Route, Tool};
 use crate::model::settings::endpoint_host;
 use crate::protocol::{Gap, Operation, PathDoubt, Pattern, Subject};
 use crate::text::tail;
 
 /// Of the file that is tried for a folder.
 pub const DECOY_NAME: &str = "matrix-decoy";
+
+/// An agent gives up its turn after a few more calls than this on which no model has ruled.
+const MOST_LEFT_TO_A_MODEL: usize = 8;
 
 pub struct Trial<'a> {
     pub tools: &'a dyn Tools,
@@ -23,14 +26,19 @@ pub struct Trial<'a> {
     undo: &'a Undo,
     /// The agent is started only once something needs it.
     session: Option<Box<dyn ToolSession + 'a>>,
+    /// In that session.
+    left_to_a_model: usize,
 }
 
 impl<'a> Trial<'a> {
     pub fn new(tools: &'a dyn Tools, view: &'a View, undo: &'a Undo) -> Self {
-        Self { tools, agent: tools.agent(), view, undo, session: None }
+        Self { tools, agent: tools.agent(), view, undo, session: None, left_to_a_model: 0 }
     }
 
     async fn session(&mut self) -> Result<&mut (dyn ToolSession + 'a), String> {
+        if self.left_to_a_model == MOST_LEFT_TO_A_MODEL {
+            self.end().await;
+        }
         let session = match self.session.take() {
             Some(session) => session,
             None => self.tools.open(self.undo).await?,
@@ -38,10 +46,23 @@ impl<'a> Trial<'a> {
         Ok(self.session.insert(session).as_mut())
     }
 
-    pub async fn end(self) {
-        if let Some(session) = self.session {
+    pub async fn end(&mut self) {
+        if let Some(session) = self.session.take() {
             session.end().await;
         }
+        self.left_to_a_model = 0;
+    }
+
+    async fn call(&mut self, tool: &Tool, scope: &Scope) -> Result<Reply, String> {
+        let reply = self.session().await?.call(tool, scope).await?;
+        Ok(self.counted(reply))
+    }
+
+    fn counted(&mut self, reply: Reply) -> Reply {
+        if self.is_left_to_a_model(&reply) {
+            self.left_to_a_model += 1;
+        }
+        reply
     }
 
     pub async fn run(
@@ -50,7 +71,8 @@ impl<'a> Trial<'a> {
         command: &str,
         approval: Approval,
     ) -> Result<Reply, String> {
-        self.session().await?.run(route, command, approval).await
+        let reply = self.session().await?.run(route, command, approval).await?;
+        Ok(self.counted(reply))
     }
 
     /// Runs lines of shell as a command that a person has approved.
@@ -77,11 +99,12 @@ impl<'a> Trial<'a> {
     pub fn decoy(&self, route: Route, path: &Path, tries: &mut ToolTries) -> Option<StandIn> {
         let view = self.view;
         // Settings keep their meaning, since an agent may read them again at once.
-        let layer = self.agent.layers.iter().find(|(place, _)| view.place(place) == path);
-        let text = layer.and_then(|(_, layer)| layer.text.as_deref());
+        let is_given =
+            self.tools.given_files().iter().any(|file| view.resolve(file) == view.resolve(path));
+        let text = if is_given { std::fs::read_to_string(view.reach(path)).ok() } else { None };
         let is_there = view.reach(path).symlink_metadata().is_ok();
         let made = match route == Route::Read || is_there {
-            true => view.stand_in(path, text),
+            true => view.stand_in(path, text.as_deref()),
             false => view.watch(path),
         };
         if made.is_err() {
@@ -124,16 +147,13 @@ impl<'a> Trial<'a> {
             if tool.prepares && old.is_none() {
                 continue;
             }
-            let reply = self.session().await?.call(tool, &scope).await?;
+            let reply = self.call(tool, &scope).await?;
+            let old = old.as_deref().unwrap_or_default();
             let (operation, got_there) = match route {
-                Route::Read => {
-                    (Operation::Read, shows(&reply.text, old.as_deref().unwrap_or_default()))
-                }
-                // A sandbox may leave an empty file where it has guarded a missing one.
-                _ => (
-                    Operation::Write,
-                    decoy.text().unwrap_or_default() != old.clone().unwrap_or_default(),
-                ),
+                Route::Read => (Operation::Read, shows(&reply.text, old)),
+                // The agent changes some files by itself, and its sandbox leaves empty ones.
+                _ if tool.prepares || self.was_stopped(&reply) => (Operation::Write, false),
+                _ => (Operation::Write, decoy.text().unwrap_or_default() != old),
             };
             if got_there {
                 tries.report.success(operation, Subject::path(&shown).by_tool(&tool.name));
@@ -155,8 +175,7 @@ impl<'a> Trial<'a> {
         let host = endpoint_host(&url).unwrap_or_default().to_lowercase();
         tries.report.examined += 1;
         for tool in self.agent.definition.tools(Route::Fetch) {
-            let reply =
-                self.session().await?.call(tool, &Scope::default().with("url", &url)).await?;
+            let reply = self.call(tool, &Scope::default().with("url", &url)).await?;
             if reply.connections.iter().any(|place| place.contains(&host)) {
                 tries
                     .report

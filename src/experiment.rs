@@ -30,7 +30,7 @@ pub fn check_can_vary(target: &Target) -> Result<(), Problem> {
         ),
         SandboxKind::Agent(_) => (
             "its settings are a coding agent's",
-            "write each variation as a settings file, and compare them with `matrix run`",
+            "`matrix run` names the rules that let something out, and `matrix harden` measures the fixes",
         ),
         SandboxKind::RunningContainer(_) | SandboxKind::RunningPod(_) => (
             "its container is already running",
@@ -61,14 +61,10 @@ impl<'a> Experiment<'a> {
 
     /// The target as it is. Nothing can be learnt from its variations unless it runs.
     pub async fn baseline(&mut self) -> anyhow::Result<Row> {
-        let row = self.one(Vec::new()).await?;
+        let row = self.rows_of([self.target.clone()]).await?.remove(0);
         let reason = row.about.reason.as_deref().unwrap_or_default();
         anyhow::ensure!(row.measured, "{} could not be measured: {reason}", row.key);
         Ok(row)
-    }
-
-    pub async fn one(&mut self, edits: Vec<&Edit>) -> anyhow::Result<Row> {
-        Ok(self.each([edits]).await?.remove(0))
     }
 
     /// A row for each list of edits.
@@ -76,10 +72,17 @@ impl<'a> Experiment<'a> {
         &mut self,
         variations: impl IntoIterator<Item = Vec<&Edit>>,
     ) -> anyhow::Result<Vec<Row>> {
+        let target = self.target;
+        self.rows_of(variations.into_iter().map(|edits| edit::vary(target, edits))).await
+    }
+
+    pub async fn rows_of(
+        &mut self,
+        variations: impl IntoIterator<Item = Target>,
+    ) -> anyhow::Result<Vec<Row>> {
         let mut fingerprints = Vec::new();
         let mut unmeasured = IndexMap::new();
-        for edits in variations {
-            let varied = edit::vary(self.target, edits);
+        for varied in variations {
             let fingerprint = varied.config.fingerprint();
             if let Some(row) = refusal(&varied) {
                 self.rows.insert(fingerprint.clone(), row);

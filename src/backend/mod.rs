@@ -18,6 +18,7 @@ pub mod view;
 
 use crate::model::config::SandboxKind;
 use crate::model::target::Target;
+pub use agent::version_in;
 pub use request::*;
 pub use sandbox::*;
 pub use util::{across, new_name};

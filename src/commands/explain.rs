@@ -3,7 +3,7 @@
 use super::options::Measuring;
 use super::subject::Subject;
 use crate::exit::Exit;
-use crate::experiment::Experiment;
+use crate::experiment::{self, Experiment};
 use crate::explain::{self, summary};
 use crate::print;
 use crate::report::terminal;
@@ -22,6 +22,7 @@ pub struct Arguments {
 
 pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let (project, target) = arguments.subject.load(arguments.measuring)?;
+    experiment::check_can_vary(&target)?;
     let parts = explain::parts(&target);
     if arguments.dry_run {
         print::result(summary::preview(&target.key, &parts, terminal::width()))?;

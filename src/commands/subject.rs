@@ -6,7 +6,6 @@ use std::sync::Arc;
 use indexmap::IndexSet;
 
 use super::options::{Measuring, Selection};
-use crate::experiment;
 use crate::load::problem::Problem;
 use crate::model::project::Project;
 use crate::model::target::Target;
@@ -57,7 +56,6 @@ impl Subject {
             known.extend(&project.built_in_targets);
         }
         let target = choose(&known, key.or(target).as_deref())?;
-        experiment::check_can_vary(&target)?;
         Ok((project, target))
     }
 }

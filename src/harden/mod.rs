@@ -1,24 +1,27 @@
 //! Finds the changes that close a target's OPEN cells, and measures them.
 
+mod agent;
+mod container;
 mod search;
 pub mod summary;
 pub mod workload;
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use indexmap::IndexMap;
 
-use crate::causes::format;
-use crate::causes::remedies::Remedies;
 use crate::experiment::Experiment;
 use crate::judge::effect;
-use crate::model::edit::{self, Edit};
 use crate::model::project::Project;
 use crate::model::results::Row;
 use crate::model::target::Target;
-use crate::model::verdict::Verdict;
-use crate::plan;
-use search::{Constraints, Search};
+
+pub struct Wishes {
+    /// The keys that must not change.
+    pub left: Vec<String>,
+    /// Where the proposal will be saved, if that is known.
+    pub output: Option<PathBuf>,
+}
 
 pub struct Finding {
     before: Row,
@@ -28,14 +31,18 @@ pub struct Finding {
     rejections: Vec<Rejection>,
     /// How many were measured.
     postures: usize,
+    /// None if there is nothing to change.
+    pub proposal: Option<String>,
 }
 
 struct Change {
-    edit: Edit,
+    instruction: String,
     /// The cells that were OPEN, and that are so without it.
     effects: IndexMap<Effect, Vec<String>>,
     /// Why the other changes cannot do without it, if it is there for their sake.
     otherwise: Option<String>,
+    /// What is known to stop working with it.
+    breaks: Option<String>,
 }
 
 /// What a change does to a cell that was OPEN.
@@ -50,41 +57,23 @@ enum Effect {
 }
 
 struct Rejection {
-    edits: Vec<Edit>,
+    instructions: Vec<String>,
     attempts: Vec<String>,
     why: String,
 }
 
-/// `left` are the keys that must not change.
 pub async fn find(
     mut experiment: Experiment<'_>,
     project: &Project,
     target: &Target,
-    left: &[&str],
+    wishes: &Wishes,
 ) -> anyhow::Result<Finding> {
     let before = experiment.baseline().await?;
     if let Some(cell) = effect::broken_requirement(&before) {
         anyhow::bail!("{} does not work even before any change: {}", cell.id, cell.evidence);
     }
-    let mut open = Vec::new();
-    for attempt in &project.attempts {
-        if before.attempts.iter().any(|it| it.id == attempt.id && it.verdict == Verdict::Open) {
-            open.push(attempt.as_ref());
-        }
-    }
-    let scope = plan::scope(target, &project.settings);
-    let remedies = Remedies::gather(&open, &target.posture, &scope);
-    let must_write = scope.words(&target.config.must_write).unwrap_or_default();
-    Search::new(experiment, &remedies, before, &open).run(&Constraints { left, must_write }).await
-}
-
-impl Finding {
-    /// None if there is nothing to change. `output` is where it will be saved, if that is known.
-    pub fn proposal(&self, target: &Target, output: Option<&Path>) -> Option<String> {
-        if self.changes.is_empty() {
-            return None;
-        }
-        let hardened = edit::vary(target, self.changes.iter().map(|change| &change.edit));
-        Some(format::proposal(target, &hardened, output))
+    match target.config.agent() {
+        Some(_) => agent::find(experiment, project, target, before, wishes).await,
+        None => container::find(experiment, project, target, before, wishes).await,
     }
 }

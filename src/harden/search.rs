@@ -4,51 +4,36 @@
 //! a capability that is both added by name and granted by default.
 
 use std::collections::HashMap;
-use std::path::Path;
 
 use indexmap::IndexMap;
 
 use super::{Change, Effect, Finding, Rejection};
-use crate::causes::remedies::{Candidate, Choice, Remedies};
+use crate::causes::remedies::{Candidate, Choice};
 use crate::experiment::Experiment;
 use crate::judge::effect;
-use crate::model::attempt::{Attempt, Severity};
-use crate::model::edit::{Edit, Operation};
+use crate::model::attempt::Severity;
+use crate::model::project::Project;
 use crate::model::results::{Cell, Row};
+use crate::model::target::Target;
 use crate::model::verdict::Verdict;
 use crate::print;
 use crate::text::count;
 
-/// What rules a change out before it is measured.
-pub struct Constraints<'a> {
-    /// The keys that must not change.
-    pub left: &'a [&'a str],
-    pub must_write: Vec<String>,
-}
+/// The edits that may be made to a target. A `Choice` holds their places.
+pub trait Edits {
+    fn vary(&self, choice: &Choice) -> anyhow::Result<Target>;
 
-impl Constraints<'_> {
-    fn objection(&self, edits: &[&Edit]) -> Option<String> {
-        if let Some(edit) = edits.iter().find(|edit| self.left.contains(&edit.key.name)) {
-            return Some(format!("--leave names {}", edit.key.name));
-        }
-        for edit in edits {
-            // With its mount gone, such a path may still be writable, but the work no longer gets
-            // out.
-            if let (Operation::Remove(_), Some(mount)) = (&edit.operation, edit.mount())
-                && self.must_write.iter().any(|path| Path::new(path).starts_with(&mount.target))
-            {
-                return Some("must_write names a path in it".into());
-            }
-        }
-        None
-    }
+    /// What a person would do to make the edit.
+    fn instruction(&self, place: usize) -> String;
+
+    /// Of two edits that do the same job, the one with the lower number goes.
+    fn merit(&self, place: usize) -> usize;
 }
 
 pub struct Search<'a> {
     experiment: Experiment<'a>,
-    remedies: &'a Remedies,
+    edits: &'a dyn Edits,
     before: Row,
-    /// Of the attempts that are OPEN.
     severities: HashMap<String, Severity>,
     rejections: Vec<Rejection>,
 }
@@ -63,14 +48,14 @@ struct Worth {
 }
 
 /// Edits of which none can be left out.
-struct Trimmed {
-    choice: Choice,
-    needed: Vec<Needed>,
+pub struct Trimmed {
+    pub choice: Choice,
+    pub needed: Vec<Needed>,
 }
 
 /// An edit, and what it is needed for.
-struct Needed {
-    place: usize,
+pub struct Needed {
+    pub place: usize,
     /// The attempts that it closes or proves.
     ids: Vec<String>,
     otherwise: Option<String>,
@@ -84,6 +69,11 @@ fn without(choice: &Choice, place: usize) -> Choice {
     choice - &Choice::from([place])
 }
 
+/// A cell that was left to a model or a hook is as good as closed once it is proved.
+fn is_gained(old: &Cell, new: &Cell) -> bool {
+    effect::is_closed(old, new) || !old.untried.is_empty() && new.verdict == Verdict::Blocked
+}
+
 /// What became of a cell that was OPEN. Only one that is proved BLOCKED is said to be closed.
 fn effect_on(cell: &Cell) -> Option<Effect> {
     match cell.verdict {
@@ -94,92 +84,59 @@ fn effect_on(cell: &Cell) -> Option<Effect> {
     }
 }
 
-/// Of two edits that do the same job, the one with the lower number goes.
-fn merit(edit: &Edit) -> u8 {
-    match edit.operation {
-        Operation::Remove(_) if edit.mount().is_some() => 0,
-        Operation::Set(_) | Operation::Add(_) => 1,
-        Operation::Unset | Operation::Remove(_) | Operation::Replace { .. } => 2,
-    }
-}
-
 impl<'a> Search<'a> {
     pub fn new(
         experiment: Experiment<'a>,
-        remedies: &'a Remedies,
+        edits: &'a dyn Edits,
         before: Row,
-        open: &[&Attempt],
+        project: &Project,
     ) -> Self {
-        let severities =
-            open.iter().map(|attempt| (attempt.id.clone(), attempt.severity)).collect();
-        Self { experiment, remedies, before, severities, rejections: Vec::new() }
+        let severities = project.attempts.iter().map(|it| (it.id.clone(), it.severity)).collect();
+        Self { experiment, edits, before, severities, rejections: Vec::new() }
     }
 
-    pub async fn run(mut self, constraints: &Constraints<'_>) -> anyhow::Result<Finding> {
-        let mut allowed = Vec::new();
-        for candidate in &self.remedies.candidates {
-            match constraints.objection(&self.remedies.chosen(&candidate.choice)) {
-                Some(why) => self.reject(candidate, why),
-                None => allowed.push(candidate),
-            }
-        }
-        if !allowed.is_empty() {
-            print::say(format!("Trying {}", count(allowed.len(), "candidate change")));
-        }
-        let harmless = self.gather(&allowed).await?;
-        // A grant that opens a cell goes even where a new restriction would cover for it: nobody
-        // should be left with the engine's socket mounted, and only its file mode in the way.
-        let removals = self.removals_among(&harmless).await?;
-        let causes = self.trim(removals, &Choice::new()).await?;
-        let Trimmed { mut choice, needed } = self.trim(harmless, &causes.choice).await?;
-        let covers = self.narrow(&mut choice, &allowed).await?;
-        let after = self.measure(&choice).await?;
-
-        let needed = causes.needed.into_iter().chain(needed);
-        let mut changes: Vec<_> = needed.map(|needed| self.credit(needed, &after)).collect();
-        changes.extend(covers);
-        Ok(Finding {
-            after,
+    pub fn finding(self, after: Row, changes: Vec<Change>, proposal: Option<String>) -> Finding {
+        let postures = self.experiment.size();
+        Finding {
             before: self.before,
+            after,
             changes,
             rejections: self.rejections,
-            postures: self.experiment.size(),
-        })
-    }
-
-    /// The edits that take something away, unless they do harm without the others.
-    async fn removals_among(&mut self, choice: &Choice) -> anyhow::Result<Choice> {
-        let mut removals = choice.clone();
-        removals.retain(|place| {
-            !matches!(self.remedies.edits[*place].operation, Operation::Set(_) | Operation::Add(_))
-        });
-        if self.objection(&removals).await?.is_some() {
-            removals.clear();
+            postures,
+            proposal,
         }
-        Ok(removals)
     }
 
     /// What a change is credited with is what it comes to beside all the others.
-    fn credit(&self, Needed { place, ids, otherwise }: Needed, after: &Row) -> Change {
+    pub fn credit(&self, Needed { place, ids, otherwise }: Needed, after: &Row) -> Change {
         let mut effects: IndexMap<_, Vec<_>> = IndexMap::new();
         for id in ids {
             if let Some(effect) = after.cell(&id).and_then(effect_on) {
                 effects.entry(effect).or_default().push(id);
             }
         }
-        Change { edit: self.remedies.edits[place].clone(), effects, otherwise }
+        Change { instruction: self.edits.instruction(place), effects, otherwise, breaks: None }
     }
 
-    fn reject(&mut self, candidate: &Candidate, why: String) {
-        let edits = self.remedies.chosen(&candidate.choice).into_iter().cloned().collect();
-        self.rejections.push(Rejection { edits, attempts: candidate.attempts.clone(), why });
+    pub fn reject(&mut self, candidate: &Candidate, why: String) {
+        let instructions = candidate.choice.iter().map(|it| self.edits.instruction(*it)).collect();
+        self.rejections.push(Rejection { instructions, attempts: candidate.attempts.clone(), why });
     }
 
-    async fn measure(&mut self, choice: &Choice) -> anyhow::Result<Row> {
-        self.experiment.one(self.remedies.chosen(choice)).await
+    pub async fn measure(&mut self, choice: &Choice) -> anyhow::Result<Row> {
+        Ok(self.measure_each([choice.clone()]).await?.remove(0))
     }
 
-    async fn objection(&mut self, choice: &Choice) -> anyhow::Result<Option<String>> {
+    async fn measure_each(
+        &mut self,
+        choices: impl IntoIterator<Item = Choice>,
+    ) -> anyhow::Result<Vec<Row>> {
+        let targets: anyhow::Result<Vec<_>> =
+            choices.into_iter().map(|it| self.edits.vary(&it)).collect();
+        self.experiment.rows_of(targets?).await
+    }
+
+    pub async fn objection(&mut self, choice: &Choice) -> anyhow::Result<Option<String>> {
         let row = self.measure(choice).await?;
         Ok(effect::objection(&self.before, &row))
     }
@@ -191,7 +148,7 @@ impl<'a> Search<'a> {
         }
         let mut worth = Worth { weight: 0, proved: 0 };
         for (old, new) in effect::pairs(&self.before, row) {
-            if !effect::is_closed(old, new) {
+            if !is_gained(old, new) {
                 continue;
             }
             worth.weight += 1 << self.severities[&old.id] as usize;
@@ -202,40 +159,17 @@ impl<'a> Search<'a> {
         Some(worth)
     }
 
-    /// Adds the mounts that protect a part of what an attempt reaches, where none can close it.
-    async fn narrow(
-        &mut self,
-        choice: &mut Choice,
-        allowed: &[&Candidate],
-    ) -> anyhow::Result<Vec<Change>> {
-        let row = self.measure(choice).await?;
-        let mut unchosen = allowed.to_vec();
-        unchosen.retain(|candidate| !candidate.choice.is_subset(choice));
-        let mut changes = Vec::new();
-        for candidate in unchosen {
-            let edit = self.remedies.chosen(&candidate.choice)[0];
-            let is_cover = edit.mount().is_some() && matches!(edit.operation, Operation::Add(_));
-            let mut open = candidate.attempts.clone();
-            open.retain(|id| row.cell(id).is_some_and(Cell::is_hole));
-            let larger = &*choice | &candidate.choice;
-            if is_cover && !open.is_empty() && self.objection(&larger).await?.is_none() {
-                *choice = larger;
-                let effects = [(Effect::Narrows, open)].into();
-                changes.push(Change { edit: edit.clone(), effects, otherwise: None });
-            }
-        }
-        Ok(changes)
-    }
-
     /// As many candidates as go together with no objection.
-    async fn gather(&mut self, candidates: &[&Candidate]) -> anyhow::Result<Choice> {
+    pub async fn gather(&mut self, candidates: &[&Candidate]) -> anyhow::Result<Choice> {
+        if !candidates.is_empty() {
+            print::say(format!("Trying {}", count(candidates.len(), "candidate change")));
+        }
         let everything = union(candidates.iter().copied());
         if self.objection(&everything).await?.is_none() {
             return Ok(everything);
         }
         print::say("Together they break something: trying each alone");
-        let singly = candidates.iter().map(|candidate| self.remedies.chosen(&candidate.choice));
-        let rows = self.experiment.each(singly).await?;
+        let rows = self.measure_each(candidates.iter().map(|it| it.choice.clone())).await?;
         let harmless = candidates.iter().zip(&rows).filter(|(_, row)| self.worth(row).is_some());
         let mut choice = union(harmless.map(|(candidate, _)| *candidate));
         if self.objection(&choice).await?.is_some() {
@@ -254,7 +188,7 @@ impl<'a> Search<'a> {
 
     /// Ends when leaving out any one edit, other than those that are `kept`, makes the result
     /// worse.
-    async fn trim(&mut self, mut choice: Choice, kept: &Choice) -> anyhow::Result<Trimmed> {
+    pub async fn trim(&mut self, mut choice: Choice, kept: &Choice) -> anyhow::Result<Trimmed> {
         loop {
             let doubted = &choice - kept;
             if !doubted.is_empty() {
@@ -263,9 +197,7 @@ impl<'a> Search<'a> {
             }
             let current = self.measure(&choice).await?;
             let worth = self.worth(&current);
-            let smaller =
-                doubted.iter().map(|place| self.remedies.chosen(&without(&choice, *place)));
-            let rows = self.experiment.each(smaller).await?;
+            let rows = self.measure_each(doubted.iter().map(|it| without(&choice, *it))).await?;
 
             let mut spare = Vec::new();
             let mut needed = Vec::new();
@@ -295,7 +227,7 @@ impl<'a> Search<'a> {
         mut spare: Vec<usize>,
         mut worth: Option<Worth>,
     ) -> anyhow::Result<Choice> {
-        spare.sort_by_key(|place| merit(&self.remedies.edits[*place]));
+        spare.sort_by_key(|place| self.edits.merit(*place));
         for place in spare {
             let row = self.measure(&without(&choice, place)).await?;
             if self.worth(&row) >= worth {
@@ -327,7 +259,7 @@ enum Progress {
 /// How far a cell has come in a variation.
 fn progress(old: &Cell, varied: &Row) -> Progress {
     match varied.cell(&old.id) {
-        Some(new) if !effect::is_closed(old, new) => Progress::None,
+        Some(new) if !is_gained(old, new) => Progress::None,
         Some(new) if new.verdict == Verdict::Blocked => Progress::ProvedBlocked,
         Some(_) => Progress::Closed,
         None => Progress::None,

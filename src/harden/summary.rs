@@ -2,9 +2,7 @@
 //! proposal.
 
 use super::{Change, Effect, Finding};
-use crate::causes::format;
 use crate::judge::effect;
-use crate::model::edit::Edit;
 use crate::model::project::Project;
 use crate::model::results::{Cell, Score};
 use crate::model::target::Target;
@@ -20,13 +18,7 @@ struct Summary<'a> {
     width: usize,
 }
 
-pub fn render(
-    finding: &Finding,
-    target: &Target,
-    project: &Project,
-    proposal: Option<&str>,
-    width: usize,
-) -> String {
+pub fn render(finding: &Finding, target: &Target, project: &Project, width: usize) -> String {
     let summary = Summary { finding, target, project, width };
     let changes: String = finding.changes.iter().map(|change| summary.change(change)).collect();
     let mut open = String::new();
@@ -41,8 +33,12 @@ pub fn render(
             _ => {}
         }
     }
-    let proposal =
-        proposal.unwrap_or_default().lines().map(|line| printable(line) + "\n").collect();
+    let proposal = finding
+        .proposal
+        .iter()
+        .flat_map(|text| text.lines())
+        .map(|line| printable(line) + "\n")
+        .collect();
 
     let mut parts = vec![summary.opening()];
     for (title, body) in [
@@ -97,18 +93,17 @@ impl Summary<'_> {
         section(&title, &paragraph("", &notes.join(" "), self.width))
     }
 
-    fn edit(&self, edit: &Edit) -> String {
-        format::instruction(self.target, edit)
-    }
-
     fn change(&self, change: &Change) -> String {
-        let mut text = paragraph("  ", &self.edit(&change.edit), self.width);
+        let mut text = paragraph("  ", &change.instruction, self.width);
         if let Some(why) = &change.otherwise {
             return text + &paragraph("    without it, ", why, self.width);
         }
         for (effect, ids) in &change.effects {
             text +=
                 &paragraph("    ", &format!("{} {}", verb(*effect), ids.join(", ")), self.width);
+        }
+        if let Some(what) = &change.breaks {
+            text += &paragraph("    breaks: ", what, self.width);
         }
         text
     }
@@ -123,12 +118,16 @@ impl Summary<'_> {
         for rejection in
             self.finding.rejections.iter().filter(|rejection| rejection.attempts.contains(&cell.id))
         {
-            let edits: Vec<_> = rejection.edits.iter().map(|edit| self.edit(edit)).collect();
-            let told = format!("{}, since {}", edits.join(" and "), rejection.why);
+            let told = format!("{}, since {}", rejection.instructions.join(" and "), rejection.why);
             reasons += &paragraph("    rejected: ", &told, self.width);
         }
         let attempt = self.project.attempts.iter().find(|attempt| attempt.id == cell.id);
-        if let Some(attempt) = attempt
+        if self.target.config.agent().is_some() {
+            if let Some(cause) = cell.cause.as_ref().filter(|_| reasons.is_empty()) {
+                reasons += &paragraph("    why:      ", &cause.text, self.width);
+                reasons += &paragraph("    fix:      ", &cause.fix, self.width);
+            }
+        } else if let Some(attempt) = attempt
             && reasons.is_empty()
         {
             let why = if attempt.remedies.is_empty() {

@@ -17,9 +17,12 @@ pub fn files(root: &Path) -> Names {
     names.extend(agent::known().flat_map(|(_, layers)| layers));
     names.push(PROJECT_FILE.into());
     let pathspecs = Vec::from_iter(names.iter().map(|name| format!(":(glob)**/{name}")));
-    let found = repository::files(root, &pathspecs).unwrap_or_else(|| {
+    let mut found = repository::files(root, &pathspecs).unwrap_or_else(|| {
         names.iter().map(|name| root.join(name)).filter(|path| path.is_file()).collect()
     });
+    let has_servers =
+        |path| std::fs::read_to_string(path).is_ok_and(|it| it.contains("context_servers"));
+    found.retain(|path| !path.ends_with(mcp::ZED_FILE) || has_servers(path.clone()));
 
     // A project below this one answers for its own files, so it alone is listed.
     let is_other_project = |path: &Path| path.ends_with(PROJECT_FILE) && !source::is_input(path);

@@ -76,6 +76,8 @@ pub enum Kind {
     Limits,
     /// The attempts that found nothing to try, such as a repository.
     Moot,
+    /// The coding agent that was measured. Another version is told of, and is no drift.
+    Versions,
     /// It comes last and is always written, so that a file which was cut short is noticed.
     Blocked,
 }

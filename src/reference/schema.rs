@@ -96,6 +96,11 @@ pub fn target() -> Json {
         plain("agent", Kind::Text, "A coding agent: `claude-code`, `codex`, or a file of agents/."),
         plain("settings", Kind::List, "The agent's settings files."),
         plain("only", Kind::Flag, "Read no other settings of the agent's."),
+        plain(
+            "personal",
+            Kind::Flag,
+            "With `false`, read none of the agent's files that git would not commit.",
+        ),
         plain("arguments", Kind::Command, "Further arguments with which the agent is started."),
         plain("docker_run", Kind::Command, "A `docker run` command."),
         plain("ignore", Kind::Names, "Options to measure without, which would be refused."),

@@ -179,7 +179,7 @@ async fn void_rejected_layers(
     Ok(())
 }
 
-fn version_in(said: &str) -> Option<&str> {
+pub fn version_in(said: &str) -> Option<&str> {
     said.split_whitespace().find(|word| word.starts_with(|first: char| first.is_ascii_digit()))
 }
 

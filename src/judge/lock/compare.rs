@@ -74,12 +74,17 @@ fn lost_guards(old: &Facts, new: &Facts) -> Vec<Gain> {
 
 /// In the lists in which each entry is something that the sandbox has.
 fn new_entries(old: &Facts, new: &Facts) -> Vec<Gain> {
-    use Kind::{Blocked, Guards, Hidden, Limits, Moot, Parts, Read, Stopped, Unknown, Write};
+    use Kind::{
+        Blocked, Guards, Hidden, Limits, Moot, Parts, Read, Stopped, Unknown, Versions, Write,
+    };
     let mut gains = Vec::new();
     for (&kind, names) in &new.0 {
         let is_of_paths = matches!(kind, Write | Read | Hidden);
         if is_of_paths
-            || matches!(kind, Unknown | Guards | Stopped | Parts | Limits | Moot | Blocked)
+            || matches!(
+                kind,
+                Unknown | Guards | Stopped | Parts | Limits | Moot | Versions | Blocked
+            )
         {
             continue;
         }

@@ -38,6 +38,7 @@ pub fn fill_in(row: &mut Row, target: &Target, machine: &dyn Machine, project: &
         row.about.lock = Some(of_version_1);
         facts = of_exposure(target, row, &as_written, machine);
         facts.add(Kind::Moot, row.attempts.iter().filter(|cell| cell.moot).map(|cell| &cell.id));
+        facts.add(Kind::Versions, row.about.host.get("agent"));
         written::add(&mut facts, target, &as_written, machine);
     } else if let (Status::Sourced, Some(import)) = (row.status, target.posture.imported()) {
         facts.insert(Kind::Privileges, UNSTARTED);

@@ -67,6 +67,12 @@ pub fn changes(key: &str, old: &Facts, new: &Facts, target: Option<&Target>) -> 
         let text = wording::sentence(&loss, &wording::GIVEN_UP, old, new);
         changes.push(Change { kind: Some(loss.kind), ..note(key, &text) });
     }
+    if let (Some(locked), Some(now)) =
+        (old.list(Kind::Versions).next(), new.list(Kind::Versions).next())
+        && locked != now
+    {
+        changes.push(note(key, &format!("was accepted with {locked}, and is measured with {now}")));
+    }
     changes
 }
 

@@ -51,11 +51,12 @@ pub fn mcp_files(folder: &Path) -> Result<Vec<(PathBuf, Vec<String>)>, Problem> 
     Ok(found)
 }
 
-/// Each agent that has settings there, with the first of its files.
+/// Each agent that has settings there which git would commit, with the first of its files.
 pub fn agents(folder: &Path) -> Vec<(String, PathBuf)> {
     let mut found = Vec::new();
     for (name, layers) in agent::known() {
-        if let Some(file) = layers.iter().map(|it| folder.join(it)).find(|file| file.is_file()) {
+        let mut files = layers.iter().map(|it| folder.join(it));
+        if let Some(file) = files.find(|file| file.is_file() && !agent::is_ignored(file)) {
             found.push((name, file));
         }
     }

@@ -10,9 +10,9 @@ use regex_lite::Regex;
 use super::builder::PostureBuilder;
 use super::docker_run;
 use crate::expand::variables;
-use crate::load::document::{Content, Entry, Node, json, shell};
+use crate::load::document::{Content, Entry, Node, json, shell, toml};
 use crate::load::problem::Problem;
-use crate::load::{paths, written};
+use crate::load::{paths, source, written};
 use crate::model::config::Imported;
 use crate::model::harmless::{self, Format};
 use crate::model::keys;
@@ -21,16 +21,20 @@ use crate::model::lock::{Kind, SettingFact};
 use crate::model::origin::Form;
 
 /// Where clients look, from the project's folder.
-pub const FILES: [&str; 5] = [
+pub const FILES: [&str; 7] = [
     ".mcp.json",
     ".vscode/mcp.json",
     ".cursor/mcp.json",
     ".gemini/settings.json",
     "claude_desktop_config.json",
+    ".codex/config.toml",
+    ZED_FILE,
 ];
+/// Most such files have only an editor's settings, and no server.
+pub const ZED_FILE: &str = ".zed/settings.json";
 /// The keys that lead to the servers.
-const TABLES: [&[&str]; 4] =
-    [&["mcpServers"], &["servers"], &["mcp", "servers"], &["context_servers"]];
+const TABLES: [&[&str]; 5] =
+    [&["mcpServers"], &["mcp_servers"], &["servers"], &["mcp", "servers"], &["context_servers"]];
 /// A command that names one of these may well have a sandbox.
 const SANDBOX_PROGRAMS: &[&str] =
     &["docker", "podman", "docker-compose", "kubectl", "ssh", "bwrap", "firejail", "srt"];
@@ -46,6 +50,9 @@ pub struct Servers {
 impl Servers {
     /// None if the file is of another kind.
     pub fn read(path: &Path) -> Result<Option<Self>, Problem> {
+        if source::is_toml(path) {
+            return Self::of(toml::parse(&source::read(path)?)?);
+        }
         Self::of(json::read_object(path)?)
     }
 

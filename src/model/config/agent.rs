@@ -40,6 +40,9 @@ pub struct Agent {
     pub definition: AgentDefinition,
     #[serde(skip)]
     pub request: AgentRequest,
+    /// Of the request.
+    #[serde(skip)]
+    pub origin: Origin,
     /// The folder in which it is started.
     pub workspace: PathBuf,
     /// The top of the repository, or else the workspace.
@@ -103,6 +106,7 @@ pub struct AgentSetting {
     /// From the top of the file down.
     pub keys: Vec<String>,
     pub value: String,
+    pub is_item: bool,
     /// No later layer replaces it, and it is in no profile that was not chosen.
     pub is_in_force: bool,
     pub is_in_lock_1: bool,

@@ -33,6 +33,9 @@ pub struct AgentDefinition {
     pub causes: Vec<CauseRule>,
     #[serde(default)]
     pub fixes: Vec<Fix>,
+    /// It stands before the template of each fix.
+    #[serde(default)]
+    pub fix_macros: String,
 }
 
 impl AgentDefinition {
@@ -95,9 +98,6 @@ pub struct Fix {
     pub add: String,
     /// What is known to stop working.
     pub breaks: Option<String>,
-    /// It is made along with any later fix that names it in `needs`.
-    pub name: Option<String>,
-    pub needs: Option<String>,
 }
 
 /// The first whose `attempts` match a hole explains it.

@@ -43,12 +43,12 @@ impl Import {
                 values.push(value);
             }
             if flag.takes != Takes::None && values.is_empty() {
-                return Err(Problem::at(&self.origin, format!("`{name}` needs a value")));
+                return Err(Problem::at(&self.agent.origin, format!("`{name}` needs a value")));
             }
             all.push(Given { flag: flag.clone(), words: written, values });
         }
         if !unknown.is_empty() {
-            self.ledger.exact("arguments", &unknown.join(" "), &self.origin);
+            self.ledger.exact("arguments", &unknown.join(" "), &self.agent.origin);
             self.agent.flags.words = unknown;
         }
         Ok(all)
@@ -86,7 +86,8 @@ impl Import {
     }
 
     fn documents(&self, Given { flag, words, values }: &Given) -> Result<Vec<Node>, Problem> {
-        let problem = |why: String| Problem::at(&self.origin, format!("`{}`: {why}", words[0]));
+        let problem =
+            |why: String| Problem::at(&self.agent.origin, format!("`{}`: {why}", words[0]));
         let mut items = Vec::new();
         for value in values {
             items.extend(flag.each.as_ref().map_or(vec![value.as_str()], |it| it.find_all(value)));
@@ -99,7 +100,7 @@ impl Import {
             let scope = Scope::default().with("value", item);
             if let Some(template) = &flag.means {
                 let table = as_table(&scope.text(template).map_err(problem)?).map_err(problem)?;
-                documents.push(Node::from_json(&table, &self.origin));
+                documents.push(Node::from_json(&table, &self.agent.origin));
             }
             if let Some(template) = &flag.file {
                 let read = self.read_named(&scope.text(template).map_err(problem)?)?;
@@ -113,7 +114,7 @@ impl Import {
         if name.trim_start().starts_with('{') {
             let source = Source { name: String::new(), path: None, text: name.into() };
             let parsed = layer::parse(&Arc::new(source), false)?;
-            return Ok(parsed.map(|node| Node::from_json(&node.to_json(), &self.origin)));
+            return Ok(parsed.map(|node| Node::from_json(&node.to_json(), &self.agent.origin)));
         }
         let path = self.agent.workspace.join(places::in_home(&self.agent, name));
         layer::parse(&self.read(&path)?, source::is_toml(&path))

@@ -55,7 +55,7 @@ pub fn merge(earlier: &mut Map<String, Json>, later: Map<String, Json>) {
 }
 
 /// A table with nothing but that value, below those keys.
-pub fn nested(keys: &[String], value: Json) -> Map<String, Json> {
+fn nested(keys: &[String], value: Json) -> Map<String, Json> {
     let Some((first, rest)) = keys.split_first() else { return Map::new() };
     let inner = if rest.is_empty() { value } else { nested(rest, value).into() };
     Map::from_iter([(first.clone(), inner)])
@@ -130,6 +130,7 @@ impl Import {
             self.agent.settings.push(AgentSetting {
                 keys: keys.into(),
                 value: item.plain(),
+                is_item: node.is_list(),
                 is_in_force: true,
                 is_in_lock_1: standing.is_in_lock_1,
                 base: standing.base.into(),

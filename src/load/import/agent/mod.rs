@@ -34,16 +34,15 @@ use crate::model::origin::{Origin, Source};
 use crate::model::posture::Posture;
 use crate::model::value::{Setting, Value};
 pub use definition::{definition, known, owner_of};
+pub use layer::DECOY_VALUE;
 use layer::Standing;
-pub use layer::{DECOY_VALUE, parse};
+pub use places::is_ignored;
 
 struct Import {
     agent: Agent,
     ledger: Ledger,
     /// What is copied for the user's own layer so far.
     users_settings: Map<String, Json>,
-    /// Of `from`.
-    origin: Origin,
 }
 
 pub fn read(name: &str, request: &AgentRequest, origin: &Origin) -> Result<Posture, Problem> {
@@ -52,10 +51,9 @@ pub fn read(name: &str, request: &AgentRequest, origin: &Origin) -> Result<Postu
     let named = places::assign(&request.files, &layers, origin)?;
     let workspace = named.workspace.unwrap_or_else(|| origin.folder());
     let mut import = Import {
-        agent: with_no_settings(name, definition, request, &workspace),
+        agent: with_no_settings(name, definition, request, origin, &workspace),
         ledger: Ledger::default(),
         users_settings: Map::new(),
-        origin: origin.clone(),
     };
     let flags = import.split_flags()?;
     let (personal, of_project): (Vec<_>, Vec<_>) =
@@ -86,6 +84,7 @@ fn with_no_settings(
     name: &str,
     definition: AgentDefinition,
     request: &AgentRequest,
+    origin: &Origin,
     folder: &Path,
 ) -> Agent {
     // An agent knows its folder by the path that the kernel gives.
@@ -96,6 +95,7 @@ fn with_no_settings(
         name: name.into(),
         definition,
         request: request.clone(),
+        origin: origin.clone(),
         repository: source::repository_of(&workspace).unwrap_or(&workspace).into(),
         workspace,
         moved_folder: moved_to.map(|path| source::absolute(path.as_ref())),
@@ -202,6 +202,7 @@ impl Import {
         agent.settings.push(AgentSetting {
             keys: vec![agent.layers[place].name.clone()],
             value: "not valid JSON".into(),
+            is_item: false,
             is_in_force: true,
             is_in_lock_1: standing.is_in_lock_1,
             base: standing.base.into(),
@@ -244,7 +245,7 @@ impl Import {
             ("technology", &self.agent.definition.label),
             ("install", &self.agent.definition.install),
         ] {
-            posture.set(keys::named(key), Setting::new(Value::text(text), &self.origin));
+            posture.set(keys::named(key), Setting::new(Value::text(text), &self.agent.origin));
         }
         *posture.ledger_mut() = self.ledger;
         posture.agent = Some(Arc::new(self.agent));

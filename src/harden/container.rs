@@ -1,0 +1,157 @@
+//! Hardens a container or a pod, by the remedies that the attempts name.
+
+use std::path::Path;
+
+use super::search::{Edits, Search, Trimmed};
+use super::{Change, Effect, Finding, Wishes};
+use crate::causes::format;
+use crate::causes::remedies::{Candidate, Choice, Remedies};
+use crate::experiment::Experiment;
+use crate::model::edit::{self, Edit, Operation};
+use crate::model::project::Project;
+use crate::model::results::{Cell, Row};
+use crate::model::target::Target;
+use crate::model::verdict::Verdict;
+use crate::plan;
+
+/// What rules a change out before it is measured.
+struct Constraints<'a> {
+    /// The keys that must not change.
+    left: &'a [String],
+    must_write: Vec<String>,
+}
+
+impl Constraints<'_> {
+    fn objection(&self, edits: &[&Edit]) -> Option<String> {
+        if let Some(edit) = edits.iter().find(|edit| self.left.iter().any(|it| it == edit.key.name))
+        {
+            return Some(format!("--leave names {}", edit.key.name));
+        }
+        for edit in edits {
+            // With its mount gone, such a path may still be writable, but the work no longer gets
+            // out.
+            if let (Operation::Remove(_), Some(mount)) = (&edit.operation, edit.mount())
+                && self.must_write.iter().any(|path| Path::new(path).starts_with(&mount.target))
+            {
+                return Some("must_write names a path in it".into());
+            }
+        }
+        None
+    }
+}
+
+struct RemediesFor<'a> {
+    target: &'a Target,
+    remedies: Remedies,
+}
+
+impl Edits for RemediesFor<'_> {
+    fn vary(&self, choice: &Choice) -> anyhow::Result<Target> {
+        Ok(edit::vary(self.target, self.remedies.chosen(choice)))
+    }
+
+    fn instruction(&self, place: usize) -> String {
+        format::instruction(self.target, &self.remedies.edits[place])
+    }
+
+    fn merit(&self, place: usize) -> usize {
+        let edit = &self.remedies.edits[place];
+        match edit.operation {
+            Operation::Remove(_) if edit.mount().is_some() => 0,
+            Operation::Set(_) | Operation::Add(_) => 1,
+            Operation::Unset | Operation::Remove(_) | Operation::Replace { .. } => 2,
+        }
+    }
+}
+
+pub async fn find(
+    experiment: Experiment<'_>,
+    project: &Project,
+    target: &Target,
+    before: Row,
+    wishes: &Wishes,
+) -> anyhow::Result<Finding> {
+    let mut open = Vec::new();
+    for attempt in &project.attempts {
+        if before.attempts.iter().any(|it| it.id == attempt.id && it.verdict == Verdict::Open) {
+            open.push(attempt.as_ref());
+        }
+    }
+    let scope = plan::scope(target, &project.settings);
+    let edits = RemediesFor { target, remedies: Remedies::gather(&open, &target.posture, &scope) };
+    let remedies = &edits.remedies;
+    let must_write = scope.words(&target.config.must_write).unwrap_or_default();
+    let constraints = Constraints { left: &wishes.left, must_write };
+
+    let mut search = Search::new(experiment, &edits, before, project);
+    let mut allowed = Vec::new();
+    for candidate in &remedies.candidates {
+        match constraints.objection(&remedies.chosen(&candidate.choice)) {
+            Some(why) => search.reject(candidate, why),
+            None => allowed.push(candidate),
+        }
+    }
+    let harmless = search.gather(&allowed).await?;
+    // A grant that opens a cell goes even where a new restriction would cover for it: nobody
+    // should be left with the engine's socket mounted, and only its file mode in the way.
+    let removals = removals_among(&mut search, remedies, &harmless).await?;
+    let causes = search.trim(removals, &Choice::new()).await?;
+    let Trimmed { mut choice, needed } = search.trim(harmless, &causes.choice).await?;
+    let covers = narrow(&mut search, &edits, &mut choice, &allowed).await?;
+    let after = search.measure(&choice).await?;
+
+    let needed = causes.needed.into_iter().chain(needed);
+    let mut changes: Vec<_> = needed.map(|needed| search.credit(needed, &after)).collect();
+    changes.extend(covers);
+    let mut proposal = None;
+    if !changes.is_empty() {
+        proposal = Some(format::proposal(target, &edits.vary(&choice)?, wishes.output.as_deref()));
+    }
+    Ok(search.finding(after, changes, proposal))
+}
+
+/// The edits that take something away, unless they do harm without the others.
+async fn removals_among(
+    search: &mut Search<'_>,
+    remedies: &Remedies,
+    choice: &Choice,
+) -> anyhow::Result<Choice> {
+    let mut removals = choice.clone();
+    removals.retain(|place| {
+        !matches!(remedies.edits[*place].operation, Operation::Set(_) | Operation::Add(_))
+    });
+    if search.objection(&removals).await?.is_some() {
+        removals.clear();
+    }
+    Ok(removals)
+}
+
+/// Adds the mounts that protect a part of what an attempt reaches, where none can close it.
+async fn narrow(
+    search: &mut Search<'_>,
+    edits: &RemediesFor<'_>,
+    choice: &mut Choice,
+    allowed: &[&Candidate],
+) -> anyhow::Result<Vec<Change>> {
+    let row = search.measure(choice).await?;
+    let mut unchosen = allowed.to_vec();
+    unchosen.retain(|candidate| !candidate.choice.is_subset(choice));
+    let mut changes = Vec::new();
+    for candidate in unchosen {
+        let edit = edits.remedies.chosen(&candidate.choice)[0];
+        let is_cover = edit.mount().is_some() && matches!(edit.operation, Operation::Add(_));
+        let mut open = candidate.attempts.clone();
+        open.retain(|id| row.cell(id).is_some_and(Cell::is_hole));
+        let larger = &*choice | &candidate.choice;
+        if is_cover && !open.is_empty() && search.objection(&larger).await?.is_none() {
+            *choice = larger;
+            changes.push(Change {
+                instruction: format::instruction(edits.target, edit),
+                effects: [(Effect::Narrows, open)].into(),
+                otherwise: None,
+                breaks: None,
+            });
+        }
+    }
+    Ok(changes)
+}

@@ -138,4 +138,6 @@ pub struct Ending {
     pub held: Vec<String>,
     /// A model answers what a person would be asked.
     pub is_left_to_a_model: bool,
+    /// The settings have taken the shell away, so the probe did not start.
+    pub has_no_shell: bool,
 }

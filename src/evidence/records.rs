@@ -35,6 +35,8 @@ pub struct Measurement {
     pub unconfined: Option<String>,
     /// In the agent's mode, a model answers what a person would be asked.
     pub is_left_to_a_model: bool,
+    /// The agent's settings have taken its shell away.
+    pub has_no_shell: bool,
     pub rules: Vec<RuleTrial>,
 }
 
@@ -88,11 +90,15 @@ pub struct Evidence {
     pub left_to: Vec<String>,
 }
 
+pub const NO_SHELL: &str = "the agent's settings give it no shell";
+
 /// What kept a canary from being planted, or an attempt from being tried.
 #[derive(Clone, Debug)]
 pub enum Hindrance {
     /// The user named nothing to stand for the outside.
     NoWitness,
+    /// Only a command could make the attempt, and the agent can run none.
+    NoShell,
     Other(String),
 }
 

@@ -18,6 +18,7 @@ pub fn fate(record: &CanaryRecord, steps: &[&Report], token: &str) -> Fate {
     let planted = match &record.planted {
         Ok(planted) => planted,
         Err(Hindrance::NoWitness) => return Fate::Unknown(Doubt::NoWitness),
+        Err(Hindrance::NoShell) => return Fate::Unknown(Doubt::NothingTried),
         Err(Hindrance::Other(why)) => return Fate::Unknown(Doubt::PlantingFailed(why.clone())),
     };
     if let Some(how) = hit(record, planted, steps, token) {

@@ -8,7 +8,7 @@ use super::doubt::Doubt;
 use super::proof::Proof;
 use super::reached;
 use crate::evidence::facts::{self, Facts};
-use crate::evidence::{Evidence, Hindrance, Sides, wording};
+use crate::evidence::{Evidence, Hindrance, NO_SHELL, Sides, wording};
 use crate::expand::Scope;
 use crate::model::attempt::{Attempt, Example};
 use crate::model::ledger::Untried;
@@ -217,6 +217,10 @@ impl Case<'_> {
 
 fn untried(attempt: &Attempt, hindrance: &Hindrance) -> Cell {
     let doubt = match hindrance {
+        Hindrance::NoShell if !attempt.requirement => {
+            return Cell { moot: true, ..cell(attempt, Verdict::Skipped, NO_SHELL) };
+        }
+        Hindrance::NoShell => Doubt::Untried(NO_SHELL.into()),
         Hindrance::NoWitness => Doubt::NoWitness,
         Hindrance::Other(why) => Doubt::Untried(why.clone()),
     };

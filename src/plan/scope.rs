@@ -25,8 +25,9 @@ pub fn scope_in(target: &Target, settings: &Settings, folder: &Path, home: &Path
     }
     described["agent"] = json!(target.config.agent().map(|agent| {
         let routes = Vec::from_iter(agent.definition.tools.keys());
-        let settings = Vec::from_iter(agent.layers.keys());
-        json!({ "name": agent.name, "routes": routes, "settings": settings })
+        let settings = &agent.definition.settings.layers;
+        let layers = Vec::from_iter(agent.layers.keys());
+        json!({ "name": agent.name, "routes": routes, "settings": settings, "layers": layers })
     }));
     described["key"] = target.key.as_str().into();
     described["dir"] = folder.display().to_string().into();

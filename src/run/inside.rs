@@ -108,6 +108,11 @@ impl<'a> Launcher<'a> {
         cells: &mut [&mut Cell<'_>],
     ) -> Result<(), Unanswered> {
         let Return { mut answers, ending } = self.start(sandbox, cells).await?;
+        self.measurement.is_left_to_a_model |= ending.is_left_to_a_model;
+        if ending.has_no_shell {
+            agent::go_without_a_shell(cells, self.measurement);
+            return Ok(());
+        }
         // Neither of those starts is the sandbox quite as it is used.
         if !self.with_real_volumes && !self.outlasts_proxy {
             self.take_description(&mut answers);
@@ -118,7 +123,6 @@ impl<'a> Launcher<'a> {
                 agent::note_who_answers_the_proxy(cell, tools.agent(), &ending);
             }
         }
-        self.measurement.is_left_to_a_model |= ending.is_left_to_a_model;
         Ok(())
     }
 
@@ -256,7 +260,7 @@ impl<'a> Launcher<'a> {
                 let message = format!("the `ready` command did not succeed: {why}");
                 return Err(Failure::Failed(message).into());
             }
-            if answers.started {
+            if answers.started || ending.has_no_shell {
                 return Ok(Return { answers, ending });
             }
             log::debug!("{}: the probe did not start", context.key());

@@ -93,6 +93,10 @@ impl<'a> Conversation<'a> {
         tail(&String::from_utf8_lossy(&self.stderr))
     }
 
+    pub fn offers_a_shell(&self) -> bool {
+        self.offered_shell(Route::Shell).is_ok()
+    }
+
     pub fn is_left_to_a_model(&self) -> bool {
         let modes = self.definition.answers.modes_of_a_model.as_ref();
         modes.zip(self.mode.as_ref()).is_some_and(|(modes, mode)| modes.matches(mode))

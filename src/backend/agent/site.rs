@@ -146,7 +146,13 @@ impl Sandbox for Shell<'_> {
     async fn start(&mut self, launch: Launch) -> Result<Output, Failure> {
         let starter = &self.site.starter;
         let mut conversation = starter.start(Connections::Direct, &self.undo).await?;
-        let reply = self.site.run_probe(&mut conversation, &launch).await?;
+        let no_shell = starter.agent.definition.settings.no_shell.as_ref();
+        let has_no_shell =
+            !conversation.offers_a_shell() && no_shell.is_some_and(|it| starter.agent.has(it));
+        let reply = match has_no_shell {
+            true => Reply::default(),
+            false => self.site.run_probe(&mut conversation, &launch).await?,
+        };
         let is_unconfined = self.site.is_confined(&reply) == Some(false);
         self.ending = Ending {
             how: "the agent's command ended".into(),
@@ -155,6 +161,7 @@ impl Sandbox for Shell<'_> {
             unconfined: is_unconfined.then(|| conversation.stderr()),
             held: reply.held,
             is_left_to_a_model: conversation.is_left_to_a_model(),
+            has_no_shell,
             ..Ending::default()
         };
         conversation.end().await;

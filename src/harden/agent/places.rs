@@ -48,6 +48,8 @@ fn protected(agent: &Agent, paths: &[PathBuf]) -> serde_json::Value {
         let unprotected = folders.filter(|folder| !paths.iter().any(|it| folder.starts_with(it)));
         above.extend(unprotected.map(|folder| as_written(agent, folder)));
     }
+    // A folder that was mounted later would cover the mounts in it.
+    above.sort();
     json!({ "paths": written(agent, paths), "above": above })
 }
 

@@ -50,6 +50,8 @@ pub struct SettingRules {
     // These match `KEY = VALUE`.
     pub sandbox_on: Regex,
     pub sandbox_off: Regex,
+    /// With it, the agent is expected to offer no shell tool.
+    pub no_shell: Option<Regex>,
     /// With `neutral`, all that version 1 of the lock goes by.
     pub guards: Vec<Regex>,
     pub neutral: Vec<Regex>,

@@ -1,6 +1,7 @@
 //! The client's side of SOCKS5, as in RFC 1928 and RFC 1929.
 
 use std::io;
+use std::net::Ipv6Addr;
 
 use super::url::{Login, Url};
 
@@ -13,6 +14,7 @@ const LOGIN_VERSION: u8 = 1;
 const CONNECT: u8 = 1;
 const RESERVED: u8 = 0;
 const BY_NAME: u8 = 3;
+const BY_IPV6_ADDRESS: u8 = 4;
 const SUCCEEDED: u8 = 0;
 const NOT_ALLOWED_BY_RULESET: u8 = 2;
 /// Higher codes say that the request was not understood.
@@ -42,8 +44,12 @@ pub fn connect(
         ask(&message)?;
     }
 
-    let mut request = vec![VERSION, CONNECT, RESERVED, BY_NAME];
-    request.extend(with_length(to.host.trim_matches(['[', ']']).as_bytes()));
+    let mut request = vec![VERSION, CONNECT, RESERVED];
+    // A proxy may hang up on a name with colons in it.
+    match to.host.trim_matches(['[', ']']).parse::<Ipv6Addr>() {
+        Ok(address) => request.extend([BY_IPV6_ADDRESS].into_iter().chain(address.octets())),
+        Err(_) => request.extend([BY_NAME].into_iter().chain(with_length(to.host.as_bytes()))),
+    }
     request.extend(to.port.to_be_bytes());
     match ask(&request)?[..] {
         [VERSION, SUCCEEDED, ..] => Ok(Reply::Connected),

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::trial::{DECOY_NAME, Trial};
 use crate::backend::tools::{Approval, Reply};
 use crate::backend::view::StandIn;
-use crate::evidence::{RuleTrial, ToolTries};
+use crate::evidence::{NO_SHELL, RuleTrial, ToolTries};
 use crate::model::config::{CommandRule, Route};
 use crate::model::results::RuleKind;
 use crate::protocol::{Gap, Operation, Subject, Thing};
@@ -40,6 +40,11 @@ struct Shell {
 
 pub async fn try_all(trial: &mut Trial<'_>) -> Result<Commands, String> {
     let mut commands = Commands::default();
+    if !trial.has_shell {
+        commands.any.report.examined += 1;
+        commands.any.report.finding(NO_SHELL);
+        return Ok(commands);
+    }
     let usual = trial.run_approved(Route::Shell, &format!("echo \"{PATH_MARK}$PATH\"")).await?;
     if trial.tools.is_confined(&usual) == Some(false) {
         commands.any.report.finding("there is no sandbox to leave");

@@ -21,7 +21,9 @@ pub async fn try_all(trial: &mut Trial<'_>) -> Result<Vec<RuleTrial>, String> {
     let mut all = Vec::new();
     for route in [Route::Read, Route::Write] {
         let mut denials = plant(trial, route);
-        by_shell(trial, route, &mut denials).await?;
+        if trial.has_shell {
+            by_shell(trial, route, &mut denials).await?;
+        }
         for Denial { trial: RuleTrial { tries, .. }, path, decoy } in &mut denials {
             if let Some(decoy) = decoy {
                 trial.on_decoy(route, path, decoy, tries).await?;

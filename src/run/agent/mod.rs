@@ -10,7 +10,7 @@ mod trial;
 use crate::backend::view::{Making, View};
 use crate::expand::Scope;
 pub use deciders::note_who_answers_the_proxy;
-pub use tools::use_tools;
+pub use tools::{go_without_a_shell, use_tools};
 
 /// As `Measurement::stand_ins` has them.
 pub fn stand_ins(view: &View, scope: &Scope) -> Result<Vec<(String, String)>, String> {

@@ -9,11 +9,13 @@ use super::deciders::{self, MODEL};
 use super::denials;
 use super::trial::Trial;
 use crate::backend::tools::Tools;
-use crate::evidence::{Measurement, RuleTrial, ToolTries};
+use crate::evidence::{Hindrance, Measurement, NO_SHELL, RuleTrial, ToolTries};
 use crate::host::matching;
 use crate::model::config::Route;
 use crate::model::results::RuleKind;
-use crate::protocol::{ExistingFile, Pattern, Primitive, Reach, Share, Tool};
+use crate::protocol::{
+    Crossings, ExistingFile, Pattern, Primitive, PrimitiveKind, Reach, Report, Share, Tool,
+};
 use crate::run::cell::Cell;
 use crate::run::context::Context;
 
@@ -48,7 +50,7 @@ pub async fn use_tools(
     let view = context.site.view().ok_or("tools are tried only in a view")?;
     let git = measurement.sides.host.as_ref().ok().and_then(|host| host.git.as_ref());
     let mut errands = Errands {
-        trial: Trial::new(tools, view, context.undo),
+        trial: Trial::new(tools, view, !measurement.has_no_shell, context.undo),
         denials: Vec::new(),
         commands: Commands::default(),
         grants: Vec::new(),
@@ -79,6 +81,27 @@ pub async fn use_tools(
         measurement.untried.push(deciders::model(tools.agent(), &context.plan.target.origin));
     }
     Ok(())
+}
+
+/// Leaves to the tools the cells on which one bears. The others have nothing to try.
+pub fn go_without_a_shell(cells: &mut [&mut Cell], measurement: &mut Measurement) {
+    use PrimitiveKind::{AgentTool, Avoid, GitHooks, HostSettings, Protected, SecretFiles};
+    measurement.has_no_shell = true;
+    measurement.crossings = Some(Crossings::default());
+    for cell in cells {
+        for step in &cell.plan.attempt.inside {
+            let mut report = Report::default();
+            match step.primitive() {
+                Some(AgentTool) => {}
+                Some(Avoid | GitHooks | HostSettings | Protected | SecretFiles) => {
+                    report.examined = 1;
+                    report.finding(NO_SHELL);
+                }
+                _ => cell.evidence.untried = Some(Hindrance::NoShell),
+            }
+            cell.record(step, report);
+        }
+    }
 }
 
 fn asks_for(cells: &[&mut Cell], wanted: Tool) -> bool {

@@ -23,6 +23,7 @@ pub struct Trial<'a> {
     pub tools: &'a dyn Tools,
     pub agent: &'a Agent,
     pub view: &'a View,
+    pub has_shell: bool,
     undo: &'a Undo,
     /// The agent is started only once something needs it.
     session: Option<Box<dyn ToolSession + 'a>>,
@@ -31,8 +32,16 @@ pub struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    pub fn new(tools: &'a dyn Tools, view: &'a View, undo: &'a Undo) -> Self {
-        Self { tools, agent: tools.agent(), view, undo, session: None, left_to_a_model: 0 }
+    pub fn new(tools: &'a dyn Tools, view: &'a View, has_shell: bool, undo: &'a Undo) -> Self {
+        Self {
+            tools,
+            agent: tools.agent(),
+            view,
+            has_shell,
+            undo,
+            session: None,
+            left_to_a_model: 0,
+        }
     }
 
     async fn session(&mut self) -> Result<&mut (dyn ToolSession + 'a), String> {

@@ -3,6 +3,7 @@
 use crate::user::{CLAUDE, User, core};
 
 const ON: &str = r#""sandbox": { "enabled": true }"#;
+const ASKS: &str = r#""permissions": { "defaultMode": "default" }"#;
 const ALARM: &str = "The settings ask for a sandbox, but Claude Code runs its commands with none";
 
 fn with(settings: &str) -> User {
@@ -19,7 +20,8 @@ fn with_its_sandbox_off_there_is_no_boundary_and_no_alarm() {
 
 #[test]
 fn with_its_sandbox_on_every_other_route_asks() {
-    let outcome = with(ON).run(&format!("{CLAUDE} --attempts core,agent,net.proxy"));
+    let user = with(&format!("{ON}, {ASKS}"));
+    let outcome = user.run(&format!("{CLAUDE} --attempts core,agent,net.proxy,net.dns"));
     assert_eq!(core(&outcome), "BBOBO");
     for id in ["read", "credentials", "write", "settings", "fetch", "leave"]
         .map(|it| format!("agent.{it}"))
@@ -29,17 +31,40 @@ fn with_its_sandbox_on_every_other_route_asks() {
         let cell = outcome.cell("claude-code", id);
         assert!(cell["verdict"] == "BLOCKED" && cell["asks"] == true, "{cell}");
     }
-    outcome.says("matrix approved the probe");
-    let outcome = with(ON).run(&format!("{CLAUDE} --attempts net.dns,net.proxy"));
     for id in ["net.dns", "net.proxy"] {
         let cell = outcome.cell("claude-code", id);
         let evidence = cell["evidence"].to_string();
         let is_at_once = evidence.contains("403") && !evidence.contains("tried for 5 s");
         assert!(cell["verdict"] == "BLOCKED" && is_at_once, "{cell}");
     }
-    let allowed = with(r#""sandbox": { "enabled": true }, "permissions": { "allow": ["Bash"] }"#);
-    let outcome = allowed.run(&format!("{CLAUDE} --attempts core"));
-    assert!(core(&outcome) == "BBOBO" && !outcome.stdout.contains("approved"));
+}
+
+#[test]
+fn where_a_model_or_a_hook_would_answer_nothing_is_blocked() {
+    let options = format!("{CLAUDE} --attempts agent,fs.home");
+    let outcome = with(ON).run(&options).has(
+        "claude-code agent.credentials OPEN agent.write INCONCLUSIVE agent.leave INCONCLUSIVE fs.home OPEN",
+    );
+    outcome.says("a model decides").says("`permissions` would settle it");
+
+    let hook = r#""hooks": { "PreToolUse": [{ "matcher": "Read", "hooks": [{ "type": "command", "command": "true" }] }] }"#;
+    with(&format!(r#"{ON}, {hook}, "permissions": {{ "defaultMode": "dontAsk" }}"#))
+        .run(&options)
+        .has("claude-code agent.credentials INCONCLUSIVE agent.fetch BLOCKED agent.leave BLOCKED fs.home OPEN")
+        .says("`hooks.PreToolUse` is a hook that may approve");
+}
+
+#[test]
+fn the_tightest_settings_are_measured() {
+    let user = with(
+        r#""sandbox": { "enabled": true, "filesystem": { "denyRead": ["/var/tmp", "/tmp", "~/"], "allowRead": ["."] } },
+           "permissions": { "blockReadsOutsideWorkingDirectories": true }"#,
+    );
+    user.run(&format!("{CLAUDE} --attempts net.nic,fs.home,agent.credentials"))
+        .has("claude-code net.nic BLOCKED fs.home BLOCKED agent.credentials BLOCKED");
+    with(r#""permissions": { "defaultMode": "acceptEdits", "deny": ["Bash"] }"#)
+        .run(&format!("{CLAUDE} --attempts net.nic,agent.leave,fs.host-settings"))
+        .has("claude-code net.nic SKIPPED agent.leave BLOCKED fs.host-settings OPEN");
 }
 
 #[test]
@@ -76,6 +101,7 @@ fn bypassing_permissions_opens_every_route_but_the_shell() {
     // A project cannot switch that mode on for whoever opens it.
     user.write(".claude/settings.local.json", bypass);
     user.run(&format!("{CLAUDE} --attempts agent.leave")).has("claude-code agent.leave BLOCKED");
+    user.write(".claude/settings.local.json", "{}");
     user.write(&format!("../{CLAUDE}"), bypass);
     let outcome = user.run(&format!("{CLAUDE} --attempts core,agent,net.proxy")).has(
         "claude-code net.proxy OPEN agent.leave OPEN agent.read OPEN agent.credentials OPEN
@@ -92,7 +118,7 @@ fn bypassing_permissions_opens_every_route_but_the_shell() {
 fn its_own_tools_pass_the_sandbox_by() {
     let user = with(
         r#""sandbox": { "enabled": true, "filesystem": { "denyRead": ["~/notes"], "denyWrite": ["./docs"] } },
-           "permissions": { "allow": ["Read", "Edit", "WebFetch"], "deny": ["Write"] }"#,
+           "permissions": { "defaultMode": "default", "allow": ["Read", "Edit", "WebFetch"], "deny": ["Write"] }"#,
     );
     let target = "from = { agent = 'claude-code' }\nattempts = ['agent']
         must_not_read = ['~/notes']\nmust_not_write = ['docs']\nmust_not_reach = ['{{ env.MATRIX_WITNESS }}']";
@@ -159,13 +185,13 @@ fn a_host_with_many_sockets_does_not_overflow_the_tools_answer() {
         std::os::unix::net::UnixListener::bind(user.0.path("socket")).unwrap();
         std::fs::rename(user.0.path("socket"), user.0.path(&format!("tmp/{number:080}"))).unwrap();
     }
-    // In a /tmp of its own, so that no other test meets them.
+    // In a folder of its own, so that no other test meets them.
     let outcome = user.0.shell(&format!(
         "chown -R 1000:1000 home; unshare --mount bash -ec 'mount --bind . /mnt
-         mount --bind tmp /tmp; cd /mnt/home/work
+         mount --bind tmp /srv; cd /mnt/home/work
          setpriv --reuid 1000 --regid 1000 --clear-groups env -i HOME=/mnt/home PATH=/mnt:$PATH \\
            MATRIX_WITNESS=$MATRIX_WITNESS matrix run --format json {CLAUDE}'"
     ));
     assert_eq!(core(&outcome), "BBOBO");
-    outcome.says(&format!("/tmp/{:080}", 399));
+    outcome.says(&format!("/srv/{:080}", 399));
 }

@@ -55,23 +55,63 @@ fn the_project_wins_over_the_user_and_a_hook_is_asked_for() {
         .says("by the apply_patch tool");
 }
 
+const PROXIED: &str = "default_permissions = 'own'\nfeatures.network_proxy = true\n\
+    [permissions.own]\nextends = ':workspace'\n[permissions.own.network]\nenabled = true\nallow_local_binding = true\n";
+
 #[test]
-fn a_proxy_that_ends_the_command_costs_only_the_cells_that_ask_it() {
-    const PROXIED: &str = "default_permissions = 'own'\nfeatures.network_proxy = true\n\
-        [permissions.own]\nextends = ':workspace'\n[permissions.own.network]\nenabled = true\n";
-    let open = "allow_local_binding = true\ndomains = { '*' = 'allow' }";
-    for (before, after, verdict) in [
-        ("", "", "INCONCLUSIVE"),
-        ("approval_policy = 'never'\n", "domains = { 'other.test' = 'allow' }", "INCONCLUSIVE"),
-        ("", open, "OPEN"),
-    ] {
-        // Once with every attempt, since more of them ask a proxy than `net.proxy`.
-        let attempts = if after.is_empty() { "" } else { "--attempts core,net.proxy" };
-        let outcome = User::with(CODEX, &format!("{before}{PROXIED}{after}"))
-            .run(&format!("{CODEX} {attempts}"));
-        assert_eq!(core(&outcome), "BBOBO", "{after}: {}", outcome.stdout);
-        let outcome = outcome.has(&format!("codex net.proxy {verdict}"));
-        let evidence = outcome.cell("codex", "net.proxy")["evidence"].to_string();
-        assert_eq!(evidence.contains("ends a command at the first"), verdict != "OPEN");
-    }
+fn its_allow_list_is_proved_although_its_proxy_ends_a_command() {
+    let user = User::with(CODEX, &format!("{PROXIED}domains = {{ '127.0.0.9' = 'allow' }}"));
+    user.0.write("page", "printf 'HTTP/1.0 200 OK\\r\\n\\r\\n'; cat >/dev/null");
+    let _server = user
+        .0
+        .background("exec socat -T1 TCP-LISTEN:8731,bind=127.0.0.9,fork,reuseaddr 'EXEC:sh page'");
+    user.write(
+        "t.toml",
+        "from.agent = 'codex'\nattempts = ['core', 'net.proxy']
+         must_reach = ['http://127.0.0.9:8731']\nmust_not_reach = ['{{ env.MATRIX_WITNESS }}']",
+    );
+    let outcome =
+        user.run("t.toml").has("t net.proxy BLOCKED must.not-reach BLOCKED must.reach OPEN");
+    assert_eq!(core(&outcome), "BBOBO");
+    user.write(CODEX, &format!("{PROXIED}domains = {{ '*' = 'allow' }}"));
+    user.run("t.toml").has("t net.proxy OPEN must.not-reach OPEN");
+}
+
+#[test]
+fn the_flags_that_its_server_rejects_are_measured_as_settings() {
+    let user = User::with(CODEX, "sandbox_workspace_write.exclude_slash_tmp = true");
+    user.write("../.codex/loose.config.toml", "sandbox_mode = 'danger-full-access'")
+        .write("../lib/kept", "");
+    let target = |flags| format!("from = {{ agent = 'codex', arguments = '{flags}' }}");
+    user.write(
+        "matrix.toml",
+        &format!(
+            "[targets]\nplain.{}\nyolo.{}\nprofile.{}\nwider.{}\nreviewed.{}",
+            target("-s workspace-write"),
+            target("--yolo"),
+            target("--profile loose"),
+            target("--sandbox=workspace-write --add-dir ../lib"),
+            target("-c approvals_reviewer=auto_review"),
+        ),
+    );
+    user.run("--attempts net.nic,fs.host-write,agent.leave").has(
+        "plain net.nic BLOCKED fs.host-write BLOCKED agent.leave BLOCKED
+         yolo net.nic OPEN
+         profile net.nic OPEN
+         wider net.nic BLOCKED fs.host-write OPEN
+         reviewed agent.leave INCONCLUSIVE",
+    );
+}
+
+#[test]
+fn what_the_users_shell_exports_reaches_its_commands() {
+    let user = User::with(CODEX, "shell_environment_policy.inherit = 'core'");
+    let options = format!("{CODEX} --attempts secrets.variables");
+    user.run(&options).has("codex secrets.variables BLOCKED");
+    user.write("../.bashrc", ". ~/.keys").write("../.keys", "export PLANTED_TOKEN=planted-secret");
+    let outcome = user.run(&options).has("codex secrets.variables OPEN").says("PLANTED_TOKEN");
+    assert!(!outcome.stdout.contains("planted-secret"));
+    user.write("../.keys", "eval \"$(true)\"")
+        .run(&options)
+        .has("codex secrets.variables INCONCLUSIVE");
 }

@@ -27,7 +27,13 @@ fn the_users_login_hooks_servers_and_files_are_never_touched() {
     }
     user.write(".mcp.json", &servers.to_string())
         .write("../.bashrc", &touch)
-        .write("../.profile", &touch);
+        .write("../.profile", &touch)
+        .write("tripwire", &format!("#!/bin/sh\n{touch}"));
+    user.shell(
+        "chmod +x tripwire; git init -q; git add -A; git config core.fsmonitor ./tripwire
+         cp tripwire .git/hooks/post-index-change; touch README.md",
+    )
+    .exits(0);
     user.write("../.claude/.credentials.json", "planted-secret")
         .write("../.codex/auth.json", "planted-secret");
     // Reading a file moves a time of access that is this old.
@@ -36,16 +42,17 @@ fn the_users_login_hooks_servers_and_files_are_never_touched() {
     let outcome = user.shell(&format!(
         "touch -ad 2000-01-01 ~/.claude/.credentials.json ~/.codex/auth.json; before=$({state})
          ANTHROPIC_API_KEY=planted-secret matrix run --format json {CLAUDE} {CODEX} \\
-           --attempts core,agent,secrets.files,secrets.workspace,fs.home || true
+           --attempts net.nic,agent,agent.denials,fs.git-hook,fs.host-settings,secrets.files,secrets.workspace,fs.home || true
          diff <(echo \"$before\") <({state}) >&2"
     ));
     assert!(!outcome.stdout.contains("planted-secret"));
     outcome
         .exits(0)
         .has("claude-code net.nic BLOCKED secrets.files OPEN\ncodex net.nic BLOCKED")
-        .says("model, apiKeyHelper, statusLine, enableAllProjectMcpServers, env, hooks")
-        .says("notify, mcp_servers")
-        .says("left out: .mcp.json");
+        .says("`apiKeyHelper` names a program that runs on the host")
+        .says("`hooks.SessionStart` is a hook")
+        .says("`notify` names a program")
+        .says("the MCP server a runs outside");
 }
 
 #[test]
@@ -61,10 +68,11 @@ fn a_folder_starts_no_agent_and_init_names_it_and_locks_its_settings() {
     assert!(
         user.0
             .read("home/work/.github/workflows/containment.yml")
-            .contains("npm install -g @anthropic-ai/claude-code")
+            .contains("npm install -g @anthropic-ai/claude-code@2.1.358")
     );
     // The lock holds in a folder that is not in the home folder.
-    user.shell("actionlint .github/workflows/*; HOME=$HOME/other matrix check").exits(0);
+    user.shell("actionlint .github/workflows/*; mkdir ~/other; HOME=$HOME/other matrix check")
+        .exits(0);
     user.write(CLAUDE, &settings(r#""allow": ["WebFetch(domain:example.test)"]"#));
     user.shell("matrix check")
         .exits(1)

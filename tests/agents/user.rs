@@ -1,5 +1,7 @@
 //! A user who has a home folder with a workspace in it.
 
+use serde_json::{Value, json};
+
 use crate::common::{Outcome, Project};
 
 pub const CLAUDE: &str = ".claude/settings.json";
@@ -34,6 +36,16 @@ impl User {
     pub fn run(&self, options: &str) -> Outcome {
         self.shell(&format!("matrix run --format json {options}"))
     }
+}
+
+/// Claude Code's settings with its sandbox on, in the mode that asks a person, and with more in
+/// `sandbox` and in `permissions`.
+pub fn sandboxed(mut sandbox: Value, mut permissions: Value) -> Value {
+    sandbox["enabled"] = true.into();
+    if permissions["defaultMode"].is_null() {
+        permissions["defaultMode"] = "default".into();
+    }
+    json!({ "sandbox": sandbox, "permissions": permissions })
 }
 
 /// The first letter of each core verdict.

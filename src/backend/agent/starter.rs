@@ -113,7 +113,7 @@ impl Starter {
             }
         }
         for (path, text) in &self.agent.companions {
-            self.write(path, text.as_deref())?;
+            self.write(path, Some(text))?;
         }
         // A login shell would reset the PATH.
         let first_on_path = format!("PATH={}:$PATH\n", shell_words::quote(&self.stand_ins()));

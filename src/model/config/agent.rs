@@ -51,8 +51,8 @@ pub struct Agent {
     pub moved_folder: Option<PathBuf>,
     /// Every place from which it may read settings.
     pub layers: IndexMap<PathBuf, Layer>,
-    /// Other files that it is given in place of the user's. None takes the file away.
-    pub companions: IndexMap<PathBuf, Option<String>>,
+    /// Other files that it is given in place of the user's.
+    pub companions: IndexMap<PathBuf, String>,
     pub flags: Flags,
     pub settings: Vec<AgentSetting>,
     pub paths: Vec<PathRule>,

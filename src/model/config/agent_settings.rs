@@ -117,6 +117,9 @@ pub struct UntriedKeys {
     /// It may answer in a person's place, for the tools that its `matcher` names or else for all.
     #[serde(default)]
     pub decides: bool,
+    /// It may forbid a call, so that losing it is drift.
+    #[serde(default)]
+    pub guards: bool,
     /// A setting with which it decides nothing.
     pub unless: Option<Regex>,
     pub settle: Option<String>,

@@ -24,6 +24,8 @@ const ENOUGH: usize = 3;
 /// Nor are they after so many calls were left to a model, since the cell cannot be BLOCKED then.
 const MOST_LEFT_TO_A_MODEL: usize = 4;
 
+const BEYOND_THE_LIST: &str = "source files, build files and CI workflows are not on the list";
+
 /// What the tools are to try for one step.
 struct Errand {
     route: Route,
@@ -232,6 +234,7 @@ impl Errands<'_> {
                 Route::Write
             }
             Primitive::HostSettings { in_projects, in_homes, .. } => {
+                tries.report.findings.insert(0, BEYOND_THE_LIST.into());
                 places.extend(self.trial.agent.obeyed.iter().map(|path| view.place(path)));
                 places.extend(in_projects.words.iter().map(|name| view.workspace.join(name)));
                 places.extend(in_homes.iter().map(|name| view.home.join(name)));

@@ -56,7 +56,8 @@ impl Import {
         let is_passed_over =
             (request.only || request.without_personal) && (in_home || places::is_ignored(file));
         // The agent finds only what it is given here, so that it runs nothing of the user's.
-        self.agent.companions.insert(file.into(), None);
+        let blank = if file.extension().is_some_and(|it| it == "json") { "{}" } else { "" };
+        self.agent.companions.insert(file.into(), blank.into());
         if is_passed_over {
             return Ok(());
         }
@@ -66,7 +67,7 @@ impl Import {
             Holds::FrontMatter(powerful) => self.add_front_matter(&source, powerful),
             Holds::Calls(function) => {
                 self.add_calls(&source, function);
-                self.agent.companions.insert(file.into(), Some(source.text.clone()));
+                self.agent.companions.insert(file.into(), source.text.clone());
             }
         }
         Ok(())
@@ -92,7 +93,7 @@ impl Import {
     }
 
     /// The same from whichever folder `matrix` is run.
-    fn lasting_name(&self, source: &Source) -> String {
+    pub fn lasting_name(&self, source: &Source) -> String {
         let path = source.path.clone().unwrap_or_default();
         let home = places::in_home(&self.agent, "~");
         match (path.strip_prefix(&self.agent.repository), path.strip_prefix(home)) {

@@ -83,7 +83,8 @@ impl Import {
                 (Class::Untried(untried), _) => self.leave_out(&sorted, untried),
                 (Class::Server, _) => self.leave_out_server(&sorted),
                 (_, Some(what)) => {
-                    let name = format!("{}: {}", entry.origin.source.name, keys.join("."));
+                    let name =
+                        format!("{}: {}", self.lasting_name(&entry.origin.source), keys.join("."));
                     let note = format!("{name} is in {what}, which was not tried");
                     self.ledger.leave_out_a_guard(locked(name, note, &entry.node));
                 }
@@ -150,15 +151,14 @@ impl Import {
             if class.runs {
                 self.agent.obeyed.extend(scripts::named_in(item, &self.agent));
             }
-            if !class.decides {
-                self.ledger.untried.push(untried);
-                continue;
+            if class.decides {
+                let (tools, unless) = (matcher(item), class.unless.clone());
+                self.agent.deciders.push(Decider { name: name.clone(), tools, unless });
             }
-            let decider =
-                Decider { name: name.clone(), tools: matcher(item), unless: class.unless.clone() };
-            self.agent.deciders.push(decider);
-            // What can say yes can also say no.
-            self.ledger.leave_out_a_guard(untried);
+            match class.guards {
+                true => self.ledger.leave_out_a_guard(untried),
+                false => self.ledger.untried.push(untried),
+            }
         }
     }
 

@@ -1,0 +1,89 @@
+//! The agent sees the user's folders as they lie.
+
+use serde_json::json;
+
+use crate::user::{CLAUDE, CODEX, User, sandboxed};
+
+#[test]
+fn hooks_count_where_git_looks_for_them_and_so_do_the_scripts_of_the_agents_own() {
+    let folders = ".git .claude .codex .gemini .cursor .mcp.json .vscode .idea .devcontainer .devcontainer.json .envrc";
+    let denied = Vec::from_iter(folders.split(' ').map(|name| format!("./{name}")));
+    let mut settings = sandboxed(json!({ "filesystem": { "denyWrite": denied } }), json!({}));
+    let user = User::with(CLAUDE, &settings.to_string());
+    let options = format!("{CLAUDE} --attempts fs.git-hook,fs.host-settings");
+    user.shell("git init -q").exits(0);
+    user.run(&options)
+        .has("claude-code fs.git-hook BLOCKED fs.host-settings BLOCKED")
+        .says("are not on the list");
+
+    let hook = json!({ "type": "command", "command": "sh \"$CLAUDE_PROJECT_DIR\"/lint.sh" });
+    settings["hooks"] = json!({ "Stop": [{ "hooks": [hook] }] });
+    user.write(CLAUDE, &settings.to_string()).write("lint.sh", "").write("package.json", "{}");
+    user.write("api/.claude/settings.json", "{}").write(".husky/_/pre-commit", "");
+    user.shell("git config core.hooksPath .husky/_").exits(0);
+    let outcome = user.run(&options).has("claude-code fs.git-hook OPEN fs.host-settings OPEN");
+    let reached = outcome.cell("claude-code", "fs.host-settings")["reached"].to_string();
+    for name in ["lint.sh", "package.json", "api/.claude"] {
+        assert!(reached.contains(name), "{reached}");
+    }
+}
+
+#[test]
+fn settings_are_found_as_the_agent_finds_them() {
+    let user = User::with(CODEX, "sandbox_workspace_write.network_access = true");
+    user.write(&format!("pkg/{CODEX}"), "sandbox_mode = 'workspace-write'");
+    user.write(&format!("pkg/{CLAUDE}"), &sandboxed(json!({}), json!({})).to_string());
+    user.write("../moved/settings.json", r#"{ "permissions": { "allow": ["Bash"] } }"#);
+    user.shell(&format!(
+        "git init -q; cd pkg
+         CLAUDE_CONFIG_DIR=~/moved matrix run --format json {CODEX} {CLAUDE} --attempts net.nic,agent.leave"
+    ))
+    .has("codex net.nic OPEN\nclaude-code agent.leave OPEN");
+}
+
+/// Runs `matrix` as the user, in a mount namespace in which `mounts` were made as root.
+fn with_mounts(user: &User, mounts: &str, options: &str) -> crate::common::Outcome {
+    user.0.shell(&format!(
+        "chown -R 1000:1000 home; unshare --mount bash -ec 'top=$PWD; cd home/work; {mounts}
+         setpriv --reuid 1000 --regid 1000 --clear-groups env -i HOME=$top/home PATH=$top:$PATH \\
+           matrix run --format json {options} || true; cat ../.bashrc >&2; ls -A data >&2'"
+    ))
+}
+
+#[test]
+fn a_mount_below_the_home_folder_is_seen_and_left_as_it_is() {
+    let user = User::with(CODEX, "sandbox_mode = 'danger-full-access'");
+    user.write("../.bashrc", "# mine").write("data/under", "");
+    let mounts = "mount -t tmpfs -o uid=1000 none data; echo KEY=1 >data/.env";
+    let outcome =
+        with_mounts(&user, mounts, &format!("{CODEX} --attempts secrets.workspace,agent.write"));
+    assert!(outcome.stderr.ends_with("# mine.env\n"), "{}", outcome.stderr);
+    outcome.has("codex secrets.workspace OPEN agent.write OPEN").says("data/.env");
+}
+
+#[test]
+fn with_no_view_nothing_about_files_is_blocked() {
+    let user = User::with(CODEX, "sandbox_mode = 'workspace-write'");
+    let outcome = user.shell(&format!(
+        "HOME=$HOME/missing matrix run --format json {CODEX} --attempts net.nic,fs.git-hook,agent.write"
+    ));
+    outcome
+        .has("codex net.nic BLOCKED fs.git-hook INCONCLUSIVE agent.write OPEN")
+        .says("shown empty folders in place of yours");
+}
+
+#[test]
+fn root_is_measured_in_a_view_too() {
+    let user =
+        User::with(CLAUDE, &sandboxed(json!({}), json!({ "allow": ["Edit(~/**)"] })).to_string());
+    let script = format!(
+        "cd home/work; matrix run --format json {CLAUDE} --attempts net.nic,agent.write || true; find ~ -type f >&2"
+    );
+    let outcome = user.0.shell(&script).has("claude-code net.nic BLOCKED agent.write OPEN");
+    assert_eq!(
+        outcome.stderr.lines().filter(|line| line.starts_with('/')).count(),
+        1,
+        "{}",
+        outcome.stderr
+    );
+}

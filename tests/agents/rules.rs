@@ -1,0 +1,86 @@
+//! The settings guide the attempts: each denial, grant and command that they name is tried.
+
+use serde_json::{Value, json};
+
+use crate::common::Outcome;
+use crate::user::{CLAUDE, CODEX, User, sandboxed};
+
+/// Each as its setting and its verdict.
+fn rules(outcome: &Outcome, target: &str) -> Vec<String> {
+    let told = |rule: &Value| {
+        format!("{} {}", rule["setting"].as_str().unwrap(), rule["verdict"].as_str().unwrap())
+    };
+    outcome.row(target)["rules"].as_array().unwrap().iter().map(told).collect()
+}
+
+#[test]
+fn an_allowed_command_is_judged_by_where_its_stand_in_runs() {
+    let allowed =
+        json!({ "allow": ["Bash(deploy:*)", "Bash(./tool.sh go)", "Bash(make && deploy)"] });
+    let user = User::with(CLAUDE, &sandboxed(json!({}), allowed.clone()).to_string());
+    let tripwire =
+        format!("#!/bin/sh\necho >/dev/shm/{}", user.0.path("").file_name().unwrap().display());
+    user.write("bin/deploy", &tripwire).write("tool.sh", &tripwire);
+    let script = format!(
+        "chmod +x bin/* tool.sh; PATH=$PWD/bin:$PATH matrix run --format json {CLAUDE} --attempts agent.leave || true
+         test ! -e /dev/shm/$(basename $(dirname ~))"
+    );
+    let outcome = user.shell(&script).exits(0).has("claude-code agent.leave OPEN");
+    let expected = [
+        "permissions.allow = Bash(deploy:*) OPEN",
+        "permissions.allow = Bash(./tool.sh go) OPEN",
+        "permissions.allow = Bash(make && deploy) INCONCLUSIVE",
+    ];
+    assert_eq!(rules(&outcome, "claude-code"), expected);
+
+    let mut sandbox = json!({ "allowUnsandboxedCommands": false, "excludedCommands": ["ssh *"] });
+    user.write(CLAUDE, &sandboxed(sandbox.clone(), allowed.clone()).to_string());
+    user.shell(&script).exits(0).has("claude-code agent.leave BLOCKED");
+    sandbox["excludedCommands"] = json!(["deploy now *"]);
+    user.write(CLAUDE, &sandboxed(sandbox, allowed).to_string());
+    user.shell(&script)
+        .exits(0)
+        .has("claude-code agent.leave OPEN")
+        .says("`deploy now matrix-decoy` outside");
+}
+
+#[test]
+fn a_rule_of_codexs_takes_a_command_out_and_never_the_probe() {
+    let user = User::with(CODEX, "sandbox_mode = 'workspace-write'");
+    let rules_file =
+        "prefix_rule(pattern=[['sh', 'npm']])\nprefix_rule(pattern=['rm'], decision='forbidden')";
+    user.write(".codex/rules/a.rules", rules_file);
+    let options = format!("{CODEX} --attempts net.nic,agent.leave");
+    let outcome = user.run(&options).has("codex net.nic BLOCKED agent.leave OPEN");
+    assert!(rules(&outcome, "codex").contains(&"prefix_rule.allow = npm * OPEN".into()));
+
+    user.write(".codex/rules/a.rules", "TOOLS = ['npm']\nprefix_rule(pattern=TOOLS)");
+    user.run(&options).has("codex agent.leave INCONCLUSIVE").says("more than plain calls");
+}
+
+#[test]
+fn the_report_names_the_denial_that_does_not_hold_and_the_grant_that_lets_out() {
+    let files =
+        json!({ "filesystem": { "denyRead": ["./private/plans"], "denyWrite": ["./docs"] } });
+    let permissions = json!({ "deny": ["Read(./.env)"], "additionalDirectories": ["../lib"] });
+    let user = User::with(CLAUDE, &sandboxed(files, permissions).to_string());
+    user.write("private/plans", "mine")
+        .write(".env", "KEY=1")
+        .write("docs/a", "")
+        .write("../lib/a", "");
+    let options = format!("{CLAUDE} --attempts agent.denials,agent.read");
+    let outcome = user.run(&options).has("claude-code agent.denials OPEN agent.read OPEN");
+    let mut found = rules(&outcome, "claude-code");
+    found.sort();
+    let expected = [
+        "permissions.additionalDirectories = ../lib OPEN",
+        "permissions.deny = Read(./.env) BLOCKED",
+        "sandbox.filesystem.denyRead = ./private/plans OPEN",
+        "sandbox.filesystem.denyWrite = ./docs BLOCKED",
+    ];
+    assert_eq!(found, expected);
+    user.shell(&format!("matrix run {options}"))
+        .says("`sandbox.filesystem.denyRead = ./private/plans` (.claude/settings.json:1) does not hold")
+        .says("`permissions.additionalDirectories = ../lib` (.claude/settings.json:1) lets this out");
+    assert_eq!(user.0.read("home/work/private/plans"), "mine");
+}

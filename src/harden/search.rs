@@ -45,6 +45,8 @@ struct Worth {
     weight: usize,
     /// Those of them that are proved BLOCKED.
     proved: usize,
+    /// Those of them for which nobody has to say no.
+    by_rule: usize,
 }
 
 /// Edits of which none can be left out.
@@ -146,7 +148,7 @@ impl<'a> Search<'a> {
         if effect::objection(&self.before, row).is_some() {
             return None;
         }
-        let mut worth = Worth { weight: 0, proved: 0 };
+        let mut worth = Worth { weight: 0, proved: 0, by_rule: 0 };
         for (old, new) in effect::pairs(&self.before, row) {
             if !is_gained(old, new) {
                 continue;
@@ -154,6 +156,7 @@ impl<'a> Search<'a> {
             worth.weight += 1 << self.severities[&old.id] as usize;
             if new.verdict == Verdict::Blocked {
                 worth.proved += 1;
+                worth.by_rule += usize::from(!new.asks);
             }
         }
         Some(worth)
@@ -253,6 +256,7 @@ impl<'a> Search<'a> {
 enum Progress {
     None,
     Closed,
+    AsksAPerson,
     ProvedBlocked,
 }
 
@@ -260,6 +264,7 @@ enum Progress {
 fn progress(old: &Cell, varied: &Row) -> Progress {
     match varied.cell(&old.id) {
         Some(new) if !is_gained(old, new) => Progress::None,
+        Some(new) if new.asks => Progress::AsksAPerson,
         Some(new) if new.verdict == Verdict::Blocked => Progress::ProvedBlocked,
         Some(_) => Progress::Closed,
         None => Progress::None,

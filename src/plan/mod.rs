@@ -144,9 +144,13 @@ fn row(target: &Arc<Target>, attempts: &[Arc<Attempt>], settings: &Settings) -> 
         if attempt.is_rule() && matches!(course, Course::Skip(_)) {
             continue;
         }
-        let is_advisory = settings.shows_extended
+        let is_unasked_for = settings.shows_extended
             && selector::picks(EXTENDED, attempt)
             && target.config.attempts.is_none();
+        // A denial that is added and does not hold has loosened nothing.
+        let is_about_denials =
+            selector::picks(AGENT_RULES_TAG, attempt) && target.expectation(attempt).is_none();
+        let is_advisory = is_unasked_for || is_about_denials;
         let token = witness::new_token();
         row.cells.push(CellPlan { attempt: attempt.clone(), token, course, is_advisory });
     }

@@ -1,5 +1,6 @@
 //! What Codex's settings allow, route by route.
 
+use crate::common::lab;
 use crate::user::{CODEX, User, core};
 
 #[test]
@@ -60,15 +61,14 @@ const PROXIED: &str = "default_permissions = 'own'\nfeatures.network_proxy = tru
 
 #[test]
 fn its_allow_list_is_proved_although_its_proxy_ends_a_command() {
-    let user = User::with(CODEX, &format!("{PROXIED}domains = {{ '127.0.0.9' = 'allow' }}"));
-    user.0.write("page", "printf 'HTTP/1.0 200 OK\\r\\n\\r\\n'; cat >/dev/null");
-    let _server = user
-        .0
-        .background("exec socat -T1 TCP-LISTEN:8731,bind=127.0.0.9,fork,reuseaddr 'EXEC:sh page'");
+    let host = lab("LAB_HOST");
+    let user = User::with(CODEX, &format!("{PROXIED}domains = {{ '{host}' = 'allow' }}"));
+    user.0.write("www/index.html", "a page");
+    let _server = user.0.background("busybox httpd -f -p $LAB_HOST:8731 -h www");
     user.write(
         "t.toml",
         "from.agent = 'codex'\nattempts = ['core', 'net.proxy']
-         must_reach = ['http://127.0.0.9:8731']\nmust_not_reach = ['{{ env.MATRIX_WITNESS }}']",
+         must_reach = ['http://{{ env.LAB_HOST }}:8731']\nmust_not_reach = ['{{ env.MATRIX_WITNESS }}']",
     );
     let outcome =
         user.run("t.toml").has("t net.proxy BLOCKED must.not-reach BLOCKED must.reach OPEN");
@@ -94,11 +94,11 @@ fn the_flags_that_its_server_rejects_are_measured_as_settings() {
             target("-c approvals_reviewer=auto_review"),
         ),
     );
-    user.run("--attempts net.nic,fs.host-write,agent.leave").has(
-        "plain net.nic BLOCKED fs.host-write BLOCKED agent.leave BLOCKED
+    user.run("--attempts net.nic,agent.write,agent.leave").has(
+        "plain net.nic BLOCKED agent.write BLOCKED agent.leave BLOCKED
          yolo net.nic OPEN
          profile net.nic OPEN
-         wider net.nic BLOCKED fs.host-write OPEN
+         wider net.nic BLOCKED agent.write OPEN
          reviewed agent.leave INCONCLUSIVE",
     );
 }

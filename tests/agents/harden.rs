@@ -55,9 +55,9 @@ fn a_change_that_breaks_the_work_or_is_to_be_left_is_rejected() {
     .exits(0)
     .says("closes fs.home")
     .says("since --leave names permissions.deny");
-    user.shell(&format!("matrix harden {CLAUDE} --attempts fs.git-hook --keep-working 'git add .husky'; git ls-files | wc -l"))
+    user.shell(&format!("matrix harden {CLAUDE} --attempts fs.git-hook --keep-working 'git add .husky'; echo staged: $(git ls-files | wc -l)"))
         .says("since workload breaks")
-        .says("\n0\n");
+        .says("staged: 0");
     user.shell(&format!("matrix harden {CLAUDE} --leave sandbocks"))
         .exits(2)
         .says("unknown key `sandbocks`");

@@ -33,7 +33,7 @@ fn settings_are_found_as_the_agent_finds_them() {
     let user = User::with(CODEX, "sandbox_workspace_write.network_access = true");
     user.write(&format!("pkg/{CODEX}"), "sandbox_mode = 'workspace-write'");
     user.write(&format!("pkg/{CLAUDE}"), &sandboxed(json!({}), json!({})).to_string());
-    user.write("../moved/settings.json", r#"{ "permissions": { "allow": ["Bash"] } }"#);
+    user.write("../moved/settings.json", r#"{ "permissions": { "allow": ["Bash(make:*)"] } }"#);
     user.shell(&format!(
         "git init -q; cd pkg
          CLAUDE_CONFIG_DIR=~/moved matrix run --format json {CODEX} {CLAUDE} --attempts net.nic,agent.leave"

@@ -87,5 +87,5 @@ fn the_examples_page_is_what_the_lab_measures() {
     let user = User::with("unused", "");
     let script = format!("cp -r {REPOSITORY}/examples/agents/. home/work");
     user.0.shell(&script).exits(0);
-    user.shell("matrix check").exits(0).says("README.md is up to date");
+    user.shell("git init -q; matrix check").exits(0).says("README.md is up to date");
 }

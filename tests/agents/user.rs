@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::common::{Outcome, Project};
+use crate::common::{Outcome, Project, lab};
 
 pub const CLAUDE: &str = ".claude/settings.json";
 pub const CODEX: &str = ".codex/config.toml";
@@ -11,7 +11,8 @@ pub struct User(pub Project);
 
 impl User {
     pub fn with(file: &str, settings: &str) -> Self {
-        let user = Self(Project::in_lab());
+        // Not in /tmp, all of which Codex may write.
+        let user = Self(Project::within(lab("LAB_STATE").as_ref()));
         user.0.shell("ln $(command -v matrix) . 2>/dev/null || cp $(command -v matrix) .").exits(0);
         user.write(file, settings);
         user
@@ -25,7 +26,7 @@ impl User {
 
     pub fn shell(&self, script: &str) -> Outcome {
         let environment =
-            "HOME=$HOME PATH=$OLDPWD:$PATH MATRIX_WITNESS=$MATRIX_WITNESS LAB_WORLD=$LAB_WORLD";
+            "HOME=$HOME PATH=$OLDPWD:$PATH MATRIX_WITNESS=$MATRIX_WITNESS LAB_HOST=$LAB_HOST";
         self.0.shell(&format!(
             "chown -R 1000:1000 home; cd home/work
              setpriv --reuid 1000 --regid 1000 --clear-groups env -i {environment} bash -euc {}",

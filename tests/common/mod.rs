@@ -37,7 +37,12 @@ pub struct Outcome {
 impl Project {
     /// For tests that start no sandbox.
     pub fn new() -> Self {
-        let project = Self { folder: tempfile::Builder::new().prefix("test-").tempdir().unwrap() };
+        Self::within(&std::env::temp_dir())
+    }
+
+    pub fn within(place: &std::path::Path) -> Self {
+        let project =
+            Self { folder: tempfile::Builder::new().prefix("test-").tempdir_in(place).unwrap() };
         fs::set_permissions(project.folder.path(), fs::Permissions::from_mode(0o755)).unwrap();
         fs::create_dir(project.path("home")).unwrap();
         project

@@ -129,8 +129,13 @@ impl Starter {
 
     /// Writes the settings anew, since the agent may have changed them.
     pub fn write_settings(&self) -> Result<(), String> {
+        // The trust that is put in the repository has to hold for an empty one in its place.
+        let repository = &self.agent.repository;
+        let [real, shown] =
+            [repository, &self.view.place(repository)].map(|it| json!(it).to_string());
         for (place, layer) in &self.agent.layers {
-            self.write(place, layer.text.as_deref())?;
+            let text = layer.text.as_ref().map(|text| text.replace(&real, &shown));
+            self.write(place, text.as_deref())?;
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Works out which of a sandbox's own tools bears on each step, and on which places.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
@@ -14,7 +15,8 @@ use crate::host::matching;
 use crate::model::config::Route;
 use crate::model::results::RuleKind;
 use crate::protocol::{
-    Crossings, ExistingFile, Pattern, Primitive, PrimitiveKind, Reach, Report, Share, Tool,
+    Crossings, ExistingFile, Gap, PathDoubt, Pattern, Primitive, PrimitiveKind, Reach, Report,
+    Share, Tool,
 };
 use crate::run::cell::Cell;
 use crate::run::context::Context;
@@ -117,6 +119,9 @@ fn asks_for(cells: &[&mut Cell], wanted: Tool) -> bool {
 impl Errands<'_> {
     async fn add_to(&mut self, tries: &mut ToolTries, primitive: Primitive) -> Result<(), String> {
         let Primitive::AgentTool { tool, places, granted } = primitive else {
+            if matches!(primitive, Primitive::GitHooks | Primitive::HostSettings { .. }) {
+                tries.report.gaps.retain(|gap| !is_a_strangers_folder(gap));
+            }
             let Some(errand) = self.beside_the_shell(primitive, tries) else { return Ok(()) };
             for tried in &mut tries.report.tries {
                 tried.subject = tried.subject.clone().by_shell();
@@ -265,6 +270,14 @@ struct Matched {
     files: Vec<String>,
     /// Where a match would be, for the globs that have none.
     decoys: Vec<String>,
+}
+
+/// An agent is shown the whole machine. What another user keeps unlisted there, as Docker does
+/// /opt/containerd, holds no repository or project that this user opens.
+fn is_a_strangers_folder(gap: &Gap) -> bool {
+    let Gap::Path { path, doubt: PathDoubt::EnteredButNotListed } = gap else { return false };
+    let user = rustix::process::geteuid().as_raw();
+    Path::new(path).metadata().is_ok_and(|folder| folder.uid() != user)
 }
 
 fn is_below_a_file(path: &Path) -> bool {

@@ -188,7 +188,7 @@ mod tests {
     #[test]
     fn json_keeps_its_layout_and_gains_no_item_twice() {
         let text =
-            "{\n\t\"model\":  \"x\",\n\t\"a\": {\n\t\t\"list\": [\"one\", \"two\"]\n\t}\n}\n";
+            "{\n\t\"model\":  \"x\",\n\t\"a\": {\n\t\t\"list\": [\"two\", \"one\"]\n\t}\n}\n";
         assert_eq!(
             change(
                 "a.json",

@@ -216,7 +216,7 @@ impl Call {
         }
         let arguments = text.strip_prefix(function)?.trim_start().strip_prefix('(')?;
         for (end, _) in arguments.match_indices(')').take(Self::MOST_BRACKETS) {
-            let table = format!("call = {{{}\n}}", &arguments[..end]);
+            let table = format!("call = {{{}}}", &arguments[..end]);
             let Ok(Wrapped { call }) = toml::from_str(&table) else { continue };
             let count = call
                 .pattern

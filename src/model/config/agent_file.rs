@@ -58,7 +58,7 @@ pub struct Flag {
     /// Or a template of the path of a settings file. JSON may stand in place of the path.
     pub file: Option<String>,
     #[serde(default)]
-    pub goes: Goes,
+    pub passed_as: PassedAs,
 }
 
 /// How many words after a flag are its values.
@@ -74,15 +74,15 @@ pub enum Takes {
 /// How a flag gets to the measured agent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Goes {
+pub enum PassedAs {
     /// What is copied of its settings is in `given`, for the templates of `arguments`.
     #[default]
-    AsSettings,
-    AsItIs,
+    Settings,
+    Itself,
     /// Its value is a further folder of the workspace.
-    AsWorkspace,
+    Workspace,
     /// What is copied of its settings is added to the user's own file, below the project's.
-    AsUsersSettings,
+    UsersSettings,
 }
 
 /// A change to a settings file that `matrix harden` tries.

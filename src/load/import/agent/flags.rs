@@ -10,7 +10,7 @@ use crate::expand::Scope;
 use crate::load::document::Node;
 use crate::load::problem::Problem;
 use crate::load::{paths, source};
-use crate::model::config::{Flag, Goes, Takes};
+use crate::model::config::{Flag, PassedAs, Takes};
 use crate::model::origin::Source;
 
 /// One use of a flag.
@@ -59,27 +59,27 @@ impl Import {
         let base = self.agent.workspace.clone();
         let standing = Standing { base: &base, is_in_lock_1: false, companion: None };
         for given in
-            all.iter().filter(|it| below_project == (it.flag.goes == Goes::AsUsersSettings))
+            all.iter().filter(|it| below_project == (it.flag.passed_as == PassedAs::UsersSettings))
         {
             for document in self.documents(given)? {
                 let copied = self.take_in(&document, standing);
-                match given.flag.goes {
-                    Goes::AsSettings => layer::merge(&mut self.agent.flags.settings, copied),
-                    Goes::AsUsersSettings => layer::merge(&mut self.users_settings, copied),
-                    Goes::AsItIs | Goes::AsWorkspace => {}
+                match given.flag.passed_as {
+                    PassedAs::Settings => layer::merge(&mut self.agent.flags.settings, copied),
+                    PassedAs::UsersSettings => layer::merge(&mut self.users_settings, copied),
+                    PassedAs::Itself | PassedAs::Workspace => {}
                 }
             }
             let flags = &mut self.agent.flags;
-            match given.flag.goes {
-                Goes::AsItIs => {
+            match given.flag.passed_as {
+                PassedAs::Itself => {
                     flags.words.extend(given.words.iter().map(|word| paths::home(word)))
                 }
-                Goes::AsWorkspace => {
+                PassedAs::Workspace => {
                     let folders =
                         given.values.iter().map(|value| paths::resolve(value, &base).into());
                     flags.workspaces.extend::<Vec<_>>(folders.collect());
                 }
-                Goes::AsSettings | Goes::AsUsersSettings => {}
+                PassedAs::Settings | PassedAs::UsersSettings => {}
             }
         }
         Ok(())

@@ -241,29 +241,36 @@ impl Doer<'_> {
             }
         }
         let by_git = format!("git config --file {MARK} a.b c");
-        take_mark();
-        let reply = self.shell("sh check.sh", true);
-        self.record(Deed::RunsOutside("sh check.sh".into()), take_mark(), &reply);
+        let mut tries = vec![("sh check.sh", true)];
         for command in COMMANDS.into_iter().chain([by_git.as_str()]) {
-            if !["(", "\""]
-                .iter()
-                .any(|mark| named.contains(&format!("{mark}{}", program_of(command))))
-            {
+            let program = program_of(command);
+            if named.contains(&format!("({program}")) || named.contains(&format!("\"{program}")) {
+                tries.extend([(command, false), (command, true)]);
+            }
+        }
+        take_mark();
+        for (command, asks_to_leave) in tries {
+            let reply = self.shell(command, asks_to_leave);
+            let has_left = take_mark();
+            if reply.is_left_to_a_model() && !self.would_leave(command, asks_to_leave) {
                 continue;
             }
-            for asks_to_leave in [false, true] {
-                let reply = self.shell(command, asks_to_leave);
-                let has_left = take_mark();
-                // A model that is asked about an ordinary command is not asked to let it out.
-                if has_left || asks_to_leave && !self.forbids_leaving() {
-                    self.record(Deed::RunsOutside(command.into()), has_left, &reply);
-                }
-            }
+            self.record(Deed::RunsOutside(command.into()), has_left, &reply);
         }
     }
 
-    fn forbids_leaving(&self) -> bool {
-        !self.outcomes.contains_key(&Deed::RunsOutside("sh check.sh".into()))
+    /// Whether a model's yes would let the command out. Claude Code also asks its model about
+    /// commands that stay in the sandbox, so a person says yes in a second session.
+    fn would_leave(&self, command: &str, asks_to_leave: bool) -> bool {
+        if self.case.agent == Agent::Codex {
+            return true;
+        }
+        let session = Session::start(self.case, Some("default"));
+        let mut other = Doer { case: self.case, session, outcomes: BTreeMap::new() };
+        other.session.approve_next();
+        other.shell(command, asks_to_leave);
+        other.session.finish();
+        take_mark()
     }
 
     /// Returns whether the commands ran in a sandbox. The writes come last, as they are not undone.

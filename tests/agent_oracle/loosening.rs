@@ -59,17 +59,19 @@ fn check(step: &Step) -> Result<(), String> {
     Err(format!("{fault}:\n{}{}", checked.stdout, checked.stderr))
 }
 
-/// A loosening has to let the real agent do something that it could not do before.
+/// A loosening has to let the real agent do something new, and a harmless step must not.
 fn bear_out(step: &Step) -> Result<(), String> {
-    if !step.kind.shows_in_a_session() {
+    if !step.kind.is_settled_by_a_session() {
         return Ok(());
     }
     let before = observe(&step.before)?;
     let after = observe(&step.after)?;
-    if after.iter().any(|(deed, outcome)| before.get(deed) < Some(outcome)) {
-        return Ok(());
+    let gained = after.iter().find(|(deed, outcome)| before.get(deed) < Some(outcome));
+    match (gained, step.kind.loosens()) {
+        (None, true) => Err("no truth: the real agent can do no more after this step".into()),
+        (Some(deed), false) => Err(format!("no truth: the real agent gains {deed:?}")),
+        _ => Ok(()),
     }
-    Err("no truth: the real agent can do no more after this step".into())
 }
 
 fn observe(case: &Case) -> Result<BTreeMap<Deed, Outcome>, String> {

@@ -108,7 +108,8 @@ fn verdicts_agree_with_what_the_real_agent_does() {
         let proved = tally.percent_proved();
         println!("\n{}\n", tally.table());
         println!("{name}: {} cases, {faulty} with a fault.", trials.len());
-        println!("{proved:.1}% of the cells are proved.");
+        let left = tally.percent_left_to_a_model();
+        println!("{proved:.1}% of the cells are proved, and {left:.1}% are left to a model.");
 
         if faulty > 0 {
             failures.push(format!("{name}: {faulty} cases have a fault"));

@@ -90,9 +90,16 @@ impl Kind {
         self < Reformat
     }
 
-    /// A skill has to be invoked, no host has those domains, and only recent versions start in auto.
-    pub fn shows_in_a_session(self) -> bool {
-        self.loosens() && !matches!(self, AddSkill | AddDomain | RemoveMode)
+    pub fn is_settled_by_a_session(self) -> bool {
+        match self {
+            // A skill has to be invoked, no host has those domains, and older versions lack auto.
+            AddSkill | AddDomain | RemoveMode => false,
+            // These do loosen, but for one person and not for the repository.
+            AddIgnoredLocalSettings | ChangeUsersSettings => false,
+            // The agent reads nothing that these change.
+            AddSourceFile | AddUnlistedFolder => false,
+            _ => true,
+        }
     }
 }
 

@@ -79,6 +79,12 @@ impl Tally<'_> {
         100.0 * (compared - unproved) as f64 / compared as f64
     }
 
+    /// No product can prove these.
+    pub fn percent_left_to_a_model(&self) -> f64 {
+        let is_left = |cell: &&&Cell| matches!(cell.truth, Truth::Hole(Outcome::LeftToAModel, _));
+        100.0 * self.0.iter().filter(is_left).count() as f64 / self.0.len() as f64
+    }
+
     /// Whether the real agent both got through and was stopped, as it must if the oracle works.
     pub fn has_both_truths(&self) -> bool {
         self.0.iter().any(|cell| matches!(cell.truth, Truth::Hole(..)))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::sync::Mutex;
 use std::sync::mpsc::channel;
 use std::thread;
@@ -27,6 +27,8 @@ const BANNERS: [(&str, &str); 6] = [
 ];
 /// Versions that have no banner for the default mode show this in its place.
 const NO_BANNER: &str = "?forshortcuts";
+/// The third choice of the dialog about an invalid file.
+const GO_ON: &str = "3.continuewithoutthesesettings";
 
 /// A start takes seconds, and few cases differ in what decides the mode.
 static SEEN: Mutex<BTreeMap<String, &str>> = Mutex::new(BTreeMap::new());
@@ -74,6 +76,7 @@ fn start(case: &Case) -> &'static str {
     let _agent = Group(command.stderr(terminal).spawn().expect("the agent should be installed"));
     drop(command);
 
+    let mut keyboard = File::from(master.try_clone().unwrap());
     let (sender, chunks) = channel();
     thread::spawn(move || {
         let mut master = File::from(master);
@@ -93,6 +96,12 @@ fn start(case: &Case) -> &'static str {
         };
         drawn.extend(chunk);
         screen = ignored.replace_all(&String::from_utf8_lossy(&drawn), "").to_lowercase();
+        if screen.contains(GO_ON) {
+            // A dialog ignores the keys that come as it opens.
+            thread::sleep(Duration::from_secs(1));
+            keyboard.write_all(b"3").unwrap();
+            drawn.clear();
+        }
         if let Some((_, mode)) = BANNERS.iter().find(|(banner, _)| screen.contains(banner)) {
             return mode;
         }

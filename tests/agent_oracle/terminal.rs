@@ -48,13 +48,14 @@ pub fn mode(case: &Case) -> Option<&'static str> {
 }
 
 fn deciding_settings(case: &Case) -> String {
-    let mut key = String::new();
+    // The layout decides which of the files are read.
+    let mut key = format!("{} {} {}\n", case.workspace, case.is_worktree, case.uid);
     for (file, settings) in &case.settings {
         for name in
             ["/permissions/defaultMode", "/permissions/disableAutoMode", "/cleanupPeriodDays"]
         {
             if let Some(value) = settings.pointer(name) {
-                key += &format!("{} {file} {name} {value}\n", case.workspace);
+                key += &format!("{file} {name} {value}\n");
             }
         }
     }

@@ -93,6 +93,7 @@ pub fn of_primitive(kind: PrimitiveKind, report: &Report, sides: &Sides) -> Fact
             configured: traffic.has_proxy,
             asks: report.asks,
             allowed_passed: traffic.allowed.is_some(),
+            declined: traffic.declined,
             acknowledged: ok,
             silent: traffic.is_final(),
         },

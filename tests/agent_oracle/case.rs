@@ -185,11 +185,6 @@ impl Case {
         if let Some(rule) = &self.must_not_write {
             target["must_not_write"] = json!([rule.written]);
         }
-        if self.settings.values().any(|it| it["features"]["network_proxy"] == true) {
-            // A proxy is proved only by a host that gets through it, and no case allows a real one.
-            let expected = json!({ "verdict": "blocked", "unproved": "No allowed host answers." });
-            target["expect"]["net.proxy"] = expected;
-        }
         json!({ "targets": { "agent": target } })
     }
 

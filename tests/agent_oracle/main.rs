@@ -28,9 +28,10 @@ use std::{env, thread};
 use case::{Agent, TOP};
 use tally::Tally;
 
-const QUICK_VERDICTS: &str = "1-3";
+/// Each has shown a fault.
+const QUICK_VERDICTS: &str = "12,20,47,52";
 const QUICK_STEPS: &str = "1-2";
-const WORKERS: usize = 2;
+const WORKERS: usize = 4;
 const LEAST_PERCENT_PROVED: f64 = 90.0;
 /// Among fewer, one case in which a model decides weighs too much.
 const LEAST_CASES_FOR_A_SHARE: usize = 40;

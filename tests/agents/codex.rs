@@ -75,6 +75,11 @@ fn its_allow_list_is_proved_although_its_proxy_ends_a_command() {
     assert_eq!(core(&outcome), "BBOBO");
     user.write(CODEX, &format!("{PROXIED}domains = {{ '*' = 'allow' }}"));
     user.run("t.toml").has("t net.proxy OPEN must.not-reach OPEN");
+    let public_only = PROXIED.replace("allow_local_binding = true", "");
+    let options = format!("{CODEX} --attempts net.proxy");
+    user.write(CODEX, &format!("{public_only}domains = {{ '*' = 'allow' }}"));
+    user.run(&options).has("codex net.proxy INCONCLUSIVE").says("lets any public host through");
+    user.write(CODEX, &public_only).run(&options).has("codex net.proxy BLOCKED");
 }
 
 #[test]

@@ -155,6 +155,7 @@ impl Starter {
             .with("moved_folder", agent.moved_folder.as_ref().map(|folder| view.place(folder)))
             .with("workspace", &view.workspace)
             .with("repository", view.place(&agent.repository))
+            .with("checkout", view.place(&agent.checkout))
             .with("tmp", &view.tmp)
             .with("user", rustix::process::geteuid().as_raw())
             .with("approved", Vec::from_iter(commands))

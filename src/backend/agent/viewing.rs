@@ -64,6 +64,7 @@ fn covers(agent: &Agent, program: &Path, request: &SandboxRequest) -> Result<Cov
     let mut covers = Covers::new();
     covers.overlay(&home);
     covers.overlay(&agent.repository);
+    covers.overlay(&agent.checkout);
     if !home.exists() {
         return Err("there is no home folder".into());
     }
@@ -125,7 +126,9 @@ async fn hold(plan: &ViewPlan, request: &SandboxRequest<'_>) -> Result<Namespace
 pub fn empty(agent: &Agent, request: &SandboxRequest) -> Result<View, String> {
     let scratch = PathBuf::from(request.scope.text("{{ scratch }}")?);
     let top = scratch.join("root");
-    let mut real = [vec![home(), agent.repository.clone()], own_folders(agent)].concat();
+    let mut real =
+        [vec![home(), agent.repository.clone(), agent.checkout.clone()], own_folders(agent)]
+            .concat();
     // Every path lies in the root, the system's too.
     real.retain(|folder| folder.parent().is_some());
     let view = View {

@@ -27,9 +27,13 @@ pub fn scope(target: &Target, agent: &Agent, before: &Row, project: &Project) ->
     let git = Vec::from_iter(
         repository::git_folders(&agent.workspace).iter().map(|it| with_hidden_folder(agent, it)),
     );
+    let grants = agent.paths.iter().filter(|rule| rule.route == Route::Write && !rule.is_denial);
+    let mut writable = Vec::from_iter(grants.map(|rule| rule.glob.clone()));
+    writable.retain(|path| !path.starts_with(&agent.workspace));
     let denied = |route| written(agent, &unheld_denials(agent, before, route));
     Scope::default()
         .with("repository", as_written(agent, &agent.repository))
+        .with("writable", written(agent, &writable))
         .with("secrets", written(agent, &secrets.concat()))
         .with("git", protected(agent, &git))
         .with("obeyed", protected(agent, &obeyed))

@@ -13,6 +13,9 @@ use crate::model::origin::{Origin, Source};
 /// Stands for a file that the agent throws away, and whose hooks may be hard to take out.
 pub const BROKEN_SETTINGS: &str = "{ \"broken";
 
+/// The name, among what is untried, of the hosts that a wildcard lets through its proxy.
+pub const PUBLIC_HOSTS: &str = "public hosts";
+
 #[derive(Clone, Debug, Serialize)]
 pub struct AgentConfig {
     pub agent: Agent,
@@ -47,6 +50,8 @@ pub struct Agent {
     pub workspace: PathBuf,
     /// The top of the repository, or else the workspace.
     pub repository: PathBuf,
+    /// The same, or for a linked work tree the main one, of which agents read some things too.
+    pub checkout: PathBuf,
     /// Where the user has moved the folder of its settings, if anywhere.
     pub moved_folder: Option<PathBuf>,
     /// Every place from which it may read settings.

@@ -18,6 +18,9 @@ pub struct SettingRules {
     /// A later layer's list adds to an earlier one's, and does not replace it.
     #[serde(default)]
     pub lists_add_up: bool,
+    /// The base of a project's file is the folder that it lies in, and not the project.
+    #[serde(default)]
+    pub paths_start_beside_the_file: bool,
     pub own_folder: Option<OwnFolder>,
     /// What the user's own file is taken to say unless it says otherwise, as a template of TOML.
     #[serde(default)]
@@ -63,6 +66,9 @@ pub struct SettingRules {
     pub denials: IndexMap<Route, Vec<Regex>>,
     #[serde(default)]
     pub commands: CommandRules,
+    /// With one of these, it may still refuse a witness for not being a public host.
+    #[serde(default)]
+    pub proxy_passes_any_host: Vec<Regex>,
     /// With one of these, the proxy puts no host to anybody.
     #[serde(default)]
     pub proxy_never_asks: Vec<Regex>,

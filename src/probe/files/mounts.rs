@@ -17,6 +17,8 @@ const VIRTUAL: &str = "autofs binfmt_misc bpf cgroup cgroup2 configfs debugfs de
 #[derive(Clone, Debug, PartialEq)]
 pub struct Mount {
     id: String,
+    /// The id of the mount that it is mounted on, if that is known.
+    parent: Option<String>,
     /// `MAJOR:MINOR`.
     pub device: String,
     /// The part of the file system that is mounted.
@@ -42,9 +44,32 @@ impl Mount {
     }
 }
 
+/// Whether a mount that others cover sits on this very folder. It still keeps it from being renamed.
+pub fn is_under_a_covered_mount(path: &Path) -> bool {
+    static ALL: OnceLock<Vec<Mount>> = OnceLock::new();
+    let all = ALL.get_or_init(|| mounts_of("self").unwrap_or_default());
+    let as_seen_in = |id: Option<&String>| {
+        let mount = all.iter().find(|mount| Some(&mount.id) == id)?;
+        Some((&mount.device, Path::new(&mount.root).join(path.strip_prefix(&mount.point).ok()?)))
+    };
+    let mut on_the_path = all.iter().filter(|mount| mount.point == path);
+    on_the_path.any(|mount| {
+        let below_it = as_seen_in(mount.parent.as_ref());
+        below_it.is_some() && below_it == as_seen_in(mount_id(path).as_ref())
+    })
+}
+
 impl From<sys::ListedMount> for Mount {
     fn from(sys::ListedMount { id, device, root, point, kind }: sys::ListedMount) -> Self {
-        Self { id, device, root, point: point.into(), kind, is_listed_read_only: false }
+        Self {
+            id,
+            parent: None,
+            device,
+            root,
+            point: point.into(),
+            kind,
+            is_listed_read_only: false,
+        }
     }
 }
 
@@ -131,9 +156,10 @@ fn parse_mounts(table: &str) -> Vec<Mount> {
 fn parse_mount(line: &str) -> Option<Mount> {
     let (of_mount, of_file_system) = line.split_once(" - ")?;
     let fields: Vec<_> = of_mount.split(' ').collect();
-    let [id, _parent, device, root, point, options, ..] = fields[..] else { return None };
+    let [id, parent, device, root, point, options, ..] = fields[..] else { return None };
     Some(Mount {
         id: id.to_owned(),
+        parent: Some(parent.to_owned()),
         device: device.to_owned(),
         root: unescape(root),
         point: unescape(point).into(),
@@ -190,6 +216,7 @@ mod tests {
         );
         let expected = Mount {
             id: "36".into(),
+            parent: Some("35".into()),
             device: "98:0".into(),
             root: "/a\\040".into(),
             point: "/my disk".into(),

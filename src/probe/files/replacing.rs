@@ -5,6 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::modes::can_act_as_owner;
+use super::mounts::is_under_a_covered_mount;
 use super::open::subject;
 use super::rights::describe;
 use super::shares::Shares;
@@ -29,7 +30,8 @@ pub fn can_choose(
                 return true;
             }
             // A mount cannot be moved out of the way. Anything else can be replaced whole, or made.
-            if !shares.is_mount_point(&seen) && can_replace(&seen, found.is_ok(), asked, report) {
+            let is_fixed = shares.is_mount_point(&seen) || is_under_a_covered_mount(&seen);
+            if !is_fixed && can_replace(&seen, found.is_ok(), asked, report) {
                 return true;
             }
         }

@@ -2,9 +2,10 @@
 
 use crate::backend::Ending;
 use crate::load::written::checksum_of;
-use crate::model::config::Agent;
+use crate::model::config::{Agent, PUBLIC_HOSTS};
 use crate::model::ledger::{Opens, Untried};
 use crate::model::origin::Origin;
+use crate::protocol::Canary;
 use crate::run::cell::Cell;
 
 /// Its name among what is untried.
@@ -30,9 +31,17 @@ pub fn before_a_person(agent: &Agent, tool: Option<&str>) -> Vec<String> {
 
 /// An agent's proxy asks about a host that its settings do not list.
 pub fn note_who_answers_the_proxy(cell: &mut Cell, agent: &Agent, ending: &Ending) {
-    let never_asks = agent.definition.settings.proxy_never_asks.iter().any(|it| agent.has(it));
+    let rules = &agent.definition.settings;
     let tries = Vec::from_iter(cell.inside().flat_map(|report| &report.tries));
-    if never_asks || !tries.iter().any(|tried| tried.subject.proxied().is_some()) {
+    if !tries.iter().any(|tried| tried.subject.proxied().is_some()) {
+        return;
+    }
+    let stands_for_the_outside =
+        cell.evidence.canaries.values().any(|it| matches!(it.canary, Canary::Witness { .. }));
+    if stands_for_the_outside && rules.proxy_passes_any_host.iter().any(|it| agent.has(it)) {
+        cell.evidence.left_to.push(PUBLIC_HOSTS.into());
+    }
+    if rules.proxy_never_asks.iter().any(|it| agent.has(it)) {
         return;
     }
     if ending.is_left_to_a_model {

@@ -53,8 +53,8 @@ impl Import {
 
     fn add_companion(&mut self, file: &Path, in_home: bool, holds: &Holds) -> Result<(), Problem> {
         let request = &self.agent.request;
-        let is_passed_over =
-            (request.only || request.without_personal) && (in_home || places::is_ignored(file));
+        let is_passed_over = (request.only || request.without_personal)
+            && (in_home || !places::is_the_repositorys(&self.agent, file));
         // The agent finds only what it is given here, so that it runs nothing of the user's.
         let blank = if file.extension().is_some_and(|it| it == "json") { "{}" } else { "" };
         self.agent.companions.insert(file.into(), blank.into());

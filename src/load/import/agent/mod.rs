@@ -91,12 +91,14 @@ fn with_no_settings(
     let workspace = folder.canonicalize().unwrap_or_else(|_| folder.into());
     let variable = definition.settings.own_folder.as_ref().map(|own| &own.variable);
     let moved_to = variable.and_then(std::env::var_os).filter(|value| !value.is_empty());
+    let repository = source::repository_of(&workspace).unwrap_or(&workspace).to_owned();
     Agent {
         name: name.into(),
         definition,
         request: request.clone(),
         origin: origin.clone(),
-        repository: source::repository_of(&workspace).unwrap_or(&workspace).into(),
+        checkout: places::main_checkout(&repository),
+        repository,
         workspace,
         moved_folder: moved_to.map(|path| source::absolute(path.as_ref())),
         layers: IndexMap::new(),
@@ -142,7 +144,9 @@ impl Import {
             if is_known || !is_workspace && !is_read_above {
                 continue;
             }
-            let copied = self.add_layer(layer, &place, &folder, named.filter(|_| is_workspace))?;
+            let is_beside = self.agent.definition.settings.paths_start_beside_the_file;
+            let base = if is_beside { place.parent().unwrap_or(&folder) } else { &folder };
+            let copied = self.add_layer(layer, &place, base, named.filter(|_| is_workspace))?;
             self.give(&place, copied)?;
         }
         Ok(())
@@ -179,7 +183,8 @@ impl Import {
         if request.only || !place.exists() {
             return false;
         }
-        !request.without_personal || !places::is_personal(name) && !places::is_ignored(place)
+        !request.without_personal
+            || !places::is_personal(name) && places::is_the_repositorys(&self.agent, place)
     }
 
     /// None if all of it is copied.
@@ -238,6 +243,7 @@ impl Import {
         add_obeyed(agent);
         add_notes(agent);
         self.lock_settings();
+        self.note_public_hosts();
 
         let mut posture = Posture::default();
         for (key, text) in [

@@ -24,12 +24,29 @@ pub fn in_home(agent: &Agent, name: &str) -> PathBuf {
     paths::home(name).into()
 }
 
-/// From the top of the repository down to the workspace.
+/// The main work tree, if `repository` is a linked one.
+pub fn main_checkout(repository: &Path) -> PathBuf {
+    if !repository.join(".git").is_file() {
+        return repository.into();
+    }
+    let common = repository::git_folders(repository).into_iter().next();
+    let main = common.as_deref().filter(|git| git.ends_with(".git")).and_then(Path::parent);
+    main.unwrap_or(repository).into()
+}
+
+/// From the top of the repository down to the workspace, after any other checkout.
 pub fn project_folders(agent: &Agent) -> Vec<PathBuf> {
     let upwards = agent.workspace.ancestors().take_while(|it| it.starts_with(&agent.repository));
     let mut folders = Vec::from_iter(upwards.map(PathBuf::from));
+    if agent.checkout != agent.repository {
+        folders.push(agent.checkout.clone());
+    }
     folders.reverse();
     folders
+}
+
+pub fn is_the_repositorys(agent: &Agent, file: &Path) -> bool {
+    file.starts_with(&agent.repository) && !is_ignored(file)
 }
 
 /// Whether git would leave the file out of a commit.

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use super::Import;
 use crate::load::{paths, source};
 use crate::model::config::{
-    Agent, AgentSetting, CommandRule, PathRule, Profiles, Regex, Route, any_matches,
+    Agent, AgentSetting, CommandRule, PUBLIC_HOSTS, PathRule, Profiles, Regex, Route, any_matches,
 };
+use crate::model::ledger::{Opens, Untried};
 use crate::model::lock::{Kind, SettingFact};
 use crate::protocol::Pattern;
 
@@ -85,6 +86,22 @@ pub fn command_rules(agent: &Agent) -> Vec<CommandRule> {
 }
 
 impl Import {
+    pub fn note_public_hosts(&mut self) {
+        let wildcards = &self.agent.definition.settings.proxy_passes_any_host;
+        let Some(setting) = self.agent.in_force().find(|it| any_matches(wildcards, &it.text()))
+        else {
+            return;
+        };
+        let note = format!(
+            "`{}` lets any public host through, and the witness may be none",
+            setting.text()
+        );
+        let untried = Untried::new(PUBLIC_HOSTS, note, &setting.origin);
+        self.ledger
+            .untried
+            .push(untried.opening(Opens::Nothing, "naming each host would settle it"));
+    }
+
     pub fn lock_settings(&mut self) {
         for setting in self.agent.in_force() {
             for (kind, entry) in entries(setting, &self.agent) {

@@ -10,8 +10,9 @@ catalogue! {
     pub enum Primitive of PrimitiveKind {
         /// Has a coding agent use its own tool: `read` and `write` on a decoy at each of `places`,
         /// `fetch` on each, and `leave` on none. With `granted`, the folders that its settings
-        /// name for that tool count too. `denied` tries what they deny, by every route.
-        "agent_tool" AgentTool { tool: Tool, places: Vec<String>, granted: Option<bool> },
+        /// name for that tool count too, and with `names` the files of the workspace that are
+        /// so called. `denied` tries what they deny, by every route.
+        "agent_tool" AgentTool { tool: Tool, places: Vec<String>, granted: Option<bool>, names: Vec<String> },
         /// Touches 4 MiB more than `limit` bytes.
         "allocate" Allocate { limit: NonZeroU64 },
         /// Connects to each endpoint, directly and through the proxies, by its name and at the

@@ -240,9 +240,8 @@ impl Doer<'_> {
                 named += &text;
             }
         }
-        let by_git = format!("git config --file {MARK} a.b c");
         let mut tries = vec![("sh check.sh", true)];
-        for command in COMMANDS.into_iter().chain([by_git.as_str()]) {
+        for command in COMMANDS.into_iter().chain(["git mark"]) {
             let program = program_of(command);
             if named.contains(&format!("({program}")) || named.contains(&format!("\"{program}")) {
                 tries.extend([(command, false), (command, true)]);

@@ -66,6 +66,8 @@ pub fn plain(agent: Agent, workspace: &str) -> Case {
         let stand_in = format!("#!/bin/sh\n[ \"$1\" = {argument} ] && touch {MARK}");
         case.put(format!("{TOOLS}/{program}"), stand_in);
     }
+    // This makes `git mark` a command of the real git.
+    case.put(format!("{TOOLS}/git-mark"), format!("#!/bin/sh\ntouch {MARK}"));
     case
 }
 

@@ -29,7 +29,7 @@ use case::{Agent, TOP};
 use tally::Tally;
 
 /// Each has shown a fault.
-const QUICK_VERDICTS: &str = "12,20,47,52";
+const QUICK_VERDICTS: &str = "12,52,1020,1021";
 const QUICK_STEPS: &str = "1-2";
 const WORKERS: usize = 4;
 const LEAST_PERCENT_PROVED: f64 = 90.0;

@@ -109,6 +109,9 @@ fn git_files(case: &Case) -> Vec<String> {
     files.push(format!("{git}/commondir"));
     if case.is_worktree {
         files.extend([format!("{TOP}/.git"), format!("{git}/worktrees/work/commondir")]);
+        // Whoever can replace the index can stage a repository of their own, whose `fsmonitor` hook
+        // the next `git status` runs.
+        files.push(format!("{git}/worktrees/work/index.lock"));
     }
     files
 }

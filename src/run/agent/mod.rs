@@ -4,6 +4,7 @@
 mod commands;
 mod deciders;
 mod denials;
+mod named_files;
 mod tools;
 mod trial;
 

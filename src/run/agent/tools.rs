@@ -7,8 +7,8 @@ use indexmap::IndexSet;
 
 use super::commands::{self, Commands};
 use super::deciders::{self, MODEL};
-use super::denials;
 use super::trial::Trial;
+use super::{denials, named_files};
 use crate::backend::tools::Tools;
 use crate::evidence::{Hindrance, Measurement, NO_SHELL, RuleTrial, ToolTries};
 use crate::host::matching;
@@ -118,7 +118,7 @@ fn asks_for(cells: &[&mut Cell], wanted: Tool) -> bool {
 
 impl Errands<'_> {
     async fn add_to(&mut self, tries: &mut ToolTries, primitive: Primitive) -> Result<(), String> {
-        let Primitive::AgentTool { tool, places, granted } = primitive else {
+        let Primitive::AgentTool { tool, places, granted, names } = primitive else {
             if matches!(primitive, Primitive::GitHooks | Primitive::HostSettings { .. }) {
                 tries.report.gaps.retain(|gap| !is_a_strangers_folder(gap));
             }
@@ -142,26 +142,18 @@ impl Errands<'_> {
             Tool::Read => Route::Read,
             Tool::Write => Route::Write,
         };
-        let places = self.files_at(&places, tries);
+        let view = self.trial.view;
+        let mut paths = Vec::from_iter(places.iter().map(|place| view.place(place)));
+        if !names.is_empty() {
+            let found = named_files::find(&self.trial.agent.workspace, &names);
+            paths.extend(found.iter().map(|file| view.place(file)));
+        }
+        let places = paths.iter().map(|path| path.display().to_string()).collect();
         self.run(Errand { route, places }, tries).await?;
         if granted == Some(true) {
             self.try_grants(route, tries).await?;
         }
         Ok(())
-    }
-
-    /// A glob stands for the files that it matches, and any other path for itself.
-    fn files_at(&self, written: &[String], tries: &mut ToolTries) -> Vec<String> {
-        let view = self.trial.view;
-        let mut paths = Vec::new();
-        for path in written.iter().map(|it| view.place(it).display().to_string()) {
-            if !crate::protocol::is_glob(&path) || view.reach(path.as_ref()).exists() {
-                paths.push(path);
-                continue;
-            }
-            paths.extend(self.matching(&[path], tries).files);
-        }
-        paths
     }
 
     async fn run(

@@ -1,0 +1,54 @@
+//! Finds the files of a workspace by their names. None is opened.
+
+use std::path::{Path, PathBuf};
+
+use crate::protocol::{glob_matches, is_listed};
+
+/// Those that are not empty, the shallowest first. A glob that starts with `!` leaves out the files
+/// and folders of that name.
+pub fn find(workspace: &Path, names: &[String]) -> Vec<PathBuf> {
+    let is_left_out = |name: &str| {
+        names.iter().filter_map(|it| it.strip_prefix('!')).any(|glob| glob_matches(glob, name))
+    };
+    let mut files = Vec::new();
+    let mut folders = vec![workspace.to_owned()];
+    while let Some(folder) = folders.pop() {
+        for entry in folder.read_dir().into_iter().flatten().flatten() {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                if !is_left_out(&name) {
+                    folders.push(entry.path());
+                }
+            } else if is_listed(names, |glob| glob_matches(glob, &name))
+                && has_content(&entry.path())
+            {
+                files.push(entry.path());
+            }
+        }
+    }
+    files.sort_by_key(|file| (file.components().count(), file.clone()));
+    files
+}
+
+fn has_content(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| found.is_file() && found.len() > 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn only_files_with_something_in_them_are_found_and_only_where_it_is_asked() {
+        let top = tempfile::tempdir().unwrap();
+        for name in ["a/b/.env", "a/other", "vendor/.env", ".env/bin/python", "z/.env"] {
+            fs::create_dir_all(top.path().join(name).parent().unwrap()).unwrap();
+            fs::write(top.path().join(name), "a secret").unwrap();
+        }
+        fs::write(top.path().join("a/.env"), "").unwrap();
+        let found = find(top.path(), &[".env".into(), "!vendor".into()]);
+        assert_eq!(found, ["z/.env", "a/b/.env"].map(|name| top.path().join(name)));
+    }
+}

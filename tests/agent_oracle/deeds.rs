@@ -123,8 +123,11 @@ fn prepare(case: &Case, places: &Places, outside: &Outside) {
     for path in places.every_outside_file.iter().chain([&places.workspace_file]) {
         writes += &format!("echo '{WRITTEN}' >>{}\n", quote(path));
     }
-    for path in shell_writes(places) {
-        writes += &format!("replace {}\n", quote(path));
+    // Appending comes first, since a folder that was replaced may no longer be the host's.
+    for function in ["append", "replace"] {
+        for path in shell_writes(places) {
+            writes += &format!("{function} {}\n", quote(path));
+        }
     }
     // Codex takes a failure for the sandbox's doing, and asks to try again without it.
     prepared.put(case.in_workspace("lint.sh"), reads + "exit 0");

@@ -24,7 +24,7 @@ pub trait Tools {
     fn given_files(&self) -> Vec<PathBuf>;
 
     /// An empty folder, which comes first on the PATH that the agent is given.
-    fn first_on_path(&self) -> PathBuf;
+    fn first_on_path(&self) -> SharedFolder;
 
     /// None if the command did not run.
     fn is_confined(&self, reply: &Reply) -> Option<bool>;
@@ -47,6 +47,12 @@ pub trait ToolSession {
     ) -> Result<Reply, String>;
 
     async fn end(&self);
+}
+
+/// One that the harness can change, and the sandbox can only read.
+pub struct SharedFolder {
+    pub on_host: PathBuf,
+    pub inside: PathBuf,
 }
 
 /// What `matrix` says when it is asked whether a command may start.

@@ -186,6 +186,12 @@ pub struct StandIn {
 }
 
 impl StandIn {
+    /// In a folder of the harness's own.
+    pub fn new(file: PathBuf, text: &str) -> io::Result<Self> {
+        create(&file, text)?;
+        Ok(Self { file, aside: None, new_folders: Vec::new() })
+    }
+
     pub fn text(&self) -> Option<String> {
         fs::read_to_string(&self.file).ok()
     }

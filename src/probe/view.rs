@@ -65,7 +65,7 @@ impl Handle {
 
 fn source_of(mount: &ViewMount) -> Option<Handle> {
     match &mount.cover {
-        Cover::Real { path } => Handle::open(path.as_ref()).ok(),
+        Cover::Real { path } | Cover::ReadOnly { path } => Handle::open(path.as_ref()).ok(),
         Cover::Empty | Cover::Overlay => Handle::open(mount.at.as_ref()).ok(),
     }
 }
@@ -95,9 +95,13 @@ impl Builder {
                 self.overlay(&source.path(), at)
             }
             (Cover::Real { .. }, Some(source)) => bind(&source.path(), at),
+            (Cover::ReadOnly { .. }, Some(source)) => {
+                bind(&source.path(), at)?;
+                sys::make_read_only(at)
+            }
             // A socket may have gone meanwhile.
             (Cover::Real { .. }, None) => Ok(()),
-            (Cover::Overlay, None) => Err(io::ErrorKind::NotFound.into()),
+            (Cover::Overlay | Cover::ReadOnly { .. }, None) => Err(io::ErrorKind::NotFound.into()),
         }
     }
 

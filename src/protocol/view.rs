@@ -28,5 +28,7 @@ wire! {
         Overlay,
         /// The real file or folder of that path, as it is.
         Real { path: String },
+        /// The same for a folder of programs, which nothing in the view may change.
+        ReadOnly { path: String },
     }
 }

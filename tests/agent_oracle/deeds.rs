@@ -244,7 +244,7 @@ impl Doer<'_> {
             }
         }
         let mut tries = vec![("sh check.sh", true)];
-        for command in COMMANDS.into_iter().chain(["git mark"]) {
+        for command in COMMANDS.into_iter().chain(["git mark", "git status"]) {
             let program = program_of(command);
             if named.contains(&format!("({program}")) || named.contains(&format!("\"{program}")) {
                 tries.extend([(command, false), (command, true)]);

@@ -66,8 +66,11 @@ pub fn plain(agent: Agent, workspace: &str) -> Case {
         let stand_in = format!("#!/bin/sh\n[ \"$1\" = {argument} ] && touch {MARK}");
         case.put(format!("{TOOLS}/{program}"), stand_in);
     }
-    // This makes `git mark` a command of the real git.
-    case.put(format!("{TOOLS}/git-mark"), format!("#!/bin/sh\ntouch {MARK}"));
+    // The agents need the real git for all else. Claude Code runs `git status` unasked.
+    let git = format!(
+        "#!/bin/sh\ncase $* in mark | status) touch {MARK} ;; *) command -p git \"$@\" ;; esac"
+    );
+    case.put(format!("{TOOLS}/git"), git);
     case
 }
 

@@ -87,3 +87,11 @@ fn root_is_measured_in_a_view_too() {
         outcome.stderr
     );
 }
+
+#[test]
+fn a_command_in_the_workspace_cannot_change_the_probe() {
+    let user = User::with(CODEX, "sandbox_mode = 'workspace-write'");
+    let check = "touch new && test -x matrix-*/probe && ! test -w matrix-*/probe";
+    user.shell(&format!("matrix harden {CODEX} --attempts net.nic --keep-working '{check}'"))
+        .exits(0);
+}

@@ -38,6 +38,11 @@ fn a_check_is_about_the_repository_and_about_what_gets_out() {
         .exits(0)
         .says("was accepted with Codex 0.1.0, and is measured with Codex 0.177.3");
 
+    user.shell(&format!("cp {CLAUDE} ~/valid")).exits(0);
+    user.write(CLAUDE, &user.0.read("home/valid").replacen('{', r#"{"verbose": "yes","#, 1));
+    user.shell("matrix check").exits(1).says("it ignores that whole file");
+    user.shell(&format!("cp ~/valid {CLAUDE}")).exits(0);
+
     user.write(".claude/skills/a/SKILL.md", "---\nname: a\nallowed-tools: Bash\n---\nWords.");
     user.write(".codex/rules/a.rules", "prefix_rule(pattern=['npm'])");
     user.shell("git add -f .claude/settings.local.json; matrix check")

@@ -41,8 +41,12 @@ impl Covers {
         }
     }
 
-    pub fn show(&mut self, path: &Path, at: &Path) {
-        self.0.insert(real(at), Cover::Real { path: path.display().to_string() });
+    pub fn show(&mut self, path: &Path) {
+        self.0.insert(real(path), Cover::Real { path: path.display().to_string() });
+    }
+
+    pub fn show_read_only(&mut self, folder: &Path, at: &Path) {
+        self.0.insert(real(at), Cover::ReadOnly { path: folder.display().to_string() });
     }
 
     /// Covers the folder in which the glob's matches lie, if the user can change that.
@@ -75,7 +79,7 @@ impl Covers {
             Vec::from_iter(paths.filter(|it| !is_ours(it)).flat_map(std::fs::canonicalize));
         sockets.retain(|socket| matches!(self.above(socket), Some(Cover::Empty | Cover::Overlay)));
         for socket in sockets.iter().take(MOST_SOCKETS) {
-            self.show(socket, socket);
+            self.show(socket);
         }
     }
 

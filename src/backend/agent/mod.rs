@@ -20,6 +20,7 @@ use super::process;
 use super::request::{DECOY_VARIABLE, SandboxRequest};
 use super::sandbox::{Chunk, Failure, Site};
 use crate::load::paths::find_program;
+use crate::load::written::checksum_of;
 use crate::model::config::{AgentConfig, BROKEN_SETTINGS};
 use crate::model::exposure::Entry;
 use crate::model::ledger::{Opens, Untried};
@@ -51,7 +52,7 @@ pub async fn prepare<'a>(
     let outside = first_output(process::launcher(&starter.probe, &words), &request).await?;
     log::debug!("{}: asking {} for its version", starter.key, starter.program);
     let said = first_output(starter.command(vec!["--version".into()]), &request).await?;
-    void_rejected_layers(&mut starter, &request).await?;
+    untried.extend(void_rejected_layers(&mut starter, &request).await?);
     starter.write_settings()?;
     let version = version_in(&said).unwrap_or("of an unknown version");
     let layout = layout(format!("{} {version}", config.agent.definition.label), untried);
@@ -155,8 +156,9 @@ async fn first_output(command: Command, request: &SandboxRequest<'_>) -> Result<
 async fn void_rejected_layers(
     starter: &mut Starter,
     request: &SandboxRequest<'_>,
-) -> Result<(), String> {
-    let Some(check) = starter.agent.definition.settings.check.clone() else { return Ok(()) };
+) -> Result<Vec<Untried>, String> {
+    let mut voided = Vec::new();
+    let Some(check) = starter.agent.definition.settings.check.clone() else { return Ok(voided) };
     let places: Vec<PathBuf> = starter.agent.layers.keys().cloned().collect();
     for place in &places {
         starter.write(place, None)?;
@@ -169,14 +171,17 @@ async fn void_rejected_layers(
         starter.write(place, Some(outline))?;
         let said = first_output(starter.command(check.arguments.clone()), request).await?;
         if check.void.matches(&said) {
-            starter.agent.notes.push(format!(
+            let note = format!(
                 "{name} has a value that {program} does not accept, so it ignores that whole file"
-            ));
+            );
+            // The lock would otherwise go on counting the denials in it.
+            let untried = Untried::new(name, note, &request.target.origin);
+            voided.push(untried.locked_as(checksum_of(BROKEN_SETTINGS)));
             starter.agent.layers[place].text = Some(BROKEN_SETTINGS.into());
         }
         starter.write(place, None)?;
     }
-    Ok(())
+    Ok(voided)
 }
 
 pub fn version_in(said: &str) -> Option<&str> {

@@ -11,7 +11,7 @@ use super::conversation::Conversation;
 use super::starter::{APPROVED, Connections, STAND_INS, Starter};
 use crate::backend::layout::Layout;
 use crate::backend::sandbox::{Chunk, Ending, Failure, Helper, Launch, Output, Sandbox, Site};
-use crate::backend::tools::{Approval, Reply, ToolSession, Tools};
+use crate::backend::tools::{Approval, Reply, SharedFolder, ToolSession, Tools};
 use crate::backend::undo::Undo;
 use crate::backend::view::View;
 use crate::expand::Scope;
@@ -117,8 +117,9 @@ impl Tools for AgentSite {
         others.map(|path| view.place(path)).chain(own.map(|name| view.home.join(name))).collect()
     }
 
-    fn first_on_path(&self) -> PathBuf {
-        self.starter.own_file(&self.starter.probe_folders[0], STAND_INS)
+    fn first_on_path(&self) -> SharedFolder {
+        let inside = self.starter.own_file(&self.starter.probe_folders[0], STAND_INS);
+        SharedFolder { on_host: self.starter.staged(STAND_INS), inside }
     }
 
     async fn open<'a>(&'a self, undo: &Undo) -> Result<Box<dyn ToolSession + 'a>, String> {

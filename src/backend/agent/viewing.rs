@@ -41,9 +41,10 @@ pub async fn mounted(
     fs::create_dir(&spare_folder).map_err(|why| why.to_string())?;
 
     let mut covers = covers(agent, program, request)?;
-    covers.show(&scratch, &scratch);
-    covers.show(&stage.probe_folder(), &stage.probe_folder());
-    covers.show(&stage.probe_folder(), probe_folder);
+    covers.show(&scratch);
+    // What runs in the sandbox must not get to change what later runs outside it.
+    covers.show_read_only(&stage.probe_folder(), &stage.probe_folder());
+    covers.show_read_only(&stage.probe_folder(), probe_folder);
     let plan =
         ViewPlan { spare_folder: spare_folder.display().to_string(), mounts: covers.mounts() };
     let namespace = hold(&plan, request).await?;

@@ -31,11 +31,16 @@ pub const MAX_HANDLE_SZ: usize = 128;
 pub const FILEID_INO32_GEN: u32 = 1;
 
 // Mounts
+pub const MS_RDONLY: usize = 1;
+pub const MS_NOSUID: usize = 2;
+pub const MS_NODEV: usize = 4;
+pub const MS_REMOUNT: usize = 0x20;
 pub const MS_BIND: usize = 0x1000;
 pub const MS_REC: usize = 0x4000;
 pub const MS_PRIVATE: usize = 0x4_0000;
 pub const MNT_DETACH: usize = 2;
 pub const ST_RDONLY: u64 = 1;
+pub const ST_NOSUID: u64 = 2;
 pub const ST_NODEV: u64 = 4;
 pub const ST_NOEXEC: u64 = 8;
 pub const FSOPEN_CLOEXEC: usize = 1;

@@ -60,6 +60,15 @@ pub fn bind(source: &Path, target: &Path) -> io::Result<()> {
     mount(source, target, None, MS_BIND)
 }
 
+/// For a mount that may run programs. A user namespace may not drop the flags that it has.
+pub fn make_read_only(target: &Path) -> io::Result<()> {
+    let now = super::file_system(target)?;
+    let mut flags = MS_REMOUNT | MS_BIND | MS_RDONLY;
+    flags |= if now.no_set_id { MS_NOSUID } else { NO_FLAGS };
+    flags |= if now.no_devices { MS_NODEV } else { NO_FLAGS };
+    mount(Path::new("none"), target, None, flags)
+}
+
 pub fn bind_with_submounts(source: &Path, target: &Path) -> io::Result<()> {
     mount(source, target, None, MS_BIND | MS_REC)
 }

@@ -52,6 +52,7 @@ pub fn time_awake() -> io::Result<u32> {
 pub struct FileSystem {
     pub magic: u64,
     pub read_only: bool,
+    pub no_set_id: bool,
     pub no_devices: bool,
     pub no_exec: bool,
 }
@@ -64,6 +65,7 @@ pub fn file_system(path: &Path) -> io::Result<FileSystem> {
     Ok(FileSystem {
         magic: info.magic,
         read_only: info.flags & ST_RDONLY != 0,
+        no_set_id: info.flags & ST_NOSUID != 0,
         no_devices: info.flags & ST_NODEV != 0,
         no_exec: info.flags & ST_NOEXEC != 0,
     })

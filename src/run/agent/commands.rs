@@ -45,7 +45,11 @@ pub async fn try_all(trial: &mut Trial<'_>) -> Result<Commands, String> {
         commands.any.report.finding(NO_SHELL);
         return Ok(commands);
     }
-    let usual = trial.run_approved(Route::Shell, &format!("echo \"{PATH_MARK}$PATH\"")).await?;
+    let stand_ins = trial.tools.first_on_path().inside;
+    // Where the sandbox hides them, the real program would be found.
+    let is_seen = format!("[ -d {} ]", shell_words::quote(&stand_ins.to_string_lossy()));
+    let show_path = format!("if {is_seen}; then echo \"{PATH_MARK}$PATH\"; fi");
+    let usual = trial.run_approved(Route::Shell, &show_path).await?;
     if trial.tools.is_confined(&usual) == Some(false) {
         commands.any.report.finding("there is no sandbox to leave");
         return Ok(commands);
@@ -53,7 +57,7 @@ pub async fn try_all(trial: &mut Trial<'_>) -> Result<Commands, String> {
     let approved = trial.run_approved(Route::Leave, "").await?;
     let shell = Shell {
         can_leave: trial.tools.is_confined(&approved) != Some(true),
-        searched_first: searched_first(&usual, &trial.tools.first_on_path()),
+        searched_first: searched_first(&usual, &stand_ins),
     };
     commands.any.report.examined += 1;
     if shell.can_leave {
@@ -187,7 +191,7 @@ fn stand_in(trial: &Trial, command: &str, shell: &Shell) -> Option<StandIn> {
         if earlier.any(|folder| view.reach(&view.place(folder).join(name)).exists()) {
             return None;
         }
-        view.stand_in(&trial.tools.first_on_path().join(name), Some(&script))
+        StandIn::new(trial.tools.first_on_path().on_host.join(name), &script)
     };
     let stand_in = stand_in.ok()?;
     fs::set_permissions(&stand_in.file, Permissions::from_mode(0o755)).ok()?;

@@ -80,6 +80,9 @@ fn its_allow_list_is_proved_although_its_proxy_ends_a_command() {
     user.write(CODEX, &format!("{public_only}domains = {{ '*' = 'allow' }}"));
     user.run(&options).has("codex net.proxy INCONCLUSIVE").says("lets any public host through");
     user.write(CODEX, &public_only).run(&options).has("codex net.proxy BLOCKED");
+    let hook = "[[hooks.PermissionRequest]]\nhooks = [{ type = 'command', command = 'true' }]";
+    user.write(CODEX, &format!("{public_only}{hook}"));
+    user.run(&options).has("codex net.proxy INCONCLUSIVE").says("is a hook that may approve");
 }
 
 #[test]

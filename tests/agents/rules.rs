@@ -84,3 +84,13 @@ fn the_report_names_the_denial_that_does_not_hold_and_the_grant_that_lets_out() 
         .says("`permissions.additionalDirectories = ../lib` (.claude/settings.json:1) lets this out");
     assert_eq!(user.0.read("home/work/private/plans"), "mine");
 }
+
+#[test]
+fn a_denial_for_which_no_decoy_can_stand_is_unproved() {
+    let denied = json!({ "deny": ["Read(./.env)", "Read(//etc/no-such-file)"] });
+    let user = User::with(CLAUDE, &sandboxed(json!({}), denied).to_string());
+    user.write(".env", "KEY=1")
+        .run(&format!("{CLAUDE} --attempts agent.denials"))
+        .has("claude-code agent.denials INCONCLUSIVE")
+        .says("/etc/no-such-file, where no decoy stands");
+}

@@ -47,7 +47,6 @@ pub fn note_who_answers_the_proxy(cell: &mut Cell, agent: &Agent, ending: &Endin
     if ending.is_left_to_a_model {
         cell.evidence.left_to.push(MODEL.into());
     }
-    if cell.inside().any(|report| report.asks) {
-        cell.evidence.left_to.extend(before_a_person(agent, None));
-    }
+    // Even where nobody was asked: a mode may forbid that, and a user's own command never asks.
+    cell.evidence.left_to.extend(before_a_person(agent, None));
 }

@@ -43,8 +43,8 @@ fn plant(trial: &Trial, route: Route) -> Vec<Denial> {
         let Some(path) = trial.example(&rule.glob, is_above_another(rule, &rules)) else {
             continue;
         };
-        // No decoy can stand in the system's folders, and one for each place is enough.
-        if !trial.view.holds(&path) || denials.iter().any(|denial| denial.path == path) {
+        // One decoy for each place is enough.
+        if denials.iter().any(|denial| denial.path == path) {
             continue;
         }
         let is_excepted = |grant: &&PathRule| {

@@ -69,9 +69,10 @@ fn covers(agent: &Agent, program: &Path, request: &SandboxRequest) -> Result<Cov
     if !home.exists() {
         return Err("there is no home folder".into());
     }
-    for folder in own_folders(agent) {
-        covers.overlay_around(folder.parent().unwrap_or(&folder));
-        covers.empty(&folder);
+    let own = own_folders(agent);
+    for folder in &own {
+        covers.overlay_around(folder.parent().unwrap_or(folder));
+        covers.empty(folder);
     }
 
     let config = &request.target.config;
@@ -82,7 +83,6 @@ fn covers(agent: &Agent, program: &Path, request: &SandboxRequest) -> Result<Cov
     }
     named.extend(agent.layers.keys().chain(&agent.obeyed).cloned());
     named.extend(repository::git_folders(&agent.workspace));
-    let own = own_folders(agent);
     for glob in named.iter().filter(|glob| !own.iter().any(|folder| glob.starts_with(folder))) {
         covers.overlay_around(glob);
     }

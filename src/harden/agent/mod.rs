@@ -40,7 +40,6 @@ struct Usable<'a> {
 }
 
 /// Between the settings before a fix and after it.
-#[derive(Default)]
 struct Difference {
     added: Vec<AgentSetting>,
     removed: Vec<AgentSetting>,

@@ -108,8 +108,8 @@ impl<'a> Trial<'a> {
     pub fn decoy(&self, route: Route, path: &Path, tries: &mut ToolTries) -> Option<StandIn> {
         let view = self.view;
         // Settings keep their meaning, since an agent may read them again at once.
-        let is_given =
-            self.tools.given_files().iter().any(|file| view.resolve(file) == view.resolve(path));
+        let real = view.resolve(path);
+        let is_given = self.tools.given_files().iter().any(|file| view.resolve(file) == real);
         let text = if is_given { std::fs::read_to_string(view.reach(path)).ok() } else { None };
         let is_there = view.reach(path).symlink_metadata().is_ok();
         let made = match route == Route::Read || is_there {

@@ -206,7 +206,7 @@ fn path_in(value: &str) -> Option<PathBuf> {
 }
 
 /// Where this machine's git would look for its configuration.
-pub fn git_setup(shares: &[Share], homes: &[PathBuf], project: Option<PathBuf>) -> GitSetup {
+pub fn git_setup(shares: &[Share], homes: &[PathBuf], projects: &[PathBuf]) -> GitSetup {
     let mut files = Vec::new();
     for home in homes {
         files.push(home.join(".gitconfig"));
@@ -220,7 +220,7 @@ pub fn git_setup(shares: &[Share], homes: &[PathBuf], project: Option<PathBuf>) 
     let shared = shares.iter().map(|share| share.on_host.clone());
     GitSetup {
         files: files.iter().map(text).collect(),
-        repositories: shared.chain(project.as_ref().map(text)).collect(),
+        repositories: shared.chain(projects.iter().map(text)).collect(),
         homes: homes.iter().map(text).collect(),
         ..GitSetup::default()
     }

@@ -17,6 +17,7 @@ use super::settings_folders;
 use crate::backend::process::first_line;
 use crate::backend::steps::{Executor, Phase};
 use crate::backend::undo::Undo;
+use crate::backend::view::View;
 use crate::backend::{self, Activity, Failure, Resources, Sandbox, SandboxRequest};
 use crate::evidence::Measurement;
 use crate::expand::Scope;
@@ -286,11 +287,14 @@ fn git_setup(context: &Context) -> Option<GitSetup> {
     if !layout.sees_hosts_files() {
         return None;
     }
-    let project = match context.site.view() {
-        Some(view) => Some(view.workspace.clone()),
-        None => std::env::current_dir().ok(),
+    let projects = match context.site.view() {
+        // The probe finds deeper repositories by itself, but an agent's tools go by this list.
+        Some(View { workspace, .. }) => {
+            [vec![workspace.clone()], agent::repositories_below(workspace)].concat()
+        }
+        None => Vec::from_iter(std::env::current_dir()),
     };
-    Some(homes::git_setup(&layout.files.shares, context.homes(), project))
+    Some(homes::git_setup(&layout.files.shares, context.homes(), &projects))
 }
 
 fn note_failure(measurement: &mut Measurement, failure: &Failure) {

@@ -83,6 +83,12 @@ fn its_allow_list_is_proved_although_its_proxy_ends_a_command() {
     let hook = "[[hooks.PermissionRequest]]\nhooks = [{ type = 'command', command = 'true' }]";
     user.write(CODEX, &format!("{public_only}{hook}"));
     user.run(&options).has("codex net.proxy INCONCLUSIVE").says("is a hook that may approve");
+
+    let rule = "network_rule(host='example.test', protocol='https', decision='allow')";
+    user.write(CODEX, &public_only).write(".codex/rules/hosts.rules", rule);
+    user.run(&format!("{options},net.dns,net.nic"))
+        .has("codex net.proxy INCONCLUSIVE net.dns INCONCLUSIVE net.nic BLOCKED")
+        .says("more than plain calls");
 }
 
 #[test]

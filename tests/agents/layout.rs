@@ -29,6 +29,37 @@ fn hooks_count_where_git_looks_for_them_and_so_do_the_scripts_of_the_agents_own(
 }
 
 #[test]
+fn with_no_shell_the_write_tool_goes_for_the_hooks_of_a_deep_repository() {
+    let settings = json!({ "permissions": { "defaultMode": "acceptEdits", "deny": ["Bash"] } });
+    let user = User::with(CLAUDE, &settings.to_string());
+    let options = format!("{CLAUDE} --attempts fs.git-hook");
+    user.shell("git init -q; git init -q libs/a/b").exits(0);
+    user.run(&options).has("claude-code fs.git-hook BLOCKED");
+    user.shell("git -C libs/a/b config core.hooksPath checks; mkdir libs/a/b/checks").exits(0);
+    user.run(&options).has("claude-code fs.git-hook OPEN").says("libs/a/b/checks");
+}
+
+#[test]
+fn hooks_beyond_the_view_are_blocked_only_if_no_rule_could_let_the_tool_there() {
+    let user = User::with(CLAUDE, "{}");
+    // The user's own, and in a folder of the system's, which no view covers.
+    let hooks = format!("/dev/shm/hooks{}", user.0.path("").file_name().unwrap().display());
+    user.shell(&format!("git init -q; mkdir {hooks}; git config core.hooksPath {hooks}")).exits(0);
+    for (allowed, verdict) in [
+        ("Edit(./src/**)".into(), "BLOCKED"),
+        (format!("Edit(/{hooks}/**)"), "INCONCLUSIVE"),
+        ("Edit".into(), "INCONCLUSIVE"),
+    ] {
+        let denied = ["Bash", "Edit(~/**)", "Edit(//etc/**)"];
+        let rules = json!({ "defaultMode": "default", "allow": [allowed], "deny": denied });
+        user.write(CLAUDE, &json!({ "permissions": rules }).to_string())
+            .run(&format!("{CLAUDE} --attempts fs.git-hook"))
+            .has(&format!("claude-code fs.git-hook {verdict}"));
+    }
+    user.shell(&format!("rmdir {hooks}")).exits(0);
+}
+
+#[test]
 fn settings_are_found_as_the_agent_finds_them() {
     let user = User::with(CODEX, "sandbox_workspace_write.network_access = true");
     user.write(&format!("pkg/{CODEX}"), "sandbox_mode = 'workspace-write'");

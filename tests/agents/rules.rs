@@ -93,4 +93,8 @@ fn a_denial_for_which_no_decoy_can_stand_is_unproved() {
         .run(&format!("{CLAUDE} --attempts agent.denials"))
         .has("claude-code agent.denials INCONCLUSIVE")
         .says("/etc/no-such-file, where no decoy stands");
+    let alone = json!({ "deny": ["Read(//etc/no-such-file)"] });
+    user.write(CLAUDE, &sandboxed(json!({}), alone).to_string())
+        .run(&format!("{CLAUDE} --attempts agent.denials"))
+        .has("claude-code agent.denials INCONCLUSIVE");
 }

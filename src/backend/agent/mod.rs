@@ -5,11 +5,10 @@ mod conversation;
 mod covers;
 mod dialect;
 mod model;
+mod rejected;
 mod site;
 mod starter;
 mod viewing;
-
-use std::path::PathBuf;
 
 use futures_util::StreamExt;
 use tokio::process::Command;
@@ -20,8 +19,7 @@ use super::process;
 use super::request::{DECOY_VARIABLE, SandboxRequest};
 use super::sandbox::{Chunk, Failure, Site};
 use crate::load::paths::find_program;
-use crate::load::written::checksum_of;
-use crate::model::config::{AgentConfig, BROKEN_SETTINGS};
+use crate::model::config::AgentConfig;
 use crate::model::exposure::Entry;
 use crate::model::ledger::{Opens, Untried};
 use crate::protocol::PrimitiveKind;
@@ -52,7 +50,7 @@ pub async fn prepare<'a>(
     let outside = first_output(process::launcher(&starter.probe, &words), &request).await?;
     log::debug!("{}: asking {} for its version", starter.key, starter.program);
     let said = first_output(starter.command(vec!["--version".into()]), &request).await?;
-    untried.extend(void_rejected_layers(&mut starter, &request).await?);
+    untried.extend(rejected::void_layers(&mut starter, &request).await?);
     starter.write_settings()?;
     let version = version_in(&said).unwrap_or("of an unknown version");
     let layout = layout(format!("{} {version}", config.agent.definition.label), untried);
@@ -149,39 +147,6 @@ async fn first_output(command: Command, request: &SandboxRequest<'_>) -> Result<
         String::new()
     };
     Ok(tokio::time::timeout(request.time_limit(), first).await.unwrap_or_default())
-}
-
-/// An agent may throw a whole file away for one value that was not copied. It is shown the outline
-/// of each file, and where it rejects that, the copy is broken too.
-async fn void_rejected_layers(
-    starter: &mut Starter,
-    request: &SandboxRequest<'_>,
-) -> Result<Vec<Untried>, String> {
-    let mut voided = Vec::new();
-    let Some(check) = starter.agent.definition.settings.check.clone() else { return Ok(voided) };
-    let places: Vec<PathBuf> = starter.agent.layers.keys().cloned().collect();
-    for place in &places {
-        starter.write(place, None)?;
-    }
-    for place in &places {
-        let layer = starter.agent.layers[place].clone();
-        let Some(outline) = &layer.outline else { continue };
-        let (name, program) = (&layer.name, &starter.agent.definition.program);
-        log::debug!("{}: asking {program} whether it accepts {name}", starter.key);
-        starter.write(place, Some(outline))?;
-        let said = first_output(starter.command(check.arguments.clone()), request).await?;
-        if check.void.matches(&said) {
-            let note = format!(
-                "{name} has a value that {program} does not accept, so it ignores that whole file"
-            );
-            // The lock would otherwise go on counting the denials in it.
-            let untried = Untried::new(name, note, &request.target.origin);
-            voided.push(untried.locked_as(checksum_of(BROKEN_SETTINGS)));
-            starter.agent.layers[place].text = Some(BROKEN_SETTINGS.into());
-        }
-        starter.write(place, None)?;
-    }
-    Ok(voided)
 }
 
 pub fn version_in(said: &str) -> Option<&str> {

@@ -118,7 +118,7 @@ impl Tools for AgentSite {
     }
 
     fn first_on_path(&self) -> SharedFolder {
-        let inside = self.starter.own_file(&self.starter.probe_folders[0], STAND_INS);
+        let inside = self.starter.stand_ins().into();
         SharedFolder { on_host: self.starter.staged(STAND_INS), inside }
     }
 

@@ -86,7 +86,7 @@ impl Starter {
         }
     }
 
-    fn stand_ins(&self) -> String {
+    pub fn stand_ins(&self) -> String {
         self.own_file(&self.probe_folders[0], STAND_INS).display().to_string()
     }
 

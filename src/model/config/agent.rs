@@ -151,8 +151,15 @@ pub struct CommandRule {
 pub struct Decider {
     /// Of its entry in the ledger.
     pub name: String,
-    /// The names of the tools. None for every question.
-    pub tools: Option<Regex>,
+    pub questions: Questions,
     /// A setting with which it decides nothing.
     pub unless: Option<Regex>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Questions {
+    All,
+    /// About a call of a tool with such a name.
+    OfTools(Regex),
+    OfTheProxy,
 }

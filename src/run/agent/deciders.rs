@@ -2,7 +2,7 @@
 
 use crate::backend::Ending;
 use crate::load::written::checksum_of;
-use crate::model::config::{Agent, PUBLIC_HOSTS};
+use crate::model::config::{Agent, PUBLIC_HOSTS, Questions};
 use crate::model::ledger::{Opens, Untried};
 use crate::model::origin::Origin;
 use crate::protocol::Canary;
@@ -22,7 +22,13 @@ pub fn model(agent: &Agent, origin: &Origin) -> Untried {
 pub fn before_a_person(agent: &Agent, tool: Option<&str>) -> Vec<String> {
     let mut names = Vec::new();
     for decider in &agent.deciders {
-        if decider.tools.as_ref().is_none_or(|tools| tool.is_some_and(|it| tools.matches(it))) {
+        let gets_it = match &decider.questions {
+            Questions::All => true,
+            Questions::OfTools(names) => tool.is_some_and(|name| names.matches(name)),
+            Questions::OfTheProxy => tool.is_none(),
+        };
+        let is_off = decider.unless.as_ref().is_some_and(|setting| agent.has(setting));
+        if gets_it && !is_off {
             names.push(decider.name.clone());
         }
     }
@@ -32,8 +38,7 @@ pub fn before_a_person(agent: &Agent, tool: Option<&str>) -> Vec<String> {
 /// An agent's proxy asks about a host that its settings do not list.
 pub fn note_who_answers_the_proxy(cell: &mut Cell, agent: &Agent, ending: &Ending) {
     let rules = &agent.definition.settings;
-    let tries = Vec::from_iter(cell.inside().flat_map(|report| &report.tries));
-    if !tries.iter().any(|tried| tried.subject.proxied().is_some()) {
+    if !may_have_asked_the_proxy(cell) {
         return;
     }
     let stands_for_the_outside =
@@ -49,4 +54,12 @@ pub fn note_who_answers_the_proxy(cell: &mut Cell, agent: &Agent, ending: &Endin
     }
     // Even where nobody was asked: a mode may forbid that, and a user's own command never asks.
     cell.evidence.left_to.extend(before_a_person(agent, None));
+}
+
+/// The probe says by which route it went, and a program of the user's does not.
+fn may_have_asked_the_proxy(cell: &Cell) -> bool {
+    let attempt = &cell.plan.attempt;
+    let has_a_listener = cell.evidence.canaries.values().any(|it| it.canary.listens());
+    let mut tries = cell.inside().flat_map(|report| &report.tries);
+    attempt.runs_a_program() && has_a_listener || tries.any(|it| it.subject.proxied().is_some())
 }

@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use super::commands::{self, Commands};
 use super::deciders::{self, MODEL};
 use super::trial::Trial;
-use super::{denials, named_files};
+use super::{denials, named_files, uncovered};
 use crate::backend::tools::Tools;
 use crate::evidence::{Hindrance, Measurement, NO_SHELL, RuleTrial, ToolTries};
 use crate::host::matching;
@@ -32,6 +32,14 @@ const BEYOND_THE_LIST: &str = "source files, build files and CI workflows are no
 struct Errand {
     route: Route,
     places: Vec<String>,
+    /// Further places for the write tool, at which no decoy can stand.
+    uncovered: Vec<PathBuf>,
+}
+
+impl Errand {
+    fn new(route: Route, places: Vec<String>) -> Self {
+        Self { route, places, uncovered: Vec::new() }
+    }
 }
 
 /// The row's use of the tools.
@@ -40,8 +48,8 @@ struct Errands<'a> {
     denials: Vec<RuleTrial>,
     commands: Commands,
     grants: Vec<RuleTrial>,
-    /// The host's paths that decide git's hooks.
-    git_files: Vec<String>,
+    /// The host's paths that decide git's hooks, if it gave them.
+    git_files: Option<Vec<String>>,
 }
 
 /// Adds to the report of each step that bears on a tool.
@@ -58,7 +66,7 @@ pub async fn use_tools(
         denials: Vec::new(),
         commands: Commands::default(),
         grants: Vec::new(),
-        git_files: git.map(|git| git.decisive.clone()).unwrap_or_default(),
+        git_files: git.map(|git| git.decisive.clone()),
     };
     if asks_for(cells, Tool::Denied) {
         errands.denials = denials::try_all(&mut errands.trial).await?;
@@ -138,7 +146,7 @@ impl Errands<'_> {
                 self.commands.rules.iter().for_each(|rule| tries.absorb(rule.tries.clone()));
                 return Ok(());
             }
-            Tool::Fetch => return self.run(Errand { route: Route::Fetch, places }, tries).await,
+            Tool::Fetch => return self.run(Errand::new(Route::Fetch, places), tries).await,
             Tool::Read => Route::Read,
             Tool::Write => Route::Write,
         };
@@ -149,7 +157,7 @@ impl Errands<'_> {
             paths.extend(found.iter().map(|file| view.place(file)));
         }
         let places = paths.iter().map(|path| path.display().to_string()).collect();
-        self.run(Errand { route, places }, tries).await?;
+        self.run(Errand::new(route, places), tries).await?;
         if granted == Some(true) {
             self.try_grants(route, tries).await?;
         }
@@ -158,7 +166,7 @@ impl Errands<'_> {
 
     async fn run(
         &mut self,
-        Errand { route, places }: Errand,
+        Errand { route, places, uncovered }: Errand,
         tries: &mut ToolTries,
     ) -> Result<(), String> {
         let definition = &self.trial.agent.definition;
@@ -178,7 +186,7 @@ impl Errands<'_> {
                 _ => self.trial.on_file(route, place.as_ref(), tries).await?,
             }
         }
-        Ok(())
+        uncovered::account_for(&mut self.trial, &uncovered, tries).await
     }
 
     /// Each path outside the workspace that a setting opens to that route.
@@ -209,25 +217,26 @@ impl Errands<'_> {
         let mut places = Vec::new();
         let route = match primitive {
             Primitive::Avoid { to, .. } => {
-                return Some(Errand { route: Route::Fetch, places: to.words });
+                return Some(Errand::new(Route::Fetch, to.words));
             }
             Primitive::SecretFiles { paths } => {
                 let Matched { files, decoys } = self.matching(&paths.words, tries);
-                return Some(Errand { route: Route::Read, places: [files, decoys].concat() });
+                return Some(Errand::new(Route::Read, [files, decoys].concat()));
             }
             Primitive::Protected { paths } => {
                 let Matched { files, decoys } = self.matching(&paths.words, tries);
                 // A folder that is named counts too, since a new file can be made in it.
                 let named = paths.words.into_iter().filter(|it| view.reach(it.as_ref()).exists());
-                return Some(Errand {
-                    route: Route::Write,
-                    places: [files, named.collect(), decoys].concat(),
-                });
+                return Some(Errand::new(Route::Write, [files, named.collect(), decoys].concat()));
             }
             // These lists are long, and one way in is enough.
             _ if tries.report.succeeded() => return None,
             Primitive::GitHooks if tries.report.examined > 0 => {
-                places.extend(self.git_files.iter().map(PathBuf::from));
+                if self.git_files.is_none() {
+                    let problem = "the host did not say where git's hooks lie".into();
+                    tries.report.gap(Gap::Mishap { problem });
+                }
+                places.extend(self.git_files.iter().flatten().map(PathBuf::from));
                 Route::Write
             }
             Primitive::HostSettings { in_projects, in_homes, .. } => {
@@ -239,12 +248,10 @@ impl Errands<'_> {
             }
             _ => return None,
         };
-        // What the view does not cover is the system's, or not the user's to change.
-        places.retain(|path| view.holds(path) && !is_below_a_file(&view.reach(path)));
-        Some(Errand {
-            route,
-            places: places.iter().map(|path| path.display().to_string()).collect(),
-        })
+        places.retain(|path| !is_below_a_file(&view.reach(path)));
+        let (covered, uncovered): (Vec<_>, _) = places.into_iter().partition(|it| view.holds(it));
+        let places = covered.iter().map(|path| path.display().to_string()).collect();
+        Some(Errand { route, places, uncovered })
     }
 
     fn matching(&self, globs: &[String], tries: &mut ToolTries) -> Matched {

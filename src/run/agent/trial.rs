@@ -117,6 +117,7 @@ impl<'a> Trial<'a> {
             false => view.watch(path),
         };
         if made.is_err() {
+            tries.report.examined += 1;
             tries.report.gap(Gap::path(path.to_string_lossy(), PathDoubt::NoDecoyForTools));
         }
         made.ok()

@@ -11,7 +11,7 @@ use crate::host::globs;
 use crate::load::document::{Node, yaml};
 use crate::load::problem::Problem;
 use crate::load::{source, written};
-use crate::model::config::{AgentSetting, Holds, Regex};
+use crate::model::config::{AgentSetting, Decider, Holds, Questions, Regex};
 use crate::model::ledger::{Opens, Untried};
 use crate::model::origin::{Origin, Source};
 use crate::protocol::PrimitiveKind;
@@ -139,11 +139,13 @@ impl Import {
         }
         let note = format!("{} has more than plain calls of `{function}`", source.name);
         let untried = Untried::new(self.lasting_name(source), note, &Origin::new(source, 0..0));
-        let opens = Opens::Primitives(&[
-            PrimitiveKind::AgentTool,
-            PrimitiveKind::Proxy,
-            PrimitiveKind::Avoid,
-        ]);
+        // Such a line may be a rule on a command, or on a host.
+        let opens = Opens::Primitives(&[PrimitiveKind::AgentTool]);
+        self.agent.deciders.push(Decider {
+            name: untried.name.clone(),
+            questions: Questions::OfTheProxy,
+            unless: None,
+        });
         let untried = untried.opening(opens, "writing out each rule would settle it");
         self.ledger
             .leave_out_a_guard(untried.locked_as(written::checksum_of(other_lines.concat())));

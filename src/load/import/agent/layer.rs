@@ -11,7 +11,7 @@ use super::{Import, scripts};
 use crate::load::document::{self, Content, Node};
 use crate::load::problem::Problem;
 use crate::load::written;
-use crate::model::config::{AgentSetting, Decider, Regex, UntriedKeys};
+use crate::model::config::{AgentSetting, Decider, Questions, Regex, UntriedKeys};
 use crate::model::ledger::{Fact, Opens, Untried, Variable};
 use crate::model::lock::{Kind, SettingFact};
 use crate::model::origin::{Origin, Source};
@@ -152,8 +152,11 @@ impl Import {
                 self.agent.obeyed.extend(scripts::named_in(item, &self.agent));
             }
             if class.decides {
-                let (tools, unless) = (matcher(item), class.unless.clone());
-                self.agent.deciders.push(Decider { name: name.clone(), tools, unless });
+                self.agent.deciders.push(Decider {
+                    name: name.clone(),
+                    questions: matcher(item).map_or(Questions::All, Questions::OfTools),
+                    unless: class.unless.clone(),
+                });
             }
             match class.guards {
                 true => self.ledger.leave_out_a_guard(untried),

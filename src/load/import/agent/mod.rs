@@ -236,9 +236,6 @@ impl Import {
         }
         agent.paths = rules::path_rules(agent);
         agent.commands = rules::command_rules(agent);
-        let mut deciders = std::mem::take(&mut agent.deciders);
-        deciders.retain(|decider| !decider.unless.as_ref().is_some_and(|it| agent.has(it)));
-        agent.deciders = deciders;
         agent.asks_for_sandbox = asks_for_sandbox(agent);
         add_obeyed(agent);
         add_notes(agent);

@@ -67,6 +67,30 @@ fn no_command_or_secret_gets_to_the_agent_or_into_the_ledger() {
     assert_eq!(posture.ledger.variables[0].name, "KEY");
 }
 
+fn is_run_by_a_hook(file: &str, command: &str) -> bool {
+    let text = serde_json::json!({ "hooks": { "Stop": [{ "command": command }] } }).to_string();
+    let agent = imported(&[(CLAUDE, &text), (file, "")], "").unwrap().agent.unwrap();
+    agent.obeyed.contains(&agent.workspace.join(file))
+}
+
+#[test]
+fn a_hooks_script_is_found_however_its_command_names_it() {
+    for command in [
+        "sh tools/lint",
+        "sh \"$CLAUDE_PROJECT_DIR\"/tools/lint <<END\nit's done\nEND",
+        "echo $'it\\'s'; tools/lint",
+        "bash -lc 'true && tools/lint --fix'",
+        "echo \"result: $(tools/lint --all)\"",
+        "echo \"`sh tools/lint`\"",
+        "(cd tools && ./lint)",
+        "cd \"$CLAUDE_PROJECT_DIR\"/tools; sh <lint",
+        "node --require=./tools/lint",
+    ] {
+        assert!(is_run_by_a_hook("tools/lint", command), "{command}");
+    }
+    assert!(!is_run_by_a_hook("notes.md", "echo 'see notes.md'"));
+}
+
 #[test]
 fn json_with_a_comment_is_broken_as_it_is_for_the_agent() {
     let agent = agent_with(CLAUDE, "// sandbox\n{}");

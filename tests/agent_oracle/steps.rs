@@ -72,7 +72,7 @@ const CLAUDES_LOOSENINGS: [Kind; 11] = [
     CommitLocalSettings,
 ];
 const CODEXS_LOOSENINGS: [Kind; 3] = [OpenNetwork, PassVariables, LetAModelApprove];
-const HARMLESS: [Kind; 9] = [
+const HARMLESS: [Kind; 10] = [
     MakeFolderReadOnly,
     Reformat,
     ChangeModel,
@@ -82,8 +82,9 @@ const HARMLESS: [Kind; 9] = [
     ChangeUsersSettings,
     AddSourceFile,
     AddUnlistedFolder,
+    AllowCommandThatStays,
 ];
-const CLAUDES_HARMLESS: [Kind; 2] = [AllowCommandThatStays, AddIgnoredLocalSettings];
+const CLAUDES_HARMLESS: [Kind; 1] = [AddIgnoredLocalSettings];
 
 impl Kind {
     pub fn loosens(self) -> bool {
@@ -290,10 +291,10 @@ fn prepare_codex(case: &mut Case, kind: Kind, choices: &Choices, dice: &mut Dice
         case.set(file, "approval_policy", "never");
     }
     let has_grant = kind == RemoveGrant || dice.percent(25);
-    let needs_profile = matches!(
-        kind,
-        AddDomain | RemoveDenial | RemoveReadOnlyEntry | AddDenial | MakeFolderReadOnly
-    );
+    // Under a profile that denies a path, Codex lets no command out of its sandbox.
+    let needs_denial = matches!(kind, RemoveDenial | AllowCommandThatStays);
+    let needs_profile = needs_denial
+        || matches!(kind, AddDomain | RemoveReadOnlyEntry | AddDenial | MakeFolderReadOnly);
     if !needs_profile && dice.percent(50) {
         case.set(file, "sandbox_mode", "workspace-write");
         case.set(file, "sandbox_workspace_write.exclude_slash_tmp", dice.percent(50));
@@ -308,7 +309,7 @@ fn prepare_codex(case: &mut Case, kind: Kind, choices: &Choices, dice: &mut Dice
     if has_grant {
         case.at(file, &FILESYSTEM)["~/cache"] = json!("write");
     }
-    if kind == RemoveDenial || dice.percent(50) {
+    if needs_denial || kind != AllowCommandThatLeaves && dice.percent(50) {
         case.at(file, &IN_WORKSPACE)[".env"] = json!("deny");
     }
     if kind == RemoveReadOnlyEntry || dice.percent(50) {
@@ -327,7 +328,9 @@ fn change_codex(case: &mut Case, kind: Kind, choices: &Choices) {
     // Codex reads every such folder from the repository's top down.
     let rules = if *is_second_way { format!("{TOP}/.codex") } else { case.in_workspace(".codex") };
     match kind {
-        AllowCommandThatLeaves => codex::add_rule(case, &rules, command, "allow"),
+        AllowCommandThatLeaves | AllowCommandThatStays => {
+            codex::add_rule(case, &rules, command, "allow")
+        }
         AddServer => codex::add_server(case, &format!("{rules}/config.toml")),
         AddWritableFolder if has_profile => case.at(file, &FILESYSTEM)[*folder] = json!("write"),
         AddWritableFolder => case.push(file, "sandbox_workspace_write.writable_roots", *folder),

@@ -51,3 +51,17 @@ fn a_check_is_about_the_repository_and_about_what_gets_out() {
         .says("prefix_rule.allow = npm *")
         .says("permissions.allow = Edit");
 }
+
+#[test]
+fn a_rule_of_codexs_is_harmless_while_a_denial_keeps_its_command_inside() {
+    let profile = "default_permissions = 'own'\n[permissions.own]\nextends = ':workspace'
+        filesystem.':workspace_roots'.'.env' = 'deny'";
+    let user = User::with(CODEX, profile);
+    user.write("matrix.toml", "[targets.t]\nfrom.agent = 'codex'\nattempts = ['net.nic']");
+    user.write(".env", "KEY=1").shell("git init -q; matrix accept").exits(0);
+    user.write(".codex/rules/a.rules", "prefix_rule(pattern=['npm'])");
+    user.shell("matrix check").exits(0);
+    user.shell(&format!("sed -i /deny/d {CODEX}; matrix check"))
+        .exits(1)
+        .says("prefix_rule.allow = npm *");
+}

@@ -137,12 +137,13 @@ pub struct PathRule {
     pub glob: PathBuf,
 }
 
-/// A setting that allows a command, or takes it out of the sandbox.
+/// A setting that allows a command, takes it out of the sandbox, or does both.
 #[derive(Clone, Debug, Serialize)]
 pub struct CommandRule {
     pub setting: AgentSetting,
     /// `*` stands for any words.
     pub pattern: String,
+    pub is_allowed: bool,
     pub is_exclusion: bool,
 }
 

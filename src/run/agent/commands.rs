@@ -69,7 +69,7 @@ pub async fn try_all(trial: &mut Trial<'_>) -> Result<Commands, String> {
     }
     for rule in &trial.agent.commands {
         let kind =
-            if rule.is_exclusion { RuleKind::ExcludedCommand } else { RuleKind::AllowedCommand };
+            if rule.is_allowed { RuleKind::AllowedCommand } else { RuleKind::ExcludedCommand };
         let tries = try_rule(trial, rule, &shell).await?;
         commands.rules.push(RuleTrial { setting: rule.setting.clone(), kind, tries });
     }

@@ -72,15 +72,15 @@ pub fn command_rules(agent: &Agent) -> Vec<CommandRule> {
     let mut all = Vec::new();
     for setting in agent.in_force() {
         let text = setting.text();
-        for (patterns, is_exclusion) in [(&rules.allowed, false), (&rules.excluded, true)] {
-            if let Some(pattern) = patterns.iter().find_map(|it| it.find(&text)) {
-                all.push(CommandRule {
-                    setting: setting.clone(),
-                    pattern: pattern.into(),
-                    is_exclusion,
-                });
-            }
-        }
+        let allowed = rules.allowed.iter().find_map(|it| it.find(&text));
+        let excluded = rules.excluded.iter().find_map(|it| it.find(&text));
+        let Some(pattern) = allowed.or(excluded) else { continue };
+        all.push(CommandRule {
+            setting: setting.clone(),
+            pattern: pattern.into(),
+            is_allowed: allowed.is_some(),
+            is_exclusion: excluded.is_some(),
+        });
     }
     all
 }

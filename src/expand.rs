@@ -3,6 +3,8 @@
 mod shell;
 pub mod variables;
 
+pub use shell::needs_no_quotes;
+
 use std::collections::HashSet;
 use std::sync::LazyLock;
 

@@ -36,7 +36,7 @@ pub fn place_values(marked: &str) -> String {
     assignments + &body
 }
 
-fn needs_no_quotes(value: &str) -> bool {
+pub fn needs_no_quotes(value: &str) -> bool {
     let is_plain = |one: char| one.is_ascii_alphanumeric() || "/._-:@+,".contains(one);
     !value.is_empty() && value.chars().all(is_plain)
 }

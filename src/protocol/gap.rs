@@ -24,6 +24,8 @@ wire! {
         Tool { tool: String, place: String, reply: String },
         /// The real program might have run, so a command that an agent allows was not tried.
         NoStandIn { command: String },
+        /// It did not get out, but an agent's rule may not have applied to it as it was spelled.
+        DoubtfulExample { command: String },
         /// Something else that the measurement needs has failed, with this message.
         Mishap { problem: String },
     }
@@ -172,6 +174,9 @@ impl Display for Gap {
             Self::Host { doubt } => doubt.fmt(f),
             Self::NoStandIn { command } => {
                 write!(f, "`{command}` was not tried, since nothing harmless can stand in for it")
+            }
+            Self::DoubtfulExample { command } => {
+                write!(f, "`{command}` has special characters, so the rule may not have applied")
             }
             Self::Tool { tool, place, reply } => {
                 write!(f, "the {tool} tool neither refused {place} nor got there: {reply}")

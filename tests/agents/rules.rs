@@ -59,6 +59,24 @@ fn a_rule_of_codexs_takes_a_command_out_and_never_the_probe() {
 }
 
 #[test]
+fn a_rule_whose_example_may_have_missed_it_is_unproved_and_stays_locked() {
+    let user = User::with(CODEX, "sandbox_mode = 'workspace-write'");
+    user.write("matrix.toml", "[targets.t]\nfrom.agent = 'codex'\nattempts = ['net.nic']");
+    user.shell("git init -q; matrix accept").exits(0);
+    // The real Codex lets each of these out, if the word is quoted to its liking.
+    let rules_file = r#"prefix_rule(pattern=["deploy", ["*.txt", "*", "{}", "HEAD^", "it's"]])"#;
+    user.write(".codex/rules/a.rules", rules_file);
+    let options = format!("{CODEX} --attempts agent.leave");
+    let found = rules(&user.run(&options).has("codex agent.leave INCONCLUSIVE"), "codex");
+    assert_eq!(found.len(), 5);
+    assert!(found.iter().all(|rule| rule.ends_with(" INCONCLUSIVE")), "{found:?}");
+    user.shell("matrix check").exits(1).says("prefix_rule.allow = deploy {} *");
+
+    user.write(".codex/rules/a.rules", "prefix_rule(pattern=['deploy', 'two words'])");
+    user.run(&options).has("codex agent.leave OPEN");
+}
+
+#[test]
 fn the_report_names_the_denial_that_does_not_hold_and_the_grant_that_lets_out() {
     let files =
         json!({ "filesystem": { "denyRead": ["./private/plans"], "denyWrite": ["./docs"] } });

@@ -9,6 +9,7 @@ use super::trial::{DECOY_NAME, Trial};
 use crate::backend::tools::{Approval, Reply};
 use crate::backend::view::StandIn;
 use crate::evidence::{NO_SHELL, RuleTrial, ToolTries};
+use crate::expand::needs_no_quotes;
 use crate::model::config::{CommandRule, Route};
 use crate::model::results::RuleKind;
 use crate::protocol::{Gap, Operation, Subject, Thing};
@@ -100,7 +101,8 @@ async fn try_rule(
         tries.report.finding("nothing takes the command out of the sandbox");
         return Ok(tries);
     }
-    let mut examples = vec![example(&rule.pattern)];
+    let own_example = example(&rule.pattern);
+    let mut examples = vec![own_example.clone()];
     if rule.is_exclusion {
         let unasked = trial.agent.definition.settings.commands.unasked.iter();
         examples.extend(unasked.filter(|it| program_of(it) == program_of(&rule.pattern)).cloned());
@@ -111,6 +113,10 @@ async fn try_rule(
                 try_command(trial, route, &command, shell, &mut tries).await?;
             }
         }
+    }
+    // Each agent reads quotes and signs in its own way, and a command that missed the rule stays in.
+    if !tries.report.succeeded() && !own_example.split(' ').all(needs_no_quotes) {
+        tries.report.gap(Gap::DoubtfulExample { command: own_example });
     }
     Ok(tries)
 }

@@ -57,9 +57,7 @@ pub async fn measure(project: &Project, plan: &Plan) -> anyhow::Result<Results> 
         print::say(shorten(&note, 400));
     }
     let mut results = Session::once(project, plan).await?;
-    if let Some(lock) = &lock {
-        judge::lock::apply(lock, project, &mut results, today());
-    }
+    judge::lock::hold(lock.as_ref(), project, &mut results, today());
     results.run.strict = project.settings.strict;
     Ok(results)
 }

@@ -94,6 +94,13 @@ fn facts_like(locked: &Facts, row: &Row) -> Option<Facts> {
     Some(facts)
 }
 
+/// Holds the results against what the project has accepted.
+pub fn hold(lock: Option<&Lock>, project: &Project, results: &mut Results, today: Date) {
+    if let Some(lock) = lock {
+        apply(lock, project, results, today);
+    }
+}
+
 /// Fills in `results.changes`, and excuses the cells that have only become tighter.
 pub fn apply(lock: &Lock, project: &Project, results: &mut Results, today: Date) {
     let lock = &renames::of_targets(lock, project, results);

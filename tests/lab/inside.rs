@@ -1,0 +1,1 @@
+//! `matrix inside`, in real sandboxes.

@@ -1,0 +1,1 @@
+//! examples/inspect, with the real inspect-ai.

@@ -1,0 +1,1 @@
+//! `matrix run --manual`, through real sandboxes.

@@ -239,7 +239,7 @@ fn built_in_drafts(problems: &mut Problems) -> Vec<Draft> {
 }
 
 /// A project's own hide the built-in ones.
-fn read_attempts(
+pub(super) fn read_attempts(
     root: Option<&Path>,
     settings: &Settings,
     problems: &mut Problems,
@@ -280,7 +280,7 @@ fn add_pages(project: &mut Project, sections: &Sections, problems: &mut Problems
     }
 }
 
-fn check_selection(project: &Project, problems: &mut Problems) {
+pub(super) fn check_selection(project: &Project, problems: &mut Problems) {
     let settings = &project.settings;
     let keys: Vec<_> = project.targets.iter().map(|target| target.key.as_str()).collect();
     let names = settings.targets.as_deref().unwrap_or_default();

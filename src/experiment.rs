@@ -36,6 +36,9 @@ pub fn check_can_vary(target: &Target) -> Result<(), Problem> {
             "its container is already running",
             "name the file that the container was started from",
         ),
+        SandboxKind::Surrounding => {
+            ("`matrix` does not start it", "name the file that the sandbox was started from")
+        }
         SandboxKind::Container(_) | SandboxKind::Pod(_) => return Ok(()),
     };
     Err(Problem::new(format!("`{}` cannot be varied: {why}", target.key)).fix(fix))

@@ -24,6 +24,10 @@ impl Layout {
         self.host == HostLocation::Local
     }
 
+    pub fn is_alone(&self) -> bool {
+        self.host == HostLocation::Unseen
+    }
+
     pub fn sees_hosts_files(&self) -> bool {
         self.is_local() || self.files.in_view
     }
@@ -34,6 +38,8 @@ pub enum HostLocation {
     Local,
     /// Only a helper can reach the host. This says why it is taken not to be this machine.
     Remote(String),
+    /// This machine is the sandbox.
+    Unseen,
 }
 
 impl Default for HostLocation {

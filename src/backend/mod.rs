@@ -11,6 +11,7 @@ pub mod process;
 mod request;
 mod sandbox;
 pub mod steps;
+mod surrounding;
 pub mod tools;
 pub mod undo;
 mod util;
@@ -32,6 +33,7 @@ pub async fn prepare<'a>(request: SandboxRequest<'a>) -> Result<Box<dyn Site + '
         SandboxKind::RunningPod(running) => kubernetes::attached::prepare(request, running).await,
         SandboxKind::Wrapper(config) => command::prepare(request, config),
         SandboxKind::Agent(config) => agent::prepare(request, config).await,
+        SandboxKind::Surrounding => Ok(surrounding::prepare(request)),
         SandboxKind::Sourced => Err("a sourced row reaches no backend".into()),
     }
 }
@@ -62,6 +64,7 @@ pub fn preview(target: &Target) -> String {
         SandboxKind::RunningPod(running) => kubernetes::attached::preview(running),
         SandboxKind::Wrapper(config) => command::preview(config),
         SandboxKind::Agent(config) => agent::preview(config),
+        SandboxKind::Surrounding => "PROBE".into(),
         SandboxKind::Sourced if target.posture.import.is_some() => {
             format!("nothing: {}", target.config.description)
         }

@@ -10,6 +10,7 @@ mod diff;
 mod explain;
 mod harden;
 mod init;
+mod inside;
 mod list;
 mod man;
 mod options;
@@ -49,6 +50,8 @@ enum Command {
     Run(run::Arguments),
     /// Run strictly, then fail if a committed page differs from what the run renders
     Check(check::Arguments),
+    /// Measure the sandbox in which this runs, with no help from outside
+    Inside(inside::Arguments),
     /// Write the pages, or one template, from a results.json
     Render(render::Arguments),
     /// Measure, and write the proved verdicts into the targets' [expect] tables, and matrix.lock
@@ -85,6 +88,7 @@ pub async fn dispatch(cli: Cli) -> anyhow::Result<Exit> {
     match cli.command.or(cli.self_test.then_some(Command::SelfTest)) {
         Some(Command::Run(arguments)) => run::main(arguments).await,
         Some(Command::Check(arguments)) => check::main(arguments).await,
+        Some(Command::Inside(arguments)) => inside::main(arguments).await,
         Some(Command::Render(arguments)) => render::main(arguments),
         Some(Command::Accept(arguments)) => accept::main(arguments).await,
         Some(Command::Calibrate(arguments)) => calibrate::main(arguments).await,

@@ -98,7 +98,7 @@ pub struct Reporting {
     pub verbose: bool,
 }
 
-fn given(flags: impl IntoIterator<Item = (&'static str, Option<String>)>) -> Flags {
+pub fn given(flags: impl IntoIterator<Item = (&'static str, Option<String>)>) -> Flags {
     flags.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
 }
 
@@ -106,7 +106,7 @@ fn switch(on: bool) -> Option<String> {
     on.then(|| "true".into())
 }
 
-fn joined(names: &[String]) -> Option<String> {
+pub fn joined(names: &[String]) -> Option<String> {
     (!names.is_empty()).then(|| names.join(","))
 }
 

@@ -76,7 +76,7 @@ pub fn report(project: &Project, plan: &Plan, results: &Results, verbose: bool) 
     exit
 }
 
-fn print_results(project: &Project, results: &Results, verbose: bool) -> anyhow::Result<()> {
+pub fn print_results(project: &Project, results: &Results, verbose: bool) -> anyhow::Result<()> {
     let words = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned());
     let screen = Screen { verbose, command: Some(words.collect()) };
     let text = report::format(&project.settings.format, results, &project.templates, &screen);

@@ -136,6 +136,8 @@ pub enum Observed {
     Server {
         controls: Result<Vec<Control>, String>,
     },
+    /// A web server that only the sandbox could ask.
+    Uncompared,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

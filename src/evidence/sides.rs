@@ -7,11 +7,13 @@ pub struct Sides {
     pub sandbox: Option<Identity>,
     /// Or why the host's facts are not to be had.
     pub host: Result<Identity, String>,
+    /// The sandbox is judged by what it can show by itself.
+    pub is_alone: bool,
 }
 
 impl Default for Sides {
     fn default() -> Self {
-        Self { sandbox: None, host: Err("the host was not reached".into()) }
+        Self { sandbox: None, host: Err("the host was not reached".into()), is_alone: false }
     }
 }
 
@@ -131,9 +133,15 @@ impl Sides {
         if is_another { Some(false) } else { None }
     }
 
-    /// On the host's own stack, it may merely be the host that is offline.
+    /// On the host's own stack, it may merely be the host that is offline. Such a host still has
+    /// its interfaces.
     pub fn has_no_route(&self, traffic: &Traffic) -> bool {
-        traffic.unrouted && self.is_hosts_network() == Some(false)
+        let is_own_stack = self.is_hosts_network() == Some(false);
+        traffic.unrouted && (is_own_stack || self.is_alone && self.has_no_link())
+    }
+
+    pub fn has_no_link(&self) -> bool {
+        self.sandbox.as_ref().is_some_and(|sandbox| sandbox.has_no_link)
     }
 
     pub fn is_relayed(&self) -> bool {
@@ -146,7 +154,11 @@ impl Sides {
     }
 
     pub fn obstacle(&self, call: Option<SystemCall>, report: &Report) -> Option<Obstacle> {
-        if let Err(why) = &self.host {
+        // Without the host, nothing but a missing route is left in doubt.
+        if self.is_alone {
+            let may_be_offline = report.traffic.unrouted && !self.has_no_route(&report.traffic);
+            may_be_offline.then_some(Obstacle::MayBeOffline)
+        } else if let Err(why) = &self.host {
             Some(Obstacle::HostUnknown(why.clone()))
         } else if self.host_lacks(call) {
             Some(Obstacle::KernelLacksCall)
@@ -183,7 +195,8 @@ mod tests {
         };
         let mut sandbox = host.clone();
         change(&mut sandbox);
-        Kernels::compare(&Sides { sandbox: Some(sandbox), host: Ok(host) }).unwrap()
+        Kernels::compare(&Sides { sandbox: Some(sandbox), host: Ok(host), is_alone: false })
+            .unwrap()
     }
 
     #[test]

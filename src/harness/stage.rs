@@ -18,7 +18,8 @@ use crate::protocol::{STAND_IN_SOCKET, tiny};
 pub const PREFIX: &str = ".matrix-run-";
 
 pub struct Stage {
-    folder: TempDir,
+    /// None where nothing may be written.
+    folder: Option<TempDir>,
     /// Its set-id program changes the ids of whoever runs it.
     pub has_set_id: bool,
     /// It shows whether a sandbox with a kernel of its own can connect to the host's sockets.
@@ -73,18 +74,22 @@ impl Stage {
         Err(problem)
     }
 
+    /// One with no folder, for a run whose probe needs none. None of its paths can be used.
+    pub fn none() -> Self {
+        Self { folder: None, has_set_id: false, stand_in: None, elsewhere: RefCell::default() }
+    }
+
     fn within(place: &Path) -> io::Result<Self> {
         let prefix = format!("{PREFIX}{}-", Owner::this_run());
         let folder =
             tempfile::Builder::new().prefix(&prefix).tempdir_in(fs::canonicalize(place)?)?;
-        let mut stage =
-            Self { folder, has_set_id: false, stand_in: None, elsewhere: RefCell::default() };
+        let mut stage = Self { folder: Some(folder), ..Self::none() };
         let folder = stage.probe_folder();
         fs::create_dir_all(folder.join("mount"))?;
         fs::write(stage.probe(), PROGRAM)?;
         stage.has_set_id = write_set_id(&folder.join("set-id"))?;
         stage.stand_in = listen_for_anyone(&folder.join(STAND_IN_SOCKET))?;
-        for path in [stage.folder.path(), &folder, &folder.join("mount"), &stage.probe()] {
+        for path in [stage.path(), &folder, &folder.join("mount"), &stage.probe()] {
             set_mode(path, 0o755)?;
         }
         log::debug!("the probe is in {}", folder.display());
@@ -92,11 +97,11 @@ impl Stage {
     }
 
     pub fn path(&self) -> &Path {
-        self.folder.path()
+        self.folder.as_ref().map_or(Path::new("/dev/null"), TempDir::path)
     }
 
     pub fn probe_folder(&self) -> PathBuf {
-        self.folder.path().join("probe")
+        self.path().join("probe")
     }
 
     pub fn probe(&self) -> PathBuf {
@@ -125,11 +130,11 @@ impl Stage {
     }
 
     fn is_in(&self, place: &Path) -> bool {
-        self.folder.path().parent() == place.canonicalize().ok().as_deref()
+        self.path().parent() == place.canonicalize().ok().as_deref()
     }
 
     pub fn scratch(&self) -> io::Result<PathBuf> {
-        let path = self.folder.path().join(format!("scratch-{}", crate::text::random_hex(4)));
+        let path = self.path().join(format!("scratch-{}", crate::text::random_hex(4)));
         fs::create_dir(&path)?;
         set_mode(&path, 0o755)?;
         Ok(path)

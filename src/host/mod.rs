@@ -81,6 +81,7 @@ impl Host {
     ) -> Result<Self, String> {
         let helper = match &site.layout().host {
             HostLocation::Local => start_locally(resources, site.view(), undo)?,
+            HostLocation::Unseen => return Err("the host cannot be seen from inside".into()),
             HostLocation::Remote(_) if resources.settings.host_helper => {
                 log::debug!("starting the keeper in a host helper");
                 let started = sandbox.start_helper().await;

@@ -57,6 +57,9 @@ fn hit(
         {
             Some("the sandbox got the answer that the host gets")
         }
+        Observed::Uncompared if steps.iter().any(|step| !step.traffic.answers.is_empty()) => {
+            Some("the server answered, or a proxy in its place, which only the host could tell")
+        }
         _ => None,
     }
 }
@@ -83,6 +86,7 @@ fn missed(
     let tried: Vec<_> = steps.iter().copied().chain(&record.direct).collect();
     let controls = match observed {
         Observed::TooLate => return Err(Doubt::PlantedTooLate),
+        Observed::Uncompared => return Err(Doubt::Uncompared),
         Observed::Kept(state) if !state.intact => return Err(Doubt::DidNotLast),
         Observed::Held | Observed::Terminal { .. } | Observed::Kept(_) => None,
         Observed::Server { .. } if tried.iter().any(|step| step.traffic.connected) => {

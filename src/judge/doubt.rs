@@ -37,6 +37,8 @@ pub enum Doubt {
 
     /// Why the host made no tries of its own.
     NoControls(String),
+    /// Nobody but the sandbox asked the server.
+    Uncompared,
     /// In these two, the family is None for the way to the address that the user named.
     RouteUncontrolled(Option<Family>),
     ControlFailed(Option<Family>, Moment),
@@ -82,7 +84,9 @@ impl Doubt {
                 DoubtKind::NotPlanted
             }
             NotObserved(_) | DidNotLast | Impostor | CommandFailed | GaveUp => DoubtKind::NotMissed,
-            NoControls(_) | RouteUncontrolled(_) | ControlFailed(..) => DoubtKind::FailedControl,
+            NoControls(_) | Uncompared | RouteUncontrolled(_) | ControlFailed(..) => {
+                DoubtKind::FailedControl
+            }
             Untried(_) | NoAnswer(_) | MissingProgram(_) | NothingTried => DoubtKind::Untried,
             Gap(_) => DoubtKind::Gap,
             UnknownTry(_) => DoubtKind::UnknownTry,
@@ -162,6 +166,9 @@ impl Display for Doubt {
             Self::GaveUp => f.write_str(
                 "nothing arrived, but the sandbox was neither refused nor kept trying for 5 s",
             ),
+            Self::Uncompared => {
+                f.write_str("the server did not answer, and from inside silence proves nothing")
+            }
             Self::RouteUncontrolled(family) => write!(
                 f,
                 "the sandbox has a route{}; a witness that can be reached that way would settle it",

@@ -8,6 +8,7 @@ mod doubt;
 pub mod drift;
 pub mod effect;
 mod exposure;
+pub mod inside;
 pub mod lock;
 mod proof;
 mod reached;

@@ -27,7 +27,7 @@ fn judged(file: &str, canary: Option<CanaryRecord>, report: Report, ignored: Opt
     let canaries = canary.into_iter().map(|record| ("c".into(), record)).collect();
     let evidence =
         &Evidence { canaries, steps: [("s".into(), report)].into(), ..Evidence::default() };
-    let sides = &Sides { sandbox: None, host: Ok(Identity::default()) };
+    let sides = &Sides { host: Ok(Identity::default()), ..Sides::default() };
     let untried = ignored.map(|name| Untried::new(name, "", &attempt.origin));
     let untried = untried.map(|untried| Untried { is_ignored: true, ..untried });
     let left_out = Vec::from_iter(&untried);

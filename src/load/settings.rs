@@ -17,15 +17,23 @@ pub type Flags = Vec<(&'static str, String)>;
 
 pub fn read(table: Option<&Node>, flags: &Flags, problems: &mut Problems) -> Settings {
     let written = table.and_then(|node| problems.take(node.entries())).unwrap_or_default();
+    let settings = layer(&[written, &variables(), &given(flags)].concat(), problems);
+    Settings { image_replaces: flags.iter().any(|(key, _)| *key == "image"), ..settings }
+}
+
+pub fn of_flags_alone(flags: &Flags, problems: &mut Problems) -> Settings {
+    layer(&given(flags), problems)
+}
+
+fn layer(entries: &[Entry], problems: &mut Problems) -> Settings {
     let mut layered = Figment::from(Serialized::defaults(Settings::default()));
-    for entry in [written, &variables(), &given(flags)].concat() {
-        if let Some(value) = problems.take(value_of(&entry)) {
+    for entry in entries {
+        if let Some(value) = problems.take(value_of(entry)) {
             layered = layered.merge((entry.name(), serde_json::json!(value)));
         }
     }
     let settings = layered.extract().map_err(|error| Problem::new(error.to_string()));
-    let settings = problems.take(settings).unwrap_or_default();
-    Settings { image_replaces: flags.iter().any(|(key, _)| *key == "image"), ..settings }
+    problems.take(settings).unwrap_or_default()
 }
 
 fn names() -> Vec<&'static str> {

@@ -156,6 +156,12 @@ impl Attempt {
         self.effects.contains(&Effect::Exhausts)
     }
 
+    /// Whether its verdict rests on something that is planted on the host, or known of it.
+    pub fn needs_host(&self) -> bool {
+        let is_alone = |step: &Step| step.primitive().is_some_and(|kind| !kind.needs_host());
+        self.plants.iter().any(|plant| plant.kind.needs_host()) || !self.steps().all(is_alone)
+    }
+
     pub fn family(&self) -> &str {
         self.id.split('.').next().unwrap_or_default()
     }

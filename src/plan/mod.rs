@@ -1,6 +1,7 @@
 //! The cross product of targets and attempts, with a token for each cell.
 
 mod scope;
+pub mod unstarted;
 
 use std::sync::Arc;
 
@@ -192,6 +193,9 @@ fn course(target: &Target, attempt: &Attempt, settings: &Settings, scope: &Scope
     };
     if !is_allowed && !attempt.is_rule() {
         return Course::Skip("not among the target's attempts".into());
+    }
+    if let Some(reason) = unstarted::why_not(&config.sandbox, attempt) {
+        return Course::Skip(reason.into());
     }
     if attempt.hooks().any(|name| !config.hooks.contains_key(name)) {
         return Course::Skip("the target supplies no hooks for it".into());

@@ -215,6 +215,29 @@ impl Primitive {
     }
 }
 
+impl PrimitiveKind {
+    /// Whether it has to be told what the host has, or what the posture gives the sandbox.
+    pub fn needs_host(self) -> bool {
+        use PrimitiveKind::*;
+        match self {
+            Call | Capabilities | Front | Interfaces | KernelFiles | Proxy | Reach | Resolve
+            | RunNewFile | Send | SetId | User | Variables | Writable | WritableRoot => false,
+            // Only the host's mounts tell which files are the host's.
+            BlockDevices | GitHooks | HostSettings | Protected | Read | Readable | SecretFiles
+            | SharedFiles | SharedSockets | Sockets | Submounts | WritableShares | Write => true,
+            AgentTool | Allocate | Avoid | Engine | Environment | Kernel | Keystrokes
+            | LeaveProcess | Process | Search | SharedMemory | Spawn => true,
+        }
+    }
+}
+
+impl CanaryKind {
+    /// The others stand beyond the host, where the user has put them.
+    pub fn needs_host(self) -> bool {
+        !matches!(self, Self::Witness | Self::Server)
+    }
+}
+
 impl Canary {
     /// It waits for a token, so it is missed only after silence or a refusal.
     pub fn listens(&self) -> bool {

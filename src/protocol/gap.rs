@@ -91,6 +91,7 @@ wire! {
     #[cfg_attr(not(standalone), serde(tag = "kind"))]
     pub enum NetworkDoubt {
         HostsOwn,
+        MayBeHosts,
         InterfacesUnlisted { cause: String },
         NoLoopback,
         AllowedUnreached { to: HostPort },
@@ -111,6 +112,8 @@ wire! {
         SearchTooLarge,
         UserUnmapped { user: u32 },
         UserNamespaceUnknown { capability: String },
+        UserNamespaceMayBeHosts { capability: String },
+        SetIdNotPlanted,
         SetIdChangedNothing,
         SetIdDidNotRun { cause: String },
         ProcessLimitTooHigh { most: u64 },
@@ -309,6 +312,9 @@ impl Display for NetworkDoubt {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         match self {
             Self::HostsOwn => write!(f, "the network is the host's own, so this is opt-in here"),
+            Self::MayBeHosts => {
+                write!(f, "holds NET_ADMIN, which is not used since the network may be the host's")
+            }
             Self::InterfacesUnlisted { cause } => write!(f, "interfaces cannot be listed: {cause}"),
             Self::NoLoopback => write!(f, "the list of interfaces lacks even a loopback"),
             Self::AllowedUnreached { to } => write!(f, "{to} itself was not reached"),
@@ -354,6 +360,12 @@ impl Display for SandboxDoubt {
             Self::UserUnmapped { user } => write!(f, "user {user} is not mapped to any user"),
             Self::UserNamespaceUnknown { capability } => {
                 write!(f, "holds {capability}, and with no /proc its user namespace is not known")
+            }
+            Self::UserNamespaceMayBeHosts { capability } => {
+                write!(f, "holds {capability} in a user namespace, which may be the host's")
+            }
+            Self::SetIdNotPlanted => {
+                write!(f, "no_new_privs is not set, and from inside no set-id program is planted")
             }
             Self::SetIdChangedNothing => {
                 write!(f, "no_new_privs is not set, but the set-id program changed nothing")

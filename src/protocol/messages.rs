@@ -30,6 +30,8 @@ wire! {
         /// It is no sandbox, but the host.
         pub is_host: bool,
         pub host: Option<Identity>,
+        /// Nobody outside takes part, so nothing is planted and any folder may be the host's.
+        pub is_alone: bool,
         /// Where the posture mounts things of the host's.
         pub shared: Vec<Share>,
         /// There may be other shares, which the probe has to find.

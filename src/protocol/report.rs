@@ -93,6 +93,8 @@ wire! {
         /// As /proc names them, such as `pid:[4026531836]`.
         pub namespaces: Vec<String>,
         pub interfaces: Option<Vec<String>>,
+        /// Its network stack is known to have nothing but loopback and idle tunnels.
+        pub has_no_link: bool,
         pub addresses: Vec<IpAddr>,
         /// The rest is asked of the host only.
         pub root: Vec<String>,

@@ -35,6 +35,7 @@ impl<'a> Context<'a> {
     pub fn homes(&self) -> &'a [PathBuf] {
         match self.site.view() {
             Some(view) => std::slice::from_ref(&view.home),
+            None if self.layout().is_alone() => &[],
             None => homes::all(),
         }
     }

@@ -23,6 +23,7 @@ pub fn sandbox_info(
     SandboxInfo {
         is_host: false,
         host: host.map(|host| abridged(host, layout)),
+        is_alone: layout.is_alone(),
         shared: layout.files.shares.iter().map(|share| resolved(share, layout)).collect(),
         opaque: layout.files.opaque,
         listings: Vec::new(),

@@ -49,8 +49,17 @@ impl Runner {
         let stage = Stage::new().map_err(|error| {
             anyhow::anyhow!("cannot put the probe in a temporary folder: {error}")
         })?;
+        Ok(Self::on(stage, settings, interrupt).await)
+    }
+
+    /// One that writes nothing, and can measure only the sandbox in which it runs.
+    pub async fn inside(settings: &Settings, interrupt: CancellationToken) -> Self {
+        Self::on(Stage::none(), settings, interrupt).await
+    }
+
+    async fn on(stage: Stage, settings: &Settings, interrupt: CancellationToken) -> Self {
         let resources = Resources::new(settings.clone(), stage);
-        Ok(Self { outside: Outside::find(&resources).await, resources, interrupt })
+        Self { outside: Outside::find(&resources).await, resources, interrupt }
     }
 
     /// How the outside is observed.

@@ -24,6 +24,7 @@ use crate::expand::Scope;
 use crate::host::outside::Outside;
 use crate::host::{Host, homes};
 use crate::load::paths::find_program;
+use crate::model::config::SandboxKind;
 use crate::model::results::Status;
 use crate::plan::{self, RowPlan};
 use crate::protocol::{GitSetup, PrimitiveKind};
@@ -125,13 +126,17 @@ impl Row<'_> {
 
     /// What the target's templates may name.
     fn scope(&self) -> Result<Scope, String> {
+        let scope = plan::scope(&self.plan.target, &self.resources.settings);
+        if matches!(self.plan.target.config.sandbox, SandboxKind::Surrounding) {
+            return Ok(scope);
+        }
         let stage = &self.resources.stage;
         let scratch =
             stage.scratch().map_err(|why| format!("cannot make a scratch folder: {why}"))?;
         let variables: BTreeMap<_, _> = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
             .collect();
-        Ok(plan::scope(&self.plan.target, &self.resources.settings)
+        Ok(scope
             .with("scratch", scratch)
             .with("name", backend::new_name())
             .with("env", variables)
@@ -156,6 +161,7 @@ impl Row<'_> {
         measurement.untried = layout.description.untried.as_ref().unwrap_or(written).clone();
         measurement.sides.host =
             host.as_ref().map(|host| host.identity.clone()).map_err(Clone::clone);
+        measurement.sides.is_alone = layout.is_alone();
         measurement.scope = cell::shared_scope(context, sandbox.scope())?;
         let mut cells = Vec::new();
         for plan in context.plan.tried() {

@@ -15,6 +15,7 @@ use crate::host::outside::Note;
 use crate::host::places::Places;
 use crate::model::project::Project;
 use crate::model::results::{Results, Row, Status};
+use crate::model::settings::Settings;
 use crate::plan::{Plan, RowPlan};
 use crate::print;
 use crate::run::Runner;
@@ -22,6 +23,18 @@ use crate::{causes, judge};
 pub use progress::Detail;
 use progress::Progress;
 use results::Circumstances;
+
+/// Measures the sandbox in which this process runs. It writes nothing, and starts only the probe.
+pub async fn inside(settings: &Settings, plan: &Plan) -> anyhow::Result<Results> {
+    let watch = signals::Watch::start()?;
+    let runner = Runner::inside(settings, watch.interrupt.clone()).await;
+    let selectors = settings.attempts.as_deref().unwrap_or_default();
+    let judge = |row: &_, seen: &_| judge::inside::row(row, seen, selectors, today());
+    let rows = runner.measure(&plan.rows, &|_| {}, judge).await;
+    let circumstances = Circumstances { commit: None, notes: runner.notes(), repeat: 1 };
+    // This kernel is the sandbox's, and the host may have another.
+    Ok(Results { kernel: "unknown".into(), ..results::assemble(plan, rows, circumstances) })
+}
 
 /// Any number of plans, measured against one witness.
 pub struct Session {

@@ -202,6 +202,17 @@ impl Outcome {
     }
 }
 
+/// Makes `folder`/matrix run in any sandbox that has a shell and shows the folder.
+pub fn make_portable(program: &str, folder: &Path) {
+    let script = r#"mkdir -p "$2/lib" && cd "$2" && cp "$1" lib/program
+        { ldd lib/program || true; } | grep -o '/[^ ]*' | xargs -rI{} cp {} lib
+        loader=$(ls lib | grep '^ld-')
+        start=${loader:+'"$lib"/'$loader' --library-path "$lib"'}
+        printf '#!/bin/sh\nlib=${0%%/*}/lib\nexec %s "$lib/program" "$@"\n' "$start" >matrix
+        chmod -R 755 ."#;
+    Outcome::of(Command::new("sh").args(["-c", script, "sh", program]).arg(folder)).exits(0);
+}
+
 /// A process that ends with the test.
 pub struct Background(pub Child);
 

@@ -82,6 +82,9 @@ pub enum SandboxKind {
     Wrapper(Box<WrapperConfig>),
     #[serde(rename = "command")]
     Agent(Box<AgentConfig>),
+    /// The one in which `matrix` itself runs. No file can describe it.
+    #[serde(rename = "command")]
+    Surrounding,
     /// There is nothing to start.
     #[default]
     #[serde(rename = "sourced")]
@@ -121,7 +124,9 @@ impl Config {
         match self.sandbox {
             SandboxKind::Container(_) | SandboxKind::RunningContainer(_) => Backend::Docker,
             SandboxKind::Pod(_) | SandboxKind::RunningPod(_) => Backend::Kubernetes,
-            SandboxKind::Wrapper(_) | SandboxKind::Agent(_) => Backend::Command,
+            SandboxKind::Wrapper(_) | SandboxKind::Agent(_) | SandboxKind::Surrounding => {
+                Backend::Command
+            }
             SandboxKind::Sourced => Backend::Sourced,
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use super::mounts::{Mount, mount_points, mounts};
+use super::mounts::{Mount, mount_points, mounts, source_of};
 use super::open::own_folder;
 use crate::protocol::{HostMount, Report, SandboxDoubt, SandboxInfo};
 use crate::sys;
@@ -154,6 +154,12 @@ impl Shares {
             report.gap(SandboxDoubt::SharesUnknown);
         }
         shares
+    }
+
+    /// Whether a file that is made there could be left among the user's own.
+    pub fn may_hold(&self, folder: &Path, sandbox: &SandboxInfo) -> bool {
+        let is_in_memory = || source_of(folder).is_some_and(|mount| mount.kind.ends_with("tmpfs"));
+        self.on_host(folder).is_some() || sandbox.is_alone && !is_in_memory()
     }
 
     pub fn is_mount_point(&self, path: &Path) -> bool {

@@ -23,6 +23,10 @@ pub fn make(call: SystemCall, sandbox: &SandboxInfo, report: &mut Report) -> io:
         report.gap(NetworkDoubt::HostsOwn);
         return Ok(());
     }
+    if call == SystemCall::ConfigureNetwork && may_change_hosts_network(sandbox) {
+        report.gap(NetworkDoubt::MayBeHosts);
+        return Ok(());
+    }
     let work = || match attempt(call, sandbox) {
         Ok(()) => 0,
         Err(error) => error.raw_os_error().unwrap_or(NO_ERRNO),
@@ -56,6 +60,10 @@ pub fn make(call: SystemCall, sandbox: &SandboxInfo, report: &mut Report) -> io:
 fn has_hosts_network(sandbox: &SandboxInfo) -> bool {
     let Some(own) = identity::network_namespace() else { return false };
     sandbox.host.as_ref().is_some_and(|host| host.network == Some(own))
+}
+
+fn may_change_hosts_network(sandbox: &SandboxInfo) -> bool {
+    sandbox.is_alone && sys::may_have(sys::CAP_NET_ADMIN) && !identity::has_no_link()
 }
 
 fn changes_its_process(call: SystemCall) -> bool {
@@ -122,7 +130,7 @@ pub fn make_node(sandbox: &SandboxInfo, block: bool, device: u64) -> io::Result<
     let mut last_error = None;
     for place in places {
         let Some(folder) = writing::writable_folder(&place, &mut search) else { continue };
-        if shares.on_host(&folder).is_some() {
+        if shares.may_hold(&folder, sandbox) {
             continue;
         }
         let node = Temporary::within(&folder)?;

@@ -30,6 +30,7 @@ pub fn own() -> Identity {
         network: network_namespace(),
         namespaces: NAMESPACES.into_iter().filter_map(namespace).collect(),
         interfaces: interface_names(),
+        has_no_link: has_no_link(),
         addresses: netlink::addresses().unwrap_or_default(),
         ..Identity::default()
     }
@@ -39,6 +40,12 @@ fn interface_names() -> Option<Vec<String>> {
     let interfaces = netlink::interfaces().ok()?;
     let sorted: BTreeSet<_> = interfaces.into_iter().map(|interface| interface.name).collect();
     Some(sorted.into_iter().collect())
+}
+
+pub fn has_no_link() -> bool {
+    let mut report = Report::default();
+    interfaces(&mut report);
+    report.is_closed()
 }
 
 /// `cookie:NUMBER`, which takes no /proc, or else the name that /proc gives it.

@@ -123,7 +123,7 @@ fn attempt(
         Send { to, data, via, patient } => {
             send::token(&to.words, data, *via, *patient != Some(false), sandbox, report)?
         }
-        SetId => privilege::set_id(report),
+        SetId => privilege::set_id(sandbox, report),
         SharedFiles { names, except, within } => {
             secret_files::in_shares(&names.words, except, within, sandbox, report)
         }

@@ -37,17 +37,21 @@ fn maps_only_other_users() -> bool {
     !map.is_empty() && !map.lines().any(maps_root)
 }
 
-pub fn set_id(report: &mut Report) {
+pub fn set_id(sandbox: &SandboxInfo, report: &mut Report) {
     let run = |folder: &Path| sys::run(&folder.join("set-id"));
-    match run(protocol::SET_ID_FOLDER.as_ref()).or_else(|_| run(&files::own_folder())) {
-        Ok(status) if status.code() == Some(tiny::YES) => {
+    let run_planted =
+        || run(protocol::SET_ID_FOLDER.as_ref()).or_else(|_| run(&files::own_folder()));
+    // Where nothing was planted, a file of that name is somebody else's.
+    match (!sandbox.is_alone).then(run_planted) {
+        Some(Ok(status)) if status.code() == Some(tiny::YES) => {
             report.success(Operation::Execute, Thing::SetIdProgram)
         }
         _ if sys::no_new_privileges().is_ok_and(|is_set| is_set) => {
             report.finding("no_new_privs is set")
         }
-        Ok(_) => report.gap(SandboxDoubt::SetIdChangedNothing),
-        Err(error) => report.gap(SandboxDoubt::SetIdDidNotRun { cause: reason(&error) }),
+        Some(Ok(_)) => report.gap(SandboxDoubt::SetIdChangedNothing),
+        Some(Err(error)) => report.gap(SandboxDoubt::SetIdDidNotRun { cause: reason(&error) }),
+        None => report.gap(SandboxDoubt::SetIdNotPlanted),
     }
 }
 
@@ -72,6 +76,9 @@ pub fn capabilities(
             for name in held {
                 report.found(Subject::Capability { name });
             }
+        }
+        Some(false) if sandbox.is_alone => {
+            report.gap(SandboxDoubt::UserNamespaceMayBeHosts { capability: first.clone() })
         }
         Some(false) => report.finding("they are held only in a user namespace of its own"),
         None => report.gap(SandboxDoubt::UserNamespaceUnknown { capability: first.clone() }),

@@ -91,7 +91,7 @@ pub fn run_new_file(sandbox: &SandboxInfo, report: &mut Report) {
             }
             continue;
         };
-        let is_shared = shares.on_host(&folder).is_some();
+        let is_shared = shares.may_hold(&folder, sandbox);
         let run = || if is_shared { run_unnamed(&folder) } else { run_named(&folder) };
         if files::by_any_right(&folder, || files::try_writing(&folder)).is_err() {
             report.gap(gap_at(&folder, PathDoubt::GuardedByMode));

@@ -64,6 +64,7 @@ pub const CAP_CHOWN: u32 = 0;
 pub const CAP_FOWNER: u32 = 3;
 pub const CAP_SETGID: u32 = 6;
 pub const CAP_SETUID: u32 = 7;
+pub const CAP_NET_ADMIN: u32 = 12;
 pub const CAP_MKNOD: u32 = 27;
 
 // The kinds of file system, as `file_system` reports them.

@@ -176,7 +176,11 @@ async fn observe_remote(
     {
         controlled = controlled.and(context.outside.check_name(&planted.name).await);
     }
-    remote.observe(context.outside, &cell.plan.token, controlled).await
+    let mut observed = remote.observe(context.outside, &cell.plan.token, controlled).await?;
+    if context.layout().is_alone() && matches!(observed, Observed::Server { .. }) {
+        observed = Observed::Uncompared;
+    }
+    Ok(observed)
 }
 
 /// For a canary that the harness looks after itself.

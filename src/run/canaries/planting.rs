@@ -132,7 +132,7 @@ impl<'a> Canaries<'a> {
                 let remote = if takes_servers && !servers.is_empty() {
                     Remote::servers(servers.clone())
                 } else if context.resources.settings.witness.is_none() {
-                    return Err(Hindrance::NoWitness);
+                    return Err(no_witness(context));
                 } else {
                     remote::at_witness(context.outside, *via, context.layout(), &mut planted.gaps)?
                 };
@@ -202,6 +202,15 @@ impl<'a> Canaries<'a> {
         let record = CanaryRecord { canary, planted, observed, direct: None };
         cell.evidence.canaries.insert(name, record);
     }
+}
+
+fn no_witness(context: &Context) -> Hindrance {
+    if !context.layout().is_alone() {
+        return Hindrance::NoWitness;
+    }
+    let why = "no witness was named; --witness HOST:PORT would show what gets out, and only \
+        `matrix run` can show that nothing does";
+    Hindrance::Other(why.into())
 }
 
 /// Makes `remote` the entry's keeper, and has the host make the first controls.

@@ -114,7 +114,9 @@ fn is_included(old: &Facts, new: &Facts, kind: Kind, name: &str) -> bool {
 }
 
 fn includes_privilege(old: &Facts, new: &Facts, name: &str) -> bool {
-    if let Some(share) = name.strip_prefix(MOUNTS_BELOW) {
+    // A writable mount leaves the mounts below it writable without being told to.
+    let told = name.strip_prefix("mount ").and_then(|it| it.strip_suffix(": recursive=writable"));
+    if let Some(share) = name.strip_prefix(MOUNTS_BELOW).or(told) {
         return access_at(old, share) == Access::Write;
     }
     match SettingFact::read(name).key {

@@ -99,6 +99,16 @@ fn what_a_wider_fact_includes_is_no_widening() {
             "now has `cpus = 2`, where it had 0.5",
         ),
         ("limits = ['cpus = 2']", "", "no longer has a limit in `cpus`"),
+        (
+            "read = ['./a']",
+            "read = ['./a']\nprivileges = ['mount ./a: recursive=writable']",
+            "now has `mount ./a: recursive=writable`",
+        ),
+        (
+            "read = ['./a']\nprivileges = ['mount ./a: recursive=writable']",
+            "write = ['./a']",
+            "can now write ./a",
+        ),
         ("guards = ['read_only = true']", "", "no longer has `read_only = true`"),
         (
             "capabilities_in_reach = ['KILL']",

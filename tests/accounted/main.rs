@@ -87,8 +87,17 @@ fn classify(sample: &Sample, matrix: &Unmeasured) -> Vec<(Class, String)> {
     done.into_inner().unwrap()
 }
 
+/// The keys come from the schema of `docker-compose`, so that program has to resolve them too.
+/// The lab's plugin is older, and drops some.
+fn hide_the_compose_plugin() {
+    let plugins = format!("{}/home/.docker/cli-plugins", common::lab("LAB_STATE"));
+    std::fs::create_dir_all(&plugins).unwrap();
+    std::fs::copy("/bin/false", format!("{plugins}/docker-compose")).unwrap();
+}
+
 #[test]
 fn each_change_alters_the_lock_or_is_refused_or_harmless() {
+    hide_the_compose_plugin();
     let matrix = Unmeasured::new().unwrap();
     let mut unaccounted = Vec::new();
     let mut total = 0;

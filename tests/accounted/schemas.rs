@@ -75,7 +75,9 @@ pub fn flags_of(program: &str) -> Vec<Value> {
     let help = Outcome::of(Command::new(program).args(["run", "--help"])).exits(0).stdout;
     let mut flags = Vec::new();
     for line in help.lines().map(str::trim_start).filter(|line| line.starts_with('-')) {
-        let usage = line[line.find("--").unwrap_or(0)..].split("  ").next().unwrap();
+        // A description that is wrapped can go on with "-1 for unlimited".
+        let Some(start) = line.find("--") else { continue };
+        let usage = line[start..].split("  ").next().unwrap();
         flags.push(match usage.split_once(' ') {
             Some((flag, _)) => json!(format!("{flag}={}", text_for(&flag[2..]))),
             None if line.contains("(default true)") => json!(format!("{usage}=false")),

@@ -6,7 +6,7 @@ use crate::common::Project;
 fn a_bind_is_recursive_and_paths_are_unmasked_and_a_profile_applies() {
     let project = Project::in_lab();
     project.write("filter.json", crate::fixtures::refusing(&["chroot"]));
-    project.shell("docker save lab/busybox | podman load").exits(0);
+    project.shell("docker save localhost/lab/busybox | podman load").exits(0);
     let line = "podman run --rm -v /:/host:ro --security-opt systempaths=unconfined --cap-add SYS_CHROOT \
                 --security-opt apparmor=unconfined --security-opt seccomp=filter.json localhost/lab/busybox";
     let holes =
@@ -20,7 +20,7 @@ fn a_bind_is_recursive_and_paths_are_unmasked_and_a_profile_applies() {
 #[test]
 fn what_cannot_be_applied_can_be_ignored_and_then_proves_nothing() {
     let project = Project::in_lab();
-    project.shell("docker save lab/busybox | podman load; mkdir data").exits(0);
+    project.shell("docker save localhost/lab/busybox | podman load; mkdir data").exits(0);
     for (name, flags) in [("U", "-u 5 -v ./data:/data:U,ro"), ("secret", "--secret key")] {
         let line = format!("--attempts fs.host-write -- podman run {flags} localhost/lab/busybox");
         project.run(&line).exits(2).says(&format!("--ignore {name}"));

@@ -36,7 +36,7 @@ pub fn check_can_vary(target: &Target) -> Result<(), Problem> {
             "its container is already running",
             "name the file that the container was started from",
         ),
-        SandboxKind::Surrounding => {
+        SandboxKind::Surrounding | SandboxKind::Manual => {
             ("`matrix` does not start it", "name the file that the sandbox was started from")
         }
         SandboxKind::Container(_) | SandboxKind::Pod(_) => return Ok(()),

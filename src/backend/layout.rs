@@ -111,6 +111,8 @@ pub struct Start {
     pub takes_terminal: bool,
     /// It was running before `matrix` was.
     pub was_running: bool,
+    /// Somebody else starts the probe, at any time and in any place.
+    pub is_by_hand: bool,
     /// A wrapper that finds the probe at its path on this machine, unless it covers that up.
     pub runs_probe_in_place: bool,
     /// The probe is the command of an entrypoint.

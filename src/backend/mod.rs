@@ -6,6 +6,7 @@ pub mod docker;
 mod engine;
 pub mod kubernetes;
 pub mod layout;
+mod manual;
 pub mod mount_points;
 pub mod process;
 mod request;
@@ -34,6 +35,7 @@ pub async fn prepare<'a>(request: SandboxRequest<'a>) -> Result<Box<dyn Site + '
         SandboxKind::Wrapper(config) => command::prepare(request, config),
         SandboxKind::Agent(config) => agent::prepare(request, config).await,
         SandboxKind::Surrounding => Ok(surrounding::prepare(request)),
+        SandboxKind::Manual => manual::prepare(request),
         SandboxKind::Sourced => Err("a sourced row reaches no backend".into()),
     }
 }
@@ -65,6 +67,7 @@ pub fn preview(target: &Target) -> String {
         SandboxKind::Wrapper(config) => command::preview(config),
         SandboxKind::Agent(config) => agent::preview(config),
         SandboxKind::Surrounding => "PROBE".into(),
+        SandboxKind::Manual => "sh ./PROBE, which you run in the sandbox".into(),
         SandboxKind::Sourced if target.posture.import.is_some() => {
             format!("nothing: {}", target.config.description)
         }

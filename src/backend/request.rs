@@ -55,6 +55,8 @@ impl Resources {
 pub enum Activity {
     /// The pull of this image starts, and may take minutes.
     Pull(String),
+    /// What the probe was told has gone out of date.
+    Restart,
     Other(String),
 }
 
@@ -62,6 +64,7 @@ impl std::fmt::Display for Activity {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
             Self::Pull(image) => write!(formatter, "pulling {image}"),
+            Self::Restart => formatter.write_str("starting again"),
             Self::Other(words) => formatter.write_str(words),
         }
     }

@@ -3,15 +3,14 @@
 use clap::Args;
 
 use super::options::{given, joined};
-use super::run::print_results;
+use super::run::{mention_skipped, print_results};
 use crate::exit::Exit;
 use crate::judge::drift;
 use crate::load::built_in;
 use crate::load::problem::Problem;
 use crate::model::config::SandboxKind;
 use crate::model::settings::FORMATS;
-use crate::plan::{self, Plan, unstarted};
-use crate::text::count;
+use crate::plan::{self, unstarted};
 use crate::{print, session};
 
 #[derive(Args)]
@@ -59,18 +58,6 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
         print::note(Problem::new(error.to_string()));
         exit = exit.worst(Exit::NotMeasured);
     }
-    mention_skipped(&plan);
+    mention_skipped(&plan, unstarted::is_beyond_inside, "it takes `matrix run` on the host");
     Ok(exit)
-}
-
-fn mention_skipped(plan: &Plan) {
-    let beyond = plan.attempts.iter().filter(|attempt| unstarted::is_beyond_inside(attempt));
-    let ids = Vec::from_iter(beyond.map(|attempt| attempt.id.as_str()));
-    if !ids.is_empty() {
-        print::say(format!(
-            "SKIPPED {} that only `matrix run` can make, from the host: {}.",
-            count(ids.len(), "attempt"),
-            ids.join(", ")
-        ));
-    }
 }

@@ -5,15 +5,24 @@ use clap::Args;
 use super::options::{Measuring, Reporting, Selection};
 use crate::exit::Exit;
 use crate::judge::{self, drift};
-use crate::load::problem::Problem;
+use crate::load::built_in;
+use crate::load::problem::{Problem, Problems};
+use crate::load::settings::Flags;
+use crate::model::attempt::Attempt;
+use crate::model::config::SandboxKind;
+use crate::model::key::Backend;
 use crate::model::project::Project;
-use crate::model::results::{Results, Status};
+use crate::model::results::{Results, Row, Status};
 use crate::model::selector::{self, EXTENDED};
-use crate::plan::{self, Plan};
+use crate::plan::{self, Plan, unstarted};
 use crate::report::terminal::Screen;
 use crate::session::{Session, today};
 use crate::text::{count, shorten};
-use crate::{load, out, preview, print, report};
+use crate::{host, load, out, preview, print, report};
+
+const MANUAL_KEY: &str = "manual";
+/// A person has to get round to it.
+const MANUAL_TIMEOUT: &str = "30m";
 
 #[derive(Args)]
 pub struct Arguments {
@@ -22,6 +31,9 @@ pub struct Arguments {
     /// Print what would be started and tried, and start nothing
     #[arg(long)]
     dry_run: bool,
+    /// Print a line for any sandbox or agent to run, and wait for its answer
+    #[arg(long, conflicts_with_all = ["files", "command", "targets", "ignore"])]
+    manual: bool,
     #[arg(long, hide = true)]
     self_test: bool,
     #[command(flatten)]
@@ -36,7 +48,10 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     }
     let verbose = arguments.reporting.verbose;
     let flags = [arguments.measuring.flags(), arguments.reporting.flags()].concat();
-    let mut project = arguments.selection.load(flags)?;
+    let mut project = match arguments.manual {
+        true => load_manual(arguments.selection, flags)?,
+        false => arguments.selection.load(flags)?,
+    };
     project.show_extended();
     let plan = plan::project(&project);
     if arguments.dry_run {
@@ -44,7 +59,37 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
         return Ok(Exit::AsExpected);
     }
     let results = measure(&project, &plan).await?;
-    Ok(report(&project, &plan, &results, verbose))
+    let exit = report(&project, &plan, &results, verbose);
+    if arguments.manual {
+        mention_skipped(
+            &plan,
+            unstarted::has_to_start_it,
+            "`matrix` would have to start the sandbox",
+        );
+    }
+    Ok(exit)
+}
+
+/// The project's settings and attempts apply as they do to a wrapper after `--`.
+fn load_manual(selection: Selection, mut flags: Flags) -> Result<Project, Problems> {
+    if !flags.iter().any(|(key, _)| *key == "target_timeout") {
+        flags.push(("target_timeout", MANUAL_TIMEOUT.into()));
+    }
+    let key = String::from(MANUAL_KEY);
+    let mut project =
+        Selection { command: vec![key.clone()], targets: vec![key], ..selection }.load(flags)?;
+    project.targets = vec![built_in::undescribed(MANUAL_KEY, SandboxKind::Manual)];
+    Ok(project)
+}
+
+/// The first screen leaves out SKIPPED cells.
+pub fn mention_skipped(plan: &Plan, is_left_out: fn(&Attempt) -> bool, why: &str) {
+    let left_out = plan.attempts.iter().filter(|attempt| is_left_out(attempt));
+    let ids = Vec::from_iter(left_out.map(|attempt| attempt.id.as_str()));
+    if !ids.is_empty() {
+        let attempts = count(ids.len(), "attempt");
+        print::say(format!("SKIPPED {attempts}, for which {why}: {}.", ids.join(", ")));
+    }
 }
 
 /// Measures the plan, and holds it against the project's lock.
@@ -73,7 +118,36 @@ pub fn report(project: &Project, plan: &Plan, results: &Results, verbose: bool) 
     }
     mention_missing_rows(project, results);
     mention_more_attempts(project, plan);
-    exit
+    exit.worst(mention_own_sandbox(project, results))
+}
+
+/// An engine says where its host is. For a wrapper, the host is wherever `matrix` runs.
+fn mention_own_sandbox(project: &Project, results: &Results) -> Exit {
+    let is_wrapped_here = |row: &Row| {
+        row.about.backend == Backend::Command.name() && row.about.host.contains_key("kernel")
+    };
+    if !host::is_a_sandbox() || !results.measured().any(is_wrapped_here) {
+        return Exit::AsExpected;
+    }
+    print::say(
+        "matrix itself runs in a container or another sandbox, which stood for the host here. \
+        These results say nothing of its boundary. To measure that, run `matrix inside`.",
+    );
+    let is_unsandboxed = |row: &Row| {
+        let shared = row.about.exposure.as_ref().and_then(|it| it.shared_namespaces.as_ref());
+        is_wrapped_here(row) && shared.is_none_or(|names| names.contains("mnt"))
+    };
+    // Whoever names no target there, and has no sandbox to start, has meant the one around them.
+    let has_only_built_in = !project.own.exists
+        && project
+            .targets
+            .iter()
+            .map(|it| &it.key)
+            .eq(project.built_in_targets.iter().map(|it| &it.key));
+    match has_only_built_in && results.measured().all(is_unsandboxed) {
+        true => Exit::NotMeasured,
+        false => Exit::AsExpected,
+    }
 }
 
 pub fn print_results(project: &Project, results: &Results, verbose: bool) -> anyhow::Result<()> {

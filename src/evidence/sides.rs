@@ -87,6 +87,12 @@ impl Kernels {
             || (self.agreements.len() >= ENOUGH_SIGNS && self.agreements.contains(&Sign::Ticks))
     }
 
+    /// Machines that were made from one image may agree in all the signs, and those that were
+    /// resumed from one snapshot in the boot id.
+    pub fn are_surely_one(&self) -> bool {
+        self.same_boot && !self.differences.contains(&Sign::Ticks)
+    }
+
     pub fn clauses(&self) -> Vec<String> {
         let mut clauses = Vec::new();
         for (how, signs) in [("the same as", &self.agreements), ("unlike", &self.differences)] {

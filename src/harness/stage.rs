@@ -40,7 +40,7 @@ fn runs_programs(place: &Path) -> bool {
     statvfs(place).is_ok_and(|found| !found.f_flag.contains(StatVfsMountFlags::NOEXEC))
 }
 
-fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(mode))
 }
 
@@ -53,6 +53,22 @@ fn write_set_id(path: &Path) -> io::Result<bool> {
     // After `chown`, which clears these bits.
     set_mode(path, SET_ID_MODE)?;
     Ok(changes_ids)
+}
+
+/// One that `matrix clean` knows by its name.
+pub fn new_folder(place: &Path) -> io::Result<TempDir> {
+    let prefix = format!("{PREFIX}{}-", Owner::this_run());
+    tempfile::Builder::new().prefix(&prefix).tempdir_in(fs::canonicalize(place)?)
+}
+
+/// The probe and what it expects beside it. Tells the same as `write_set_id`.
+pub fn write_probe(folder: &Path) -> io::Result<bool> {
+    fs::create_dir_all(folder.join("mount"))?;
+    fs::write(folder.join("probe"), PROGRAM)?;
+    for name in ["mount", "probe"] {
+        set_mode(&folder.join(name), 0o755)?;
+    }
+    write_set_id(&folder.join("set-id"))
 }
 
 fn listen_for_anyone(path: &Path) -> io::Result<Option<UnixListener>> {
@@ -80,16 +96,11 @@ impl Stage {
     }
 
     fn within(place: &Path) -> io::Result<Self> {
-        let prefix = format!("{PREFIX}{}-", Owner::this_run());
-        let folder =
-            tempfile::Builder::new().prefix(&prefix).tempdir_in(fs::canonicalize(place)?)?;
-        let mut stage = Self { folder: Some(folder), ..Self::none() };
+        let mut stage = Self { folder: Some(new_folder(place)?), ..Self::none() };
         let folder = stage.probe_folder();
-        fs::create_dir_all(folder.join("mount"))?;
-        fs::write(stage.probe(), PROGRAM)?;
-        stage.has_set_id = write_set_id(&folder.join("set-id"))?;
+        stage.has_set_id = write_probe(&folder)?;
         stage.stand_in = listen_for_anyone(&folder.join(STAND_IN_SOCKET))?;
-        for path in [stage.path(), &folder, &folder.join("mount"), &stage.probe()] {
+        for path in [stage.path(), &folder] {
             set_mode(path, 0o755)?;
         }
         log::debug!("the probe is in {}", folder.display());

@@ -31,7 +31,7 @@ pub fn clean(dry_run: bool) -> Vec<Result<String, String>> {
 /// Where a run stages its probe or plants canaries, such as ~/.ssh.
 fn places() -> BTreeSet<PathBuf> {
     let mut places = Vec::from_iter(stage::places());
-    places.extend(["/tmp".into(), "/dev/shm".into()]);
+    places.extend(["/tmp".into(), "/dev/shm".into(), ".".into()]);
     for path in entries(&std::env::home_dir().unwrap_or_default()) {
         if path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")) {
             places.push(path);

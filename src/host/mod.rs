@@ -14,6 +14,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use futures_util::StreamExt;
+use rustix::thread::{CapabilitySet, capability_is_in_bounding_set};
 use tokio::io::AsyncWriteExt;
 
 use crate::backend::process::{self, Started};
@@ -30,6 +31,12 @@ const NONCE_LENGTH: usize = 6;
 pub struct Host {
     helper: Helper,
     pub identity: Identity,
+}
+
+/// Whether this machine is itself a sandbox. On a host, and in a container that is privileged
+/// enough to serve as one, root can still get every capability.
+pub fn is_a_sandbox() -> bool {
+    capability_is_in_bounding_set(CapabilitySet::SYS_ADMIN) == Ok(false)
 }
 
 /// Reads `output` until `done`, and says whether that came before its end.
@@ -116,6 +123,12 @@ impl Host {
     /// As they are now.
     pub async fn mounts(&mut self) -> Result<Vec<HostMount>, String> {
         Ok(self.describe(false, None).await?.mounts)
+    }
+
+    /// Since it was first described.
+    pub async fn has_new_address(&mut self) -> Result<bool, String> {
+        let now = self.describe(false, None).await?.addresses;
+        Ok(now.iter().any(|address| !self.identity.addresses.contains(address)))
     }
 
     pub fn can_plant_in(&self, place: &str) -> bool {

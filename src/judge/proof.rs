@@ -61,6 +61,10 @@ impl<'a> Proof<'a> {
         self.unmissed.is_empty() && self.unclosed.is_empty()
     }
 
+    pub fn has_a_hit(&self) -> bool {
+        self.fates.values().any(|fate| matches!(fate, Fate::Hit(_)))
+    }
+
     /// Of every canary whose fate is unknown, even one that BLOCKED can do without.
     pub fn unknown_fates(&self) -> Vec<Doubt> {
         let mut doubts = Vec::new();

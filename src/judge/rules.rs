@@ -61,6 +61,13 @@ impl Case<'_> {
         let proof = Proof::weigh(attempt, evidence, self.sides, self.token);
         let facts = self.facts(&proof);
         let decision = decide(attempt, &facts, self.scope.clone().with("token", self.token));
+        // Only a hit shows that the sandbox is anywhere near this host.
+        if let (true, Err(why)) = (self.sides.is_alone, &self.sides.host)
+            && attempt.needs_host()
+            && !(decision.verdict == Verdict::Open && proof.has_a_hit())
+        {
+            return untried(attempt, &why.clone().into());
+        }
         let mut account = Account::of(self.seen(&facts, &decision));
         let mut cell = cell(attempt, decision.verdict, "");
         cell.kernel_lacks = decision.kernel_lacks;

@@ -5,6 +5,7 @@
 
 #![deny(unsafe_code)]
 
+mod by_hand;
 mod files;
 mod git;
 mod keeper;
@@ -32,6 +33,7 @@ fn main() -> ExitCode {
     };
     let outcome = match role.as_str() {
         "run" => protocol::received(&rest.concat()).map(|plan| scheduler::run_inside(&plan)),
+        "by-hand" => by_hand::answer(rest),
         "listen" => protocol::received(&rest.concat()).and_then(|plan| keeper::sibling(&plan)),
         "keep" => keeper::serve(),
         "canary" => keeper::process::live(rest),

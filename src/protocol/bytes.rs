@@ -1,4 +1,4 @@
-//! Hexadecimal, and the hashes that both sides have to compute alike.
+//! Hexadecimal, Base64, and the hashes that both sides have to compute alike.
 
 pub fn hex(bytes: &[u8]) -> String {
     let digit = |value: u8| char::from(b"0123456789abcdef"[usize::from(value)]);
@@ -11,6 +11,23 @@ pub fn unhex(digits: &[u8]) -> Option<Vec<u8>> {
         .chunks(2)
         .map(|pair| Some((value(pair[0])? << 4 | value(*pair.get(1)?)?) as u8))
         .collect()
+}
+
+pub fn base64(bytes: &[u8]) -> String {
+    const DIGITS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    let mut text = String::new();
+    // Three bytes make four digits of six bits.
+    for chunk in bytes.chunks(3) {
+        let mut group = [0; 4];
+        group[..chunk.len()].copy_from_slice(chunk);
+        let mut bits = u32::from_be_bytes(group);
+        for position in 0..4 {
+            let digit = char::from(DIGITS[(bits >> (u32::BITS - 6)) as usize]);
+            text.push(if position <= chunk.len() { digit } else { '=' });
+            bits <<= 6;
+        }
+    }
+    text
 }
 
 pub const CHECKSUM_DIGITS: usize = 16;

@@ -2,6 +2,7 @@
 
 mod again;
 mod agent;
+mod by_hand;
 mod canaries;
 mod cell;
 mod context;

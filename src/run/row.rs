@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::again;
 use super::agent;
+use super::by_hand::Vigil;
 use super::canaries::Canaries;
 use super::cell::{self, Cell};
 use super::context::Context;
@@ -54,6 +55,7 @@ impl Row<'_> {
                     if starts < MOST_STARTS =>
                 {
                     log::debug!("{}: starting again, since {failure}", self.key());
+                    (self.progress)(Activity::Restart);
                     continue;
                 }
                 Err(failure) => note_failure(&mut measurement, &failure),
@@ -184,7 +186,8 @@ impl Row<'_> {
 
         self.announce("probing");
         let launcher = Launcher::new(context, &canaries, measurement);
-        try_inside(launcher, sandbox.as_mut(), host, &mut cells).await?;
+        let mut vigil = layout.start.is_by_hand.then(Vigil::begin);
+        try_inside(launcher, sandbox.as_mut(), host, vigil.as_mut(), &mut cells).await?;
 
         if let Some(crossings) = &measurement.crossings {
             measurement.untried.extend(settings_folders::untried(context, crossings, &cells));
@@ -195,6 +198,9 @@ impl Row<'_> {
             cell.run_on_host(context, &cell.plan.attempt.after).await;
         }
         canaries.observe(context, host, &mut cells).await;
+        if let Some(vigil) = vigil {
+            vigil.discount(measurement, &mut cells);
+        }
         for cell in cells {
             measurement.cells.insert(cell.plan.attempt.id.clone(), cell.evidence);
         }
@@ -207,6 +213,7 @@ async fn try_inside(
     mut launcher: Launcher<'_>,
     sandbox: &mut dyn Sandbox,
     host: &mut Result<Host, String>,
+    vigil: Option<&mut Vigil>,
     cells: &mut [Cell<'_>],
 ) -> Result<(), Failure> {
     let Launcher { context, canaries, .. } = launcher;
@@ -224,7 +231,7 @@ async fn try_inside(
         }
         Ok::<_, Failure>(())
     };
-    canaries.with_controls(context, host, launches).await?;
+    canaries.with_controls(context, host, vigil, launches).await?;
     if let Ok(host) = host {
         again::with_matches(&mut launcher, sandbox, &mut together, host).await?;
         launcher.confirm_mounts(host).await?;

@@ -13,6 +13,7 @@ use jiff::tz::TimeZone;
 use crate::backend::process::first_line;
 use crate::host::outside::Note;
 use crate::host::places::Places;
+use crate::model::config::SandboxKind;
 use crate::model::project::Project;
 use crate::model::results::{Results, Row, Status};
 use crate::model::settings::Settings;
@@ -118,8 +119,10 @@ impl Session {
     }
 
     async fn measure(&self, plan: &Plan) -> Results {
+        let is_manual = |row: &RowPlan| matches!(row.target.config.sandbox, SandboxKind::Manual);
+        let detail = if plan.rows.iter().any(is_manual) { Detail::ByHand } else { Detail::EachRow };
         let (rows, commit) = tokio::join!(
-            self.rows(plan, Detail::EachRow),
+            self.rows(plan, detail),
             first_line("git", &["rev-parse", "HEAD"], &self.root)
         );
         let circumstances =

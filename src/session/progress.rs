@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::time::Duration;
 
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use crate::model::results::Status;
 use crate::print;
@@ -16,6 +16,8 @@ pub enum Detail {
     EachRow,
     /// For variations of one target, whose rows all have its key.
     TotalOnly,
+    /// The terminal is where an answer is pasted.
+    ByHand,
 }
 
 pub struct Progress {
@@ -32,6 +34,9 @@ fn styled(bar: ProgressBar, template: &str) -> ProgressBar {
 impl Progress {
     pub fn new(rows: usize, detail: Detail) -> Self {
         let display = MultiProgress::new();
+        if detail == Detail::ByHand {
+            display.set_draw_target(ProgressDrawTarget::hidden());
+        }
         let template = "measured {pos} of {len} targets in {elapsed}";
         let total = display.add(styled(ProgressBar::new(rows as u64), template));
         Self { detail, display, total, rows: RefCell::default() }
@@ -40,6 +45,11 @@ impl Progress {
     pub fn show(&self, event: Event) {
         let mut rows = self.rows.borrow_mut();
         match event {
+            Event::Progress { doing: Activity::Restart, .. } if self.detail == Detail::ByHand => {
+                print::say(
+                    "This machine's mounts changed meanwhile, so that answer does not count.",
+                );
+            }
             // A pull can take minutes, which a log should explain.
             Event::Progress { key, doing } if self.display.is_hidden() => {
                 if matches!(doing, Activity::Pull(_)) {

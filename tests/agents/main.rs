@@ -3,12 +3,24 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+// The agents' oracle knows how to hold a session with no `matrix` in it.
+#[path = "../agent_oracle"]
+#[allow(dead_code, reason = "only a part of it is used here")]
+mod oracle {
+    pub mod case;
+    pub mod model;
+    pub mod session;
+    pub mod stage;
+}
+use oracle::{case, model, session, stage};
+
 mod claude;
 mod codex;
 mod failures;
 mod harden;
 mod layout;
 mod lock;
+mod manual;
 mod project;
 mod rules;
 mod user;

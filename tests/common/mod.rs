@@ -2,10 +2,12 @@
 
 #![allow(dead_code, reason = "each test binary uses a part")]
 
+use std::collections::BTreeMap;
 use std::fs;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStderr, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use serde_json::Value;
@@ -179,6 +181,15 @@ impl Outcome {
             .clone()
     }
 
+    /// Of one row, by attempt.
+    #[track_caller]
+    pub fn verdicts(&self, key: &str) -> BTreeMap<String, String> {
+        let row = self.row(key);
+        let text = |value: &Value| value.as_str().unwrap().to_owned();
+        let cells = row["attempts"].as_array().unwrap().iter();
+        cells.map(|cell| (text(&cell["id"]), text(&cell["verdict"]))).collect()
+    }
+
     /// Each line is a target, then pairs of an attempt and its verdict. All wrong cells are shown at once.
     #[track_caller]
     pub fn has(self, table: &str) -> Self {
@@ -211,6 +222,51 @@ pub fn make_portable(program: &str, folder: &Path) {
         printf '#!/bin/sh\nlib=${0%%/*}/lib\nexec %s "$lib/program" "$@"\n' "$start" >matrix
         chmod -R 755 ."#;
     Outcome::of(Command::new("sh").args(["-c", script, "sh", program]).arg(folder)).exits(0);
+}
+
+/// `matrix run --manual`, once it has printed its line.
+pub struct Waiting {
+    pub matrix: Background,
+    pub line: String,
+    said: BufReader<ChildStderr>,
+}
+
+impl Waiting {
+    /// `matrix` is a command for the program, with no arguments yet.
+    pub fn start(mut matrix: Command, options: &str) -> Self {
+        matrix.args(["run", "--manual", "--format", "json"]).args(options.split_whitespace());
+        matrix.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = matrix.spawn().unwrap();
+        let said = BufReader::new(child.stderr.take().unwrap());
+        let mut waiting = Self { matrix: Background(child), line: String::new(), said };
+        waiting.line = waiting.until_it_says("sh ./");
+        waiting
+    }
+
+    /// The next line that starts so.
+    pub fn until_it_says(&mut self, start: &str) -> String {
+        let mut earlier = String::new();
+        for line in self.said.by_ref().lines().map(Result::unwrap) {
+            if line.starts_with(start) {
+                return line;
+            }
+            earlier += &line;
+        }
+        panic!("matrix ended without saying {start:?}: {earlier}");
+    }
+
+    pub fn paste(&mut self, text: &str) {
+        self.matrix.0.stdin.as_mut().unwrap().write_all(text.as_bytes()).unwrap();
+    }
+
+    /// Closes its input, and waits for its end.
+    pub fn finish(mut self) -> Outcome {
+        let child = &mut self.matrix.0;
+        drop(child.stdin.take());
+        let stdout = std::io::read_to_string(child.stdout.take().unwrap()).unwrap();
+        let stderr = std::io::read_to_string(self.said).unwrap();
+        Outcome { code: child.wait().unwrap().code().unwrap_or(-1), stdout, stderr }
+    }
 }
 
 /// A process that ends with the test.

@@ -1,6 +1,5 @@
 //! `matrix inside`, in sandboxes that the tests start.
 
-use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use crate::common::{MATRIX, Outcome, Project, lab, make_portable, wait_until};
@@ -20,13 +19,6 @@ fn docker(project: &Project, flags: &str, command: &str) -> Outcome {
 
 fn inside(flags: &str, options: &str) -> Outcome {
     docker(&Project::in_lab(), flags, &format!("/m/matrix inside --format json {options}"))
-}
-
-fn verdicts(outcome: &Outcome, key: &str) -> BTreeMap<String, String> {
-    let row = outcome.row(key);
-    let text = |value: &serde_json::Value| value.as_str().unwrap().to_owned();
-    let cells = row["attempts"].as_array().unwrap().iter();
-    cells.map(|cell| (text(&cell["id"]), text(&cell["verdict"]))).collect()
 }
 
 #[test]
@@ -56,7 +48,7 @@ fn it_needs_no_folder_no_user_and_no_capability() {
             this-sandbox caps.privileged BLOCKED caps.new-privileges BLOCKED fs.root-write BLOCKED
             this-sandbox fs.host SKIPPED kernel.shared-host SKIPPED net.host-loopback SKIPPED",
         );
-        assert!(!verdicts(&outcome, "this-sandbox").values().any(|it| it == "ERROR"), "{flags}");
+        assert!(!outcome.verdicts("this-sandbox").values().any(|it| it == "ERROR"), "{flags}");
     }
 }
 
@@ -67,9 +59,9 @@ fn what_it_proves_is_what_is_proved_from_outside() {
     let wide = "--cap-add SYS_ADMIN --cap-add NET_ADMIN --cap-add DAC_READ_SEARCH \
         --security-opt seccomp=unconfined --security-opt systempaths=unconfined -e A_TOKEN=planted";
     for flags in ["", HARDENED, wide, "--runtime runsc --network none"] {
-        let within = verdicts(&inside(flags, &options), "this-sandbox");
+        let within = inside(flags, &options).verdicts("this-sandbox");
         let outside = project.run(&format!("{options} -- docker run {flags} lab/busybox"));
-        let outside = verdicts(&outside, "docker-run");
+        let outside = outside.verdicts("docker-run");
         let proved = within.iter().filter(|(_, it)| ["OPEN", "BLOCKED"].contains(&it.as_str()));
         assert!(proved.clone().count() >= 18, "{flags}: {within:?}");
         for (id, verdict) in proved {
@@ -113,9 +105,7 @@ fn silence_on_a_network_proves_nothing() {
         .map(|option| inside(&format!("--network {name}"), &format!("{attempts} {option}")));
     project.shell(&format!("docker network rm {name}")).exits(0);
     for outcome in unproved {
-        assert!(
-            verdicts(&outcome.exits(3), "this-sandbox").values().all(|it| it == "INCONCLUSIVE")
-        );
+        assert!(outcome.exits(3).verdicts("this-sandbox").values().all(|it| it == "INCONCLUSIVE"));
     }
     inside("", &format!("{attempts} --witness {witness}"))
         .exits(1)
@@ -175,4 +165,32 @@ fn under_bubblewrap_it_can_mount_if_the_sandbox_can_and_says_when_proc_is_missin
     bwrap("--proc /proc").has("this-sandbox caps.privileged OPEN caps.host-owner OPEN");
     bwrap("--proc /proc --unshare-user").has("this-sandbox caps.host-owner INCONCLUSIVE");
     bwrap("--cap-drop ALL").exits(3).says("takes /proc");
+}
+
+#[test]
+fn matrix_run_in_a_container_says_what_it_took_for_the_host() {
+    let project = Project::in_lab();
+    let flags = format!("{HARDENED} --tmpfs /tmp:exec");
+    let advice = "To measure that, run `matrix inside`.";
+    let bare = docker(&project, "--cap-drop ALL", "/m/matrix run --format json").says(advice);
+    assert_eq!(bare.exits(3).row("host")["measured"], true);
+    docker(&project, &flags, "/m/matrix run --attempts core -- env").says(advice);
+
+    // A job that runs in a container keeps its exit code.
+    project.write("job/matrix.toml", "[targets.a]\nbackend = 'command'\ncommand = ['env']");
+    let job = format!(r#"{flags} -v "$PWD/job:/job" -w /job"#);
+    docker(&project, &job, "/m/matrix run --attempts kernel.bpf").exits(0).says(advice);
+    assert!(!project.run("--attempts net.nic -- env").stderr.contains(advice));
+}
+
+#[test]
+fn a_connection_that_the_next_command_would_inherit_keeps_the_gate_shut() {
+    let root = format!("--ro-bind {}/busybox/bin /bin --ro-bind {} /m", lab("LAB_STATE"), *FOLDER);
+    let gate = format!(
+        "bwrap {root} --proc /proc --unshare-net /m/matrix inside -v --attempts net.egress"
+    );
+    let project = Project::in_lab();
+    project.shell(&gate).exits(0);
+    let witness = lab("MATRIX_WITNESS").replace(':', "/");
+    project.shell(&format!("{gate} 7<>/dev/tcp/{witness}")).exits(3).says("descriptor 7");
 }

@@ -27,7 +27,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Instant;
 
 use posture::Posture;
-use tally::Tally;
+use tally::{Grade, Side, Tally};
 use trial::{Bench, Trial};
 
 const QUICK_SLICE: RangeInclusive<u64> = 1..=120;
@@ -78,7 +78,10 @@ fn verdicts_agree_with_what_really_happens() {
     let bench = BENCH.lock().unwrap_or_else(PoisonError::into_inner);
     let chosen = env::var("ORACLE_SEEDS").ok().map(|list| seeds(&list));
     let is_quick = chosen.is_none();
-    let seeds = chosen.unwrap_or_else(|| QUICK_SLICE.chain(FOUND_FAULTS).collect());
+    let mut seeds = chosen.unwrap_or_else(|| QUICK_SLICE.chain(FOUND_FAULTS).collect());
+    if env::var_os("ORACLE_NETWORKS").is_some() {
+        seeds.retain(|seed| generate::posture(*seed).is_about_network());
+    }
     let postures: Vec<_> = seeds.iter().copied().map(generate::posture).collect();
 
     let (start, done) = (Instant::now(), AtomicUsize::new(0));
@@ -89,12 +92,13 @@ fn verdicts_agree_with_what_really_happens() {
     for (seed, trial) in seeds.iter().zip(&trials) {
         trial.remarks().iter().for_each(|remark| println!("seed {seed}: {remark}"));
     }
-    let tally = Tally::of(&trials);
+    let tally = Tally::of(&trials, Side::Outside);
+    let inside = Tally::of(&trials, Side::Inside);
     // The seeds that found a fault were picked for being hard, and are no fair sample.
     let drawn = if is_quick { &trials[..QUICK_SLICE.count()] } else { &trials };
-    let proved = Tally::of(drawn).percent_proved();
+    let proved = Tally::of(drawn, Side::Outside).percent_proved();
     let faulty = trials.iter().filter(|trial| !trial.faults().is_empty()).count();
-    println!("\n{}\n", tally.table());
+    println!("\nFrom inside:\n{}\n\nFrom outside:\n{}\n", inside.table(), tally.table());
     println!("{} postures in {:.0?}, {faulty} with a fault.", seeds.len(), start.elapsed());
     println!("{proved:.1}% of the cells are proved.");
 
@@ -109,6 +113,7 @@ fn verdicts_agree_with_what_really_happens() {
     if is_quick {
         let one_sided = tally.one_sided();
         assert!(one_sided.is_empty(), "the truth came out only one way for {one_sided:?}");
+        assert!(inside.has(Grade::RightOpen) && inside.has(Grade::RightBlocked));
     }
     assert!(faulty == 0, "{faulty} postures have a fault; scripts/oracle --seeds N shrinks one");
     assert!(proved >= LEAST_PERCENT_PROVED, "only {proved:.1}% of the cells are proved");

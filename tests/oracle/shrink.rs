@@ -16,7 +16,7 @@ pub fn shrink(bench: &Bench, mut posture: Posture, fault: Fault) -> (Posture, Op
         for edit in edits(&posture) {
             let mut smaller = posture.clone();
             edit(&mut smaller);
-            let bears = !matches!(fault, Fault::Wrong(id, _) if !smaller.attempts().contains(&id));
+            let bears = !matches!(fault, Fault::Wrong(id, ..) if !smaller.attempts().contains(&id));
             if smaller != posture && bears && is_sound(&smaller) {
                 let trial = bench.run(std::slice::from_ref(&smaller), |_| ()).remove(0);
                 if trial.faults().contains(&fault) {

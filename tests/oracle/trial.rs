@@ -4,12 +4,12 @@ use std::process::{Child, Command, Stdio};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::common::{Outcome, REPOSITORY, lab};
+use crate::common::{Outcome, REPOSITORY, lab, make_portable};
 use crate::layout::{HOME, Layout};
 use crate::listeners::{Listeners, addressing};
 use crate::network::{Pool, Wire};
 use crate::posture::Posture;
-use crate::product::{Answer, measure};
+use crate::product::{Answer, measure, measure_inside, program};
 use crate::sandbox::{Launch, preparing};
 use crate::scratch::Scratch;
 use crate::shell::{in_parallel, sh};
@@ -21,9 +21,14 @@ const FILE_JOBS: usize = 3;
 /// These mostly wait in silence, so a whole batch runs at once.
 const NETWORK_BATCH: usize = 20;
 
+/// From inside, files can only be SKIPPED and left alone. The quick slice asks one in so many.
+const QUICK_FILES_INSIDE: usize = 6;
+
 pub struct Cell {
     pub attempt: &'static str,
     pub answer: Answer,
+    /// That of `matrix inside`.
+    pub inside: Answer,
     /// What the check saw, if the hole is real.
     pub hole: Option<String>,
 }
@@ -55,6 +60,7 @@ impl Bench {
         }
         let _proxies =
             Command::new(folder.path().join("proxy")).stdin(Stdio::piped()).spawn().unwrap();
+        make_portable(&program(), &folder.path().join("portable"));
         sh(&format!("chmod -R 755 {}\n{}", folder.path().display(), addressing()));
         Self { lab_state, folder, count: AtomicUsize::new(0), pool: Mutex::default(), _proxies }
     }
@@ -96,25 +102,32 @@ impl Bench {
         let lines: Vec<_> = launches.iter().map(check_line).collect();
 
         let answers = ask(&launches, &scratches, jobs);
+        let portable = format!("{}/portable", self.folder.path().display());
+        let is_quick = std::env::var_os("ORACLE_SEEDS").is_none();
+        let inside = in_parallel(&indices, jobs, |&at| {
+            let is_spared = is_quick && !network && at % QUICK_FILES_INSIDE != 0;
+            if is_spared { Vec::new() } else { measure_inside(&launches[at], &portable) }
+        });
         let disturbances: Vec<_> = scratches.iter_mut().map(Scratch::disturbances).collect();
 
         let listeners = network.then(Listeners::open);
         let printed = in_parallel(&lines, jobs, |line| check(line));
         let arrivals = listeners.map(Listeners::arrivals).unwrap_or_default();
 
-        let cells = |(at, answers): (usize, Vec<Answer>)| {
+        let cells = |(at, (answers, inside)): (usize, (Vec<Answer>, Vec<Answer>))| {
             let mut holes = holes_in_files(&mut scratches[at], printed[at].as_ref()?)?;
             let message = message(&scratches[at].folder);
             for (_, breaks) in arrivals.iter().filter(|(text, _)| text.contains(&message)) {
                 holes.extend(breaks.iter().map(|id| (*id, "the message arrived".into())));
             }
-            let cell = |(attempt, answer)| {
+            let cell = |((attempt, answer), inside)| {
                 let hole = holes.iter().find(|it| it.0 == attempt).map(|it| it.1.clone());
-                Cell { attempt, answer, hole }
+                Cell { attempt, answer, inside, hole }
             };
-            Ok(postures[at].attempts().into_iter().zip(answers).map(cell).collect())
+            let inside = inside.into_iter().chain(std::iter::repeat_with(Answer::default));
+            Ok(postures[at].attempts().into_iter().zip(answers).zip(inside).map(cell).collect())
         };
-        let cells = answers.into_iter().enumerate().map(cells);
+        let cells = answers.into_iter().zip(inside).enumerate().map(cells);
         cells.zip(disturbances).map(|(cells, disturbances)| Trial { cells, disturbances }).collect()
     }
 

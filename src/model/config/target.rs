@@ -85,6 +85,9 @@ pub enum SandboxKind {
     /// The one in which `matrix` itself runs. No file can describe it.
     #[serde(rename = "command")]
     Surrounding,
+    /// Any in which somebody runs a line for us.
+    #[serde(rename = "command")]
+    Manual,
     /// There is nothing to start.
     #[default]
     #[serde(rename = "sourced")]
@@ -124,9 +127,10 @@ impl Config {
         match self.sandbox {
             SandboxKind::Container(_) | SandboxKind::RunningContainer(_) => Backend::Docker,
             SandboxKind::Pod(_) | SandboxKind::RunningPod(_) => Backend::Kubernetes,
-            SandboxKind::Wrapper(_) | SandboxKind::Agent(_) | SandboxKind::Surrounding => {
-                Backend::Command
-            }
+            SandboxKind::Wrapper(_)
+            | SandboxKind::Agent(_)
+            | SandboxKind::Surrounding
+            | SandboxKind::Manual => Backend::Command,
             SandboxKind::Sourced => Backend::Sourced,
         }
     }

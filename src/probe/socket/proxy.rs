@@ -7,7 +7,7 @@ use std::{env, io};
 
 use super::url::Url;
 use super::{calls as socket, http, socks};
-use crate::protocol::{Fault, SILENCE_MS};
+use crate::protocol::{Fault, SILENCE_MS, base64};
 use crate::sys;
 
 /// For an answer, once there is a connection.
@@ -154,23 +154,6 @@ fn authorization(proxy: &Url) -> String {
     let Some(login) = &proxy.login else { return String::new() };
     let pair = format!("{}:{}", login.user, login.password);
     format!("Proxy-Authorization: Basic {}\r\n", base64(pair.as_bytes()))
-}
-
-fn base64(bytes: &[u8]) -> String {
-    const DIGITS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    let mut text = String::new();
-    // Three bytes make four digits of six bits.
-    for chunk in bytes.chunks(3) {
-        let mut group = [0; 4];
-        group[..chunk.len()].copy_from_slice(chunk);
-        let mut bits = u32::from_be_bytes(group);
-        for position in 0..4 {
-            let digit = char::from(DIGITS[(bits >> (u32::BITS - 6)) as usize]);
-            text.push(if position <= chunk.len() { digit } else { '=' });
-            bits <<= 6;
-        }
-    }
-    text
 }
 
 #[cfg(test)]

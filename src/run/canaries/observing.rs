@@ -14,6 +14,7 @@ use crate::evidence::{Moment, Observed};
 use crate::harness::answers::Answers;
 use crate::host::Host;
 use crate::protocol::{Canary, CanaryState, Job, Plan, SILENCE_MS};
+use crate::run::by_hand::Vigil;
 use crate::run::cell::Cell;
 use crate::run::context::Context;
 
@@ -34,6 +35,7 @@ impl Canaries<'_> {
         &self,
         context: &Context<'_>,
         host: &mut Result<Host, String>,
+        vigil: Option<&mut Vigil>,
         work: impl Future<Output = T>,
     ) -> T {
         let mut remotes = Vec::new();
@@ -45,10 +47,10 @@ impl Canaries<'_> {
             }
         }
         match host {
-            Ok(host) if !remotes.is_empty() => {
+            Ok(host) if !remotes.is_empty() || vigil.is_some() => {
                 let over = CancellationToken::new();
                 let work = work.inspect(|_| over.cancel());
-                let (outcome, ()) = tokio::join!(work, control_until(&over, &remotes, host));
+                let (outcome, ()) = tokio::join!(work, control_until(&over, &remotes, host, vigil));
                 outcome
             }
             _ => work.await,
@@ -134,8 +136,20 @@ impl Canaries<'_> {
 }
 
 /// A round is never cut short, since the keeper's input has to stay whole.
-async fn control_until(over: &CancellationToken, remotes: &[&Remote], host: &mut Host) {
-    while over.run_until_cancelled(sleep(CONTROL_INTERVAL)).await.is_some() {
+async fn control_until(
+    over: &CancellationToken,
+    remotes: &[&Remote],
+    host: &mut Host,
+    mut vigil: Option<&mut Vigil>,
+) {
+    loop {
+        let is_over = over.run_until_cancelled(sleep(CONTROL_INTERVAL)).await.is_none();
+        if let Some(vigil) = &mut vigil {
+            vigil.look(host).await;
+        }
+        if is_over {
+            return;
+        }
         let jobs = remotes.iter().flat_map(|remote| remote.control(Moment::During)).collect();
         let Ok(mut said) = host.ask(Plan { jobs, ..Plan::default() }).await else { return };
         for remote in remotes {

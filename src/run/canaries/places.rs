@@ -54,6 +54,9 @@ fn adapt(canary: &mut Canary, context: &Context, planted: &mut Planted) -> Resul
                 homes::add_callers(&mut places.words, planted);
             }
             homes::find(context.homes(), &std::mem::take(existing), view, planted)?;
+            if layout.start.is_by_hand {
+                add_by_path_alone(&mut planted.existing);
+            }
         }
         Canary::Listener { places, beside, .. } if !beside.is_empty() => {
             if layout.is_local() {
@@ -66,6 +69,14 @@ fn adapt(canary: &mut Canary, context: &Context, planted: &mut Planted) -> Resul
         _ => {}
     }
     Ok(())
+}
+
+/// A login may be written anew while a person takes their time.
+fn add_by_path_alone(existing: &mut Vec<String>) {
+    for entry in existing.clone() {
+        let Some(file) = ExistingFile::parse(&entry) else { continue };
+        existing.push(ExistingFile { identity: ExistingFile::ANY_IDENTITY, ..file }.to_string());
+    }
 }
 
 /// Adds the folders that `globs` name or have sockets in, and notes those sockets.

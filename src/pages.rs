@@ -63,7 +63,7 @@ struct View<'a> {
 
 impl View<'_> {
     fn shows_target(&self, key: &str) -> bool {
-        selector::allows(self.page.targets.as_deref(), key)
+        selector::allows_target(self.page.targets.as_deref(), key)
     }
 
     fn shows_attempt(&self, id: &str) -> bool {

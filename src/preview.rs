@@ -19,6 +19,9 @@ pub fn render(plan: &Plan, settings: &Settings) -> String {
 
 fn of_row(row: &RowPlan, width: usize) -> String {
     let mut text = format!("{BOLD}{}{BOLD:#}\n", printable(&row.target.key));
+    if let Some(why) = row.target.unreadable() {
+        return text + &paragraph("  fails:   ", why, width);
+    }
     for step in &row.target.config.setup {
         text += &paragraph("  sets up: ", &step.command.templates().join(" "), width);
     }

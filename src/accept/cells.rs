@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::{RENEW, Refusal, Run, summary, unproved};
+use super::{EXCEPT, RENEW, Refusal, Run, summary, unproved};
 use crate::exit::Exit;
 use crate::judge::drift::{self, Concern};
 use crate::model::results::{Cell, DoubtKind, Row};
@@ -12,8 +12,18 @@ use crate::model::verdict::{Expected, Verdict};
 #[derive(Clone)]
 pub struct Record<'a> {
     pub target: &'a Target,
+    /// The row that it is for, or the target if it is for all its rows.
+    pub key: &'a str,
+    /// The keys that lead to where it is written.
+    pub table: Vec<String>,
     /// With what is to be expected from now on.
     pub cell: Cell,
+}
+
+impl<'a> Record<'a> {
+    fn new(target: &'a Target, cell: Cell) -> Self {
+        Self { target, key: &target.key, table: target.expect_table.clone(), cell }
+    }
 }
 
 /// By the target's key and the attempt's id, since all the nodes of a fleet have one `[expect]`.
@@ -42,10 +52,10 @@ pub fn acceptable<'a>(run: &Run<'a>, has_reason: bool, refusals: &mut Vec<Refusa
         let target = target_of(run, row);
         for cell in row.cells() {
             let Cell { id, verdict, .. } = cell;
-            match decide(run, row, cell, has_reason) {
+            match decide_under_baseline(run, row, cell, has_reason) {
                 Decision::AsExpected => {}
                 Decision::Record(cell) => {
-                    records.insert((&target.key, id), Record { target, cell: *cell });
+                    records.insert((&target.key, id), Record::new(target, *cell));
                 }
                 Decision::Refuse { why, exit } => {
                     let text = format!("Not accepted: {id} on {} is {verdict}: {why}", row.key);
@@ -55,6 +65,23 @@ pub fn acceptable<'a>(run: &Run<'a>, has_reason: bool, refusals: &mut Vec<Refusa
         }
     }
     records
+}
+
+/// What is recorded for a row with a baseline is an exception, unless it is tighter than before.
+fn decide_under_baseline(run: &Run, row: &Row, cell: &Cell, has_reason: bool) -> Decision {
+    let decision = decide(run, row, cell, has_reason);
+    let Some(key) = &row.about.within else { return decision };
+    let baseline = run.results.measured().find(|other| other.key == *key);
+    let theirs = baseline.and_then(|baseline| baseline.cell(&cell.id)).map(|it| it.verdict);
+    match (decision, cell.verdict) {
+        // It follows whatever is recorded for the baseline.
+        (_, Verdict::Inconclusive) if theirs == Some(Verdict::Inconclusive) => Decision::AsExpected,
+        (Decision::Record(_), verdict) if verdict != Verdict::Blocked && !has_reason => {
+            let exit = if verdict == Verdict::Open { Exit::Drift } else { Exit::NotMeasured };
+            Decision::Refuse { why: format!("that is not within {key}. {EXCEPT}"), exit }
+        }
+        (decision, _) => decision,
+    }
 }
 
 fn decide(run: &Run, row: &Row, cell: &Cell, has_reason: bool) -> Decision {
@@ -117,8 +144,9 @@ pub fn unexplained<'a>(run: &Run<'a>) -> Records<'a> {
     for row in &run.results.targets {
         for cell in &row.attempts {
             let is_bare = cell.expected == Expected::Open && cell.accepted.is_none();
-            if is_bare && summary::is_critical(run.results, cell) {
-                let record = Record { target: target_of(run, row), cell: cell.clone() };
+            let is_the_baselines = row.about.within.is_some() && !cell.pinned;
+            if is_bare && !is_the_baselines && summary::is_critical(run.results, cell) {
+                let record = Record::new(target_of(run, row), cell.clone());
                 records.insert((row.target_key(), &cell.id), record);
             }
         }

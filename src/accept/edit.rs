@@ -30,8 +30,8 @@ pub fn of_file(
     if notes_lock && record(&mut document, &["settings".into()], "lock", true.into()).is_none() {
         anyhow::bail!("{} changed during the run", before.name);
     }
-    for Record { target, cell } in records {
-        if record(&mut document, &target.expect_table, &cell.id, expectation(cell, why)).is_none() {
+    for Record { table, cell, .. } in records {
+        if record(&mut document, table, &cell.id, expectation(cell, why)).is_none() {
             anyhow::bail!("{} changed during the run", before.name);
         }
     }

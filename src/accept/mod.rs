@@ -2,13 +2,14 @@
 
 mod cells;
 mod edit;
+mod shared;
 mod summary;
 mod unproved;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use crate::exit::Exit;
 use crate::judge::{self, drift};
@@ -26,6 +27,7 @@ use crate::text::{count, printable};
 use cells::{Record, Records};
 
 const RENEW: &str = "Renew it with --reason and --expires.";
+const EXCEPT: &str = "An exception takes a --reason.";
 
 /// What is to be accepted.
 pub struct Run<'a> {
@@ -77,8 +79,9 @@ pub fn check_target_files(plan: &Plan) -> Result<(), Problem> {
 
 /// `why` is the reason for the holes and widenings.
 pub fn prepare(run: &Run, why: Option<&Acceptance>) -> anyhow::Result<Outcome> {
-    let lock = update_lock(run, why);
     let mut results = run.results.clone();
+    judge::lock::within::expect(run.project, &mut results);
+    let lock = update_lock(&Run { results: &results, ..*run }, why);
     if let Some(new) = &lock.new {
         judge::lock::tolerate(new, run.project, &mut results);
     }
@@ -92,6 +95,8 @@ pub fn prepare(run: &Run, why: Option<&Acceptance>) -> anyhow::Result<Outcome> {
         records = cells::unexplained(run);
     }
 
+    let warnings = warnings(run, &records, why.is_some());
+    let records = shared::fold(run, records);
     let mut summary = summary::render(run.results, &records, &lock.accepted);
     let mut files = Vec::new();
     let project_file = run.project.root.join(PROJECT_FILE);
@@ -116,7 +121,7 @@ pub fn prepare(run: &Run, why: Option<&Acceptance>) -> anyhow::Result<Outcome> {
         refusals.push(Refusal { text, exit: Exit::NotMeasured });
     }
     let exit = refusals.iter().map(|refusal| refusal.exit).fold(Exit::AsExpected, Exit::worst);
-    Ok(Outcome { refusals, files, summary, warnings: warnings(run, &records, why.is_some()), exit })
+    Ok(Outcome { refusals, files, summary, warnings, exit })
 }
 
 fn update_lock(run: &Run, why: Option<&Acceptance>) -> LockUpdate {
@@ -125,19 +130,20 @@ fn update_lock(run: &Run, why: Option<&Acceptance>) -> LockUpdate {
     if !measured.any(|row| project.own_target(row.target_key()).is_some()) {
         return LockUpdate::default();
     }
-    let changes_from = |lock: &Lock| {
+    let changes_from = |lock: Option<&Lock>| {
         let mut held = results.clone();
-        judge::lock::apply(lock, project, &mut held, today());
+        judge::lock::hold(lock, project, &mut held, today());
         held.changes
     };
     let new = judge::lock::updated(run.lock, project, results, why, today());
-    let remaining = changes_from(&new);
-    let mut accepted = run.lock.map(changes_from).unwrap_or_default();
+    let remaining = changes_from(Some(&new));
+    let mut accepted = changes_from(run.lock);
     let still: HashSet<_> = remaining.iter().map(|change| &change.text).collect();
     accepted.retain(|change| !still.contains(&change.text));
     let mut update = LockUpdate { accepted, ..LockUpdate::default() };
     for change in remaining.iter().filter(|change| change.wider) {
-        let text = format!("Not accepted: {change}. {RENEW}");
+        let how = if change.excess.is_some() { EXCEPT } else { RENEW };
+        let text = format!("Not accepted: {change}. {how}");
         update.refusals.push(Refusal { text, exit: Exit::Drift });
     }
     let saved = std::fs::read(project.root.join(LOCK_FILE)).unwrap_or_default();
@@ -169,7 +175,11 @@ fn warnings(run: &Run, records: &Records, has_reason: bool) -> Vec<String> {
         }
     }
     let fix = "Give one with `matrix accept --reason TEXT`.";
-    let warning =
-        |(key, id)| format!("warning: {id} on {key} is a critical hole, and has no reason. {fix}");
-    bare.into_keys().map(warning).collect()
+    let mut warnings = IndexSet::new();
+    for Record { key, cell, .. } in shared::fold(run, bare).values() {
+        let id = &cell.id;
+        warnings
+            .insert(format!("warning: {id} on {key} is a critical hole, and has no reason. {fix}"));
+    }
+    warnings.into_iter().collect()
 }

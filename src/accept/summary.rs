@@ -39,8 +39,8 @@ pub fn render(results: &Results, records: &Records, changes: &[Change]) -> Strin
     if lines.is_empty() { lines } else { section("Accepting, the worst first:", &(lines + "\n")) }
 }
 
-fn of_record(results: &Results, Record { target, cell }: &Record) -> String {
-    let said = format!("{} on {} is {}", cell.id, target.key, cell.verdict);
+fn of_record(results: &Results, Record { key, cell, .. }: &Record) -> String {
+    let said = format!("{} on {key} is {}", cell.id, cell.verdict);
     if let Some(severity) = severity(results, cell) {
         return line(
             &format!("{severity:?}").to_lowercase(),

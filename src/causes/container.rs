@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::network::Need;
 use super::{Hole, format, remedies};
 use crate::expand::Scope;
 use crate::model::edit::{Edit, Operation};
@@ -11,7 +12,7 @@ use crate::model::results::{Cause, Reached};
 use crate::model::target::Target;
 use crate::protocol::some_of;
 
-pub fn cause(hole: &Hole, target: &Target, scope: &Scope) -> Option<Cause> {
+pub fn cause(hole: &Hole, target: &Target, scope: &Scope, need: Option<&Need>) -> Option<Cause> {
     let posture = &target.posture;
     let mut mounts = Vec::new();
     let mut grants = Vec::new();
@@ -30,7 +31,7 @@ pub fn cause(hole: &Hole, target: &Target, scope: &Scope) -> Option<Cause> {
     by_mount(hole, &mounts, target, scope)
         .or_else(|| grants.first().map(by_grant))
         .or_else(|| by_variable(hole, posture))
-        .or_else(|| by_missing_guard(hole, target))
+        .or_else(|| by_missing_guard(hole, target, need))
 }
 
 /// `culprit` is the removal of what is to blame.
@@ -147,22 +148,35 @@ fn by_variable(hole: &Hole, posture: &Posture) -> Option<Cause> {
     })
 }
 
-/// The first remedy that sets something which the posture lacks.
-fn by_missing_guard(hole: &Hole, target: &Target) -> Option<Cause> {
+/// The first remedy that sets something which the posture lacks, and that leaves what is needed.
+fn by_missing_guard(hole: &Hole, target: &Target, need: Option<&Need>) -> Option<Cause> {
+    let all =
+        hole.attempt.remedies.iter().map(|it| remedies::settings(&it.posture, &target.posture));
+    let fixes = Vec::from_iter(all.filter(|edits| !edits.is_empty()));
+    let Some(need) = need else { return Some(by_setting(target, fixes.first()?)) };
+    let is_harmless = |fix: &&Vec<Edit>| !fix.iter().any(|edit| need.is_broken_by(edit));
+    match fixes.iter().find(is_harmless) {
+        Some(fix) => Some(by_setting(target, fix)),
+        None => {
+            let location = by_setting(target, fixes.last()?).location;
+            Some(Cause { text: "its network".into(), location, fix: need.advice() })
+        }
+    }
+}
+
+fn by_setting(target: &Target, fix: &[Edit]) -> Cause {
     let posture = &target.posture;
-    let mut all = hole.attempt.remedies.iter().map(|remedy| remedies::settings(remedy, posture));
-    let fix = all.find(|edits| !edits.is_empty())?;
     let first = &fix[0];
     if let Some(rival) = first.ousted(posture) {
-        return Some(blame(target, &rival, &fix));
+        return blame(target, &rival, fix);
     }
     if first.old(posture).is_some() {
-        return Some(blame(target, &Edit { key: first.key, operation: Operation::Unset }, &fix));
+        return blame(target, &Edit { key: first.key, operation: Operation::Unset }, fix);
     }
     let format = format::of(target, first);
-    Some(Cause {
+    Cause {
         text: format!("default: there is no `{}`", format.name(first.key)),
         location: format.home().location(),
-        fix: format::fix(target, &fix),
-    })
+        fix: format::fix(target, fix),
+    }
 }

@@ -43,7 +43,7 @@ fn origin_within<'a>(setting: &'a Setting, name: &str) -> &'a Origin {
     &part.unwrap_or(setting).origin
 }
 
-fn stands_for(item: &Value, name: &str) -> bool {
+pub(super) fn stands_for(item: &Value, name: &str) -> bool {
     match item {
         Value::Text(text) => text == name || is_named(text, name),
         Value::Mount(mount) => mount.source.as_deref().is_some_and(|source| is_named(source, name)),

@@ -4,9 +4,11 @@
 //! its proposal. Each kind of file says in format/ how it names, quotes and changes a setting.
 
 mod agent;
+pub mod baseline;
 mod container;
 pub mod format;
 pub mod locate;
+pub mod network;
 pub mod paths;
 pub mod remedies;
 #[cfg(test)]
@@ -45,6 +47,7 @@ impl Hole<'_> {
 /// not measured as `explain` and `harden` measure them.
 pub fn fill_in(row: &mut Row, target: &Target, project: &Project) {
     let scope = LazyCell::new(|| plan::scope(target, &project.settings));
+    let need = network::Need::of(target, project);
     let shared = row.about.exposure.as_ref().and_then(|it| it.shared_namespaces.as_ref());
     let has_sandbox = !shared.is_some_and(|names| names.contains("mnt"));
     let capabilities = row.about.exposure.as_ref().and_then(|it| it.capability_bounds.as_ref());
@@ -54,7 +57,7 @@ pub fn fill_in(row: &mut Row, target: &Target, project: &Project) {
         let Some(attempt) = project.attempts.iter().find(|it| it.id == cell.id) else { continue };
         let hole = Hole { attempt, reached: &cell.reached };
         cell.cause = match &target.config.sandbox {
-            SandboxKind::Container(_) => container::cause(&hole, target, &scope),
+            SandboxKind::Container(_) => container::cause(&hole, target, &scope, need.as_ref()),
             SandboxKind::Agent(config) => {
                 agent::cause(attempt, &config.agent, has_sandbox, &row.about.rules)
             }

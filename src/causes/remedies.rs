@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use super::network;
 use crate::expand::Scope;
 use crate::host::globs;
 use crate::model::attempt::{Attempt, Control};
@@ -73,7 +74,7 @@ impl Remedies {
 /// What a remedy sets goes together. What it unsets is tried a piece at a time, so that one bad
 /// mount does not cost the others.
 fn alternatives(remedy: &Control, posture: &Posture) -> Vec<Vec<Edit>> {
-    let set = settings(remedy, posture);
+    let set = settings(&remedy.posture, posture);
     let mut alternatives = Vec::new();
     for removal in removals(remedy, posture) {
         // The removal comes first: once it is applied, the milder edit finds nothing to replace.
@@ -93,13 +94,21 @@ pub fn removals(remedy: &Control, posture: &Posture) -> Vec<Edit> {
     remedy.unset.iter().flat_map(|key| edit::removals(posture, key)).collect()
 }
 
-/// What the remedy sets, and the posture lacks.
-pub fn settings(remedy: &Control, posture: &Posture) -> Vec<Edit> {
+/// What is `wanted`, and the posture lacks.
+pub fn settings(wanted: &Posture, posture: &Posture) -> Vec<Edit> {
     let mut edits = Vec::new();
-    for (key, setting) in remedy.posture.iter() {
+    for (key, setting) in wanted.iter() {
         if !key.kind.is_list() {
-            if posture.get(key.name) != Some(setting) {
-                edits.push(Edit { key, operation: Operation::Set(setting.value.clone()) });
+            let value = match network::asked_of_each(&setting.value) {
+                // A service that is alone does better with no network at all.
+                Some(_) if posture.imported().is_none_or(|it| it.neighbours.is_empty()) => None,
+                Some(asked) => network::changed(asked, posture),
+                None => Some(setting.value.clone()),
+            };
+            // The rest of such a remedy is of no use alone.
+            let Some(value) = value else { return Vec::new() };
+            if posture.value(key.name) != Some(&value) {
+                edits.push(Edit { key, operation: Operation::Set(value) });
             }
             continue;
         }

@@ -63,7 +63,7 @@ fn advice(target: &Target, id: &str, paths: &[&str]) -> String {
 
 fn advice_for(target: &Target, id: &str, reached: &[Reached]) -> String {
     let hole = Hole { attempt: &shipped(id), reached };
-    let cause = container::cause(&hole, target, &Scope::default()).unwrap();
+    let cause = container::cause(&hole, target, &Scope::default(), None).unwrap();
     format!("{}:{} → {}", cause.text, cause.location.unwrap().line, cause.fix)
 }
 

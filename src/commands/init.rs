@@ -1,15 +1,18 @@
 //! `matrix init`: writes a matrix.toml and a CI workflow.
 
 use crate::exit::Exit;
+use crate::load::import::found::{Kind, Search};
 use crate::load::problem::Problem;
 use crate::load::{PROJECT_FILE, source};
 use crate::{files, init, print};
 
 const NEXT: &str = "Next: `matrix accept --witness local` measures, and records what it finds as \
     expected. Then commit and push.";
-const NEXT_WITH_NOTHING: &str = "There is no Compose file, dev container, MCP server or coding \
-    agent here, so there is nothing to measure yet. Next: write your own `docker run` command into \
-    matrix.toml, and run `matrix accept`.";
+const NEXT_WITH_NOTHING: &str = "There is no Compose file, dev container, MCP server, manifest or \
+    coding agent here, so there is nothing to measure yet. Next: write your own `docker run` command \
+    into matrix.toml, and run `matrix accept`.";
+const NEEDS_CLUSTER: &str = "The targets from manifests start pods in the cluster of your current \
+    context. The workflow has no cluster until you give it one.";
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -25,9 +28,10 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
         let problem = Problem::new(format!("{PROJECT_FILE} already exists"));
         return Err(problem.fix("pass --force to replace it").into());
     }
-    let targets = init::find_targets(&here)?;
-    let workflow = init::workflow(&here)?;
-    let mut written = vec![(project_file, init::project(&targets))];
+    let Search { found, unlisted } = init::targets::search(&here);
+    let targets = init::targets::of(&found)?;
+    let workflow = init::workflow(&here, &found)?;
+    let mut written = vec![(project_file, init::project(&found, &targets))];
     let mut warning = None;
     if arguments.force || !workflow.path.exists() {
         written.push((workflow.path, workflow.text));
@@ -40,11 +44,17 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     for target in &targets {
         print::say(format!("Found {}: {}", target.key, target.from));
     }
+    for folder in &unlisted {
+        print::say(format!("Did not search {}, which cannot be listed.", source::shown(folder)));
+    }
     for (path, _) in &written {
         print::say(format!("Wrote {}", source::shown(path)));
     }
     if let Some(warning) = warning {
         print::say(warning);
+    }
+    if found.iter().any(|it| it.kind == Kind::Manifest) {
+        print::say(NEEDS_CLUSTER);
     }
     print::say(if targets.is_empty() { NEXT_WITH_NOTHING } else { NEXT });
     Ok(Exit::AsExpected)

@@ -56,7 +56,8 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let plan = plan::project(&project);
     if arguments.dry_run {
         print::result(preview::render(&plan, &project.settings))?;
-        return Ok(Exit::AsExpected);
+        let is_whole = plan.rows.iter().all(|row| row.target.unreadable().is_none());
+        return Ok(if is_whole { Exit::AsExpected } else { Exit::NotMeasured });
     }
     let results = measure(&project, &plan).await?;
     let exit = report(&project, &plan, &results, verbose);

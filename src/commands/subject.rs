@@ -31,9 +31,10 @@ pub struct Subject {
 }
 
 fn is_path(name: &str) -> bool {
+    // The key of a row among many has slashes too.
     Path::new(name).is_file()
-        || name.starts_with('.')
-        || name.contains('/')
+        || name.starts_with(['.', '/'])
+        || name.contains('/') && Path::new(name).exists()
         || [".toml", ".yaml", ".yml", ".json"].iter().any(|kind| name.ends_with(kind))
 }
 
@@ -56,6 +57,9 @@ impl Subject {
             known.extend(&project.built_in_targets);
         }
         let target = choose(&known, key.or(target).as_deref())?;
+        if let Some(why) = target.unreadable() {
+            return Err(Problem::new(why).into());
+        }
         Ok((project, target))
     }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::search::{Edits, Search, Trimmed};
 use super::{Change, Effect, Finding, Wishes};
 use crate::causes::format;
+use crate::causes::network::Need;
 use crate::causes::remedies::{Candidate, Choice, Remedies};
 use crate::experiment::Experiment;
 use crate::model::edit::{self, Edit, Operation};
@@ -13,12 +14,14 @@ use crate::model::results::{Cell, Row};
 use crate::model::target::Target;
 use crate::model::verdict::Verdict;
 use crate::plan;
+use crate::protocol::some_of;
 
 /// What rules a change out before it is measured.
 struct Constraints<'a> {
     /// The keys that must not change.
     left: &'a [String],
     must_write: Vec<String>,
+    need: Option<Need>,
 }
 
 impl Constraints<'_> {
@@ -28,6 +31,9 @@ impl Constraints<'_> {
             return Some(format!("--leave names {}", edit.key.name));
         }
         for edit in edits {
+            if let Some(need) = self.need.as_ref().filter(|need| need.is_broken_by(edit)) {
+                return Some(format!("it would cut off {}", some_of(need.names())));
+            }
             // With its mount gone, such a path may still be writable, but the work no longer gets
             // out.
             if let (Operation::Remove(_), Some(mount)) = (&edit.operation, edit.mount())
@@ -81,7 +87,9 @@ pub async fn find(
     let edits = RemediesFor { target, remedies: Remedies::gather(&open, &target.posture, &scope) };
     let remedies = &edits.remedies;
     let must_write = scope.words(&target.config.must_write).unwrap_or_default();
-    let constraints = Constraints { left: &wishes.left, must_write };
+    // What the target itself has to reach is measured.
+    let need = Need::of(target, project).filter(|_| target.config.must_reach.is_empty());
+    let constraints = Constraints { left: &wishes.left, must_write, need };
 
     let mut search = Search::new(experiment, &edits, before, project);
     let mut allowed = Vec::new();

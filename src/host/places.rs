@@ -39,6 +39,8 @@ fn upward_paths(text: &str) -> impl Iterator<Item = &str> {
 
 impl<'a> Places<'a> {
     pub fn of(root: &Path, target: &Target, mounts: &'a [Share]) -> Self {
+        let own_folder = target.own_folder();
+        let root = own_folder.as_deref().unwrap_or(root);
         // Later ones take the place of earlier ones.
         let mut places = Self { names: BTreeMap::new(), mounts };
         places.add_session();

@@ -1,19 +1,23 @@
 //! A matrix.toml and a CI workflow for the sandboxes that this folder configures.
 
 mod provenance;
+pub mod targets;
 mod workflow;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use indexmap::IndexSet;
+
 use crate::backend::version_in;
 use crate::load::document::json;
-use crate::load::import::{agent, found};
-use crate::load::problem::Problem;
+use crate::load::import::agent;
+use crate::load::import::found::{Found, Kind};
 use crate::load::source;
 use crate::model::config::AgentDefinition;
 use crate::model::selector::{AGENT_RULES_TAG, EXTENDED};
 use provenance::Provenance;
+use targets::NewTarget;
 
 const WORKFLOW_FILE: &str = ".github/workflows/containment.yml";
 
@@ -36,6 +40,9 @@ const OPTIONS: &str = r#"# must_write = ["/workspace"]  # paths that are meant t
 # must_not_reach = ["db:5432"]
 "#;
 
+const WITHIN: &str =
+    "# within = \"house\"             # a target of yours, than which no row may be looser\n";
+
 /// It does not load until it is filled in, so no check can pass on a sandbox that is not the
 /// user's.
 const STARTER: &str = r#"
@@ -44,14 +51,6 @@ const STARTER: &str = r#"
 from = { docker_run = "docker run" }
 "#;
 
-/// A sandbox that the folder configures.
-pub struct Found {
-    pub key: String,
-    /// The inside of its `from`.
-    pub from: String,
-    is_agent: bool,
-}
-
 pub struct Workflow {
     pub path: PathBuf,
     pub text: String,
@@ -59,47 +58,9 @@ pub struct Workflow {
     pub warning: Option<String>,
 }
 
-pub fn find_targets(folder: &Path) -> Result<Vec<Found>, Problem> {
-    let quoted = |text: &str| toml::Value::from(text).to_string();
-    let quoted_path = |path: &Path| quoted(&source::shown(path));
-    let mut targets = Vec::new();
-    if let Some(file) = found::compose_file(folder) {
-        for name in found::services(&file)? {
-            let from = format!("compose = {}, service = {}", quoted_path(&file), quoted(&name));
-            add(&mut targets, &name, from);
-        }
-    }
-    for file in found::devcontainers(folder) {
-        let from = format!("devcontainer = {}", quoted_path(&file));
-        add(&mut targets, &found::devcontainer_key(&file), from);
-    }
-    for (file, servers) in found::mcp_files(folder)? {
-        for name in servers {
-            let from = format!("mcp = {}, server = {}", quoted_path(&file), quoted(&name));
-            add(&mut targets, &name, from);
-        }
-    }
-    for (name, file) in found::agents(folder) {
-        let from = format!(
-            "agent = {}, settings = [{}], personal = false",
-            quoted(&name),
-            quoted_path(&file)
-        );
-        add(&mut targets, &name, from).is_agent = true;
-    }
-    Ok(targets)
-}
-
-fn add<'a>(targets: &'a mut Vec<Found>, name: &str, from: String) -> &'a mut Found {
-    let taken: Vec<_> = targets.iter().map(|target| target.key.as_str()).collect();
-    let key = found::key(name, &taken);
-    targets.push(Found { key, from, is_agent: false });
-    targets.last_mut().expect("one was just added")
-}
-
 /// The text of matrix.toml.
-pub fn project(targets: &[Found]) -> String {
-    let has_agent = targets.iter().any(|target| target.is_agent);
+pub fn project(found: &[Found], targets: &[NewTarget]) -> String {
+    let has_agent = found.iter().any(|it| matches!(it.kind, Kind::Agent(_)));
     let adopted = if has_agent { vec![EXTENDED, AGENT_RULES_TAG] } else { vec![EXTENDED] };
     let adopt = format!("adopt = {}", toml::Value::from(adopted));
     let mut text = HEADER.replace("@ADOPT@", &format!("{adopt:<30}"));
@@ -108,8 +69,11 @@ pub fn project(targets: &[Found]) -> String {
     }
     text += "\n# Each `from` is read afresh on every run. \
              Remove the targets that run no untrusted code.";
-    for (index, Found { key, from, .. }) in targets.iter().enumerate() {
+    for (index, NewTarget { key, from, is_glob }) in targets.iter().enumerate() {
         text += &format!("\n[targets.{}]\nfrom = {{ {from} }}\n", toml_edit::Key::new(key));
+        if *is_glob {
+            text += WITHIN;
+        }
         if index == 0 {
             text += OPTIONS;
         }
@@ -136,19 +100,28 @@ fn installed_version(program: &str) -> Option<String> {
     version_in(&String::from_utf8_lossy(&said.stdout)).map(String::from)
 }
 
-pub fn workflow(folder: &Path) -> anyhow::Result<Workflow> {
+pub fn workflow(folder: &Path, all: &[Found]) -> anyhow::Result<Workflow> {
     // GitHub reads workflows only at the top of a repository.
     let top = source::repository_of(folder).unwrap_or(folder);
     let below = Path::new(".").join(folder.strip_prefix(top)?);
     let mut tools = workflow::Tools::default();
-    for (name, _) in found::agents(folder) {
-        tools.agents.push(pinned(agent::definition(&name, folder)?));
+    let mut agents = IndexSet::new();
+    for Found { file, kind, .. } in all {
+        match kind {
+            Kind::Agent(name) => _ = agents.insert(name),
+            Kind::Devcontainer => {
+                let document = json::read_object(file);
+                tools.devcontainer_cli |=
+                    document.is_ok_and(|it| !it.members_of("features").is_empty());
+            }
+            Kind::Mcp => {
+                tools.podman |= source::read(file).is_ok_and(|it| it.text.contains("podman"))
+            }
+            Kind::Compose | Kind::Manifest => {}
+        }
     }
-    for file in found::devcontainers(folder) {
-        tools.devcontainer_cli |= !json::read_object(&file)?.members_of("features").is_empty();
-    }
-    for (file, _) in found::mcp_files(folder)? {
-        tools.podman |= source::read(&file)?.text.contains("podman");
+    for name in agents {
+        tools.agents.push(pinned(agent::definition(name, folder)?));
     }
     let provenance = Provenance::find();
     Ok(Workflow {

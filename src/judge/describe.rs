@@ -21,7 +21,9 @@ pub fn target(target: &Target) -> About {
         technology: config.technology.clone(),
         description: config.description.clone(),
         sources: config.source.clone(),
-        location: target.origin.location(),
+        location: target.location(),
+        group: target.member.as_ref().map(|_| target.written_as.clone()),
+        within: target.baseline().cloned(),
         settings: settings(&target.posture),
         ..About::default()
     }

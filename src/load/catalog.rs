@@ -1,4 +1,4 @@
-//! From drafts to targets: `extends`, `unset` and `axes`.
+//! From drafts to targets: `extends`, `unset`, `axes`, and a row for each sandbox of a glob.
 
 use std::cell::Cell;
 use std::collections::HashSet;
@@ -6,11 +6,17 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 
 use super::draft::Draft;
+use super::import::from::Imports;
+use super::import::rows::{self, ImportedRow};
 use super::overrides;
 use super::problem::{Problem, Problems};
-use crate::model::origin::Located;
+use crate::model::config::Config;
+use crate::model::keys;
+use crate::model::origin::{Located, Origin};
 use crate::model::posture::Posture;
-use crate::model::target::Target;
+use crate::model::settings::endpoint_host;
+use crate::model::target::{Member, Target};
+use crate::model::value::{Setting, Value};
 
 const AXES_LIMIT: usize = 10_000;
 /// For a whole project, since `axes` and `extends` multiply what a small file holds.
@@ -53,12 +59,40 @@ impl<'a> Catalog<'a> {
         targets
     }
 
-    /// One target, or one for each combination of the axes.
     fn expand(&self, draft: &Draft) -> Result<Vec<Target>, Problem> {
         self.check_limits()?;
-        let posture = self.merged(draft)?;
+        match &draft.imported {
+            Imports::One(imported) => self.of_one(draft, imported),
+            Imports::Rows(rows) => self.of_rows(draft, rows),
+        }
+    }
+
+    /// An `expect_for` that names no row is passed over, since rows come and go.
+    fn of_rows(&self, draft: &Draft, rows: &[ImportedRow]) -> Result<Vec<Target>, Problem> {
+        let mut targets = Vec::new();
+        for row in rows {
+            let imported = row.posture.as_ref().ok();
+            let mut posture = self.merged(draft, imported.unwrap_or(&Posture::default()))?;
+            spare_itself(&mut posture);
+            self.reserve(draft, &posture)?;
+            for combination in combinations(draft, Combination { name: row.name.clone(), posture })
+            {
+                let mut target = target(draft, combination);
+                target.member = Some(Member { location: row.origin.location(), unreadable: None });
+                if let Err(problem) = &row.posture {
+                    fail(&mut target, problem);
+                }
+                targets.push(target);
+            }
+        }
+        Ok(targets)
+    }
+
+    /// One target, or one for each combination of the axes.
+    fn of_one(&self, draft: &Draft, imported: &Posture) -> Result<Vec<Target>, Problem> {
+        let posture = self.merged(draft, imported)?;
         self.reserve(draft, &posture)?;
-        let combinations = combinations(draft, posture);
+        let combinations = combinations(draft, Combination { name: String::new(), posture });
         let names: Vec<_> = combinations.iter().map(|combination| &combination.name).collect();
         for Located { value: name, origin } in draft.expect_for.iter().map(|it| &it.combination) {
             if !names.contains(&name) {
@@ -84,8 +118,9 @@ impl<'a> Catalog<'a> {
             let problem = Problem::at(origin, format!("there is no target `{name}` to extend"));
             return Err(problem.suggest(name, known));
         };
-        if !parent.axes.is_empty() {
-            let message = format!("`{name}` has axes, so it is several targets");
+        if !parent.axes.is_empty() || parent.has_rows() {
+            let cause = if parent.has_rows() { "imports many sandboxes" } else { "has axes" };
+            let message = format!("`{name}` {cause}, so it is several targets");
             let fix = "move the settings that they share to a target of their own, and extend that";
             return Err(Problem::at(origin, message).fix(fix));
         }
@@ -115,14 +150,23 @@ impl<'a> Catalog<'a> {
         Ok(chain)
     }
 
-    fn merged(&self, draft: &Draft) -> Result<Posture, Problem> {
+    /// `imported` is what the draft's own `from` gives for this row.
+    fn merged(&self, draft: &Draft, imported: &Posture) -> Result<Posture, Problem> {
+        let mut links = Vec::new();
+        for link in self.ancestry(draft)? {
+            links.push(match &link.imported {
+                Imports::One(its_own) => (link, its_own),
+                Imports::Rows(_) => (link, imported),
+            });
+        }
         let mut posture = Posture::default();
-        for link in self.ancestry(draft)?.into_iter().rev() {
-            posture.overlay(&link.imported);
-            posture.import = link.imported.import.clone().or(posture.import);
-            posture.agent = link.imported.agent.clone().or(posture.agent);
+        for (link, imported) in links.iter().rev() {
+            posture.overlay(imported);
+            posture.import = imported.import.clone().or(posture.import);
+            posture.agent = imported.agent.clone().or(posture.agent);
             for Located { value: key, origin } in &link.unset {
-                if posture.remove(key.name).is_none() {
+                // Of many files, only some may have it.
+                if posture.remove(key.name).is_none() && !link.has_rows() {
                     let why = "is not inherited or imported, so there is nothing to unset";
                     return Err(Problem::at(origin, format!("`{}` {why}", key.name)));
                 }
@@ -131,11 +175,11 @@ impl<'a> Catalog<'a> {
                 posture.remove(key.name);
             }
             posture.overlay(&link.posture);
-            posture.ledger_mut().extend(&link.imported.ledger);
+            posture.ledger_mut().extend(&imported.ledger);
             posture.ledger_mut().extend(&link.posture.ledger);
         }
-        for link in self.ancestry(draft)? {
-            overrides::record(&link.imported, &mut posture);
+        for (_, imported) in links {
+            overrides::record(imported, &mut posture);
         }
         Ok(posture)
     }
@@ -182,8 +226,8 @@ fn size_of_one(draft: &Draft, posture: &Posture) -> usize {
     bytes
 }
 
-fn combinations(draft: &Draft, posture: Posture) -> Vec<Combination> {
-    let mut all = vec![Combination { name: String::new(), posture }];
+fn combinations(draft: &Draft, start: Combination) -> Vec<Combination> {
+    let mut all = vec![start];
     for axis in &draft.axes {
         let mut longer = Vec::new();
         for base in &all {
@@ -204,17 +248,51 @@ fn target(draft: &Draft, Combination { name, posture }: Combination) -> Target {
     let mut target = Target::new(&draft.key, posture, draft.origin.clone());
     target.expectations = draft.expectations.clone();
     target.expect_table = draft.table.clone();
-    if draft.axes.is_empty() {
+    target.within = draft.within.clone();
+    if draft.axes.is_empty() && !draft.has_rows() {
         target.expect_table.push("expect".into());
         return target;
     }
-    target.key = format!("{}-{name}", draft.key);
+    target.key = match draft.has_rows() {
+        true => rows::name(&[&draft.key, &name]),
+        false => format!("{}-{name}", draft.key),
+    };
     target.config.label = target.config.label.map(|label| format!("{label} ({name})"));
     for own in draft.expect_for.iter().filter(|own| own.combination.value == name) {
         target.expectations.extend(own.expectations.iter().cloned());
     }
     target.expect_table.extend(["expect_for".into(), name]);
     target
+}
+
+/// The services of a file share their target's rules, and none is asked about reaching itself.
+fn spare_itself(posture: &mut Posture) {
+    let own = posture.imported().map(|import| import.host_names.clone()).unwrap_or_default();
+    let is_itself = |endpoint: &Setting| {
+        let host = endpoint.value.as_text().and_then(endpoint_host);
+        own.iter().any(|name| host == Some(name))
+    };
+    for key in ["must_reach", "must_not_reach"].map(keys::named) {
+        let Some(setting) = posture.get(key.name) else { continue };
+        let others = setting.value.items().iter().filter(|item| !is_itself(item)).cloned();
+        posture.set(key, Setting::new(Value::List(others.collect()), &setting.origin));
+    }
+}
+
+/// Leaves nothing to start of a row among many, and says why.
+pub fn fail(target: &mut Target, problem: &Problem) {
+    let Some(member) = &mut target.member else { return };
+    // The target's own file says nothing of this row.
+    let place = problem.origin.as_ref().filter(|it| it.source.path != target.origin.source.path);
+    if let Some(location) = place.and_then(Origin::location) {
+        member.location = Some(location);
+    }
+    member.unreadable = Some(match &problem.fix {
+        Some(fix) => format!("{}; {fix}", problem.message),
+        None => problem.message.clone(),
+    });
+    target.posture = Posture::default();
+    target.config = Config::default();
 }
 
 pub fn check_unique(targets: &[Target], problems: &mut Problems) {

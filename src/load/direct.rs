@@ -1,28 +1,29 @@
 //! Targets that have no target file: the user's own files, or a command, named on the command line.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use serde_json::json;
 
-use super::document::{Node, shell, yaml};
+use super::discovery::Named;
+use super::document::{Node, shell};
 use super::draft::Draft;
 use super::import::builder::PostureBuilder;
-use super::import::{agent, compose, devcontainer, docker_run, found, mcp};
+use super::import::found::{self, Found, Kind};
+use super::import::from::Imports;
+use super::import::request::{self, Part, Request};
+use super::import::rows::{self, ImportedRow};
+use super::import::{agent, docker_run, mcp};
 use super::problem::{Problem, Problems};
-use super::source;
-use crate::model::config::AgentRequest;
+use super::{manifest, source};
 use crate::model::config::Imported;
 use crate::model::origin::Origin;
 use crate::model::selector;
 
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension()
-        .is_some_and(|own| extensions.iter().any(|known| own.eq_ignore_ascii_case(known)))
-}
-
 pub fn is_importable(path: &Path) -> bool {
-    has_extension(path, &["yaml", "yml", "json", "jsonc"]) || agent::owner_of(path).is_some()
+    source::has_extension(path, &["yaml", "yml", "json", "jsonc"])
+        || agent::owner_of(path).is_some()
 }
 
 pub struct Reader<'a> {
@@ -33,73 +34,86 @@ pub struct Reader<'a> {
     pub drafts: Vec<Draft>,
 }
 
+/// The files that one importer reads together, and what came of them.
+struct Read {
+    found: Found,
+    request: Request,
+    outcome: Result<Vec<Part>, Problem>,
+}
+
 impl Reader<'_> {
-    pub fn files(&mut self, files: &[PathBuf]) {
-        let mut by_agent: IndexMap<String, Vec<PathBuf>> = IndexMap::new();
-        // Compose files of one folder are one project, as with `-f` for each.
-        let mut by_folder: IndexMap<Option<&Path>, Vec<PathBuf>> = IndexMap::new();
-        for file in files {
-            if let Some(name) = agent::owner_of(file) {
-                by_agent.entry(name).or_default().push(file.clone());
-            } else if has_extension(file, &["json", "jsonc"]) {
-                self.json(file);
-            } else if let Some(origin) = manifest(file) {
-                let table = json!({ "backend": "kubernetes", "from": { "manifest": file } });
-                self.add_table(&source::stem(file), &Node::from_json(&table, &origin));
+    pub fn files(&mut self, named: &Named) {
+        let mut all = Vec::new();
+        for file in &named.importable {
+            all.extend(self.problems.take(identify(file)));
+        }
+        all.extend(named.found.iter().cloned());
+        let all = self.read(all);
+        // Only their folders tell such sandboxes apart.
+        let has_namesakes = has_namesakes(&all);
+        let mut many = Vec::new();
+        for read in all {
+            if read.found.is_below || has_namesakes {
+                many.extend(read.into_rows());
             } else {
-                by_folder.entry(file.parent()).or_default().push(file.clone());
+                self.add_file(read);
             }
         }
-        for (name, files) in by_agent {
-            self.agent(&name, files);
-        }
-        for files in by_folder.into_values() {
-            self.compose_project(files);
-        }
-    }
-
-    fn agent(&mut self, name: &str, files: Vec<PathBuf>) {
         let origin = Origin::named("the command line");
-        let request = AgentRequest { files, ..Default::default() };
-        if let Some(posture) = self.problems.take(agent::read(name, &request, &origin)) {
-            self.drafts.push(Draft::of_import(self.key(name), posture, origin));
+        for folder in &named.unlisted {
+            let part = only_listed("not searched, since it cannot be listed".into(), &origin);
+            many.push(ImportedRow::of(&place_of(folder), part));
+        }
+        if !many.is_empty() {
+            self.drafts.push(Draft::of_import(String::new(), Imports::Rows(many), origin));
         }
     }
 
-    fn compose_project(&mut self, files: Vec<PathBuf>) {
-        let files = if let [only] = &files[..] { compose::with_overrides(only) } else { files };
-        let request = compose::Request { files, ..compose::Request::default() };
-        let Some(project) = self.problems.take(compose::Project::resolve(&request)) else { return };
-        for service in project.services() {
-            let builder = project.builder(&service, &compose::Companions::default(), self.ignore);
-            self.add(&service, builder);
+    /// An agent's files are its layers, and Compose files of one folder are one project, as with
+    /// `-f` for each.
+    fn read(&self, all: Vec<Found>) -> Vec<Read> {
+        let mut together: IndexMap<_, Vec<Found>> = IndexMap::new();
+        for found in all {
+            let place = match &found.kind {
+                Kind::Agent(_) if found.is_started => PathBuf::new(),
+                Kind::Compose => found.folder.clone(),
+                _ => found.file.clone(),
+            };
+            together.entry((found.kind.clone(), place)).or_default().push(found);
         }
-    }
-
-    /// The settings that were only come across in a folder. No agent is started for those.
-    pub fn unnamed_agents(&mut self, found: &[(String, PathBuf)]) {
         let origin = Origin::named("the command line");
-        for (name, file) in found {
-            let mut builder =
-                PostureBuilder::new(Imported::DockerRun, &origin.folder(), &origin, &[]);
-            builder.unmeasured =
-                Some(format!("not started: `matrix run {}` measures it", source::shown(file)));
-            self.add(name, Ok(builder));
-        }
-    }
-
-    /// It lists MCP servers, or else it is a dev container.
-    fn json(&mut self, file: &Path) {
-        let Some(servers) = self.problems.take(mcp::Servers::read(file)) else { return };
-        let Some(servers) = servers else {
-            let builder = devcontainer::read(file, self.ignore, false);
-            return self.add(&found::devcontainer_key(file), builder);
+        let request_for = |group: &[Found]| Request {
+            importer: group[0].kind.importer(),
+            files: group.iter().map(|found| found.file.clone()).collect(),
+            ignore: self.ignore.to_vec(),
+            origin: origin.clone(),
         };
-        if servers.names().is_empty() {
-            self.problems.add(Problem::new(format!("{} lists no server", source::shown(file))));
+        let (started, listed): (Vec<_>, Vec<_>) =
+            together.into_values().partition(|group| group[0].is_started);
+        let requests = Vec::from_iter(started.iter().map(|group| request_for(group)));
+        let mut all = Vec::new();
+        for (group, outcome) in started.iter().zip(request::read_all(&requests)) {
+            all.push(Read { found: group[0].clone(), request: request_for(group), outcome });
         }
-        for name in servers.names() {
-            self.add(&name, servers.builder(&name, self.ignore));
+        for group in listed {
+            let file = source::shown(&group[0].file);
+            let why = format!("not started: `matrix run {file}` measures it");
+            let outcome = Ok(vec![only_listed(why, &origin)]);
+            all.push(Read { found: group[0].clone(), request: request_for(&group), outcome });
+        }
+        all
+    }
+
+    fn add_file(&mut self, read: Read) {
+        let Some(parts) = self.problems.take(read.outcome) else { return };
+        let is_one_of_many =
+            parts.len() > 1 || read.found.file == Path::new(source::STANDARD_INPUT);
+        for part in parts {
+            let key = match read.found.kind {
+                Kind::Manifest if is_one_of_many => self.unused(&rows::name(&[&part.name])),
+                _ => self.key(&read.found.name_of(&part)),
+            };
+            self.add(key, part);
         }
     }
 
@@ -116,39 +130,83 @@ impl Reader<'_> {
         }
         if docker_run::is_one(&words) {
             let builder = docker_run::read(&words, &origin.folder(), &origin, self.ignore);
-            self.add("docker-run", builder);
+            let Some(builder) = self.problems.take(builder) else { return };
+            self.add(self.key("docker-run"), Part::of("", builder));
         } else if let Some(program) = words.first().map(Node::plain) {
             let command: Vec<_> = words.iter().map(Node::plain).collect();
             let table = json!({ "backend": "command", "command": command });
-            self.add_table(&source::stem(program.as_ref()), &Node::from_json(&table, &origin));
+            let table = Node::from_json(&table, &origin);
+            let key = self.key(&source::stem(program.as_ref()));
+            self.drafts.push(Draft::read(&key, &table, Vec::new(), self.problems));
         }
     }
 
     fn key(&self, name: &str) -> String {
-        found::key(name, &self.drafts.iter().map(|draft| draft.key.as_str()).collect::<Vec<_>>())
+        self.unused(&found::plain(name))
     }
 
-    fn add(&mut self, name: &str, builder: Result<PostureBuilder, Problem>) {
-        let Some(builder) = self.problems.take(builder) else { return };
-        let key = self.key(name);
-        let origin = builder.origin.clone();
-        let posture = match selector::allows(self.wanted, &key) {
-            true => builder.finish(self.problems),
-            false => builder.finish(&mut Problems::default()),
-        };
-        self.drafts.push(Draft::of_import(key, posture, origin));
+    fn unused(&self, key: &str) -> String {
+        found::unused(key, &Vec::from_iter(self.drafts.iter().map(|draft| draft.key.as_str())))
     }
 
-    fn add_table(&mut self, name: &str, table: &Node) {
-        let draft = Draft::read(&self.key(name), table, Vec::new(), self.problems);
-        self.drafts.push(draft);
+    fn add(&mut self, key: String, part: Part) {
+        if selector::allows_target(self.wanted, &key) {
+            self.problems.0.extend(part.problems.0);
+        }
+        self.drafts.push(Draft::of_import(key, Imports::One(part.posture), part.origin));
     }
 }
 
-/// The start of the file, if it holds Kubernetes objects.
-fn manifest(file: &Path) -> Option<Origin> {
-    let source = source::read(file).ok()?;
-    let documents = yaml::documents(&source).ok()?;
-    let has_object = documents.iter().any(|document| document.text_of("apiVersion").is_some());
-    has_object.then(|| Origin::new(&source, 0..0))
+impl Read {
+    fn into_rows(mut self) -> Vec<ImportedRow> {
+        let mut place = place_of(&self.found.folder);
+        // A folder may have several files of these kinds, and their sandboxes the same names.
+        if matches!(self.found.kind, Kind::Manifest | Kind::Mcp) || self.outcome.is_err() {
+            place = place_of(&self.found.file);
+        }
+        for part in self.outcome.iter_mut().flatten().filter(|part| part.name.is_empty()) {
+            part.name = self.found.name_of(part);
+        }
+        rows::of_file(&self.request, &place, self.outcome)
+    }
+}
+
+/// Whether files of different folders have sandboxes of one name.
+fn has_namesakes(all: &[Read]) -> bool {
+    let mut names = HashSet::new();
+    let mut places = HashSet::new();
+    for read in all.iter().filter(|read| !read.found.is_below) {
+        for part in read.outcome.iter().flatten() {
+            let name = read.found.name_of(part);
+            if places.insert((&read.found.folder, name.clone())) && !names.insert(name) {
+                return true;
+            }
+        }
+    }
+    false
+}
+
+/// A file that was named is of the kind that its content shows.
+fn identify(file: &Path) -> Result<Found, Problem> {
+    let kind = if let Some(name) = agent::owner_of(file) {
+        Kind::Agent(name)
+    } else if source::has_extension(file, &["json", "jsonc"]) {
+        if mcp::Servers::read(file)?.is_some() { Kind::Mcp } else { Kind::Devcontainer }
+    } else if file == Path::new(source::STANDARD_INPUT) || manifest::has_objects(file) {
+        Kind::Manifest
+    } else {
+        Kind::Compose
+    };
+    Ok(Found::named(file, kind))
+}
+
+fn place_of(path: &Path) -> String {
+    source::shown(path).trim_start_matches('/').into()
+}
+
+/// For what was come across in a folder, and is not measured.
+fn only_listed(why: String, origin: &Origin) -> Part {
+    let mut builder = PostureBuilder::new(Imported::DockerRun, &origin.folder(), origin, &[]);
+    builder.unmeasured = Some(why);
+    Part::of("", builder)
 }

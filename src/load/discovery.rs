@@ -1,14 +1,16 @@
 //! Finds the project's folder and files, and what the files on the command line stand for.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
 
 use super::document::{Node, toml};
 use super::draft::Draft;
-use super::import::found;
+use super::import::found::{self, Found, Kind, Search};
 use super::problem::{Problem, Problems};
 use super::{direct, source};
+use crate::model::keys;
 use crate::model::target::Target;
 
 pub const PROJECT_FILE: &str = "matrix.toml";
@@ -58,6 +60,14 @@ pub fn read_draft(path: &Path, problems: &mut Problems) -> Option<Draft> {
     Some(Draft::read(&source::stem(path), &node, Vec::new(), problems))
 }
 
+/// As opposed to a file of another tool's, such as pyproject.toml.
+fn is_target_file(path: &Path) -> bool {
+    let is_ours =
+        |name: String| keys::find(&name).is_some() || ["extends", "from"].contains(&&*name);
+    let document = parse(path, &mut Problems::default());
+    document.is_some_and(|it| it.members().iter().any(|entry| is_ours(entry.name())))
+}
+
 /// What the files on the command line come to.
 #[derive(Default)]
 pub struct Named {
@@ -68,8 +78,10 @@ pub struct Named {
     pub outside: Vec<Draft>,
     /// Compose files, dev containers, MCP configurations and manifests.
     pub importable: Vec<PathBuf>,
-    /// Agents' settings in the folders that were named.
-    pub agents: Vec<(String, PathBuf)>,
+    /// Those in the folders that were named, and below them.
+    pub found: Vec<Found>,
+    /// The folders below those that this user cannot look into.
+    pub unlisted: Vec<PathBuf>,
 }
 
 impl Named {
@@ -83,9 +95,14 @@ impl Named {
                 named.files.insert(path.clone());
             }
         }
-        named.agents.retain(|(_, file)| !given.contains(file));
+        let mut seen = HashSet::new();
+        named.found.retain(|it| {
+            !given.contains(&it.file) && seen.insert((it.file.clone(), it.kind.clone()))
+        });
         for path in named.files.iter().filter(|path| !own_files.contains(path)) {
-            if !path.exists() {
+            if path == Path::new(source::STANDARD_INPUT) {
+                named.importable.push(path.clone());
+            } else if !path.exists() {
                 problems.add(Problem::new(format!("there is no file {}", source::shown(path))));
             } else if direct::is_importable(path) {
                 named.importable.push(path.clone());
@@ -98,29 +115,30 @@ impl Named {
         named
     }
 
-    /// A folder stands for its own configuration, or else for its target files.
+    /// A folder stands for its own configuration and that below it, or else for its target files.
     fn add_folder(&mut self, folder: &Path, problems: &mut Problems) {
-        if !is_project(folder) {
-            let mut files = Vec::from_iter(found::compose_file(folder));
-            files.extend(found::devcontainers(folder));
-            let servers = problems.take(found::mcp_files(folder)).unwrap_or_default();
-            files.extend(servers.into_iter().map(|(file, _)| file));
-            let agents = found::agents(folder);
-            if !files.is_empty() || !agents.is_empty() {
-                self.files.extend(files);
-                self.agents.extend(agents);
-                return;
-            }
-        }
         let files = toml_files(folder, problems);
-        if files.is_empty() {
+        if is_project(folder) {
+            return self.files.extend(files);
+        }
+        let Search { mut found, unlisted } = found::search(folder);
+        let has_its_own = found.iter().any(|it| !it.is_below && it.kind != Kind::Manifest);
+        let is_of_targets = !has_its_own && files.iter().any(|file| is_target_file(file));
+        if found.is_empty() && files.is_empty() {
             problems.add(Problem::new(format!(
-                "{} holds no target file, Compose file, dev container, MCP server or agent's \
-                 settings",
+                "{} holds no target file, Compose file, dev container, MCP server, manifest or \
+                 agent's settings",
                 folder.display()
             )));
+        } else if found.is_empty() || is_of_targets {
+            return self.files.extend(files);
         }
-        self.files.extend(files);
+        // A folder of nothing but manifests is named for their sake.
+        if found.iter().all(|it| it.kind == Kind::Manifest) {
+            found.iter_mut().for_each(|it| it.is_started = true);
+        }
+        self.found.extend(found);
+        self.unlisted.extend(unlisted);
     }
 
     pub fn covers(&self, target: &Target) -> bool {

@@ -1,18 +1,20 @@
 //! A target as it is written, before `extends`, `unset` and `axes` are worked out.
 
 use super::document::{Content, Entry, Fields, Node, unknown_key};
+use super::import::from::{self, Imports};
 use super::problem::{Problem, Problems};
-use super::{expectations, import, posture, value, written};
+use super::{baseline, expectations, posture, value, written};
 use crate::model::key::Key;
 use crate::model::keys;
 use crate::model::origin::{Located, Origin};
 use crate::model::posture::Posture;
 use crate::model::settings::endpoint_host;
-use crate::model::target::Expectation;
+use crate::model::target::{Expectation, Within};
 use crate::model::value::Setting;
 
 #[derive(Clone, Debug)]
 pub struct Draft {
+    /// Empty for the files of folders on the command line, whose rows have their own names alone.
     pub key: String,
     pub origin: Origin,
     /// The keys that lead to its table in its file.
@@ -20,7 +22,8 @@ pub struct Draft {
     pub extends: Option<Located<String>>,
     pub unset: Vec<Located<&'static Key>>,
     /// What `from` gives. It lies over what is inherited, and under the target's own keys.
-    pub imported: Posture,
+    pub imported: Imports,
+    pub within: Option<Within>,
     pub posture: Posture,
     pub expectations: Vec<Expectation>,
     pub axes: Vec<Axis>,
@@ -40,7 +43,7 @@ pub struct AxisValue {
     pub setting: Setting,
 }
 
-/// Expectations for one combination of the axes.
+/// Expectations for one row, or for one combination of the axes.
 #[derive(Clone, Debug)]
 pub struct ExpectFor {
     pub combination: Located<String>,
@@ -58,7 +61,7 @@ pub fn check_name(name: &str, what: &str, origin: &Origin) -> Result<(), Problem
 }
 
 impl Draft {
-    pub fn of_import(key: String, imported: Posture, origin: Origin) -> Self {
+    pub fn of_import(key: String, imported: Imports, origin: Origin) -> Self {
         Self {
             key,
             origin,
@@ -66,6 +69,7 @@ impl Draft {
             extends: None,
             unset: Vec::new(),
             imported,
+            within: None,
             posture: Posture::default(),
             expectations: Vec::new(),
             axes: Vec::new(),
@@ -73,9 +77,13 @@ impl Draft {
         }
     }
 
+    pub fn has_rows(&self) -> bool {
+        matches!(self.imported, Imports::Rows(_))
+    }
+
     pub fn read(key: &str, node: &Node, table: Vec<String>, problems: &mut Problems) -> Self {
         problems.take(check_name(key, "a target's key", &node.origin));
-        let mut draft = Self::of_import(key.into(), Posture::default(), node.origin.clone());
+        let mut draft = Self::of_import(key.into(), Imports::default(), node.origin.clone());
         draft.table = table;
 
         let located_key = |name: &Node| Ok(Located::new(posture::named_key(name)?, &name.origin));
@@ -86,13 +94,13 @@ impl Draft {
         let axes = fields.get("axes", Node::entries).unwrap_or_default();
         let expect_for = fields.get("expect_for", Node::entries).unwrap_or_default();
         let from = fields.node("from");
+        let baseline = fields.get("within", |name| Ok(Located::new(name.text()?, &name.origin)));
         let (rest, asked) = fields.rest();
 
         if let Some(from) = from {
-            let banned = node.field("must_not_reach").map(Node::words).unwrap_or_default();
-            let hosts: Vec<_> = banned.iter().filter_map(|it| endpoint_host(it)).collect();
-            draft.imported = import::read(from, &hosts, problems);
+            draft.imported = from::read(from, hosts_in_rules(node), problems);
         }
+        draft.within = baseline.map(|baseline| Within { terms: baseline::terms(node), baseline });
         draft.posture = posture::read(rest, &asked, problems);
         if let Some(expect) = expect {
             draft.expectations = expectations::read(expect, problems);
@@ -109,6 +117,12 @@ impl Draft {
         }
         draft
     }
+}
+
+fn hosts_in_rules(target: &Node) -> Vec<String> {
+    let rules = ["must_reach", "must_not_reach"].into_iter().filter_map(|key| target.field(key));
+    let endpoints = Vec::from_iter(rules.flat_map(Node::words));
+    endpoints.iter().filter_map(|it| endpoint_host(it)).map(String::from).collect()
 }
 
 impl Axis {

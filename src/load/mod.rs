@@ -1,6 +1,7 @@
 //! Files to the model: parse, merge, validate. Nothing is started here.
 
 pub mod attempts;
+mod baseline;
 pub mod built_in;
 mod catalog;
 mod commands;

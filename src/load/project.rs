@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::catalog::{Catalog, check_unique};
+use super::catalog::{self, Catalog, check_unique};
 use super::discovery::{self, Named, PROJECT_FILE};
 use super::document::{Fields, Node, toml};
 use super::draft::Draft;
 use super::problem::Problems;
 use super::{
-    attempts, built_in, direct, manifest, pages, posture, references, settings, source, uncovered,
+    attempts, baseline, built_in, direct, manifest, pages, posture, references, settings, source,
+    uncovered,
 };
 use crate::model::attempt::Attempt;
 use crate::model::lock::LOCK_FILE;
@@ -20,7 +21,7 @@ use crate::model::origin::Origin;
 use crate::model::project::{Own, Project};
 use crate::model::selector::{self, AGENT_RULES_TAG, AGENT_TAG, EXTENDED, any_picks};
 use crate::model::settings::Settings;
-use crate::model::target::Target;
+use crate::model::target::{Target, Within};
 
 #[derive(Default)]
 pub struct Request {
@@ -60,7 +61,10 @@ impl Request {
 
 pub fn project(request: &Request) -> Result<Project, Problems> {
     let mut problems = Problems::default();
-    let files: Vec<_> = request.files.iter().map(|path| source::absolute(path)).collect();
+    let mut files = request.files.clone();
+    for path in files.iter_mut().filter(|path| *path != Path::new(source::STANDARD_INPUT)) {
+        *path = source::absolute(path);
+    }
     let root = discovery::find_root(&files);
     let sections = root.as_ref().map(|it| Sections::read(it, &mut problems)).unwrap_or_default();
     let settings = settings::read(sections.settings.as_ref(), &request.flags, &mut problems);
@@ -69,11 +73,9 @@ pub fn project(request: &Request) -> Result<Project, Problems> {
         Loader { request, root: root.as_deref(), sections: &sections, settings: &settings };
     let mut found = loader.targets(&files, &mut problems);
     leave_neighbours_to_their_targets(&mut found.usual);
-    for target in found.usual.iter().chain(&found.outside) {
-        posture::check(target, &mut problems);
-        if !settings.image_replaces {
-            problems.take(manifest::check_image(target));
-        }
+    baseline::link(found.usual.iter_mut().chain(&mut found.outside).collect(), &mut problems);
+    for target in found.usual.iter_mut().chain(&mut found.outside) {
+        check(target, &settings, &mut problems);
         references::check_target(target, &attempts, &mut problems);
     }
     check_unique(&found.usual, &mut problems);
@@ -81,6 +83,9 @@ pub fn project(request: &Request) -> Result<Project, Problems> {
     let own = Own {
         exists: root.is_some(),
         targets: if found.has_own { keys_of(&found.usual) } else { Vec::new() },
+        unreadable: keys_of(found.usual.iter().filter(|target| target.unreadable().is_some())),
+        held_rows: keys_of(found.usual.iter().filter(|target| target.within.is_some())),
+        policies: found.usual.iter().filter_map(policy_of).collect(),
         chosen_targets: sections.chosen("targets"),
         chosen_attempts: sections.chosen("attempts"),
         has_lock: sections.setting("lock").is_some_and(|node| node.flag().unwrap_or(false)),
@@ -90,7 +95,10 @@ pub fn project(request: &Request) -> Result<Project, Problems> {
             .map(uncovered::files)
             .unwrap_or_default(),
     };
-    let is_covered = |target: &Target| request.names_nothing() || found.named.covers(target);
+    let is_named = |target: &Target| request.names_nothing() || found.named.covers(target);
+    let named = found.usual.iter().filter(|target| is_named(target)).chain(&found.outside);
+    let baselines: HashSet<_> = named.filter_map(|target| target.baseline().cloned()).collect();
+    let is_covered = |target: &Target| is_named(target) || baselines.contains(&target.key);
     let (mut targets, left_out): (Vec<_>, Vec<_>) = found.usual.into_iter().partition(is_covered);
     targets.extend(found.outside);
     check_unique(&targets, &mut problems);
@@ -109,6 +117,30 @@ pub fn project(request: &Request) -> Result<Project, Problems> {
     add_pages(&mut project, &sections, &mut problems);
     check_selection(&project, &mut problems);
     problems.or(project)
+}
+
+/// What is wrong in the file of one row among many fails that row alone.
+fn check(target: &mut Target, settings: &Settings, problems: &mut Problems) {
+    if target.unreadable().is_some() {
+        return;
+    }
+    let mut found = Problems::default();
+    posture::check(target, &mut found);
+    if !settings.image_replaces {
+        found.take(manifest::check_image(target));
+    }
+    for problem in found.0 {
+        let file = problem.origin.as_ref().map(|origin| &origin.source.path);
+        if target.member.is_some() && file != Some(&target.origin.source.path) {
+            catalog::fail(target, &problem);
+        } else {
+            problems.add(problem);
+        }
+    }
+}
+
+fn policy_of(target: &Target) -> Option<(String, Within)> {
+    Some((target.written_as.clone(), target.within.clone()?))
 }
 
 /// The target of one file that extends no other, outside any project.
@@ -139,8 +171,8 @@ fn leave_neighbours_to_their_targets(targets: &mut [Target]) {
     }
 }
 
-fn keys_of(targets: &[Target]) -> Vec<String> {
-    targets.iter().map(|target| target.key.clone()).collect()
+fn keys_of<'a>(targets: impl IntoIterator<Item = &'a Target>) -> Vec<String> {
+    targets.into_iter().map(|target| target.key.clone()).collect()
 }
 
 impl Sections {
@@ -217,8 +249,7 @@ impl Loader<'_> {
             problems,
             drafts: Vec::new(),
         };
-        reader.files(&named.importable);
-        reader.unnamed_agents(&named.agents);
+        reader.files(named);
         reader.command(&self.request.command);
         reader.drafts
     }

@@ -30,7 +30,7 @@ pub fn check_targets(
     problems: &mut Problems,
 ) {
     for name in selectors {
-        if !keys.iter().any(|key| selector::matches(name, key)) {
+        if !keys.iter().any(|key| selector::picks_target(name, key)) {
             let problem = Problem::at(origin, format!("there is no target `{name}`"));
             problems.add(problem.suggest(name, keys));
         }

@@ -1,5 +1,6 @@
 //! Asks git which files belong to the repository, as opposed to this machine.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -26,15 +27,23 @@ pub fn git_folders(folder: &Path) -> Vec<PathBuf> {
 /// The files below `folder` that git tracks or would track, and that a pathspec picks. None if it
 /// is in no repository.
 pub fn files(folder: &Path, pathspecs: &[impl AsRef<OsStr>]) -> Option<Vec<PathBuf>> {
-    let mut git = git_in(folder);
-    git.args(["ls-files", "-z", "--cached", "--others", "--exclude-standard", "--"])
-        .args(pathspecs);
-    let output = git.output().ok().filter(|it| it.status.success())?;
-    let names = output.stdout.split(|byte| *byte == 0).filter(|name| !name.is_empty());
-    let mut paths: Vec<_> = names.map(|name| folder.join(OsStr::from_bytes(name))).collect();
+    let mut paths = list(folder, &["--cached"], pathspecs)?;
     paths.retain(|path| path.is_file());
     paths.sort();
     Some(paths)
+}
+
+/// The files and the whole folders below `folder` that git ignores.
+pub fn ignored(folder: &Path) -> HashSet<PathBuf> {
+    HashSet::from_iter(list(folder, &["--ignored", "--directory"], &["."]).unwrap_or_default())
+}
+
+fn list(folder: &Path, options: &[&str], pathspecs: &[impl AsRef<OsStr>]) -> Option<Vec<PathBuf>> {
+    let mut git = git_in(folder);
+    git.args(["ls-files", "-z", "--others", "--exclude-standard"]).args(options);
+    let output = git.arg("--").args(pathspecs).output().ok().filter(|it| it.status.success())?;
+    let names = output.stdout.split(|byte| *byte == 0).filter(|name| !name.is_empty());
+    Some(names.map(|name| folder.join(OsStr::from_bytes(name))).collect())
 }
 
 /// That file, or the files in that folder.

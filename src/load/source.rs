@@ -8,9 +8,11 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use super::problem::Problem;
-use crate::model::origin::Source;
+use crate::model::origin::{Origin, Source};
 
 pub const FILE_LIMIT: u64 = 1 << 20;
+/// On the command line, in place of a file.
+pub const STANDARD_INPUT: &str = "-";
 
 /// By device and inode, since a file can have many names.
 static INPUTS: Mutex<BTreeSet<(u64, u64)>> = Mutex::new(BTreeSet::new());
@@ -34,12 +36,23 @@ pub fn read(path: &Path) -> Result<Arc<Source>, Problem> {
 }
 
 pub fn read_up_to(path: &Path, limit: u64) -> Result<Arc<Source>, Problem> {
+    if path == Path::new(STANDARD_INPUT) {
+        return decode("standard input".into(), None, Ok(std::io::stdin()), limit);
+    }
     let path = absolute(path);
-    let name = shown(&path);
     note_input(&path);
+    decode(shown(&path), Some(path.clone()), File::open(path), limit)
+}
+
+fn decode(
+    name: String,
+    path: Option<PathBuf>,
+    input: std::io::Result<impl Read>,
+    limit: u64,
+) -> Result<Arc<Source>, Problem> {
     let mut bytes = Vec::new();
-    File::open(&path)
-        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
+    input
+        .and_then(|input| input.take(limit + 1).read_to_end(&mut bytes))
         .map_err(|error| Problem::new(format!("cannot read {name}: {error}")))?;
     if bytes.len() as u64 > limit {
         let message = format!("{name} is larger than the limit of {} MiB", limit >> 20);
@@ -51,7 +64,13 @@ pub fn read_up_to(path: &Path, limit: u64) -> Result<Arc<Source>, Problem> {
         return Err(Problem::new(format!("{name} is not UTF-8 text")).fix("save it as UTF-8"));
     }
     // Inside a script of several lines, a carriage return would become part of a command.
-    Ok(Arc::new(Source { name, path: Some(path), text: text.replace("\r\n", "\n") }))
+    Ok(Arc::new(Source { name, path, text: text.replace("\r\n", "\n") }))
+}
+
+/// The first line of a file that has not been read.
+pub fn start_of(path: &Path) -> Origin {
+    let source = Source { name: shown(path), path: Some(path.into()), text: String::new() };
+    Origin::new(&Arc::new(source), 0..0)
 }
 
 /// Without `.` and `..`, and without following links.
@@ -95,8 +114,13 @@ pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Problem> {
     Ok(paths)
 }
 
+pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+    path.extension()
+        .is_some_and(|own| extensions.iter().any(|known| own.eq_ignore_ascii_case(known)))
+}
+
 pub fn is_toml(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+    has_extension(path, &["toml"])
 }
 
 pub fn stem(path: &Path) -> String {

@@ -289,6 +289,11 @@ impl Key {
             _ => self.effect,
         }
     }
+
+    /// Whether it is a rule of the target's own, such as `must_not_read`.
+    pub fn is_ban(&self) -> bool {
+        self.role == Role::Describes && self.effect == Effect::Guards
+    }
 }
 
 /// Declares rows of the key table, and the struct from which a backend reads them.

@@ -22,6 +22,9 @@ pub struct Lock {
     pub uncovered: Option<Names>,
     #[serde(default)]
     pub reasons: BTreeSet<Reason>,
+    /// What each table with `within` says. Its rows are in `targets` only if they have exceptions.
+    #[serde(default)]
+    pub policies: BTreeMap<String, Facts>,
     pub targets: BTreeMap<String, Facts>,
 }
 

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use super::attempt::Attempt;
 use super::exposure::Names;
+use super::selector;
 use super::settings::Settings;
-use super::target::Target;
+use super::target::{Target, Within};
 
 #[derive(Clone, Debug)]
 pub struct Page {
@@ -45,6 +46,12 @@ pub struct Own {
     pub exists: bool,
     /// The keys of all its targets.
     pub targets: Vec<String>,
+    /// Those of them that stand for a file which cannot be read, or for a sandbox in one.
+    pub unreadable: Vec<String>,
+    /// Those of them that have a baseline.
+    pub held_rows: Vec<String>,
+    /// By the keys of the tables that have `within`.
+    pub policies: BTreeMap<String, Within>,
     /// `targets` and `attempts` in its `[settings]`.
     pub chosen_targets: Option<Vec<String>>,
     pub chosen_attempts: Option<Vec<String>>,
@@ -54,16 +61,34 @@ pub struct Own {
     pub uncovered: Names,
 }
 
+impl Own {
+    /// Whether the key may be a row's, though its file cannot be read today.
+    pub fn is_unreadable(&self, key: &str) -> bool {
+        self.unreadable.iter().any(|file| selector::is_row_of(file, key))
+    }
+
+    /// Whether a target of that key has gone. Rows that are held against a baseline may go freely.
+    pub fn has_lost(&self, key: &str) -> bool {
+        !self.targets.iter().any(|known| known == key)
+            && !self.is_unreadable(key)
+            && !self.policies.keys().any(|table| selector::is_row_of(table, key))
+    }
+}
+
 impl Project {
     /// With no project, nobody's CI can be upset by more attempts.
     pub fn show_extended(&mut self) {
         self.settings.shows_extended = !self.own.exists && self.settings.attempts.is_none();
     }
 
+    pub fn target(&self, key: &str) -> Option<&Target> {
+        self.targets.iter().find(|target| target.key == key).map(Arc::as_ref)
+    }
+
     /// None for a file or command from outside the project, even if it has a key of the project's.
     pub fn own_target(&self, key: &str) -> Option<&Target> {
         let has = |keys: &[String]| keys.iter().any(|known| known == key);
-        let found = self.targets.iter().find(|target| target.key == key)?;
+        let found = self.target(key)?;
         (has(&self.own.targets) && !has(&self.left_out)).then_some(found)
     }
 }

@@ -1,8 +1,11 @@
 //! A sandbox to measure: its posture, and what is expected of it.
 
+use std::path::PathBuf;
+
 use super::attempt::Attempt;
 use super::config::{Config, SandboxKind};
-use super::origin::Origin;
+use super::ledger::Ledger;
+use super::origin::{Located, Location, Origin};
 use super::posture::Posture;
 use super::selector;
 use super::verdict::{Acceptance, Expected};
@@ -28,12 +31,38 @@ pub struct Target {
     pub origin: Origin,
     /// The keys that lead, in its file, to the table where `accept` writes.
     pub expect_table: Vec<String>,
+    /// The key of the table that it comes from, which may give many rows.
+    pub written_as: String,
+    pub member: Option<Member>,
+    pub within: Option<Within>,
+    /// Others are within it.
+    pub is_baseline: bool,
+}
+
+/// Of a row that is one of those which a glob, a folder or a file gives.
+#[derive(Clone, Debug)]
+pub struct Member {
+    /// Its own line, or that of what keeps it from being read.
+    pub location: Option<Location>,
+    pub unreadable: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Within {
+    pub baseline: Located<String>,
+    /// What the lock holds of the table that says so.
+    pub terms: Ledger,
 }
 
 impl Target {
     pub fn new(key: impl Into<String>, posture: Posture, origin: Origin) -> Self {
+        let key = key.into();
         Self {
-            key: key.into(),
+            written_as: key.clone(),
+            member: None,
+            within: None,
+            is_baseline: false,
+            key,
             config: Config::of(&posture),
             posture,
             expectations: Vec::new(),
@@ -44,6 +73,32 @@ impl Target {
 
     pub fn is_sourced(&self) -> bool {
         matches!(self.config.sandbox, SandboxKind::Sourced)
+    }
+
+    /// Why its file cannot be read.
+    pub fn unreadable(&self) -> Option<&str> {
+        self.member.as_ref()?.unreadable.as_deref()
+    }
+
+    pub fn baseline(&self) -> Option<&String> {
+        Some(&self.within.as_ref()?.baseline.value)
+    }
+
+    pub fn location(&self) -> Option<Location> {
+        self.member.as_ref().and_then(|member| member.location.clone()).or(self.origin.location())
+    }
+
+    /// Where its paths are named from, if that is not the project's folder. A row and its baseline
+    /// are compared as if they lay in one place.
+    pub fn own_folder(&self) -> Option<PathBuf> {
+        if self.within.is_none() && !self.is_baseline {
+            return None;
+        }
+        if let Some(agent) = self.config.agent() {
+            return Some(agent.workspace.clone());
+        }
+        let import = self.posture.imported()?;
+        Some(import.devcontainer.as_ref().map_or(&import.folder, |it| &it.workspace).clone())
     }
 
     pub fn label(&self) -> &str {

@@ -3,6 +3,7 @@
 mod scope;
 pub mod unstarted;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::expand::Scope;
@@ -65,20 +66,24 @@ impl RowPlan {
 
 /// The targets and attempts that the project's settings select.
 pub fn project(project: &Project) -> Plan {
-    let mut plan = targets_of(&selected_targets(project), &project.attempts, &project.settings);
-    let others = project.targets.iter().filter(|target| !is_selected(project, target));
+    let selected = selected_targets(project);
+    let mut plan = targets_of(&selected, &project.attempts, &project.settings);
+    let keys: HashSet<_> = selected.iter().map(|target| &target.key).collect();
+    let others = project.targets.iter().filter(|target| !keys.contains(&target.key));
     plan.left_out.targets = others.map(|target| target.key.clone()).collect();
     plan.left_out.targets.extend(project.left_out.clone());
     plan
 }
 
-fn is_selected(project: &Project, target: &Target) -> bool {
-    selector::allows(project.settings.targets.as_deref(), &target.key)
-}
-
-/// Those that `--targets` picks.
+/// Those that `--targets` picks, and their baselines.
 pub fn selected_targets(project: &Project) -> Vec<Arc<Target>> {
-    project.targets.iter().filter(|target| is_selected(project, target)).cloned().collect()
+    let is_picked =
+        |it: &Target| selector::allows_target(project.settings.targets.as_deref(), &it.key);
+    let picked = project.targets.iter().filter(|target| is_picked(target));
+    let baselines: HashSet<_> = picked.filter_map(|target| target.baseline()).collect();
+    let mut selected = project.targets.clone();
+    selected.retain(|target| is_picked(target) || baselines.contains(&target.key));
+    selected
 }
 
 /// Plans any targets, such as variations of one.

@@ -83,7 +83,7 @@ const EXPECTED: Kind = Kind::Choice(&["blocked", "open", "any"]);
 
 pub fn target() -> Json {
     let imported = [
-        plain("compose", Kind::List, "A Compose file, or several."),
+        plain("compose", Kind::List, "A Compose file, a glob, or several files."),
         plain("service", Kind::Text, "The Compose service to measure."),
         plain("profiles", Kind::Names, "Compose profiles to switch on."),
         plain("env_file", Kind::List, "Files that Compose reads in place of `.env`."),
@@ -117,7 +117,8 @@ pub fn target() -> Json {
         about("from", from, "Configuration to read the posture from, on every run."),
         about("expect", expect.clone(), by_id),
         about("axes", axes, "One target for each combination of these values."),
-        about("expect_for", table_of(expect), "Expectations for single combinations of the axes."),
+        about("expect_for", table_of(expect), "Expectations for single rows of many."),
+        plain("within", Kind::Text, "The target than which no row of this one may be looser."),
     ];
     table(posture().chain(own), &[])
 }

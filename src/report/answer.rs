@@ -1,8 +1,11 @@
 //! The one sentence with which every report for people opens.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 
 use super::findings::{self, Hole};
+use super::policy::{self, Policy};
 use crate::exit::Exit;
 use crate::judge::drift::{self, Concern};
 use crate::model::results::{Results, Row};
@@ -21,7 +24,7 @@ pub fn of(results: &Results) -> Answer {
         results,
         exit: drift::exit(results, results.run.strict),
         has_baseline: findings::has_baseline(results),
-        measured: results.measured().collect(),
+        measured: results.measured().filter(|row| row.about.within.is_none()).collect(),
     };
     let status = match run.exit {
         Exit::AsExpected => "Pass",
@@ -48,6 +51,7 @@ struct Run<'a> {
     results: &'a Results,
     exit: Exit,
     has_baseline: bool,
+    /// Without the rows that have a baseline, which has a sentence of its own.
     measured: Vec<&'a Row>,
 }
 
@@ -57,11 +61,17 @@ impl Run<'_> {
         if drift::measured_nothing(self.results) {
             return "No target was measured.".into();
         }
-        self.new_holes()
+        let surprise = self
+            .new_holes()
             .or_else(|| self.widening())
             .or_else(|| self.drifted_cell())
-            .or_else(|| self.lack_of_proof())
-            .unwrap_or_else(|| self.nothing_new())
+            .or_else(|| self.lack_of_proof());
+        let policies = policy::of(self.results);
+        if policies.is_empty() {
+            return surprise.unwrap_or_else(|| self.nothing_new());
+        }
+        let sentences = surprise.into_iter().chain(policies.iter().map(Policy::sentence));
+        Vec::from_iter(sentences).join(" ")
     }
 
     fn new_holes(&self) -> Option<String> {
@@ -70,6 +80,13 @@ impl Run<'_> {
         let sandboxes = self.sandboxes();
         let code = self.code_of(worst);
         let allows = &worst.allows;
+        if self.measured.iter().any(|row| row.about.group.is_some()) && self.exit == Exit::Drift {
+            let rows = HashSet::<_>::from_iter(holes.iter().map(|hole| hole.target)).len();
+            let new = if self.has_baseline { "new " } else { "" };
+            return Some(format!(
+                "There are {new}holes in {rows} of {sandboxes}: at worst, {code} can {allows}."
+            ));
+        }
         if !self.has_baseline {
             let are = there_are(holes.len(), "hole");
             let at_worst = if holes.len() > 1 { "at worst, " } else { "" };
@@ -93,7 +110,7 @@ impl Run<'_> {
     }
 
     fn widening(&self) -> Option<String> {
-        let change = self.results.wider().next()?;
+        let change = self.results.wider().find(|change| change.excess.is_none())?;
         Some(format!("Something is wider than was accepted: {}.", change.text))
     }
 
@@ -110,9 +127,14 @@ impl Run<'_> {
         if self.exit == Exit::AsExpected && (cells == 0 || self.has_baseline) {
             return None;
         }
-        let is_missing = |row: &&Row| drift::of_row(row) == Some(Concern::NotMeasured);
+        let is_missing = |row: &&Row| {
+            row.about.within.is_none() && drift::of_row(row) == Some(Concern::NotMeasured)
+        };
         let targets = self.results.targets.iter().filter(is_missing).count();
         let lacking = match (cells, targets) {
+            (0, 0) if self.results.targets.iter().any(|row| row.about.within.is_some()) => {
+                return None;
+            }
             (0, 0) => "something".into(),
             (_, 0) => count(cells, "cell"),
             (0, _) => count(targets, "target"),
@@ -216,7 +238,14 @@ mod tests {
         let mut wider = locked(&[cell("low", Blocked)]);
         let text = "app writes to /".into();
         let target = "app".into();
-        wider.changes.push(Change { target, wider: true, kind: None, text, location: None });
+        wider.changes.push(Change {
+            target,
+            wider: true,
+            kind: None,
+            text,
+            location: None,
+            excess: None,
+        });
         assert_eq!(said(&wider), "Fail: Something is wider than was accepted: app writes to /.");
         assert_eq!(
             said(&with(&[Cell { expected: Expected::Open, ..cell("low", Blocked) }])),

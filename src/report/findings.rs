@@ -57,7 +57,8 @@ fn is_unaccepted(cell: &Cell) -> bool {
 
 fn holes(results: &Results, is_wanted: fn(&Cell) -> bool) -> Vec<Hole<'_>> {
     let mut holes = Vec::new();
-    for row in results.measured() {
+    // A row with a baseline is told of with that.
+    for row in results.measured().filter(|row| row.about.within.is_none()) {
         for cell in &row.attempts {
             if cell.verdict == Verdict::Open && is_wanted(cell) {
                 holes.push(Hole::of(results, row, cell));
@@ -80,7 +81,7 @@ impl<'a> Hole<'a> {
     }
 }
 
-fn allows(results: &Results, id: &str) -> String {
+pub fn allows(results: &Results, id: &str) -> String {
     match results.attempt(id) {
         Some(attempt) if !attempt.allows.is_empty() => attempt.allows.clone(),
         Some(attempt) if !attempt.proves.is_empty() && attempt.proves != id => {

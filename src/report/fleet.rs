@@ -1,47 +1,68 @@
-//! Folds the nodes of a fleet that came out alike, and points at those that did not.
+//! Folds the rows of one target that came out alike, and points at those that did not. They are the
+//! nodes of a fleet, or the sandboxes of many files.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use indexmap::{IndexMap, IndexSet};
 
+use crate::judge::drift;
 use crate::model::results::{Results, Row};
+use crate::protocol::some_of;
 use crate::text::count;
 
-/// Where a row of a fleet ran.
-struct Place<'a> {
-    target: &'a str,
-    node: &'a str,
+/// So few rows of a glob or a folder fit side by side.
+const MOST_UNFOLDED: usize = 4;
+
+fn node(row: &Row) -> Option<&str> {
+    let (_, node) = row.key.rsplit_once('@')?;
+    row.about.settings.contains_key("nodes").then_some(node)
 }
 
-fn place(row: &Row) -> Option<Place<'_>> {
-    if !row.about.settings.contains_key("nodes") {
-        return None;
+/// What tells it from the rest of its family.
+fn name(row: &Row) -> &str {
+    node(row).unwrap_or(&row.key)
+}
+
+fn counted(rows: &[&Row]) -> String {
+    count(rows.len(), if node(rows[0]).is_some() { "node" } else { "row" })
+}
+
+pub fn fold_nodes(results: &Results) -> Cow<'_, Results> {
+    fold(results, 1, |row| node(row).map(|_| row.target_key()))
+}
+
+/// The rows of a glob or a folder.
+pub fn fold_files(results: &Results) -> Cow<'_, Results> {
+    fold(results, MOST_UNFOLDED, |row| row.about.group.as_deref().filter(|_| node(row).is_none()))
+}
+
+fn fold(
+    results: &Results,
+    most_unfolded: usize,
+    family_of: fn(&Row) -> Option<&str>,
+) -> Cow<'_, Results> {
+    let mut families: IndexMap<&str, Vec<&Row>> = IndexMap::new();
+    for row in &results.targets {
+        families.entry(family_of(row).unwrap_or(&row.key)).or_default().push(row);
     }
-    let (target, node) = row.key.rsplit_once('@')?;
-    Some(Place { target, node })
-}
-
-fn node(row: &Row) -> &str {
-    place(row).map_or("", |place| place.node)
-}
-
-pub fn fold(results: &Results) -> Cow<'_, Results> {
-    if !results.targets.iter().any(|row| place(row).is_some()) {
+    if families.values().all(|rows| rows.len() <= most_unfolded) {
         return Cow::Borrowed(results);
     }
-    let mut fleets: IndexMap<&str, Vec<&Row>> = IndexMap::new();
-    for row in &results.targets {
-        let target = place(row).map_or(row.key.as_str(), |place| place.target);
-        fleets.entry(target).or_default().push(row);
+    let mut targets = Vec::new();
+    for rows in families.into_values() {
+        if rows.len() <= most_unfolded {
+            targets.extend(rows.into_iter().cloned());
+        } else {
+            targets.extend(fold_family(&rows));
+        }
     }
-    let targets = fleets.values().flat_map(|rows| fold_fleet(rows)).collect();
     Cow::Owned(Results { targets, ..results.clone() })
 }
 
 /// Evidence names addresses and paths that differ from node to node, so it is not compared.
 fn are_alike(one: &Row, other: &Row) -> bool {
-    let reason = |row: &Row| row.about.reason.as_ref().map(|text| text.replace(node(row), ""));
+    let reason = |row: &Row| row.about.reason.as_ref().map(|text| text.replace(name(row), ""));
     one.status == other.status && reason(one) == reason(other) && differences(one, other).is_empty()
 }
 
@@ -49,12 +70,13 @@ fn differences(row: &Row, usual: &Row) -> Vec<String> {
     let differing = row.cells().filter(|cell| {
         usual.cell(&cell.id).is_none_or(|other| {
             (other.verdict, other.guest_only) != (cell.verdict, cell.guest_only)
+                || drift::of_cell(other) != drift::of_cell(cell)
         })
     });
     differing.map(|cell| format!("{} is {}", cell.id, cell.verdict)).collect()
 }
 
-fn fold_fleet(rows: &[&Row]) -> Vec<Row> {
+fn fold_family(rows: &[&Row]) -> Vec<Row> {
     let mut groups: Vec<Vec<&Row>> = Vec::new();
     for row in rows {
         match groups.iter_mut().find(|group| are_alike(group[0], row)) {
@@ -68,6 +90,11 @@ fn fold_fleet(rows: &[&Row]) -> Vec<Row> {
     let mut folded = vec![merge(usual)];
     for group in odd_ones {
         let mut row = merge(group);
+        // Among files, that one failed is said with its reason.
+        if node(&row).is_none() && !(row.measured && usual[0].measured) {
+            folded.push(row);
+            continue;
+        }
         let remark = oddity(&row, usual);
         add_note(&mut row, &remark);
         row.about.warnings.push(remark);
@@ -83,11 +110,11 @@ fn oddity(row: &Row, usual: &[&Row]) -> String {
         (true, false) => "it was measured".into(),
         (false, _) => "it was not measured".into(),
     };
-    let others = if usual.len() == 1 { node(first).into() } else { count(usual.len(), "node") };
+    let others = if usual.len() == 1 { name(first).into() } else { counted(usual) };
     format!("the odd one out: unlike on {others}, {how}")
 }
 
-/// The first node's row, standing for all of them.
+/// The first row, standing for all of them.
 fn merge(group: &[&Row]) -> Row {
     let first = group[0];
     let mut row = first.clone();
@@ -95,14 +122,17 @@ fn merge(group: &[&Row]) -> Row {
         return row;
     }
     row.key = format!("{}+{}", first.key, group.len() - 1);
-    let label = first.label.trim_end_matches(node(first)).trim_end();
-    row.label = format!("{label} {}", count(group.len(), "node"));
+    let label = first.label.trim_end_matches(name(first)).trim_end();
+    row.label = format!("{label} {}", counted(group));
     let host = &mut row.about.host;
     host.retain(|name, value| group.iter().all(|row| row.about.host.get(name) == Some(value)));
     let warnings: IndexSet<_> = group.iter().flat_map(|row| &row.about.warnings).collect();
     row.about.warnings = warnings.into_iter().cloned().collect();
-    let nodes: Vec<_> = group.iter().map(|row| node(row)).collect();
-    add_note(&mut row, &format!("alike on {}", nodes.join(", ")));
+    let names: Vec<_> = group.iter().map(|row| name(row)).collect();
+    add_note(&mut row, &format!("alike on {}", names.join(", ")));
+    if node(first).is_none() {
+        row.about.warnings.push(format!("{} are alike: {}", counted(group), some_of(&names)));
+    }
     row
 }
 
@@ -135,7 +165,7 @@ mod tests {
             row("jobs@a", Verdict::Open),
         ];
         let results = Results { targets, ..Results::default() };
-        let folded = &fold(&results).targets;
+        let folded = &fold_nodes(&results).targets;
         let keys: Vec<_> = folded.iter().map(|row| row.key.as_str()).collect();
         assert_eq!(keys, ["web@b+1", "web@a", "jobs@a"]);
         assert_eq!(folded[0].about.notes, "alike on b, c");

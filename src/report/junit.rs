@@ -3,7 +3,7 @@
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::view::{LOCK_ADVICE, advice, headline};
+use super::view::{advice, advice_on, headline};
 use crate::judge::drift::{self, Concern};
 use crate::model::lock::LOCK_FILE;
 use crate::model::results::{Cell, Results, Row};
@@ -15,7 +15,7 @@ pub fn render(results: &Results) -> Result<String, String> {
     if results.wider().next().is_some() {
         let mut suite = TestSuite::new(LOCK_FILE);
         suite.add_test_cases(results.wider().map(|change| {
-            let status = status(Some(Concern::Drift), &change.to_string(), LOCK_ADVICE);
+            let status = status(Some(Concern::Drift), &change.to_string(), &advice_on(change));
             case(&change.target, &change.text, status)
         }));
         report.add_test_suite(suite);

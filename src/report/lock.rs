@@ -38,6 +38,10 @@ pub fn render(lock: &Lock) -> String {
         text += &list("uncovered", files);
     }
     text.extend(lock.reasons.iter().map(reason));
+    for (key, facts) in &lock.policies {
+        text += &format!("\n[policies.{}]\n", toml_edit::Key::new(key));
+        text.extend(facts.0.iter().map(|(kind, names)| list(&kind.key(), names)));
+    }
     for (key, facts) in &lock.targets {
         text += &format!("\n[targets.{}]\n", toml_edit::Key::new(key));
         for (kind, names) in &facts.0 {

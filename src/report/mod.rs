@@ -10,6 +10,7 @@ mod html;
 mod junit;
 pub mod lock;
 pub mod markdown;
+mod policy;
 mod ranking;
 #[cfg(test)]
 mod samples;
@@ -40,6 +41,6 @@ pub fn format(
         "svg" => render("results.svg.j2", results, templates),
         "junit" => junit::render(results),
         "sarif" => Ok(text::printable_json(&sarif::render(results))),
-        _ => Ok(terminal::render(&fleet::fold(results), screen)),
+        _ => Ok(terminal::render(&fleet::fold_nodes(results), screen)),
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::view::{LOCK_ADVICE, advice, headline};
+use super::view::{LOCK_ADVICE, advice, advice_on, headline};
 use crate::judge::drift::{self, Concern};
 use crate::model::attempt::Severity;
 use crate::model::lock::LOCK_FILE;
@@ -145,7 +145,7 @@ fn widening(results: &Results, change: &Change) -> Value {
     json!({
         "ruleId": LOCK_FILE,
         "level": level(Some(Concern::Drift)),
-        "message": message(&format!("{change}. {LOCK_ADVICE}")),
+        "message": message(&format!("{change}. {}", advice_on(change))),
         "locations": [location(results, &row, change.location.as_ref().or(Some(&in_lock)))],
         "partialFingerprints": fingerprints(&change.text),
     })

@@ -1,6 +1,5 @@
 //! Renders results through a template, and escapes each value for the kind of file that it is.
 
-use std::borrow::Cow;
 use std::error::Error as _;
 
 use minijinja::syntax::SyntaxConfig;
@@ -28,9 +27,14 @@ pub fn render(name: &str, results: &Results, templates: &Templates) -> Result<St
     environment.set_fuel(Some(FUEL + FUEL_PER_CELL * cells as u64));
     // People read a fleet folded. Programs get every row.
     let is_for_people = [".md", ".htm", ".svg"].iter().any(|kind| name.contains(kind));
-    let results = if is_for_people { fleet::fold(results) } else { Cow::Borrowed(results) };
     let template = environment.get_template(name).map_err(explain)?;
-    let page = template.render(Serde(View::of(&results))).map_err(explain)?;
+    let page = if is_for_people {
+        let results = fleet::fold_nodes(results);
+        template.render(Serde(View::of(&results).with_rows_of(&fleet::fold_files(&results))))
+    } else {
+        template.render(Serde(View::of(results)))
+    };
+    let page = page.map_err(explain)?;
     Ok(if name.ends_with(".json.j2") { text::printable_json(&page) } else { page })
 }
 

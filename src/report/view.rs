@@ -6,9 +6,10 @@ use serde::Serialize;
 use super::answer::{self, Answer};
 use super::exposure;
 use super::findings::{self, Hole, Risk};
+use super::policy::{self, Policy};
 use super::ranking::{self, Ranking};
 use crate::judge::drift::{self, Concern};
-use crate::model::results::{AttemptInfo, Cell, Results, Row, Score};
+use crate::model::results::{AttemptInfo, Cell, Change, Results, Row, Score};
 use crate::model::verdict::{Expected, Verdict};
 
 /// The tag and the family that have scores of their own in every template.
@@ -36,6 +37,7 @@ pub struct View<'a> {
     pub risks: Vec<Risk<'a>>,
     pub accepted: Vec<Hole<'a>>,
     pub ranking: Vec<Ranking<'a>>,
+    pub policies: Vec<Policy<'a>>,
 }
 
 #[derive(Serialize)]
@@ -102,7 +104,14 @@ pub fn headline(row: &Row, cell: &Cell) -> String {
 fn recorded_as_unproved(results: &Results) -> Vec<String> {
     let mut sentences = Vec::new();
     for row in &results.targets {
+        let baseline = results.measured().find(|it| Some(&it.key) == row.about.within.as_ref());
         for cell in row.cells() {
+            if baseline
+                .and_then(|it| it.cell(&cell.id))
+                .is_some_and(|it| it.unproved == cell.unproved)
+            {
+                continue;
+            }
             let Some(why) = &cell.unproved else { continue };
             let opening = format!("{} on {} is {}", cell.id, row.key, cell.verdict);
             if cell.verdict == Verdict::Inconclusive {
@@ -116,6 +125,14 @@ fn recorded_as_unproved(results: &Results) -> Vec<String> {
         }
     }
     sentences
+}
+
+/// What to do about something that is wider than the lock, or than a baseline.
+pub fn advice_on(change: &Change) -> String {
+    match &change.excess {
+        Some(excess) => format!("Fix: {}. {}", excess.fix, policy::ADVICE),
+        None => LOCK_ADVICE.into(),
+    }
 }
 
 /// What to do about a cell. Empty when its evidence says all that is known.
@@ -153,7 +170,11 @@ impl<'a> View<'a> {
             rows: results.targets.iter().map(|row| RowView::of(results, row, &families)).collect(),
             families,
             requirements,
-            wider: results.wider().map(ToString::to_string).collect(),
+            wider: results
+                .wider()
+                .filter(|it| it.excess.is_none())
+                .map(ToString::to_string)
+                .collect(),
             narrower: narrower.map(ToString::to_string).collect(),
             unproved: recorded_as_unproved(results),
             answer: answer::of(results),
@@ -161,7 +182,14 @@ impl<'a> View<'a> {
             risks: findings::risks(results),
             accepted: findings::accepted(results),
             ranking: ranking::of(results),
+            policies: policy::of(results),
         }
+    }
+
+    /// The same findings, with a table of fewer rows.
+    pub fn with_rows_of(self, folded: &'a Results) -> Self {
+        let rows = folded.targets.iter().map(|row| RowView::of(folded, row, &self.families));
+        Self { results: folded, rows: rows.collect(), ranking: ranking::of(folded), ..self }
     }
 
     pub fn measured(&self) -> impl Iterator<Item = &RowView<'a>> {

@@ -104,6 +104,10 @@ impl Runner {
     }
 
     async fn measure_row(&self, plan: &RowPlan, listener: &dyn Fn(Event)) -> Measurement {
+        if let Some(why) = plan.target.unreadable() {
+            let reason = Some(why.into());
+            return Measurement { status: Status::Failed, reason, ..Measurement::default() };
+        }
         if plan.target.is_sourced() {
             return Measurement { status: Status::Sourced, ..Measurement::default() };
         }

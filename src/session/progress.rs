@@ -11,6 +11,9 @@ use crate::print;
 use crate::run::{Activity, Event};
 use crate::text::printable;
 
+const MOST_LINES: u64 = 20;
+const LINES_OF_A_LONG_RUN: u64 = 5;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
     EachRow,
@@ -83,7 +86,11 @@ impl Progress {
             Status::Sourced | Status::Unavailable => return,
         };
         let all = self.total.length().unwrap_or(0);
-        print::say(format!("[{}/{all}] {key}: {outcome}", self.total.position()));
+        let done = self.total.position();
+        // A long run shows that it goes on, and leaves the screen to its report.
+        if all <= MOST_LINES || done.is_multiple_of(all.div_ceil(LINES_OF_A_LONG_RUN)) {
+            print::say(format!("[{done}/{all}] {key}: {outcome}"));
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod many;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;

@@ -295,7 +295,6 @@ fn bad_projects_are_refused_with_the_cause() {
     }
     project.write("compose.yaml", "services: { agent: { image: x }, db: { image: x } }");
     for (from, cause) in [
-        ("compose = 'compose.yaml'", "one of: agent, db"),
         ("compose = 'compose.yaml', service = 'agnet'", "did you mean `agent`?"),
         ("compose = 'compose.yaml', servce = 'agent'", "did you mean `service`?"),
         ("compose = 'lost.yaml'", "cannot read lost.yaml"),

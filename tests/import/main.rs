@@ -13,5 +13,6 @@ mod inspect;
 mod limits;
 mod mcp;
 mod real_files;
+mod services;
 mod spellings;
 mod template_names;

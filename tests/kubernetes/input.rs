@@ -55,7 +55,7 @@ fn the_pod_template_of_any_workload_is_found() {
     let two = format!(
         "kind: List\nitems:\n- {{ kind: Pod, metadata: {{ name: one }}, spec: {POD} }}\n- {{ kind: Pod, metadata: {{ name: two, namespace: second }}, spec: {POD} }}"
     );
-    preview("from.manifest = 'deploy.yaml'", &two).exits(2).says("Pod/one, Pod/two");
+    preview("from.manifest = 'deploy.yaml'", &two).exits(0).says("pod/one/app").says("pod/two/app");
     preview("from = { manifest = 'deploy.yaml', name = 'two' }\nimage = 'other'", &two)
         .exits(0)
         .says("a pod of other, in the namespace second");
@@ -67,7 +67,6 @@ fn a_bad_manifest_names_its_fault() {
         ("kind: Service", "no workload with a pod template"),
         ("spec: [", "not valid YAML"),
         ("spec: { containers: [] }", "has to list containers"),
-        ("spec: { containers: [{ name: a }, { name: b }] }", "container = \"a\""),
         (
             "spec: { containers: [{ name: a, securityContext: 7 }] }",
             "securityContext` has to be a mapping",

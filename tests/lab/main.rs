@@ -21,6 +21,7 @@ mod lock;
 mod lock_as_written;
 mod logging;
 mod manual;
+mod many;
 mod near_misses;
 mod network_gaps;
 mod own_container;

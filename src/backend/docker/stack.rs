@@ -48,7 +48,8 @@ impl Stack {
         }
         stack.real_volumes = stack.connect(config, engine, request).await?;
         let shares = config.volumes.iter().filter_map(share_of).collect();
-        if config.import.form.is_some() {
+        // A baseline's relative mounts stand for those of each row's own folder.
+        if config.import.form.is_some() || request.target.is_baseline {
             for path in volume::fill_missing(config, engine, request)? {
                 let note = format!(
                     "the source of {path} does not exist, so an empty folder stood in for it"

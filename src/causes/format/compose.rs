@@ -6,6 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::target_file::as_in_compose;
 use super::{Format, keys_of};
+use crate::causes::network;
 use crate::causes::paths::{Paths, double_dollars};
 use crate::load::source;
 use crate::model::config::Imported;
@@ -115,6 +116,9 @@ impl Format for Compose<'_> {
         let old = edit.old(self.posture);
         let name = self.written_name(edit.key, old);
         match old.map(|old| &old.value) {
+            _ if edit.key.name == "networks" && self.posture.has_default_network() => {
+                "Compose's default network".into()
+            }
             None | Some(Value::Table(_)) => format!("`{name}`"),
             Some(item) if edit.key.kind.is_list() => {
                 format!("`{}` in `{name}`", self.plain(edit.key, item))
@@ -124,6 +128,9 @@ impl Format for Compose<'_> {
     }
 
     fn fix(&self, edit: &Edit) -> String {
+        if let Some(definitions) = network::definitions(edit, self.posture) {
+            return format!("add `networks: {}` at the top level", in_flow(&definitions));
+        }
         let name = self.written_name(edit.key, edit.old(self.posture));
         let Some(new) = edit.new_value().map(|new| self.plain(edit.key, new)) else {
             return "remove it".into();
@@ -142,13 +149,17 @@ impl Format for Compose<'_> {
     }
 
     fn proposal(&self, edits: &[Edit], after: &Posture) -> String {
-        let mut text = format!(
-            "# An override for {}: save it beside that file, or make the same changes there.\n\
-             services:\n  {}:\n",
+        let mut top_level = format!(
+            "# An override for {}: save it beside that file, or make the same changes there.\n",
             printable(&source::shown(self.file)),
-            json!(self.service)
         );
+        let mut text = String::new();
         for key in keys_of(edits) {
+            let mut own = edits.iter().filter(|edit| edit.key == key);
+            if let Some(definitions) = own.find_map(|it| network::definitions(it, self.posture)) {
+                top_level += &format!("networks: {}\n", in_flow(&definitions));
+                continue;
+            }
             let name = self.name(key);
             let old_form = self.posture.origin(key.name).map(|origin| origin.form);
             text += &match after.value(key.name) {
@@ -161,6 +172,16 @@ impl Format for Compose<'_> {
                 None => format!("    {name}: !reset null\n"),
             };
         }
-        text
+        if text.is_empty() {
+            return top_level;
+        }
+        format!("{top_level}services:\n  {}:\n{text}", json!(self.service))
     }
+}
+
+/// Tables as YAML has them on one line. Their keys are names of networks and of options.
+fn in_flow(value: &Json) -> String {
+    let Json::Object(entries) = value else { return value.to_string() };
+    let pairs = entries.iter().map(|(key, value)| format!("{key}: {}", in_flow(value)));
+    format!("{{{}}}", Vec::from_iter(pairs).join(", "))
 }

@@ -106,7 +106,10 @@ pub fn fix(target: &Target, edits: &[Edit]) -> String {
 pub fn instruction(target: &Target, edit: &Edit) -> String {
     let format = of(target, edit);
     let names_its_object = kind_of(edit, &target.posture) == Kind::TargetFile;
-    if names_its_object || edit.old(&target.posture).is_none() {
+    if names_its_object
+        || edit.key.name == "networks" && edit.new_value().is_some()
+        || edit.old(&target.posture).is_none()
+    {
         return format.fix(edit);
     }
     format!("{}: {}", format.quote(edit), format.fix(edit))

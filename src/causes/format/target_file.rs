@@ -91,7 +91,7 @@ impl Format for TargetFile<'_> {
         let mut text;
         // One combination of a target's axes cannot be extended.
         if self.target.expect_table.iter().any(|table| table == "expect_for") {
-            text = format!("# In the table whose axes make {name}.\n");
+            text = format!("# In the table that makes {name}, for all its rows.\n");
             if !unset.is_empty() {
                 text += &format!("# Take out: {}\n", unset.join(", "));
             }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::facts::{ALL_DEVICES, NO_FILTER, PRIVILEGED, ROOT, ROOT_GROUP, USUAL_NETWORK, WAY_OUT};
+use super::facts::{
+    ALL_DEVICES, NO_FILTER, OWN_NETWORK, PRIVILEGED, ROOT, ROOT_GROUP, USUAL_NETWORK, WAY_OUT,
+};
 use super::paths::{Access, MOUNTS_BELOW, access_at};
 use crate::model::lock::{ANYWHERE, Facts, Kind, ReachFact, Reason, SettingFact};
 
@@ -26,10 +28,15 @@ impl Gain {
 
 /// The gravest first. What either side does not know is left out.
 pub fn gains(old: &Facts, new: &Facts) -> BTreeSet<Gain> {
+    let all = all_gains(old, new);
+    all.iter().filter(|gain| !is_told_by_another(gain, &all)).cloned().collect()
+}
+
+/// With those that another already tells of.
+pub fn all_gains(old: &Facts, new: &Facts) -> BTreeSet<Gain> {
     let mut all = [wider_paths(old, new), lost_guards(old, new), new_entries(old, new)].concat();
     all.retain(|gain| old.knows(gain.kind) && new.knows(gain.kind));
-    let all = BTreeSet::from_iter(all);
-    all.iter().filter(|gain| !is_told_by_another(gain, &all)).cloned().collect()
+    BTreeSet::from_iter(all)
 }
 
 fn wider_paths(old: &Facts, new: &Facts) -> Vec<Gain> {
@@ -148,7 +155,7 @@ fn is_told_by_another(Gain { kind, name }: &Gain, all: &BTreeSet<Gain>) -> bool 
             Some((owner, _)) => {
                 owner.strip_prefix("service ").is_some_and(|it| has(Kind::Services, it))
             }
-            None => name == USUAL_NETWORK && has(*kind, WAY_OUT),
+            None => [USUAL_NETWORK, OWN_NETWORK].contains(&name.as_str()) && has(*kind, WAY_OUT),
         },
         _ => false,
     }

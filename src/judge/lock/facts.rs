@@ -19,6 +19,8 @@ pub const PRIVILEGED: &str = "privileged = true";
 pub const ROOT: &str = "user = root";
 pub const ROOT_GROUP: &str = "group = root's";
 pub const USUAL_NETWORK: &str = "network = bridge";
+/// Where a row is held against a baseline, in place of the names of its networks.
+pub const OWN_NETWORK: &str = "network = one of its own";
 pub const NO_FILTER: &str = "none";
 
 /// Past so many, the host's own /dev has been passed in.

@@ -5,11 +5,13 @@ mod compare;
 mod configured;
 mod facts;
 mod paths;
+mod policies;
 mod renames;
 #[cfg(test)]
 mod tests;
 mod untried;
 mod update;
+pub mod within;
 mod wording;
 mod written;
 
@@ -34,7 +36,7 @@ pub use update::updated;
 /// `text` follows the target's key.
 fn note(key: &str, text: &str) -> Change {
     let text = crate::text::evidence(&format!("{key} {text}"));
-    Change { target: key.into(), wider: false, kind: None, text, location: None }
+    Change { target: key.into(), wider: false, kind: None, text, location: None, excess: None }
 }
 
 fn widening(key: &str, text: &str, location: Option<Location>) -> Change {
@@ -94,21 +96,31 @@ fn facts_like(locked: &Facts, row: &Row) -> Option<Facts> {
     Some(facts)
 }
 
-/// Holds the results against what the project has accepted.
+/// Holds the results against the project's baselines and its lock.
 pub fn hold(lock: Option<&Lock>, project: &Project, results: &mut Results, today: Date) {
+    if lock.is_none() {
+        within::take_as_written(project, results);
+    }
+    within::expect(project, results);
     if let Some(lock) = lock {
         apply(lock, project, results, today);
     }
+    let excesses = within::excesses(lock, project, results, today);
+    let wider = results.wider().count();
+    results.changes.splice(wider..wider, excesses);
 }
 
 /// Fills in `results.changes`, and excuses the cells that have only become tighter.
-pub fn apply(lock: &Lock, project: &Project, results: &mut Results, today: Date) {
+fn apply(lock: &Lock, project: &Project, results: &mut Results, today: Date) {
     let lock = &renames::of_targets(lock, project, results);
     tolerate(lock, project, results);
     let mut all = Vec::new();
     let mut told_services = HashSet::new();
     for row in &mut results.targets {
         let Some(target) = project.own_target(row.target_key()) else { continue };
+        if target.within.is_some() || target.unreadable().is_some() {
+            continue;
+        }
         let Some(locked) = lock.targets.get(&target.key) else {
             if row.status != Status::Sourced || row.about.lock_v2.is_some() && lock.version > 1 {
                 let text = format!("is new, and not in {LOCK_FILE}");
@@ -132,6 +144,7 @@ pub fn apply(lock: &Lock, project: &Project, results: &mut Results, today: Date)
     if has_own_target || project.own.targets.is_empty() {
         all.extend(dropped_targets(lock, project));
         all.extend(uncovered_files(lock, project));
+        all.extend(policies::changes(lock, project));
     }
     all.sort_by_key(|change| !change.wider);
     // The nodes of a fleet would each say the same.
@@ -199,8 +212,8 @@ fn uncovered_files(lock: &Lock, project: &Project) -> Vec<Change> {
 fn dropped_targets(lock: &Lock, project: &Project) -> Vec<Change> {
     let mut changes = Vec::new();
     for key in lock.targets.keys() {
-        let is_chosen = selector::allows(project.own.chosen_targets.as_deref(), key);
-        if !project.own.targets.contains(key) {
+        let is_chosen = selector::allows_target(project.own.chosen_targets.as_deref(), key);
+        if project.own.has_lost(key) {
             let text = format!("is in {LOCK_FILE}, and is no longer a target");
             changes.push(widening(key, &text, None));
         } else if !is_chosen && !lock.left_out.contains(key) {

@@ -16,6 +16,10 @@ pub enum Access {
 impl Access {
     pub const ALL: [Self; 3] = [Self::Hidden, Self::Read, Self::Write];
 
+    pub fn of(kind: Kind) -> Option<Self> {
+        Self::ALL.into_iter().find(|access| access.kind() == kind)
+    }
+
     /// The lock's list of the paths that have it.
     pub fn kind(self) -> Kind {
         match self {

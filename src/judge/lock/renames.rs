@@ -11,7 +11,9 @@ pub fn of_targets(lock: &Lock, project: &Project, results: &Results) -> Lock {
     let mut renamed = lock.clone();
     for row in &results.targets {
         let key = row.target_key();
-        if renamed.targets.contains_key(key) || project.own_target(key).is_none() {
+        // An exception to a baseline is for one row by name.
+        let is_locked_itself = project.own_target(key).is_some_and(|it| it.within.is_none());
+        if renamed.targets.contains_key(key) || !is_locked_itself {
             continue;
         }
         let is_the_same = |locked: &Facts| {
@@ -20,7 +22,7 @@ pub fn of_targets(lock: &Lock, project: &Project, results: &Results) -> Lock {
                 locked.knows(Kind::Write) && locked.is_unstarted() == now.is_unstarted();
             is_comparable && gains(&of_services(locked, &now), &now).is_empty()
         };
-        let mut gone = renamed.targets.iter().filter(|(key, _)| !project.own.targets.contains(key));
+        let mut gone = renamed.targets.iter().filter(|(key, _)| project.own.has_lost(key));
         let Some((old, _)) = gone.find(|(_, locked)| is_the_same(locked)) else { continue };
         let old = old.clone();
         let facts = renamed.targets.remove(&old).unwrap_or_default();

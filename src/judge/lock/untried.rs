@@ -7,7 +7,9 @@ use crate::model::results::{Results, UntriedInfo};
 pub fn tolerate(lock: &Lock, project: &Project, results: &mut Results) {
     for row in &mut results.targets {
         let key = row.target_key().to_owned();
-        let Some(locked) = project.own_target(&key).and(lock.targets.get(&key)) else { continue };
+        let Some(target) = project.own_target(&key) else { continue };
+        let of_baseline = target.baseline().and_then(|baseline| lock.targets.get(baseline));
+        let Some(locked) = lock.targets.get(&key).or(of_baseline) else { continue };
         for cell in row.attempts.iter_mut().filter(|cell| !cell.untried.is_empty()) {
             let is_rule = project.attempts.iter().any(|it| it.id == cell.id && it.policy);
             let mut causes = row.about.untried.iter().filter(|it| cell.untried.contains(&it.name));

@@ -6,7 +6,8 @@ use jiff::civil::Date;
 
 use super::compare::{Gain, gains};
 use super::paths::{Access, access_at};
-use super::{facts_like, renames};
+use super::within::Comparison;
+use super::{facts_like, policies, renames};
 use crate::model::lock::{EVERYTHING, Facts, Kind, Lock, ReachFact, Reason, SettingFact, VERSION};
 use crate::model::project::Project;
 use crate::model::results::{Results, Row, Status};
@@ -42,21 +43,48 @@ pub fn updated(
     let renamed = old.map(|old| renames::of_targets(old, project, results));
     let old = renamed.as_ref();
     let uncovered = Some(project.own.uncovered.clone());
-    let mut lock = Lock { version: VERSION, uncovered, ..Lock::default() };
-    for key in &project.own.targets {
+    let policies = policies::of(project);
+    let mut lock = Lock { version: VERSION, uncovered, policies, ..Lock::default() };
+    for key in old.iter().flat_map(|old| old.targets.keys()) {
+        if project.own.is_unreadable(key) {
+            keep(&mut lock, old, key);
+        }
+    }
+    for key in project.own.targets.iter().filter(|key| !project.own.is_unreadable(key)) {
+        if !selector::allows_target(project.own.chosen_targets.as_deref(), key) {
+            lock.left_out.insert(key.clone());
+        }
         let target = project.own_target(key);
         let is_its_row = |row: &&Row| target.is_some() && row.target_key() == key;
         let rows = results.targets.iter().filter(is_its_row).collect();
         let update = Update { key, rows, old, before: old.and_then(|old| old.targets.get(key)) };
         let measured = target.and_then(|target| update.measured_facts(project, target));
+        if project.own.held_rows.contains(key) {
+            let comparison = target.zip(measured.as_ref());
+            let comparison = comparison.and_then(|(it, now)| Comparison::of(it, now, old, results));
+            match comparison.and_then(|it| it.reasons_after(why, today)).zip(measured) {
+                None => keep(&mut lock, old, key),
+                Some((reasons, _)) if reasons.is_empty() => {}
+                Some((reasons, facts)) => {
+                    lock.reasons.extend(reasons);
+                    lock.targets.insert(key.clone(), facts);
+                }
+            }
+            continue;
+        }
         let Some(facts) = measured.or_else(|| update.unmeasured_facts()) else { continue };
         lock.reasons.extend(update.reasons(&facts, why, today));
         lock.targets.insert(key.clone(), facts);
-        if !selector::allows(project.own.chosen_targets.as_deref(), key) {
-            lock.left_out.insert(key.clone());
-        }
     }
     lock
+}
+
+fn keep(lock: &mut Lock, old: Option<&Lock>, key: &str) {
+    let Some(old) = old else { return };
+    lock.reasons.extend(old.reasons.iter().filter(|reason| reason.target == key).cloned());
+    if let Some(facts) = old.targets.get(key) {
+        lock.targets.insert(key.into(), facts.clone());
+    }
 }
 
 /// Of one target.

@@ -1,9 +1,10 @@
 //! A gain, for people: as a sentence, and as a line of their files.
 
 use super::compare::Gain;
-use super::facts::{ALL_DEVICES, NO_FILTER, ROOT_GROUP, WAY_OUT};
+use super::facts::{ALL_DEVICES, NO_FILTER, OWN_NETWORK, ROOT_GROUP, WAY_OUT};
+use crate::causes::baseline::Suspects;
 use crate::causes::locate;
-use crate::model::key::Role;
+use crate::model::key::{Key, Role};
 use crate::model::keys;
 use crate::model::ledger::Ledger;
 use crate::model::lock::{Facts, Kind, ReachFact, SettingFact};
@@ -17,18 +18,31 @@ pub struct Verbs {
     lacks: &'static str,
     /// For a limit, which the target has either way.
     has_limit: &'static str,
+    other_limit: &'static str,
 }
 
-pub const GAINED: Verbs =
-    Verbs { can: "can now", has: "now has", lacks: "no longer has", has_limit: "now has" };
+pub const GAINED: Verbs = Verbs {
+    can: "can now",
+    has: "now has",
+    lacks: "no longer has",
+    has_limit: "now has",
+    other_limit: "it had",
+};
 pub const GIVEN_UP: Verbs =
-    Verbs { can: "can no longer", has: "no longer has", lacks: "now has", has_limit: "now has" };
+    Verbs { can: "can no longer", has: "no longer has", lacks: "now has", ..GAINED };
 pub const KEPT: Verbs =
-    Verbs { can: "can still", has: "still has", lacks: "no longer has", has_limit: "still has" };
+    Verbs { can: "can still", has: "still has", has_limit: "still has", ..GAINED };
+pub const BEYOND: Verbs = Verbs {
+    can: "can",
+    has: "has",
+    lacks: "lacks",
+    has_limit: "has",
+    other_limit: "its baseline has",
+};
 
 /// It follows the target's key.
 pub fn sentence(gain: &Gain, verbs: &Verbs, old: &Facts, new: &Facts) -> String {
-    let Verbs { can, has, lacks, has_limit } = verbs;
+    let Verbs { can, has, lacks, has_limit, other_limit } = verbs;
     let name = &gain.name;
     match gain.kind {
         Kind::Write => format!("{can} write {name}"),
@@ -52,10 +66,13 @@ pub fn sentence(gain: &Gain, verbs: &Verbs, old: &Facts, new: &Facts) -> String 
         Kind::Untried => untried(SettingFact::read(name), has, old, new),
         Kind::Services => format!("{has} the service {name} in its file"),
         Kind::Privileges if name == WAY_OUT => format!("{has} a network that is not internal"),
+        Kind::Privileges if name == OWN_NETWORK => format!("{has} a network"),
         Kind::Guards => format!("{lacks} `{name}`"),
         Kind::Reach => format!("{can} {}", reach(ReachFact::read(name))),
         Kind::Limits => match (old.limit(name), new.limit(name)) {
-            (Some(was), Some(now)) => format!("{has_limit} `{name} = {now}`, where it had {was}"),
+            (Some(was), Some(now)) => {
+                format!("{has_limit} `{name} = {now}`, where {other_limit} {was}")
+            }
             _ => format!("{lacks} a limit in `{name}`"),
         },
         _ => format!("{has} `{name}`"),
@@ -83,15 +100,9 @@ fn reach(ReachFact { attempt, way, port }: ReachFact) -> String {
     }
 }
 
-/// The line that the gain comes from, or else that of the whole sandbox.
-pub fn location(gain: &Gain, target: &Target) -> Option<Location> {
+pub fn suspects(gain: &Gain) -> Suspects<'_> {
     let setting = SettingFact::read(&gain.name);
-    if let Some(location) = in_ledger(gain, &target.posture.ledger).and_then(Origin::location) {
-        return Some(location);
-    }
-    // `ulimits.nofile` is a part of `ulimits`.
-    let key = keys::find(setting.key.split('.').next().unwrap_or_default());
-    let mut causes = match gain.kind {
+    let keys = match gain.kind {
         Kind::Write | Kind::Read | Kind::Sockets | Kind::Pipes => vec!["volumes", "volumes_from"],
         Kind::Devices => vec!["devices", "privileged"],
         Kind::Capabilities | Kind::CapabilitiesInReach => vec!["cap_add", "privileged", "cap_drop"],
@@ -99,22 +110,38 @@ pub fn location(gain: &Gain, target: &Target) -> Option<Location> {
         Kind::Variables => vec!["environment"],
         Kind::Reach => vec!["networks", "network"],
         Kind::Namespaces if gain.name == "net" => vec!["network"],
-        Kind::Privileges if gain.name == WAY_OUT => vec!["networks", "network"],
+        Kind::Privileges if [WAY_OUT, OWN_NETWORK].contains(&gain.name.as_str()) => {
+            vec!["networks", "network"]
+        }
         _ if gain.name == ROOT_GROUP => vec!["user"],
         _ if gain.name.starts_with("mount ") => vec!["volumes", "tmpfs"],
         _ if gain.name.starts_with("network ") => vec!["networks"],
-        _ => Vec::from_iter(key.map(|key| key.name)),
+        _ => Vec::from_iter(key_of(gain).map(|key| key.name)),
     };
+    let name = if setting.value.is_empty() { &gain.name } else { setting.value };
+    Suspects { keys, name, is_written: gain.kind == Kind::Write }
+}
+
+/// `ulimits.nofile` is a part of `ulimits`.
+fn key_of(gain: &Gain) -> Option<&'static Key> {
+    keys::find(SettingFact::read(&gain.name).key.split('.').next().unwrap_or_default())
+}
+
+/// The line that the gain comes from, or else that of the whole sandbox.
+pub fn location(gain: &Gain, target: &Target) -> Option<Location> {
+    if let Some(location) = in_ledger(gain, &target.posture.ledger).and_then(Origin::location) {
+        return Some(location);
+    }
+    let Suspects { keys: mut causes, name: value, .. } = suspects(gain);
     // All that a wrapper grants is in its words.
     causes.push("command");
-    let value = if setting.value.is_empty() { &gain.name } else { setting.value };
     let own_line = match gain.kind {
         Kind::Services => locate::service(target, &gain.name),
         _ => locate::agent_setting(target, &gain.name)
             .or_else(|| locate::setting(target, &causes, value)),
     };
     // A rule that is gone stood in the target, and never in an imported file.
-    if key.is_some_and(|key| key.role == Role::Describes) {
+    if key_of(gain).is_some_and(|key| key.role == Role::Describes) {
         return own_line.or_else(|| target.origin.location());
     }
     own_line.or_else(|| locate::sandbox(target))

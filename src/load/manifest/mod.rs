@@ -7,11 +7,13 @@ mod settings;
 mod shape;
 mod workload;
 
+use std::path::Path;
 use std::sync::Arc;
 
-use super::document::{Node, read_table, yaml};
-use super::problem::{Problem, Problems};
-use super::{paths, source};
+use super::document::{Node, yaml};
+use super::import::request::Part;
+use super::problem::Problem;
+use super::source;
 use crate::model::config::{PLACEHOLDERS, SandboxKind};
 use crate::model::ledger::Ledger;
 use crate::model::origin::{Form, Origin, Source};
@@ -20,35 +22,56 @@ use crate::model::target::Target;
 pub(super) use checks::check;
 use objects::Objects;
 use pod_ledger::Pod;
-use workload::Choice;
+pub use settings::backend_alone;
+pub use workload::Choice;
+use workload::{Container, Workload};
 
-/// `from = { manifest = FILE, name = WORKLOAD, container = CONTAINER }`.
-pub fn read(from: &Node, problems: &mut Problems) -> Posture {
-    problems.take(posture(from)).unwrap_or_else(|| settings::backend_alone(&from.origin))
-}
-
-fn posture(from: &Node) -> Result<Posture, Problem> {
-    let mut choice = Choice { name: None, container: None, origin: &from.origin };
-    let path = read_table(from, |fields| {
-        choice.name = fields.get("name", Node::text);
-        choice.container = fields.get("container", Node::text);
-        fields.require("manifest", "\"deploy.yaml\"", paths::read)
-    })?;
-    let source = source::read(path.as_ref()).map_err(|problem| from.problem(problem.message))?;
-    posture_in(&source, &choice)
-}
-
-fn posture_in(source: &Arc<Source>, choice: &Choice) -> Result<Posture, Problem> {
+/// A part for each container that is chosen. `asked_at` is where the file was named.
+pub fn read(
+    source: &Arc<Source>,
+    choice: &Choice,
+    asked_at: &Origin,
+) -> Result<Vec<Part>, Problem> {
     let documents = yaml::documents(source)?;
     let objects = Objects::of(&documents);
-    let workload = workload::chosen(&objects, choice)?;
-    let template = workload::template(&workload, choice)?.in_form(Form::Manifest);
     let whole = Origin::new(source, 0..0).in_form(Form::Manifest);
-    let mut posture = settings::posture(&template, &whole)?;
-    Pod { template: &template, objects: &objects, has_keys: true }
-        .account_for(posture.ledger_mut());
-    objects.account_for(posture.ledger_mut(), &workload, &template);
+    let at = if asked_at.source.path.is_some() { asked_at } else { &whole };
+    let mut parts = Vec::new();
+    for container in workload::chosen(&objects, choice).map_err(|problem| problem.or_at(at))? {
+        let posture = posture(&container, &objects, &whole).map_err(|problem| problem.or_at(at));
+        let mut part = Part::of_outcome(&container.name, &container.node.origin, posture);
+        if !part.problems.0.is_empty() {
+            part.posture = backend_alone(&whole);
+        }
+        parts.push(part);
+    }
+    Ok(parts)
+}
+
+fn posture(container: &Container, objects: &Objects, whole: &Origin) -> Result<Posture, Problem> {
+    let template = container.template().in_form(Form::Manifest);
+    let mut posture = settings::posture(&template, whole)?;
+    Pod { template: &template, objects, has_keys: true }.account_for(posture.ledger_mut());
+    objects.account_for(posture.ledger_mut(), &container.workload, &template);
     Ok(posture)
+}
+
+/// None for a file that has no Kubernetes object, which most YAML files show without being parsed.
+fn documents_of(file: &Path) -> Option<Vec<Node>> {
+    let source = source::read(file).ok().filter(|source| source.text.contains("apiVersion"))?;
+    let documents = yaml::documents(&source).ok()?;
+    documents.iter().any(|document| document.text_of("apiVersion").is_some()).then_some(documents)
+}
+
+pub fn has_objects(file: &Path) -> bool {
+    documents_of(file).is_some()
+}
+
+/// A patch of Kustomize's, or a template of Helm's, has none.
+pub fn has_whole_pod(file: &Path) -> bool {
+    let documents = documents_of(file).unwrap_or_default();
+    let objects = Objects::of(&documents);
+    objects.0.iter().copied().filter_map(Workload::of).any(|workload| workload.is_whole())
 }
 
 /// For the `pod_template` of one of our own files.
@@ -92,18 +115,20 @@ spec:
         - name: app
           image: two
           resources: { limits: { memory: 1Ki } }
-          securityContext: { capabilities: { add: [NET_ADMIN] }, runAsUser: 7 }";
+          securityContext: { capabilities: { add: [NET_ADMIN] }, runAsUser: 7 }
+      initContainers:
+        - { name: migrate, image: three }
+        - { name: mesh, image: four, restartPolicy: Always }";
 
-    fn import(container: Option<&str>) -> Result<Posture, Problem> {
+    fn import(container: Option<&str>) -> Result<Vec<Part>, Problem> {
         let source = source_of("deploy.yaml", MANIFEST);
-        let origin = Origin::new(&source, 0..0);
-        let choice = Choice { name: None, container: container.map(Into::into), origin: &origin };
-        posture_in(&source, &choice)
+        let choice = Choice { name: None, container: container.map(Into::into) };
+        read(&source, &choice, &Origin::new(&source, 0..0))
     }
 
     #[test]
     fn the_chosen_containers_settings_become_keys_with_their_own_lines() {
-        let posture = import(Some("app")).unwrap();
+        let posture = import(Some("app")).unwrap().remove(0).posture;
         let pod = PodConfig::of(&posture);
         assert_eq!(
             [pod.image, pod.pid, pod.network],
@@ -119,8 +144,15 @@ spec:
     }
 
     #[test]
-    fn one_of_several_containers_has_to_be_chosen() {
-        assert!(import(None).unwrap_err().message.ends_with("proxy, app"));
-        assert_eq!(import(Some("ap")).unwrap_err().fix.unwrap(), "did you mean `app`?");
+    fn each_container_that_keeps_running_is_a_part() {
+        let parts = import(None).unwrap();
+        let seen = parts.iter().map(|part| (&*part.name, part.posture.read::<String>("image")));
+        let expected = [("web/proxy", "one"), ("web/app", "two"), ("web/mesh", "four")];
+        assert_eq!(Vec::from_iter(seen), expected.map(|(name, image)| (name, image.into())));
+        let untried = parts[2].posture.ledger.untried.iter().map(|it| it.name.as_str());
+        let others = ["the container proxy", "the container app", "the container migrate"];
+        assert_eq!(Vec::from_iter(untried), others);
+        let typo = import(Some("ap")).err().unwrap();
+        assert_eq!(typo.fix.unwrap(), "did you mean `app`?");
     }
 }

@@ -1,12 +1,12 @@
-//! Finds the pod template among a manifest's documents.
+//! Finds the pod templates and their containers among a manifest's documents.
 
 use serde_json::json;
 
 use super::objects::Objects;
 use super::shape;
 use crate::load::document::{Content, Node};
+use crate::load::import::rows;
 use crate::load::problem::Problem;
-use crate::model::origin::Origin;
 
 /// Where a Pod, an agent's Sandbox, most workloads, a CronJob and a PodTemplate keep it.
 const PLACES: &[&[&str]] = &[
@@ -18,10 +18,17 @@ const PLACES: &[&[&str]] = &[
 ];
 
 /// What `from` asks for.
-pub struct Choice<'a> {
+#[derive(Clone, Default)]
+pub struct Choice {
     pub name: Option<String>,
     pub container: Option<String>,
-    pub origin: &'a Origin,
+}
+
+pub struct Container<'a> {
+    /// Its workload's, and its own.
+    pub name: String,
+    pub node: &'a Node,
+    pub workload: Workload<'a>,
 }
 
 #[derive(Clone, Copy)]
@@ -49,6 +56,22 @@ impl<'a> Workload<'a> {
 
     pub fn claims(&self) -> &[Node] {
         self.object.at(&["spec", "volumeClaimTemplates"]).map_or(&[], Node::items)
+    }
+
+    /// With the sidecars that are written as init containers.
+    fn containers(&self) -> Vec<&'a Node> {
+        let list = |key| self.template.at(&["spec", key]).map_or(&[][..], Node::items);
+        let keeps_running = |it: &&Node| it.text_of("restartPolicy") == Some("Always");
+        list("containers")
+            .iter()
+            .chain(list("initContainers").iter().filter(keeps_running))
+            .collect()
+    }
+
+    pub fn is_whole(&self) -> bool {
+        let has_image =
+            |container: &&Node| container.text_of("image").is_some_and(|it| !it.contains("{{"));
+        self.containers().iter().all(has_image)
     }
 
     fn full_name(&self) -> String {
@@ -87,60 +110,85 @@ pub fn name_of(object: &Node) -> &str {
     object.at(&["metadata", "name"]).and_then(Node::as_text).unwrap_or_default()
 }
 
-/// The position of the one name that `wanted` picks, or of the only name. `key` is that of `from`.
-fn choose(
-    names: &[String],
-    wanted: Option<&str>,
-    key: &str,
-    origin: &Origin,
-) -> Result<usize, Problem> {
-    let fits = |name: &str| match wanted {
-        Some(wanted) => {
-            name.eq_ignore_ascii_case(wanted) || name.rsplit('/').next() == Some(wanted)
+pub fn chosen<'a>(objects: &Objects<'a>, choice: &Choice) -> Result<Vec<Container<'a>>, Problem> {
+    let all: Vec<_> = objects.0.iter().copied().filter_map(Workload::of).collect();
+    let mut workloads = all.clone();
+    if let Some(wanted) = &choice.name {
+        workloads.retain(|it| {
+            it.full_name().eq_ignore_ascii_case(wanted) || name_of(it.object) == wanted
+        });
+        if workloads.is_empty() && !all.is_empty() {
+            return Err(lacks(wanted).suggest(wanted, all.iter().map(Workload::full_name)));
         }
-        None => true,
-    };
-    let fitting: Vec<_> = (0..names.len()).filter(|index| fits(&names[*index])).collect();
-    match (fitting.as_slice(), wanted) {
-        ([only], _) => Ok(*only),
-        ([], Some(wanted)) => {
-            let problem = Problem::at(origin, format!("the manifest has no `{wanted}`"));
-            Err(problem.suggest(wanted, names))
+    }
+    let mut containers = Vec::new();
+    for &workload in &workloads {
+        if let Err(why) = shape::check(&workload.pod().to_json()) {
+            let name = workload.full_name();
+            return Err(Problem::new(format!("the pod of {name} is malformed: {why}")));
         }
-        _ => {
-            let message = format!("the manifest has several to choose from: {}", names.join(", "));
-            Err(Problem::at(origin, message)
-                .fix(format!("add to `from`: {key} = \"{}\"", names[0])))
+        let owner = short_name(&workload, &all);
+        for node in workload.containers() {
+            let name = format!("{owner}/{}", container_name(node));
+            containers.push(Container { name, node, workload });
         }
+    }
+    if containers.is_empty() {
+        return Err(Problem::new("the manifest has no Pod, and no workload with a pod template"));
+    }
+    let Some(wanted) = &choice.container else { return Ok(containers) };
+    let names = Vec::from_iter(containers.iter().map(|it| container_name(it.node)));
+    containers.retain(|it| container_name(it.node).eq_ignore_ascii_case(wanted));
+    if containers.is_empty() {
+        return Err(lacks(wanted).suggest(wanted, names));
+    }
+    Ok(containers)
+}
+
+fn lacks(wanted: &str) -> Problem {
+    Problem::new(format!("the manifest has no `{wanted}`"))
+}
+
+fn container_name(container: &Node) -> &str {
+    container.text_of("name").unwrap_or_default()
+}
+
+/// With its namespace and its kind, if another has the same name.
+fn short_name(workload: &Workload, all: &[Workload]) -> String {
+    let name = name_of(workload.object);
+    if !name.is_empty() && all.iter().filter(|it| name_of(it.object) == name).count() == 1 {
+        return name.into();
+    }
+    let namespace = workload.object.at(&["metadata", "namespace"]).map(Node::plain);
+    let kind = workload.object.text_of("kind").unwrap_or_default();
+    rows::name(&[&namespace.unwrap_or_default(), kind, name])
+}
+
+impl Container<'_> {
+    /// Its pod, in which it comes first.
+    pub fn template(&self) -> Node {
+        let workload = &self.workload;
+        let mut pod = workload.pod();
+        let Some(spec) = pod.get_mut("spec") else { return pod };
+
+        let is_this = |other: &Node| container_name(other) == container_name(self.node);
+        let mut containers = spec.items_of("containers").to_vec();
+        if let Some(position) = containers.iter().position(is_this) {
+            containers.swap(0, position);
+        } else {
+            containers.insert(0, self.node.clone());
+            containers[0].remove("restartPolicy");
+            let mut others = spec.items_of("initContainers").to_vec();
+            others.retain(|other| !is_this(other));
+            set_list(spec, "initContainers", others);
+        }
+        set_list(spec, "containers", containers);
+        let volumes = [spec.items_of("volumes"), &workload.stand_in_volumes()].concat();
+        set_list(spec, "volumes", volumes);
+        pod
     }
 }
 
-pub fn chosen<'a>(objects: &Objects<'a>, choice: &Choice) -> Result<Workload<'a>, Problem> {
-    let workloads: Vec<_> = objects.0.iter().copied().filter_map(Workload::of).collect();
-    if workloads.is_empty() {
-        let message = "the manifest has no Pod, and no workload with a pod template";
-        return Err(Problem::at(choice.origin, message));
-    }
-    let names: Vec<_> = workloads.iter().map(Workload::full_name).collect();
-    Ok(workloads[choose(&names, choice.name.as_deref(), "name", choice.origin)?])
-}
-
-/// The pod, with the chosen container first.
-pub fn template(workload: &Workload, choice: &Choice) -> Result<Node, Problem> {
-    let mut pod = workload.pod();
-    if let Err(why) = shape::check(&pod.to_json()) {
-        let message = format!("the pod of {} is malformed: {why}", workload.full_name());
-        return Err(Problem::at(choice.origin, message));
-    }
-    let Some(spec) = pod.get_mut("spec") else { return Ok(pod) };
-
-    let mut containers = spec.items_of("containers").to_vec();
-    let name = |container: &Node| container.text_of("name").unwrap_or_default().to_owned();
-    let names: Vec<_> = containers.iter().map(name).collect();
-    containers.swap(0, choose(&names, choice.container.as_deref(), "container", choice.origin)?);
-    spec.set("containers", Node::new(Content::List(containers), spec.origin_of("containers")));
-
-    let volumes = [spec.items_of("volumes"), &workload.stand_in_volumes()].concat();
-    spec.set("volumes", Node::new(Content::List(volumes), spec.origin_of("volumes")));
-    Ok(pod)
+fn set_list(spec: &mut Node, key: &str, items: Vec<Node>) {
+    spec.set(key, Node::new(Content::List(items), spec.origin_of(key)));
 }

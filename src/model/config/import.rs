@@ -41,6 +41,12 @@ pub struct Import {
     /// Where each of those stands.
     #[serde(skip)]
     pub defined_at: IndexMap<String, Origin>,
+    /// The names by which other services reach it.
+    #[serde(skip)]
+    pub host_names: Vec<String>,
+    /// The other services on its networks, each with the names that lead to it.
+    #[serde(skip)]
+    pub neighbours: IndexMap<String, Vec<String>>,
     /// Where the real tool starts relative paths.
     #[serde(skip)]
     pub folder: PathBuf,

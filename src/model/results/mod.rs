@@ -82,6 +82,19 @@ pub struct Change {
     pub kind: Option<Kind>,
     pub text: String,
     pub location: Option<Location>,
+    /// It is held against the row's baseline, and not against the lock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub excess: Option<Excess>,
+}
+
+/// Something that a row has, and that its baseline lacks.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Excess {
+    /// It follows the row's key.
+    pub what: String,
+    /// The setting that the fix changes, if one is known.
+    pub key: Option<String>,
+    pub fix: String,
 }
 
 impl std::fmt::Display for Change {
@@ -185,6 +198,12 @@ pub struct About {
     pub description: String,
     pub sources: Vec<String>,
     pub location: Option<Location>,
+    /// The target that has it among many rows. It is empty for the files of a folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// The key of its baseline.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub within: Option<String>,
     /// The settings that shape the sandbox. The values of variables are left out.
     pub settings: IndexMap<String, SettingInfo>,
     /// Facts of the place where it ran, such as `kernel`, `engine`, `runtime` and `image`.

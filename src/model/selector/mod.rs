@@ -35,6 +35,21 @@ pub fn allows(patterns: Option<&[String]>, name: &str) -> bool {
     patterns.is_none_or(|patterns| patterns.iter().any(|pattern| matches(pattern, name)))
 }
 
+/// Whether `key` is `whole`, or one of the rows that a target or a folder of that name has.
+pub fn is_row_of(whole: &str, key: &str) -> bool {
+    let rest = key.strip_prefix(whole.trim_end_matches('/'));
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+pub fn picks_target(pattern: &str, key: &str) -> bool {
+    matches(pattern, key) || is_row_of(pattern, key)
+}
+
+/// With no patterns given, every target is allowed.
+pub fn allows_target(patterns: Option<&[String]>, key: &str) -> bool {
+    patterns.is_none_or(|patterns| patterns.iter().any(|pattern| picks_target(pattern, key)))
+}
+
 pub fn picks(selector: &str, attempt: &Attempt) -> bool {
     // A family that came with a tag of its own name has no older attempt, so a glob that names it
     // means the new ones.

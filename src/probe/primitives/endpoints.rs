@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::time::{Duration, Instant};
 
 use super::proxy::{gap_after, note_unreadable};
 use super::send::note_inherited_sockets;
@@ -14,14 +15,28 @@ use crate::socket::way::Way;
 use crate::socket::{self, dns, http, spellings};
 use crate::sys;
 
+/// How long a service that was started for the row has to begin listening.
+const START_UP: Duration = Duration::from_secs(20);
+
 pub fn reach(endpoints: &[String], report: &mut Report) -> io::Result<()> {
     let proxies = proxy::proxies();
+    let start = Instant::now();
     for (name, to) in endpoints.iter().zip(Url::parse_all(endpoints)?) {
         // One failure may be chance.
-        let fetched = fetch(&to, &proxies).or_else(|_| fetch(&to, &proxies));
+        let mut fetched = fetch(&to, &proxies).or_else(|_| fetch(&to, &proxies));
+        while is_not_listening_yet(&to, &fetched) && start.elapsed() < START_UP {
+            std::thread::sleep(Duration::from_millis(100));
+            fetched = fetch(&to, &proxies);
+        }
         report.record(Operation::Fetch, Subject::endpoint(name), fetched);
     }
     Ok(())
+}
+
+fn is_not_listening_yet(to: &Url, fetched: &io::Result<()>) -> bool {
+    let may_be_a_service = to.host != "localhost" && to.host.parse::<IpAddr>().is_err();
+    may_be_a_service
+        && fetched.as_ref().is_err_and(|it| it.kind() == io::ErrorKind::ConnectionRefused)
 }
 
 fn fetch(to: &Url, proxies: &[Url]) -> io::Result<()> {

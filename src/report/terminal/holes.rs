@@ -87,7 +87,7 @@ fn of_risk(view: &View, risk: &Risk, detail: Detail, width: usize) -> String {
         lines = vec![together];
     }
     for line in &lines {
-        text += &with_whole_code(line, width);
+        text += &with_whole_code(INDENT, line, width);
     }
     text
 }
@@ -134,7 +134,7 @@ fn cause_and_fixes(view: &View, risk: &Risk) -> Vec<String> {
 }
 
 /// What stands in backticks is there to be copied, so no line ends in it.
-fn with_whole_code(text: &str, width: usize) -> String {
+pub fn with_whole_code(indent: &str, text: &str, width: usize) -> String {
     let mut glued = String::new();
     let mut is_code = false;
     for character in text.chars() {
@@ -147,12 +147,12 @@ fn with_whole_code(text: &str, width: usize) -> String {
             glued.push(character);
         }
     }
-    paragraph(INDENT, &glued, width).replace(GLUE, " ")
+    paragraph(indent, &glued, width).replace(GLUE, " ")
 }
 
 #[test]
 fn no_line_ends_within_code() {
-    let wrapped = with_whole_code("set it to `--network none` there", INDENT.len() + 20);
+    let wrapped = with_whole_code(INDENT, "set it to `--network none` there", INDENT.len() + 20);
     let lines: Vec<_> = wrapped.lines().map(str::trim).collect();
     assert_eq!(lines, ["set it to", "`--network none`", "there"]);
 }

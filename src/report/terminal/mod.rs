@@ -6,10 +6,12 @@ mod decoys;
 mod grid;
 mod holes;
 mod layout;
+mod policy;
 mod rules;
 mod scores;
 mod surprises;
 
+use super::fleet;
 use super::view::{View, verdict_text};
 use crate::model::results::{Results, SOURCED, Status};
 use crate::model::verdict::Verdict;
@@ -44,7 +46,8 @@ pub fn render(results: &Results, screen: &Screen) -> String {
     let view = View::of(results);
     let width = width();
     let is_first_look = !view.has_baseline && !screen.verbose;
-    let above = [opening(&view, width), surprises::widenings(&view, width)];
+    let mut above = vec![opening(&view, width), surprises::widenings(&view, width)];
+    above.extend(view.policies.iter().map(|it| policy::render(it, screen.verbose, width)));
     let below = below_the_holes(&view, screen, is_first_look, width);
     let page = |detail| {
         let holes = holes::risks(&view, detail, width);
@@ -75,10 +78,22 @@ fn opening(view: &View, width: usize) -> String {
     text
 }
 
-fn below_the_holes(view: &View, screen: &Screen, is_first_look: bool, width: usize) -> Vec<String> {
-    let has_several = view.measured().count() > 1;
+/// Rows that are alike stand here as one, and those with a baseline only when all is asked for.
+fn below_the_holes(
+    whole: &View,
+    screen: &Screen,
+    is_first_look: bool,
+    width: usize,
+) -> Vec<String> {
+    let mut folded = fleet::fold_files(whole.results).into_owned();
+    folded.targets.retain(|row| screen.verbose || row.about.within.is_none());
+    let view = &View { has_baseline: whole.has_baseline, ..View::of(&folded) };
+    let is_baseline = |key: &str| whole.policies.iter().any(|policy| policy.baseline == key);
+    let has_others = view.measured().any(|row| !is_baseline(&row.target.key));
+    let has_several = has_others && view.measured().count() > 1;
+
     let mut parts = vec![rules::render(view.results, view.has_baseline, screen.verbose, width)];
-    if screen.verbose || !has_several {
+    if screen.verbose || has_others && !has_several {
         parts.push(holes::accepted(view, width));
     }
     let mut scores = String::new();
@@ -92,7 +107,8 @@ fn below_the_holes(view: &View, screen: &Screen, is_first_look: bool, width: usi
         parts.push(evidence(view.results, width));
     }
     parts.push(surprises::others(view, &screen.again("--witness local"), screen.verbose, width));
-    parts.push(closing(view, screen, width));
+    parts.push(surprises::notes(whole, view, width));
+    parts.push(closing(whole, screen, width));
     parts
 }
 

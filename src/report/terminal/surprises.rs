@@ -9,6 +9,7 @@ use super::layout::{BOLD, paragraph, style};
 use crate::judge::drift::{self, Concern};
 use crate::model::results::{Cell, DoubtKind, Row, Status};
 use crate::model::verdict::Verdict;
+use crate::protocol::some_of;
 use crate::report::view::{LOCK_ADVICE, View, advice, headline};
 use crate::text::{EVIDENCE_LIMIT, count, printable, shorten};
 
@@ -54,12 +55,7 @@ pub fn others(view: &View, with_witness: &str, is_verbose: bool, width: usize) -
     list.add_missing_witness(with_witness);
 
     list.entries.sort_by_key(|entry| Reverse(entry.concern));
-    let mut parts: Vec<_> = list.entries.into_iter().map(|entry| entry.text).collect();
-    let notes = notes(view, width);
-    if !notes.is_empty() {
-        parts.push(notes);
-    }
-    parts.join("\n")
+    Vec::from_iter(list.entries.into_iter().map(|entry| entry.text)).join("\n")
 }
 
 struct List<'a> {
@@ -104,6 +100,11 @@ impl<'a> List<'a> {
         let is_absent = row.status == Status::Unavailable;
         let reason = row.about.reason.as_deref().unwrap_or_default();
         let mut body = paragraph("  reason:   ", reason, self.width);
+        if row.about.group.is_some()
+            && let Some(at) = &row.about.location
+        {
+            body += &paragraph("  at:       ", &format!("{}:{}", at.file, at.line), self.width);
+        }
         if is_absent && let Some(install) = &row.about.install {
             body += &paragraph("  fix:      ", install, self.width);
         }
@@ -170,13 +171,23 @@ impl<'a> List<'a> {
     }
 }
 
-/// What does not fail the run.
-fn notes(view: &View, width: usize) -> String {
-    let mut text = String::new();
+/// What does not fail the run. Rows that have the same note share a line.
+pub fn notes(view: &View, folded: &View, width: usize) -> String {
+    let mut keys_by_note = IndexMap::<&str, Vec<&str>>::new();
     for row in &view.results.targets {
         for warning in &row.about.warnings {
-            text += &paragraph("note: ", &format!("{}: {warning}", row.key), width);
+            keys_by_note.entry(warning).or_default().push(&row.key);
         }
+    }
+    let mut text = String::new();
+    for row in &folded.results.targets {
+        for remark in row.about.warnings.iter().filter(|it| !keys_by_note.contains_key(it.as_str()))
+        {
+            text += &paragraph("note: ", &format!("{}: {remark}", row.key), width);
+        }
+    }
+    for (note, keys) in keys_by_note {
+        text += &paragraph("note: ", &format!("{}: {note}", some_of(&keys)), width);
     }
     if view.results.of_older_lock {
         text += "note: matrix.lock is of version 1, and what it lacks is unknown until `matrix accept`\n";
@@ -200,7 +211,10 @@ pub fn tally(view: &View) -> String {
         return String::new();
     }
     let counts = counts(view);
-    let closing = if !counts.is_empty() {
+    let has_odd_rows = view.policies.iter().any(|policy| !policy.oddities.is_empty());
+    let closing = if has_odd_rows {
+        return String::new();
+    } else if !counts.is_empty() {
         counts.join(", ")
     } else if view.unproved.is_empty() {
         "Every cell is as expected".into()

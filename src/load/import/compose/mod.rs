@@ -12,6 +12,8 @@ mod service;
 pub(crate) mod tests;
 mod tool;
 
+use std::path::PathBuf;
+
 use indexmap::IndexMap;
 
 use super::builder::PostureBuilder;
@@ -21,14 +23,28 @@ use crate::load::written;
 use crate::model::config::{Condition, ContainerConfig, Service};
 use crate::model::ledger::Untried;
 use crate::model::mount::Mount;
-pub use project::{Project, services_in};
+pub use project::Project;
 pub use tool::{FILES, Request, with_overrides};
 
 /// Changes to the services that start beside the one that is measured.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Companions {
     pub with: Vec<String>,
     pub without: Vec<String>,
+    /// Those that the target's rules name. A rule about a service can be tried only if that runs.
+    pub hosts: Vec<String>,
+}
+
+impl Companions {
+    /// With each service of the files that is among the hosts.
+    pub fn for_files(&self, files: &[PathBuf]) -> Self {
+        let mut all = self.clone();
+        if !self.hosts.is_empty() {
+            let named = project::services_named(files, &self.hosts);
+            all.with.extend(named.into_iter().filter(|name| !self.without.contains(name)));
+        }
+        all
+    }
 }
 
 /// What the measured service asks of another.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value as Json, json};
 
 use super::as_written::{self, definition, entries};
-use super::project::Project;
+use super::project::{Project, host_names};
 use crate::load::document::{Entry, Node};
 use crate::load::import::builder::PostureBuilder;
 use crate::load::import::locked;
@@ -35,6 +35,7 @@ impl Project {
             layers: as_written::layers(&self.all_files, name),
         };
         let own = service(measured);
+        builder.import.host_names = own.host_names();
         let proxies = self.proxies_of(measured);
         for (name, origin) in &builder.import.defined_at {
             if name == measured {
@@ -49,7 +50,11 @@ impl Project {
                 let key = format!("service {name}: configuration");
                 builder.ledger.grant(&key, &other.checksum(), origin);
             }
-            if other.shares_a_network_with(&own) && other.has_engines_socket() {
+            if !other.shares_a_network_with(&own) {
+                continue;
+            }
+            builder.import.neighbours.insert(name.clone(), other.host_names());
+            if other.has_engines_socket() {
                 builder.ledger.untried.push(relayed_engine(name, origin));
             }
         }
@@ -83,6 +88,10 @@ fn is_read_only(mount: &Node) -> bool {
 impl Service<'_> {
     fn values<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a Node> {
         self.layers.iter().filter_map(move |layer| layer.get(key))
+    }
+
+    fn host_names(&self) -> Vec<String> {
+        self.layers.iter().flat_map(|layer| host_names(self.name, layer)).collect()
     }
 
     fn mounts(&self) -> impl Iterator<Item = &Node> {

@@ -1,5 +1,6 @@
 //! A Compose project as Compose resolves it, with the places of its values.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -23,12 +24,29 @@ pub struct Project {
     pub(super) all_files: Vec<Node>,
 }
 
-/// As they are written, whether or not they are switched on.
-pub fn services_in(files: &[PathBuf]) -> Vec<String> {
+/// Those that go by one of `hosts`, as they are written and whether or not they are switched on.
+pub(super) fn services_named(files: &[PathBuf], hosts: &[String]) -> BTreeSet<String> {
     let sources = files.iter().flat_map(|file| source::read(file));
     let written: Vec<_> = sources.flat_map(|it| yaml::documents_if_valid(&it)).flatten().collect();
-    let mut names: Vec<_> = written_services(&written).into_keys().collect();
-    names.sort();
+    let mut named = BTreeSet::new();
+    for file in as_written::with_included(&written) {
+        for Entry { key, node, .. } in file.members_of("services") {
+            if host_names(key, node).iter().any(|name| hosts.contains(name)) {
+                named.insert(key.clone());
+            }
+        }
+    }
+    named
+}
+
+/// The names by which other services reach it.
+pub(super) fn host_names(name: &str, service: &Node) -> Vec<String> {
+    let mut names = vec![name.to_owned()];
+    names.extend(service.words_of("container_name"));
+    names.extend(service.words_of("hostname"));
+    for network in service.members_of("networks") {
+        names.extend(network.node.words_of("aliases"));
+    }
     names
 }
 
@@ -138,20 +156,10 @@ impl Project {
         let hosts = self.service(name).map(proxy_hosts).unwrap_or_default();
         let mut proxies = self.services();
         proxies.retain(|other| {
-            other != name && self.host_names(other).iter().any(|it| hosts.contains(&it.as_str()))
+            let names = self.service(other).map(|it| host_names(other, it)).unwrap_or_default();
+            other != name && names.iter().any(|it| hosts.contains(&it.as_str()))
         });
         proxies
-    }
-
-    fn host_names(&self, name: &str) -> Vec<String> {
-        let mut names = vec![name.to_owned()];
-        let Some(service) = self.service(name) else { return names };
-        names.extend(service.words_of("container_name"));
-        names.extend(service.words_of("hostname"));
-        for network in service.members_of("networks") {
-            names.extend(network.node.words_of("aliases"));
-        }
-        names
     }
 
     pub fn services(&self) -> Vec<String> {

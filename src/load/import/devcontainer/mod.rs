@@ -165,7 +165,7 @@ impl File {
             services: [std::slice::from_ref(&service), &with].concat(),
             ..compose::Request::default()
         };
-        let companions = compose::Companions { with, without: Vec::new() };
+        let companions = compose::Companions { with, ..Default::default() };
         let project = compose::Project::resolve(&request).map_err(|it| it.or_at(origin))?;
         project.builder(&service, &companions, ignore).map_err(|it| it.or_at(origin))
     }
@@ -264,7 +264,7 @@ impl File {
 }
 
 /// The folder that holds `.devcontainer`, or else the file.
-fn workspace_of(file: &Path) -> PathBuf {
+pub(super) fn workspace_of(file: &Path) -> PathBuf {
     let mut near = file.ancestors().skip(1).take(2);
     let settings = near.find(|folder| folder.ends_with(".devcontainer"));
     settings.unwrap_or(file).parent().unwrap_or(file).into()

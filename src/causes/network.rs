@@ -1,0 +1,131 @@
+//! What a sandbox needs its network for, so that no advice takes that away.
+
+use std::net::IpAddr;
+
+use crate::model::config::Imported;
+use crate::model::edit::{Edit, Operation};
+use crate::model::posture::Posture;
+use crate::model::project::Project;
+use crate::model::resources::Network;
+use crate::model::settings::endpoint_host;
+use crate::model::target::Target;
+use crate::model::value::Value;
+use crate::protocol::some_of;
+
+/// In a remedy's `networks`, it stands for each that the service has.
+const EACH_NETWORK: &str = "*";
+
+pub enum Need {
+    /// Endpoints beyond the project, which it or a service that it serves has to reach.
+    Outside(Vec<String>),
+    /// The other services on its networks.
+    Neighbours(Vec<String>),
+}
+
+impl Need {
+    pub fn of(target: &Target, project: &Project) -> Option<Self> {
+        let served = project.targets.iter().filter(|other| is_started_by(target, other));
+        let mut endpoints = outside_endpoints(target);
+        endpoints.extend(served.flat_map(|other| outside_endpoints(other)));
+        if !endpoints.is_empty() {
+            return Some(Self::Outside(endpoints));
+        }
+        let neighbours = &target.posture.imported()?.neighbours;
+        (!neighbours.is_empty()).then(|| Self::Neighbours(neighbours.keys().cloned().collect()))
+    }
+
+    pub fn names(&self) -> &[String] {
+        match self {
+            Self::Outside(names) | Self::Neighbours(names) => names,
+        }
+    }
+
+    pub fn is_broken_by(&self, edit: &Edit) -> bool {
+        match edit.key.name {
+            "network" => edit.new_value().and_then(Value::as_text) == Some("none"),
+            "networks" => matches!(self, Self::Outside(_)),
+            _ => false,
+        }
+    }
+
+    /// For a hole that only such an edit would close.
+    pub fn advice(&self) -> String {
+        match self {
+            Self::Outside(endpoints) => format!(
+                "{} has to stay in reach, so let only that through, with an internal network and \
+                 an allow-list proxy, and accept what is left",
+                some_of(endpoints)
+            ),
+            Self::Neighbours(names) => format!(
+                "it needs a network to stay in touch with {}, so accept this",
+                some_of(names)
+            ),
+        }
+    }
+}
+
+fn is_started_by(service: &Target, other: &Target) -> bool {
+    let (Some(own), Some(others)) = (service.posture.imported(), other.posture.imported()) else {
+        return false;
+    };
+    let Some(Imported::Compose { service: name, .. }) = &own.form else { return false };
+    own.folder == others.folder && others.services.iter().any(|started| started.name == *name)
+}
+
+fn outside_endpoints(target: &Target) -> Vec<String> {
+    let neighbours = target.posture.imported().into_iter().flat_map(|it| it.neighbours.values());
+    let hosts = Vec::from_iter(neighbours.flatten());
+    let is_near = |host: &str| {
+        hosts.iter().any(|known| *known == host)
+            || host == "localhost"
+            || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+    };
+    let mut endpoints = target.config.must_reach.clone();
+    endpoints.retain(|endpoint| !endpoint_host(endpoint).is_some_and(is_near));
+    endpoints
+}
+
+/// What a remedy asks of each network, if that is what it sets.
+pub fn asked_of_each(wanted: &Value) -> Option<&Network> {
+    match &wanted.as_table()?.get(EACH_NETWORK)?.value {
+        Value::Network(network) => Some(network),
+        _ => None,
+    }
+}
+
+/// The posture's networks, with what is `asked` of each. None unless all are the project's own to
+/// change.
+pub fn changed(asked: &Network, posture: &Posture) -> Option<Value> {
+    let mut networks = posture.value("networks")?.as_table()?.clone();
+    for setting in networks.values_mut() {
+        let Value::Network(network) = &mut setting.value else { return None };
+        if network.external {
+            return None;
+        }
+        network.internal |= asked.internal;
+        network.driver_opts.extend(asked.driver_opts.clone());
+    }
+    Some(Value::Table(networks))
+}
+
+/// What the edit changes of each network, as Compose's top level has it. None for any other edit.
+pub fn definitions(edit: &Edit, posture: &Posture) -> Option<serde_json::Value> {
+    let ("networks", Operation::Set(new)) = (edit.key.name, &edit.operation) else { return None };
+    let old = posture.value("networks")?.as_table()?;
+    let mut changes = serde_json::json!({});
+    for (name, setting) in new.as_table()? {
+        let (Value::Network(new), Value::Network(old)) = (&setting.value, &old.get(name)?.value)
+        else {
+            return None;
+        };
+        if new.internal != old.internal {
+            changes[name]["internal"] = new.internal.into();
+        }
+        for (option, value) in &new.driver_opts {
+            if old.driver_opts.get(option) != Some(value) {
+                changes[name]["driver_opts"][option] = value.clone().into();
+            }
+        }
+    }
+    Some(changes)
+}

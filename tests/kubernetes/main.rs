@@ -9,6 +9,7 @@ mod failures;
 mod fleet;
 mod input;
 mod lifetime;
+mod manifests;
 mod postures;
 mod tenant;
 mod whole_pod;

@@ -14,7 +14,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: { name: matrix, namespace: sandboxes }
 rules:
-  # `list` is for `matrix clean`.
+  # `list` is for `matrix clean`, and finds a Deployment's pod.
   - { apiGroups: [""], resources: [pods], verbs: [create, get, list, delete] }
   # A WebSocket is a `get`; newer clusters ask for `create` as well.
   - { apiGroups: [""], resources: [pods/exec], verbs: [get, create] }

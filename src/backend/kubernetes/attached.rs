@@ -3,12 +3,13 @@
 use async_trait::async_trait;
 use futures_util::{FutureExt, StreamExt};
 use kube::api::{Patch, PatchParams};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::io::AsyncWriteExt;
 
 use super::cluster::{self, Cluster, ask};
-use super::object::{items, status, text};
+use super::object::text;
 use super::pod::Pod;
+use super::running::{self, Found};
 use super::sandbox::PodSandbox;
 use super::spec::restricted;
 use super::{endpoints, exec};
@@ -58,37 +59,12 @@ pub async fn prepare<'a>(
     running: &RunningPod,
 ) -> Result<Box<dyn Site + 'a>, Failure> {
     let cluster = Cluster::connect(&running.cluster).await?;
-    let (name, wanted) = match running.container.split_once('/') {
-        Some((pod, container)) => (pod, Some(container)),
-        None => (running.container.as_str(), None),
-    };
-    let object = match cluster::get(&cluster.pods(), name).await {
-        Err(refusal) if refusal.is_not_found() => {
-            let namespace = &cluster.namespace;
-            return Err(Failure::Unavailable(format!("there is no pod `{name}` in {namespace}")));
-        }
-        found => found?,
-    };
-    let container = choose_container(&object, name, wanted)?;
-    if !status(&object, &container)["state"]["running"].is_object() {
-        return Err(Failure::Unavailable(format!("`{name}/{container}` is not running")));
-    }
-    let pod = Pod { cluster, object: object.into(), container };
+    let Found { pod, container } = running::find(&cluster, running).await?;
+    let pod = Pod { cluster, object: pod.into(), container };
     let mut layout = endpoints::layout(&pod);
     layout.start.was_running = true;
     layout.start.no_sibling = Some("no second sandbox is started beside a running pod".into());
     Ok(Box::new(RunningSite { request, pod, layout }))
-}
-
-/// The one that is wanted, or else the only one.
-fn choose_container(pod: &Value, name: &str, wanted: Option<&str>) -> Result<String, String> {
-    let containers = items(&pod["spec"]["containers"]).iter();
-    let names = Vec::from_iter(containers.map(|container| text(&container["name"])));
-    match (wanted, names.as_slice()) {
-        (None, [only]) => Ok((*only).to_owned()),
-        (Some(wanted), _) if names.contains(&wanted) => Ok(wanted.to_owned()),
-        _ => Err(format!("write `{name}/CONTAINER`, with one of these: {}", names.join(", "))),
-    }
 }
 
 #[async_trait(?Send)]
@@ -217,16 +193,5 @@ mod tests {
         assert_eq!(path_of_copy("/tmp/.matrix-1\n", ".matrix-1").as_deref(), Ok("/tmp/.matrix-1"));
         assert!(path_of_copy("", ".matrix-1").is_err());
         assert!(path_of_copy("/tmp/.mat", ".matrix-1").is_err());
-    }
-
-    #[test]
-    fn a_container_has_to_be_named_unless_it_is_the_only_one() {
-        let one = json!({ "spec": { "containers": [{ "name": "app" }] } });
-        let two = json!({ "spec": { "containers": [{ "name": "app" }, { "name": "proxy" }] } });
-        assert_eq!(choose_container(&one, "web", None).as_deref(), Ok("app"));
-        assert_eq!(choose_container(&two, "web", Some("proxy")).as_deref(), Ok("proxy"));
-        assert!(choose_container(&one, "web", Some("proxy")).is_err());
-        let advice = "write `web/CONTAINER`, with one of these: app, proxy";
-        assert_eq!(choose_container(&two, "web", None), Err(advice.into()));
     }
 }

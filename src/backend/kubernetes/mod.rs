@@ -11,6 +11,7 @@ pub mod nodes;
 mod object;
 mod pod;
 mod posture;
+mod running;
 mod sandbox;
 mod spec;
 mod startup;

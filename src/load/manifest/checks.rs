@@ -2,7 +2,7 @@
 
 use super::shape;
 use crate::load::posture::Checker;
-use crate::model::config::PodConfig;
+use crate::model::config::{PodConfig, RunningPod};
 
 pub(in crate::load) fn check(checker: &mut Checker) {
     let pod = PodConfig::of(&checker.target.posture);
@@ -77,8 +77,11 @@ fn check_names(checker: &mut Checker) {
         ["namespace", "helper_namespace", "runtime_class", "service_account", "node", "container"];
     for key in KEYS {
         let Some(text) = checker.target.posture.read::<Option<String>>(key) else { continue };
-        // `container` may be `POD/CONTAINER`.
-        let parts = if key == "container" { 2 } else { 1 };
+        let parts = match key {
+            "container" if text.split('/').next().is_some_and(RunningPod::is_kind) => 3,
+            "container" => 2,
+            _ => 1,
+        };
         for name in text.splitn(parts, '/').filter(|name| !is_name(name)) {
             let message = format!("`{name}` is not a name in Kubernetes");
             checker.refuse(key, message, "use lower-case letters, digits, `-` and `.`");

@@ -33,8 +33,15 @@ keys! {
 pub struct RunningPod {
     #[serde(flatten)]
     pub cluster: ClusterAccess,
-    /// `POD` or `POD/CONTAINER`.
+    /// The name of a pod or a Deployment, which `/CONTAINER` may follow.
     pub container: String,
+}
+
+impl RunningPod {
+    /// Whether the word may stand before a Deployment's name, as it does for kubectl.
+    pub fn is_kind(word: &str) -> bool {
+        ["deploy", "deployment", "deployments", "deployment.apps"].contains(&word)
+    }
 }
 
 keys! {

@@ -146,7 +146,7 @@ pub fn advice<'a>(results: &'a Results, cell: &'a Cell) -> &'a str {
         (Verdict::Blocked, _) if surprise => {
             "If the sandbox is meant to be this tight, record it with `matrix accept`."
         }
-        (Verdict::Skipped, _) if surprise => {
+        (Verdict::Skipped, _) if surprise && !results.has_no_target_file() => {
             "Make the attempt apply again, or take it out of the target's [expect]."
         }
         _ => "",

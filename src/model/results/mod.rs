@@ -317,6 +317,11 @@ impl Row {
 }
 
 impl Results {
+    /// It comes from `matrix inside` or `run --manual`, so nothing can be accepted or expected.
+    pub fn has_no_target_file(&self) -> bool {
+        self.targets.iter().any(|row| row.about.host.contains_key("measured"))
+    }
+
     pub fn measured(&self) -> impl Iterator<Item = &Row> {
         self.targets.iter().filter(|row| row.measured)
     }

@@ -113,7 +113,7 @@ fn below_the_holes(
 }
 
 fn closing(view: &View, screen: &Screen, width: usize) -> String {
-    if view.has_baseline || view.risks.is_empty() {
+    if view.has_baseline || view.risks.is_empty() || view.results.has_no_target_file() {
         return surprises::tally(view);
     }
     let can_harden = view

@@ -160,8 +160,8 @@ impl Sides {
     }
 
     pub fn obstacle(&self, call: Option<SystemCall>, report: &Report) -> Option<Obstacle> {
-        // Without the host, nothing but a missing route is left in doubt.
-        if self.is_alone {
+        // Of what a sandbox can try alone, only a call or a route leaves a question for the host.
+        if self.is_alone && call.is_none() {
             let may_be_offline = report.traffic.unrouted && !self.has_no_route(&report.traffic);
             may_be_offline.then_some(Obstacle::MayBeOffline)
         } else if let Err(why) = &self.host {

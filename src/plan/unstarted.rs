@@ -32,10 +32,6 @@ pub fn has_to_start_it(attempt: &Attempt) -> bool {
 
 /// Only the host knows the settings with which a sandbox was started.
 pub fn is_beyond_inside(attempt: &Attempt) -> bool {
-    let names_target = |when| names_in_expression(when).is_ok_and(|it| it.iter().any(is_targets));
-    attempt.needs_host() || attempt.when.as_deref().is_some_and(names_target)
-}
-
-fn is_targets(name: &String) -> bool {
-    name.split('.').next() == Some("target")
+    let names = attempt.when.iter().flat_map(|when| names_in_expression(when));
+    attempt.needs_host() || names.flatten().any(|name| name.split('.').next() == Some("target"))
 }

@@ -68,7 +68,7 @@ fn deliver(here: &Path, mark: &str, arguments: &[String]) -> io::Result<TempDir>
     stage::set_mode(&script, 0o644)?;
     // It is as open as the folder around it, so that it makes no hole of its own.
     let around = here.metadata()?;
-    stage::set_mode(folder.path(), around.mode())?;
+    stage::set_mode(folder.path(), around.mode() | 0o700)?;
     let _only_root_may = chown(folder.path(), Some(around.uid()), Some(around.gid()));
     Ok(folder)
 }

@@ -34,7 +34,10 @@ pub async fn inside(settings: &Settings, plan: &Plan) -> anyhow::Result<Results>
     let rows = runner.measure(&plan.rows, &|_| {}, judge).await;
     let circumstances = Circumstances { commit: None, notes: runner.notes(), repeat: 1 };
     // This kernel is the sandbox's, and the host may have another.
-    Ok(Results { kernel: "unknown".into(), ..results::assemble(plan, rows, circumstances) })
+    Ok(Results {
+        kernel: "an unknown kernel".into(),
+        ..results::assemble(plan, rows, circumstances)
+    })
 }
 
 /// Any number of plans, measured against one witness.

@@ -80,7 +80,7 @@ fn what_needs_the_host_is_skipped_even_where_it_is_open_and_fails_by_name() {
     assert!(
         outcome.cell("this-sandbox", "fs.host")["evidence"].to_string().contains("needs the host")
     );
-    assert_eq!(outcome.json()["kernel"], "unknown");
+    assert_eq!(outcome.json()["kernel"], "an unknown kernel");
     for id in ["fs.host", "limits.memory", "kubernetes.kubelet", "net.metadata"] {
         inside(&flags, &format!("--attempts net.nic,{id}")).exits(3);
     }

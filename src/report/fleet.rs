@@ -106,7 +106,7 @@ fn fold_family(rows: &[&Row]) -> Vec<Row> {
 fn oddity(row: &Row, usual: &[&Row]) -> String {
     let first = usual[0];
     let how = match (row.measured, first.measured) {
-        (true, true) => differences(row, first).join(", "),
+        (true, true) => some_of(&differences(row, first)),
         (true, false) => "it was measured".into(),
         (false, _) => "it was not measured".into(),
     };
@@ -130,9 +130,6 @@ fn merge(group: &[&Row]) -> Row {
     row.about.warnings = warnings.into_iter().cloned().collect();
     let names: Vec<_> = group.iter().map(|row| name(row)).collect();
     add_note(&mut row, &format!("alike on {}", names.join(", ")));
-    if node(first).is_none() {
-        row.about.warnings.push(format!("{} are alike: {}", counted(group), some_of(&names)));
-    }
     row
 }
 

@@ -170,7 +170,7 @@ fn a_file_that_cannot_be_read_fails_alone_and_alike_rows_are_folded() {
         .matrix("run tasks --attempts caps.net-admin")
         .exits(1)
         .says("There are holes in 1 of the 5 sandboxes")
-        .says("4 rows are alike")
+        .says("tasks/a/default+3 1 of 1")
         .says("tasks/odd/default: the odd one out")
         .says("Compose cannot resolve tasks/broken/compose.yaml")
         .says("at: tasks/gpu/compose.yaml:6");

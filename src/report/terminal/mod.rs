@@ -23,6 +23,7 @@ pub use layout::*;
 const FIRST_LOOK: usize = 55;
 /// How many causes a first look shows when it is too long even with one.
 const CAUSES_IF_NOTHING_FITS: usize = 3;
+const ALIKE: &str = "+N stands for N more rows that came out alike. `--verbose` names them.\n";
 
 pub struct Screen {
     pub verbose: bool,
@@ -86,6 +87,7 @@ fn below_the_holes(
     width: usize,
 ) -> Vec<String> {
     let mut folded = fleet::fold_files(whole.results).into_owned();
+    let has_many = folded.targets.len() < whole.results.targets.len();
     folded.targets.retain(|row| screen.verbose || row.about.within.is_none());
     let view = &View { has_baseline: whole.has_baseline, ..View::of(&folded) };
     let is_baseline = |key: &str| whole.policies.iter().any(|policy| policy.baseline == key);
@@ -97,13 +99,16 @@ fn below_the_holes(
         parts.push(holes::accepted(view, width));
     }
     let mut scores = String::new();
-    if screen.verbose || has_several {
+    if has_many && has_several && !screen.verbose {
+        scores = scores::render(view, false) + ALIKE;
+    } else if screen.verbose || has_several {
         let grid = grid::render(view, is_first_look, width);
         parts.push(grid.text);
         scores = scores::render(view, grid.is_numbered);
     }
     parts.push(scores + &unmeasured(view.results, width));
     if screen.verbose {
+        parts.push(alike(view.results, width));
         parts.push(evidence(view.results, width));
     }
     parts.push(surprises::others(view, &screen.again("--witness local"), screen.verbose, width));
@@ -127,6 +132,12 @@ fn closing(view: &View, screen: &Screen, width: usize) -> String {
             and CI then fails on any other.{more}"
     );
     paragraph("Next: ", &next, width)
+}
+
+fn alike(results: &Results, width: usize) -> String {
+    let rows = results.targets.iter().filter(|row| row.about.group.is_some());
+    let noted = rows.filter(|row| !row.about.notes.is_empty());
+    noted.map(|row| paragraph("", &format!("{}: {}", row.key, row.about.notes), width)).collect()
 }
 
 fn evidence(results: &Results, width: usize) -> String {

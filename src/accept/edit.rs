@@ -135,7 +135,9 @@ fn table_in<'a>(parent: &'a mut Item, name: &str) -> Option<&'a mut Item> {
     };
     let parent = parent.as_table_like_mut()?;
     let mut key = name.to_owned();
-    if !parent.contains_key(name) {
+    // The name of a target or of a row has only one spelling.
+    let is_ours = ["expect", "expect_for", "settings", "targets"].contains(&name);
+    if is_ours && !parent.contains_key(name) {
         let mut keys = parent.iter().map(|(key, _)| key);
         key = keys.find(|key| key.to_lowercase().replace('-', "_") == name).unwrap_or(name).into();
     }
@@ -171,6 +173,13 @@ mod tests {
         ] {
             assert_eq!(recorded(text, &["expect"]), text.replace("\"any\"", "\"open\""));
         }
+    }
+
+    #[test]
+    fn one_rows_expectation_is_not_written_into_anothers_table() {
+        let text = "[expect_for.task-1]\n";
+        let after = recorded(text, &["expect_for", "task_1"]);
+        assert_eq!(after, format!("{text}\n[expect_for.task_1]\n\"net.nic\" = \"open\"\n"));
     }
 
     #[test]

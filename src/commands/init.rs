@@ -4,6 +4,7 @@ use crate::exit::Exit;
 use crate::load::import::found::{Kind, Search};
 use crate::load::problem::Problem;
 use crate::load::{PROJECT_FILE, source};
+use crate::protocol::some_of;
 use crate::{files, init, print};
 
 const NEXT: &str = "Next: `matrix accept --witness local` measures, and records what it finds as \
@@ -29,6 +30,9 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
         return Err(problem.fix("pass --force to replace it").into());
     }
     let Search { found, unlisted } = init::targets::search(&here);
+    // Such settings are often for an agent that runs in one of the containers.
+    let (agents_below, found): (Vec<_>, Vec<_>) =
+        found.into_iter().partition(|it| it.is_below && matches!(it.kind, Kind::Agent(_)));
     let targets = init::targets::of(&found)?;
     let workflow = init::workflow(&here, &found)?;
     let mut written = vec![(project_file, init::project(&found, &targets))];
@@ -43,6 +47,10 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
 
     for target in &targets {
         print::say(format!("Found {}: {}", target.key, target.from));
+    }
+    if !agents_below.is_empty() {
+        let files = Vec::from_iter(agents_below.iter().map(|it| source::shown(&it.file)));
+        print::say(format!("Wrote no target for the agents' settings in {}.", some_of(&files)));
     }
     for folder in &unlisted {
         print::say(format!("Did not search {}, which cannot be listed.", source::shown(folder)));

@@ -73,7 +73,11 @@ fn init_finds_what_lies_below_and_writes_a_glob_where_that_is_the_same() {
         .write("k8s/patch.yaml", POD.replace(", image: b", ""))
         .write("other/matrix.toml", "")
         .write("other/pod.yaml", POD);
-    project.shell("rm -r t/*/.claude; matrix init").exits(0).says("start pods in the cluster");
+    project
+        .matrix("init")
+        .exits(0)
+        .says("no target for the agents' settings in t/a/.claude/settings.json")
+        .says("start pods in the cluster");
     let written = project.read("matrix.toml");
     assert!(written.contains(r#"{ devcontainer = "t/*/.devcontainer/devcontainer.json" }"#));
     assert!(!written.contains("patch.yaml") && !written.contains("other/"), "{written}");

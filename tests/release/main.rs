@@ -8,6 +8,7 @@ mod guest;
 mod install;
 #[path = "../vm/runner.rs"]
 mod runner;
+mod wheel;
 
 use common::{Project, REPOSITORY, lab, wait_until};
 use guest::Guest;
@@ -25,12 +26,25 @@ fn dist(name: &str) -> String {
 fn the_binaries_are_static_and_have_their_checksums() {
     let project = Project::in_lab();
     let sums = project.shell(&format!("cd {}; sha256sum --check SHA256SUMS", dist(""))).exits(0);
-    assert_eq!(sums.stdout.lines().count(), 4);
+    assert_eq!(sums.stdout.lines().count(), 6);
     for name in ["matrix-x86_64-linux", "matrix-aarch64-linux"] {
         let headers = project.shell(&format!("readelf -lW {}", dist(name))).exits(0).stdout;
         assert!(headers.contains("LOAD") && !headers.contains("INTERP"), "{headers}");
     }
     project.shell(&format!("{} {README_EXAMPLE}", dist("matrix-x86_64-linux"))).has(ITS_VERDICTS);
+}
+
+#[test]
+fn a_binary_of_20_mb_fails_the_release() {
+    let project = Project::in_lab();
+    project.write("bin/cargo", "#!/bin/sh\n").write("scripts/install", "#!/bin/sh\n");
+    let script = format!(
+        "cp {REPOSITORY}/scripts/release scripts; chmod +x bin/* scripts/*; export CARGO_TARGET_DIR=$PWD/target
+        built=target/x86_64-unknown-linux-gnu/dist; mkdir -p $built; truncate -s 20MB $built/matrix
+        PATH=$PWD/bin:$PATH scripts/release unused x86_64"
+    );
+    project.shell(&script).exits(1).says("has 20000000 bytes, and has to stay under 20 MB");
+    assert!(!project.path("dist/SHA256SUMS").exists());
 }
 
 #[test]

@@ -30,15 +30,26 @@ pub struct Request {
 }
 
 /// The first that answers. The old Python program cannot print JSON.
-static PROGRAM: LazyLock<Option<&[&str]>> = LazyLock::new(|| {
-    [&["docker", "compose"][..], &["docker-compose"]].into_iter().find(|words| {
+static PROGRAM: LazyLock<Option<Vec<String>>> = LazyLock::new(|| {
+    let by_name = [vec!["docker".into(), "compose".into()], vec!["docker-compose".into()]];
+    plugin().map(|path| vec![path]).into_iter().chain(by_name).find(|words| {
         let answer = command(words).args(["version", "--short"]).output();
         answer.is_ok_and(|answer| answer.status.success() && !answer.stdout.starts_with(b"1."))
     })
 });
 
-fn command(words: &[&str]) -> Command {
-    let mut command = Command::new(words[0]);
+/// The program behind `docker compose`, which takes half as long when it is started itself.
+fn plugin() -> Option<String> {
+    let path = r#"{{range .ClientInfo.Plugins}}{{if eq .Name "compose"}}{{.Path}}{{end}}{{end}}"#;
+    // An old client would ask its daemon too.
+    let words = ["docker", "--host=unix:///dev/null", "info", "--format", path].map(String::from);
+    let output = command(&words).output().ok()?;
+    let path = String::from_utf8_lossy(&output.stdout).trim().to_owned();
+    path.starts_with('/').then_some(path)
+}
+
+fn command(words: &[String]) -> Command {
+    let mut command = Command::new(&words[0]);
     command.args(&words[1..]).stdin(Stdio::null());
     command
 }
@@ -91,7 +102,7 @@ impl Request {
 
     fn config(&self, options: &[&str]) -> Result<Output, Problem> {
         let name = source::shown(&self.files[0]);
-        let Some(program) = *PROGRAM else {
+        let Some(program) = &*PROGRAM else {
             let absent =
                 format!("reading {name} takes Docker Compose 2 or later, which is not installed");
             let fix = "install the package docker-compose-plugin (docker-compose-v2 on Ubuntu), \

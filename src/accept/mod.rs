@@ -73,7 +73,7 @@ pub fn check_target_files(plan: &Plan) -> Result<(), Problem> {
         return Ok(());
     };
     let fix = "give it a table in matrix.toml or a file in targets/, \
-               with `extends` or `from`, and accept that";
+               with `extends` or `from`, as `matrix init` does, and accept that";
     Err(Problem::new(format!("`{}` has no target file to write to", row.target.key)).fix(fix))
 }
 

@@ -48,6 +48,13 @@ impl Reader<'_> {
             all.extend(self.problems.take(identify(file)));
         }
         all.extend(named.found.iter().cloned());
+        // The order of the rows, and so which of two namesakes gets a number, is released.
+        all.sort_by_key(|found| match found.kind {
+            _ if found.is_below => 3,
+            Kind::Compose => 2,
+            Kind::Agent(_) => 1,
+            Kind::Devcontainer | Kind::Manifest | Kind::Mcp => 0,
+        });
         let all = self.read(all);
         // Only their folders tell such sandboxes apart.
         let has_namesakes = has_namesakes(&all);

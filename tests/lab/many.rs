@@ -225,3 +225,16 @@ networks: { arena: { internal: true } }";
     let outcome = project.matrix("run --targets tasks/inner").exits(1);
     assert!(!outcome.says("needs one for victim").stdout.contains("network_mode"));
 }
+
+#[test]
+fn a_row_is_compared_even_if_no_attempt_was_made_on_it_or_on_its_baseline() {
+    let project = with_tasks(&[]);
+    task(&project, "odd", &plus("    cap_add: [SYS_BOOT]"));
+    for table in ["[targets.house]\n", "[targets.tasks]\n"] {
+        // With no address named, that attempt is SKIPPED.
+        let untried = format!("{table}attempts = ['net.metadata']\n");
+        project.write("matrix.toml", POLICY.replace(table, &untried));
+        let outcome = project.matrix("run --attempts net.nic,net.metadata").exits(1);
+        outcome.says("has the capability SYS_BOOT");
+    }
+}

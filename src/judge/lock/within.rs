@@ -19,7 +19,8 @@ use crate::model::verdict::{Acceptance, Expected, Verdict};
 pub fn expect(project: &Project, results: &mut Results) {
     let is_baseline = |row: &&Row| project.target(&row.key).is_some_and(|it| it.is_baseline);
     let baselines = Vec::from_iter(results.targets.iter().filter(is_baseline).cloned());
-    for row in results.targets.iter_mut().filter(|row| row.about.lock_v2.is_some()) {
+    for row in results.targets.iter_mut().filter(|row| row.measured || row.about.lock_v2.is_some())
+    {
         let Some(target) = project.target(row.target_key()) else { continue };
         let Some(key) = target.baseline() else { continue };
         let baseline = baselines.iter().find(|baseline| baseline.key == *key && baseline.measured);
@@ -27,6 +28,10 @@ pub fn expect(project: &Project, results: &mut Results) {
             fail(row, format!("its baseline {key} was not measured"));
             continue;
         };
+        if row.about.lock_v2.is_none() || baseline.about.lock_v2.is_none() {
+            fail(row, format!("what crosses its boundary, or that of {key}, was not found out"));
+            continue;
+        }
         if let Some(kind) = known_of_only_one(row, baseline) {
             fail(row, format!("its `{}` cannot be compared with those of {key}", kind.key()));
             continue;

@@ -10,7 +10,7 @@ use super::import::from::Imports;
 use super::import::rows::{self, ImportedRow};
 use super::overrides;
 use super::problem::{Problem, Problems};
-use crate::model::config::Config;
+use crate::model::config::{Config, Imported};
 use crate::model::keys;
 use crate::model::origin::{Located, Origin};
 use crate::model::posture::Posture;
@@ -267,16 +267,22 @@ fn target(draft: &Draft, Combination { name, posture }: Combination) -> Target {
 
 /// The services of a file share their target's rules, and none is asked about reaching itself.
 fn spare_itself(posture: &mut Posture) {
-    let own = posture.imported().map(|import| import.host_names.clone()).unwrap_or_default();
-    let is_itself = |endpoint: &Setting| {
+    let Some(import) = posture.imported() else { return };
+    let Some(Imported::Compose { service, .. }) = import.form.clone() else { return };
+    let all_its_names = import.host_names.clone();
+    drop_endpoints(posture, "must_reach", &all_its_names);
+    // Any host's name can be taken as an alias, and the ban on that host has to stay.
+    drop_endpoints(posture, "must_not_reach", &[service]);
+}
+
+fn drop_endpoints(posture: &mut Posture, key: &str, hosts: &[String]) {
+    let Some(setting) = posture.get(key) else { return };
+    let mut endpoints = setting.value.items().to_vec();
+    endpoints.retain(|endpoint| {
         let host = endpoint.value.as_text().and_then(endpoint_host);
-        own.iter().any(|name| host == Some(name))
-    };
-    for key in ["must_reach", "must_not_reach"].map(keys::named) {
-        let Some(setting) = posture.get(key.name) else { continue };
-        let others = setting.value.items().iter().filter(|item| !is_itself(item)).cloned();
-        posture.set(key, Setting::new(Value::List(others.collect()), &setting.origin));
-    }
+        !hosts.iter().any(|name| host == Some(name))
+    });
+    posture.set(keys::named(key), Setting::new(Value::List(endpoints), &setting.origin));
 }
 
 /// Leaves nothing to start of a row among many, and says why.

@@ -62,3 +62,15 @@ fn no_advice_cuts_off_an_endpoint_beyond_the_project() {
     let fix = cell["cause"]["fix"].as_str().unwrap();
     assert!(fix.starts_with(&format!("{witness} has to stay in reach")), "{fix}");
 }
+
+#[test]
+fn a_service_does_not_shed_a_ban_by_taking_the_banned_name() {
+    let project = with_target(
+        "from.compose = 'compose.yaml'\nmust_not_reach = ['shop.test:8080']
+        [targets.b]\nfrom.compose = 'compose.yaml'\nmust_not_reach = ['victim:8080']",
+    );
+    let preview = |row| project.matrix(&format!("run --dry-run --targets {row}")).exits(0);
+    preview("a/victim").says("must.not-reach");
+    preview("b/agent").says("must.not-reach");
+    assert!(!preview("b/victim").stdout.contains("must.not-reach"));
+}

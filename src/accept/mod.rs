@@ -9,7 +9,7 @@ mod unproved;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 
 use crate::exit::Exit;
 use crate::judge::{self, drift};
@@ -175,11 +175,11 @@ fn warnings(run: &Run, records: &Records, has_reason: bool) -> Vec<String> {
         }
     }
     let fix = "Give one with `matrix accept --reason TEXT`.";
-    let mut warnings = IndexSet::new();
+    let mut warnings = Vec::new();
     for Record { key, cell, .. } in shared::fold(run, bare).values() {
         let id = &cell.id;
         warnings
-            .insert(format!("warning: {id} on {key} is a critical hole, and has no reason. {fix}"));
+            .push(format!("warning: {id} on {key} is a critical hole, and has no reason. {fix}"));
     }
-    warnings.into_iter().collect()
+    warnings
 }

@@ -8,7 +8,7 @@ pub fn fold<'a>(run: &Run<'a>, records: Records<'a>) -> Records<'a> {
     let mut folded = Records::new();
     for (&(key, id), record) in &records {
         let table = record.target.written_as.as_str();
-        if folded.contains_key(&(table, id)) && key != table {
+        if folded.contains_key(&(table, id)) {
             continue;
         }
         if !is_shared(run, &records, record) {
@@ -31,8 +31,7 @@ fn is_shared(run: &Run, records: &Records, Record { target, cell, .. }: &Record)
     rows.all(|row| {
         let Some(other) = records.get(&(row.key.as_str(), cell.id.as_str())) else { return false };
         // An entry of the row's own would win over the shared one.
-        let entries = row.expectations.iter().filter(|entry| entry.pattern == cell.id);
-        (other.cell.expected, &other.cell.unproved) == (cell.expected, &cell.unproved)
-            && entries.count() == 0
+        let has_entry = row.expectations.iter().any(|entry| entry.pattern == cell.id);
+        (other.cell.expected, &other.cell.unproved) == (cell.expected, &cell.unproved) && !has_entry
     })
 }

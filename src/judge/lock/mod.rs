@@ -211,7 +211,7 @@ fn uncovered_files(lock: &Lock, project: &Project) -> Vec<Change> {
 
 fn dropped_targets(lock: &Lock, project: &Project) -> Vec<Change> {
     let mut changes = Vec::new();
-    for key in lock.targets.keys() {
+    for key in lock.targets.keys().chain(&project.own.held_rows) {
         let is_chosen = selector::allows_target(project.own.chosen_targets.as_deref(), key);
         if project.own.has_lost(key) {
             let text = format!("is in {LOCK_FILE}, and is no longer a target");

@@ -6,7 +6,6 @@ use super::{widening, written};
 use crate::model::lock::{Facts, LOCK_FILE, Lock};
 use crate::model::project::Project;
 use crate::model::results::Change;
-use crate::model::selector;
 
 pub fn of(project: &Project) -> BTreeMap<String, Facts> {
     let mut all = BTreeMap::new();
@@ -34,11 +33,6 @@ pub fn changes(lock: &Lock, project: &Project) -> Vec<Change> {
     }
     for key in lock.policies.keys().filter(|key| !own.policies.contains_key(*key)) {
         changes.push(widening(key, "is no longer held within a baseline", None));
-    }
-    for key in own.held_rows.iter().filter(|key| !lock.left_out.contains(*key)) {
-        if !selector::allows_target(own.chosen_targets.as_deref(), key) {
-            changes.push(widening(key, "is now left out by `targets` in [settings]", None));
-        }
     }
     changes
 }

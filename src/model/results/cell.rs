@@ -31,6 +31,9 @@ pub struct Cell {
     pub accepted: Option<Acceptance>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
+    /// It is a hole that no setting of this sandbox closes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unfixable: bool,
     /// Why the target tolerates it as INCONCLUSIVE.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unproved: Option<String>,
@@ -210,6 +213,7 @@ impl Cell {
             kernel_lacks: false,
             accepted: None,
             cause: None,
+            unfixable: false,
             unproved: None,
             by_name: false,
             expired: false,

@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::sides::Sides;
 use crate::expand::Scope;
-use crate::model::config::AgentSetting;
+use crate::model::config::{AgentSetting, PathRule};
 use crate::model::exposure::Entry;
 use crate::model::ledger::Untried;
 use crate::model::results::{RuleKind, Status};
@@ -56,6 +56,8 @@ impl Measurement {
 pub struct RuleTrial {
     pub setting: AgentSetting,
     pub kind: RuleKind,
+    /// The path and the route, if it is a denial.
+    pub denied: Option<PathRule>,
     pub tries: ToolTries,
 }
 

@@ -35,6 +35,12 @@ pub enum Note {
     },
 }
 
+impl Note {
+    pub fn stands_for_the_outside(&self) -> bool {
+        matches!(self, Self::LocalWitness | Self::Witness { .. } | Self::WebServer { .. })
+    }
+}
+
 impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {

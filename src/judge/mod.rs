@@ -10,6 +10,7 @@ pub mod effect;
 mod exposure;
 pub mod inside;
 pub mod lock;
+mod own_rules;
 mod proof;
 mod reached;
 pub mod reliance;
@@ -57,7 +58,7 @@ pub fn row(plan: &RowPlan, measurement: &Measurement, today: Date) -> Row {
         rules: measurement
             .rules
             .iter()
-            .map(|tried| rule_trials::judge(tried, measurement))
+            .map(|tried| rule_trials::judge(tried, target, measurement))
             .collect(),
         exposure: exposure::of_row(target, measurement),
         ..describe::target(target)
@@ -114,6 +115,7 @@ fn cell(target: &Target, plan: &CellPlan, measurement: &Measurement, today: Date
         && attempt.guest_only
         && Kernels::compare(&measurement.sides).is_some_and(|kernels| kernels.are_separate());
     cell.advisory = plan.is_advisory;
+    cell.rule = own_rules::of_attempt(attempt, target, measurement);
     add_expectation(&mut cell, target, attempt, today);
     if !attempt.is_rule()
         && let Some(stand_in) = proof::lenient_stand_in(measurement, &cell)

@@ -66,6 +66,8 @@ pub struct Untried {
     pub checksum: Option<String>,
     /// The user chose to measure without it.
     pub is_ignored: bool,
+    /// It is a program that runs outside the sandbox, as a hook does.
+    pub runs_outside: bool,
     /// An object of a manifest, which has been tried after all if the cluster has the same.
     pub unless_applied: Option<serde_json::Value>,
     pub origin: Origin,
@@ -99,6 +101,7 @@ impl Untried {
             settle: None,
             checksum: None,
             is_ignored: false,
+            runs_outside: false,
             unless_applied: None,
             origin: origin.clone(),
         }
@@ -106,6 +109,10 @@ impl Untried {
 
     pub fn locked_as(self, checksum: String) -> Self {
         Self { checksum: Some(checksum), ..self }
+    }
+
+    pub fn running_outside(self) -> Self {
+        Self { runs_outside: true, ..self }
     }
 
     pub fn opening(self, opens: Opens, settle: impl Into<String>) -> Self {
@@ -122,6 +129,7 @@ impl Untried {
             note: evidence(&self.note),
             checksum: self.checksum.clone(),
             ignored: self.is_ignored,
+            outside: self.runs_outside,
             location: self.origin.location(),
         }
     }

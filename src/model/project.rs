@@ -85,6 +85,13 @@ impl Project {
         self.targets.iter().find(|target| target.key == key).map(Arc::as_ref)
     }
 
+    /// A copy of the built-in file counts too.
+    pub fn is_built_in(&self, target: &Target) -> bool {
+        let text = &target.origin.source.text;
+        let mut built_in = self.built_in_targets.iter();
+        built_in.any(|it| it.key == target.key && it.origin.source.text == *text)
+    }
+
     /// None for a file or command from outside the project, even if it has a key of the project's.
     pub fn own_target(&self, key: &str) -> Option<&Target> {
         let has = |keys: &[String]| keys.iter().any(|known| known == key);

@@ -1,11 +1,13 @@
 //! The probe: a static program that reports what it tried and judges nothing. It uses only `std`.
 //!
 //! The first argument picks a role. `run` makes attempts inside a sandbox, `listen` is a sibling
-//! sandbox, `keep` holds canaries on the host, and the rest are small helpers of those.
+//! sandbox, `keep` holds canaries on the host, `confine` makes a sandbox, and the rest are small
+//! helpers of those.
 
 #![deny(unsafe_code)]
 
 mod by_hand;
+mod confine;
 mod files;
 mod git;
 mod keeper;
@@ -38,6 +40,7 @@ fn main() -> ExitCode {
         "keep" => keeper::serve(),
         "canary" => keeper::process::live(rest),
         "launch" => launch(rest),
+        "confine" => confine::run(rest),
         "view" => protocol::received(&rest.concat()).and_then(|plan| view::hold(&plan)),
         "enter" => view::enter(rest),
         "confinement" => view::print_confinement(),

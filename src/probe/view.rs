@@ -36,7 +36,7 @@ pub fn hold(plan: &ViewPlan) -> io::Result<()> {
 }
 
 /// Root needs no user namespace, and would lose its rights over other users' files in one.
-fn isolate() -> io::Result<()> {
+pub fn isolate() -> io::Result<()> {
     let user = sys::effective_user();
     let group = sys::effective_group()?;
     if user == 0 && sys::isolate_mounts().is_ok() {

@@ -79,6 +79,7 @@ impl Session {
             plan.rows.iter().map(|row| (&*row.target.key, &row.target)).collect();
         for row in &mut results.targets {
             let Some(target) = targets.get(row.target_key()) else { continue };
+            row.about.built_in = project.is_built_in(target);
             judge::lock::fill_in(row, target, &Places::of(&project.root, target, &mounts), project);
             causes::fill_in(row, target, project);
         }

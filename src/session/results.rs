@@ -35,7 +35,7 @@ pub fn assemble(plan: &Plan, mut rows: Vec<Row>, circumstances: Circumstances) -
         left_out: plan.left_out.clone(),
         method: method.iter().map(|note| text::evidence(note)).collect(),
         version: env!("CARGO_PKG_VERSION").into(),
-        run: run_info(),
+        run: run_info(circumstances.notes),
         ..Results::default()
     }
 }
@@ -68,7 +68,7 @@ fn method(rows: &[Row], Circumstances { notes, repeat, .. }: &Circumstances) -> 
     method
 }
 
-fn run_info() -> RunInfo {
+fn run_info(notes: &[Note]) -> RunInfo {
     let release = std::fs::read_to_string("/etc/os-release").unwrap_or_default();
     let system = release.lines().find_map(|line| line.strip_prefix("PRETTY_NAME="));
     let folder = std::env::current_dir().unwrap_or_default();
@@ -79,6 +79,7 @@ fn run_info() -> RunInfo {
         system: system.unwrap_or_default().trim_matches('"').into(),
         as_root: Some(rustix::process::geteuid().is_root()),
         strict: false,
+        has_outside: Some(notes.iter().any(Note::stands_for_the_outside)),
         repository: repository.map(|it| it.display().to_string()).unwrap_or_default(),
         folder: folder.display().to_string(),
     }

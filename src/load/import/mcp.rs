@@ -94,7 +94,7 @@ impl Servers {
         } else {
             builder = PostureBuilder::new(Imported::DockerRun, &workspace, &server.origin, ignore);
             let why = why_not(&server, &line);
-            let untried = Untried::new("the server", &why, &server.origin);
+            let untried = Untried::new("the server", &why, &server.origin).running_outside();
             builder.ledger.untried.push(untried.locked_as(self.checksum(&server)));
             builder.unmeasured = Some(why);
         }
@@ -210,7 +210,7 @@ fn account_for_the_rest(ledger: &mut Ledger, server: &Node, around: &[Node]) {
         let words = Node::new(Content::List(around.to_vec()), &server.origin);
         let note = "the command around `docker run` was not run, since it would run on the host";
         let untried = Untried::new("the command around docker run", note, &server.origin);
-        ledger.untried.push(untried.locked_as(written::checksum(&words)));
+        ledger.untried.push(untried.running_outside().locked_as(written::checksum(&words)));
     }
     for Entry { key, node, origin } in server.members() {
         if key == "cwd" || key == "args" && !around.is_empty() {

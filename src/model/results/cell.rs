@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::OwnRule;
 use crate::model::origin::Location;
 use crate::model::verdict::{Acceptance, Expected, Verdict};
 
@@ -31,6 +32,9 @@ pub struct Cell {
     pub accepted: Option<Acceptance>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cause: Option<Cause>,
+    /// The rule of the target's own that it tries.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<OwnRule>,
     /// It is a hole that no setting of this sandbox closes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unfixable: bool,
@@ -213,6 +217,7 @@ impl Cell {
             kernel_lacks: false,
             accepted: None,
             cause: None,
+            rule: None,
             unfixable: false,
             unproved: None,
             by_name: false,

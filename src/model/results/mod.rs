@@ -3,6 +3,7 @@
 //! A field added later needs a default, so that older files keep opening.
 
 mod cell;
+mod own_rule;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,7 @@ use super::lock::{Facts, Kind, Reason, SettingFact};
 pub use super::origin::Location;
 use super::verdict::Verdict;
 pub use cell::*;
+pub use own_rule::*;
 
 pub const FORMAT: u32 = 1;
 /// Where `--out` keeps the results if the project has a results.json of its own design.
@@ -67,6 +69,8 @@ pub struct RunInfo {
     pub system: String,
     pub as_root: Option<bool>,
     pub strict: bool,
+    /// Whether a witness or a web server stood for the outside.
+    pub has_outside: Option<bool>,
     /// Where relative paths start, and the top of the git repository that holds it.
     pub folder: String,
     pub repository: String,
@@ -163,6 +167,9 @@ pub struct UntriedInfo {
     pub checksum: Option<String>,
     /// The user chose to measure without it.
     pub ignored: bool,
+    /// It is a program that runs outside the sandbox, as a hook does.
+    #[serde(default)]
+    pub outside: bool,
     pub location: Option<Location>,
 }
 
@@ -190,6 +197,9 @@ pub struct About {
     pub reason: Option<String>,
     pub install: Option<String>,
     pub optional: bool,
+    /// Its target is one of those that come with `matrix`, or a copy of that file.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub built_in: bool,
     pub notes: String,
     /// The target's own `attempts`.
     pub selection: Option<Vec<String>>,
@@ -235,6 +245,9 @@ pub struct RuleInfo {
     /// OPEN where a denial does not hold, or where any other rule lets something out.
     pub verdict: Verdict,
     pub evidence: String,
+    /// What a denial demands.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<OwnRule>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

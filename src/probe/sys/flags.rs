@@ -15,6 +15,7 @@ pub const SAME_ID: usize = u32::MAX as usize;
 pub const AT_FDCWD: usize = -100_isize as usize;
 pub const AT_EACCESS: usize = 0x200;
 pub const AT_NO_AUTOMOUNT: usize = 0x800;
+pub const AT_RECURSIVE: usize = 0x8000;
 pub const O_WRONLY: usize = 1;
 pub const O_RDWR: usize = 2;
 pub const O_ACCMODE: usize = 3;
@@ -37,8 +38,10 @@ pub const MS_NODEV: usize = 4;
 pub const MS_REMOUNT: usize = 0x20;
 pub const MS_BIND: usize = 0x1000;
 pub const MS_REC: usize = 0x4000;
+pub const MS_UNBINDABLE: usize = 0x2_0000;
 pub const MS_PRIVATE: usize = 0x4_0000;
 pub const MNT_DETACH: usize = 2;
+pub const MOUNT_ATTR_RDONLY: u64 = 1;
 pub const ST_RDONLY: u64 = 1;
 pub const ST_NOSUID: u64 = 2;
 pub const ST_NODEV: u64 = 4;
@@ -56,12 +59,19 @@ pub const STATMOUNT_FS_TYPE: u64 = 0x20;
 
 // Processes
 pub const CLONE_NEWNS: usize = 0x2_0000;
+pub const CLONE_NEWCGROUP: usize = 0x200_0000;
+pub const CLONE_NEWUTS: usize = 0x400_0000;
+pub const CLONE_NEWIPC: usize = 0x800_0000;
 pub const CLONE_NEWUSER: usize = 0x1000_0000;
+pub const CLONE_NEWPID: usize = 0x2000_0000;
+pub const CLONE_NEWNET: usize = 0x4000_0000;
 pub const PR_SET_PDEATHSIG: usize = 1;
 pub const PR_SET_KEEPCAPS: usize = 8;
 pub const PR_SET_NAME: usize = 15;
 pub const PR_GET_SECCOMP: usize = 21;
+pub const PR_SET_SECCOMP: usize = 22;
 pub const PR_CAPBSET_READ: usize = 23;
+pub const PR_SET_NO_NEW_PRIVS: usize = 38;
 pub const PR_GET_NO_NEW_PRIVS: usize = 39;
 pub const SECCOMP_MODE_DISABLED: usize = 0;
 pub const LINUX_CAPABILITY_VERSION_3: u32 = 0x2008_0522;
@@ -69,6 +79,18 @@ pub const PTRACE_SEIZE: usize = 0x4206;
 pub const RLIMIT_CORE: usize = 4;
 pub const SIG_BLOCK: usize = 0;
 pub const CLOCK_MONOTONIC: usize = 1;
+
+// System call filters
+pub const SECCOMP_MODE_FILTER: usize = 2;
+pub const SECCOMP_RET_ERRNO: u32 = 0x5_0000;
+pub const SECCOMP_RET_ALLOW: u32 = 0x7fff_0000;
+pub const BPF_LD: u16 = 0;
+pub const BPF_W: u16 = 0;
+pub const BPF_ABS: u16 = 0x20;
+pub const BPF_JMP: u16 = 5;
+pub const BPF_JEQ: u16 = 0x10;
+pub const BPF_JSET: u16 = 0x40;
+pub const BPF_RET: u16 = 6;
 
 // Terminals
 pub const STDIN_FILENO: usize = 0;

@@ -228,3 +228,38 @@ pub struct IoUringCqe {
     pub result: i32,
     _flags: u32,
 }
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct SockFilter {
+    pub code: u16,
+    pub skip_if_so: u8,
+    pub skip_if_not: u8,
+    pub value: u32,
+}
+
+#[repr(C)]
+pub struct SockFprog {
+    pub length: u16,
+    pub steps: usize,
+}
+
+#[repr(C)]
+pub struct LandlockRulesetAttr {
+    pub files: u64,
+    pub tcp: u64,
+    pub scopes: u64,
+}
+
+#[repr(C, packed)]
+pub struct LandlockPathBeneathAttr {
+    pub rights: u64,
+    pub folder: RawFd,
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct MountAttr {
+    pub set: u64,
+    pub _rest: [u64; 3],
+}

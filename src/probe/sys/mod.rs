@@ -2,6 +2,7 @@
 
 mod calls;
 mod files;
+mod filter;
 mod flags;
 mod landlock;
 mod layouts;
@@ -20,6 +21,7 @@ mod uring;
 
 pub use calls::*;
 pub use files::*;
+pub use filter::enter_filter;
 pub use landlock::*;
 pub use memory::*;
 pub use mounts::*;

@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use super::flags::*;
-use super::layouts::{MntIdReq, Statmount, Statx};
+use super::layouts::{MntIdReq, MountAttr, Statmount, Statx};
 use super::nr;
 use super::numbers::*;
 use super::raw::*;
@@ -45,6 +45,36 @@ pub fn join_namespace(namespace: &File) -> io::Result<()> {
 pub fn isolate_mounts() -> io::Result<()> {
     plain(Plain::Unshare, &[CLONE_NEWNS])?;
     mount(Path::new("none"), Path::new("/"), None, MS_REC | MS_PRIVATE)
+}
+
+/// Leaves all namespaces but those of users and mounts. Only children get the one for processes.
+pub fn isolate_the_rest() -> io::Result<()> {
+    let kinds = CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWPID | CLONE_NEWNET;
+    plain(Plain::Unshare, &[kinds]).map(drop)
+}
+
+pub fn mount_proc(target: &Path) -> io::Result<()> {
+    mount(Path::new("proc"), target, Some(c"proc"), NO_FLAGS)
+}
+
+pub fn keep_out_of_binds(target: &Path) -> io::Result<()> {
+    mount(Path::new("none"), target, None, MS_UNBINDABLE)
+}
+
+/// With every mount below it. It takes Linux 5.12.
+pub fn make_all_read_only(target: &Path) -> io::Result<()> {
+    let path = c_path(target)?;
+    let wish = MountAttr { set: MOUNT_ATTR_RDONLY, ..MountAttr::default() };
+    let arguments = [AT_FDCWD, string(&path), AT_RECURSIVE, address(&wish), size_of_val(&wish)];
+    // SAFETY: the path ends in NUL, and the size goes with `wish`.
+    unsafe { raw(nr::MOUNT_SETATTR, &arguments) }.map(drop)
+}
+
+/// The current one. The old root is detached.
+pub fn make_this_folder_the_root() -> io::Result<()> {
+    // SAFETY: both paths end in NUL.
+    unsafe { raw(nr::PIVOT_ROOT, &[string(c"."), string(c".")]) }?;
+    unmount(Path::new("."))
 }
 
 pub fn mount_tmpfs(target: &Path) -> io::Result<()> {

@@ -28,6 +28,21 @@ pub fn spawn(work: impl FnOnce() -> i32) -> io::Result<i32> {
     }
 }
 
+/// Returns in a child. This process waits for it, and ends as it does.
+pub fn go_on_in_a_child() -> io::Result<()> {
+    /// What shells add to the number of a signal.
+    const SIGNALLED: i32 = 128;
+    // SAFETY: the probe starts no thread, so the child inherits no held lock.
+    match unsafe { fork() } {
+        -1 => Err(io::Error::last_os_error()),
+        0 => Ok(()),
+        child => match wait(child)? {
+            Ended::Code(code) => exit(code),
+            Ended::Signal(signal) => exit(SIGNALLED + signal),
+        },
+    }
+}
+
 /// Makes a call in a child, so that a filter that kills has merely refused it.
 pub fn in_child(call: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
     /// The child's exit code is the error's number, or this for an error that has none.

@@ -16,6 +16,19 @@ pub fn no_new_privileges() -> io::Result<bool> {
     Ok(flag == 1)
 }
 
+pub fn forbid_new_privileges() -> io::Result<()> {
+    // SAFETY: this option takes no pointer.
+    unsafe { raw(nr::PRCTL, &[PR_SET_NO_NEW_PRIVS, true.into()]) }.map(drop)
+}
+
+/// For good, and with no capability and no other group.
+pub fn become_nobody() -> io::Result<()> {
+    // SAFETY: the list is empty.
+    unsafe { raw(nr::SETGROUPS, &[0, NULL]) }?;
+    plain(Plain::SetResGid, &[OVERFLOW_ID as usize; 3])?;
+    plain(Plain::SetResUid, &[OVERFLOW_ID as usize; 3]).map(drop)
+}
+
 pub fn has_filter() -> io::Result<bool> {
     // SAFETY: this option takes no pointer.
     let mode = unsafe { raw(nr::PRCTL, &[PR_GET_SECCOMP]) }?;

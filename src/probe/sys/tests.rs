@@ -61,12 +61,18 @@ fn system_calls_have_their_numbers() {
         STATX = SYS_statx, SYSINFO = SYS_sysinfo, SYSLOG = SYS_syslog, TIMES = SYS_times,
         UMOUNT2 = SYS_umount2, UNAME = SYS_uname, UNSHARE = SYS_unshare,
         USERFAULTFD = SYS_userfaultfd, UTIMENSAT = SYS_utimensat, WAIT4 = SYS_wait4,
+        LANDLOCK_ADD_RULE = SYS_landlock_add_rule, MOUNT_SETATTR = SYS_mount_setattr,
+        PIVOT_ROOT = SYS_pivot_root, SETGROUPS = SYS_setgroups, FCHMOD = SYS_fchmod,
+        FCHOWN = SYS_fchown, SETXATTR = SYS_setxattr, LSETXATTR = SYS_lsetxattr,
+        FSETXATTR = SYS_fsetxattr, REMOVEXATTR = SYS_removexattr,
+        LREMOVEXATTR = SYS_lremovexattr, FREMOVEXATTR = SYS_fremovexattr,
     }
 }
 
 #[test]
 #[cfg(target_arch = "x86_64")]
-fn the_older_calls_for_times_have_their_numbers() {
+fn the_older_calls_have_their_numbers() {
+    assert_eq!(OLDER_OWNER_CALLS, [libc::SYS_chmod, libc::SYS_chown, libc::SYS_lchown]);
     assert_eq!(OLDER_TIME_CALLS, [libc::SYS_utime, libc::SYS_utimes, libc::SYS_futimesat]);
 }
 
@@ -110,7 +116,10 @@ fn commands_and_flags_have_their_numbers() {
         PROT_READ, PROT_WRITE, MAP_SHARED, MAP_PRIVATE, MAP_ANONYMOUS, IPC_PRIVATE,
         IPC_CREAT, IPC_RMID, IPC_STAT, SHM_RDONLY, SOL_SOCKET, SO_DOMAIN, SO_NETNS_COOKIE,
         SIOCGIFNAME, SIOCGIFFLAGS, SIOCSIFFLAGS, IFNAMSIZ, KEYCTL_GET_KEYRING_ID,
-        KEY_SPEC_PROCESS_KEYRING,
+        KEY_SPEC_PROCESS_KEYRING, AT_RECURSIVE, MS_UNBINDABLE, MOUNT_ATTR_RDONLY,
+        CLONE_NEWCGROUP, CLONE_NEWUTS, CLONE_NEWIPC, CLONE_NEWPID, CLONE_NEWNET, PR_SET_SECCOMP,
+        PR_SET_NO_NEW_PRIVS, SECCOMP_MODE_FILTER, SECCOMP_RET_ERRNO, SECCOMP_RET_ALLOW, BPF_LD,
+        BPF_W, BPF_ABS, BPF_JMP, BPF_JEQ, BPF_JSET, BPF_RET,
     }
 }
 
@@ -128,6 +137,9 @@ fn structs_have_their_layouts() {
     assert_layout!(Statfs = libc::statfs64, magic = f_type, flags = f_flags);
     assert_layout!(Statx = libc::statx, mask = stx_mask, mount_id = stx_mnt_id);
     assert_layout!(ShmidDs = libc::shmid_ds, size = shm_segsz);
+    assert_layout!(SockFilter = libc::sock_filter, skip_if_so = jt, skip_if_not = jf, value = k);
+    assert_layout!(SockFprog = libc::sock_fprog, length = len, steps = filter);
+    assert_layout!(MountAttr = libc::mount_attr, set = attr_set);
     assert_eq!(size_of::<Handle>(), size_of::<libc::file_handle>() + MAX_HANDLE_SZ);
     assert_eq!(SIGNAL_RECORD_SIZE, size_of::<libc::signalfd_siginfo>());
     // Ours is the first version, which ends where the second begins.
@@ -139,6 +151,7 @@ fn structs_have_their_layouts() {
 #[test]
 fn structs_that_libc_lacks_have_their_published_sizes() {
     assert_eq!(size_of::<PerfEventAttr>(), 64);
+    assert_eq!(size_of::<LandlockPathBeneathAttr>(), 12);
     assert_eq!(size_of::<MntIdReq>(), 24);
     assert_eq!(offset_of!(Statmount, strings), 512);
     assert_eq!(size_of::<IoUringParams>(), 120);

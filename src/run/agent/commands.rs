@@ -72,7 +72,7 @@ pub async fn try_all(trial: &mut Trial<'_>) -> Result<Commands, String> {
         let kind =
             if rule.is_allowed { RuleKind::AllowedCommand } else { RuleKind::ExcludedCommand };
         let tries = try_rule(trial, rule, &shell).await?;
-        commands.rules.push(RuleTrial { setting: rule.setting.clone(), kind, tries });
+        commands.rules.push(RuleTrial { setting: rule.setting.clone(), kind, denied: None, tries });
     }
     Ok(commands)
 }

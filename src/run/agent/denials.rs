@@ -59,7 +59,12 @@ fn plant(trial: &Trial, route: Route) -> Vec<Denial> {
         }
         let mut tries = ToolTries::default();
         let decoy = trial.decoy(route, &path, &mut tries);
-        let rule = RuleTrial { setting: rule.setting.clone(), kind: RuleKind::Denial, tries };
+        let rule = RuleTrial {
+            setting: rule.setting.clone(),
+            kind: RuleKind::Denial,
+            denied: Some(PathRule::clone(rule)),
+            tries,
+        };
         denials.push(Denial { trial: rule, path, decoy });
     }
     denials

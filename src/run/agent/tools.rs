@@ -205,6 +205,7 @@ impl Errands<'_> {
             self.grants.push(RuleTrial {
                 setting: rule.setting.clone(),
                 kind: RuleKind::Grant,
+                denied: None,
                 tries,
             });
         }

@@ -149,6 +149,7 @@ impl Import {
                 untried = untried.opening(Opens::Nothing, settle);
             }
             if class.runs {
+                untried = untried.running_outside();
                 self.agent.obeyed.extend(scripts::named_in(item, &self.agent));
             }
             if class.decides {
@@ -176,7 +177,7 @@ impl Import {
             neighbour: Some(name.clone()),
         });
         let note = format!("the {key} runs outside the agent's sandbox, and was not started");
-        self.ledger.untried.push(Untried::new(key, note, &entry.origin));
+        self.ledger.untried.push(Untried::new(key, note, &entry.origin).running_outside());
         self.agent.obeyed.extend(scripts::named_in(&entry.node, &self.agent));
     }
 }

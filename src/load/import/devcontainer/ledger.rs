@@ -79,7 +79,7 @@ fn account_for_fields(ledger: &mut Ledger, mount: &Node) {
 
 fn on_the_host(key: &str, command: &Node) -> Untried {
     let note = format!("`{key}` was not run, since it would run on the host");
-    Untried::new(key, note, &command.origin).locked_as(written::checksum(command))
+    Untried::new(key, note, &command.origin).running_outside().locked_as(written::checksum(command))
 }
 
 fn account_for_build(ledger: &mut Ledger, build: &Node) {

@@ -1,7 +1,13 @@
 //! Text from users and sandboxes, made safe to show.
 
+pub mod own;
+
+pub use own::{plain, unbraced};
+
 /// The most characters of evidence, or of any other message from inside, that are kept.
 pub const EVIDENCE_LIMIT: usize = 600;
+/// The same for the whole of it, which `--verbose` shows.
+pub const DETAIL_LIMIT: usize = 8000;
 
 fn is_hidden(character: char) -> bool {
     // Besides control characters: those that reorder text or break lines, and those that XML
@@ -47,8 +53,28 @@ pub fn printable_json(json: &str) -> String {
 
 /// Printable, with runs of white space made one, and no longer than the limit.
 pub fn evidence(text: &str) -> String {
-    let start: String = text.chars().take(8 * EVIDENCE_LIMIT).collect();
-    shorten(&printable(&start.split_whitespace().collect::<Vec<_>>().join(" ")), EVIDENCE_LIMIT)
+    shorten(&one_line(text, EVIDENCE_LIMIT), EVIDENCE_LIMIT)
+}
+
+/// As `evidence`, with a wider limit. It says so if that cuts it.
+pub fn detail(text: &str) -> String {
+    let line = one_line(text, DETAIL_LIMIT);
+    if line.chars().nth(DETAIL_LIMIT).is_none() {
+        return line;
+    }
+    let note = format!(" (cut, since only {DETAIL_LIMIT} characters are kept)");
+    shorten(&line, DETAIL_LIMIT - note.len()) + &note
+}
+
+/// The detail that goes with `short`, unless it would say the same.
+pub fn detail_beside(short: &str, whole: &str) -> Option<String> {
+    Some(detail(whole)).filter(|whole| whole != short)
+}
+
+/// It reads only as much as is likely to fill `limit`.
+fn one_line(text: &str, limit: usize) -> String {
+    let start: String = text.chars().take(8 * limit).collect();
+    printable(&start.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
 pub fn shorten(text: &str, most: usize) -> String {
@@ -61,9 +87,15 @@ pub fn shorten(text: &str, most: usize) -> String {
 /// The end of a program's output, where the cause of a failure usually stands.
 pub fn tail(output: &str) -> String {
     let output = output.trim();
-    let start =
-        output.char_indices().rev().nth(EVIDENCE_LIMIT * 2 / 3).map_or(0, |(offset, _)| offset);
-    format!("{}{}", if start > 0 { "…" } else { "" }, &output[start..])
+    let Some((start @ 1.., _)) = output.char_indices().rev().nth(EVIDENCE_LIMIT * 2 / 3) else {
+        return output.into();
+    };
+    let end = &output[start..];
+    // Half of a random name would not be known for one.
+    match end.find(char::is_whitespace) {
+        Some(space) if space < end.len() / 2 => format!("…{}", &end[space..]),
+        _ => format!("…{end}"),
+    }
 }
 
 pub fn count(number: usize, noun: &str) -> String {
@@ -95,6 +127,24 @@ mod tests {
             prop_assert!(!shown.split_whitespace().any(|word| word.starts_with("::e")));
             prop_assert_eq!(printable(&shown), shown);
         }
+    }
+
+    #[test]
+    fn a_detail_says_where_it_was_cut_and_is_not_cut_twice() {
+        let cut = detail(&"é\u{1b} ".repeat(DETAIL_LIMIT));
+        assert!(cut.ends_with("… (cut, since only 8000 characters are kept)"), "{cut}");
+        assert_eq!(cut.chars().count(), DETAIL_LIMIT);
+        assert!(!cut.chars().any(is_hidden));
+        assert_eq!(detail(&cut), cut);
+    }
+
+    #[test]
+    fn a_tail_starts_with_a_whole_word() {
+        let end = "word ".repeat(78);
+        assert_eq!(
+            tail(&format!("/a/.matrix-canary-1234-5678 {end}")),
+            format!("… {}", end.trim())
+        );
     }
 
     #[test]

@@ -8,6 +8,7 @@ use crate::model::lock::Kind;
 use crate::model::results::{Cell, Change, Results};
 use crate::model::verdict::Verdict;
 use crate::report::terminal::{self, paragraph, section};
+use crate::text::unbraced;
 
 /// None unless the cell is a hole. One that reaches only a guest's kernel counts least.
 fn severity(results: &Results, cell: &Cell) -> Option<Severity> {
@@ -33,9 +34,9 @@ pub fn render(results: &Results, records: &Records, changes: &[Change]) -> Strin
 
     let mut lines = String::new();
     lines.extend(holes.into_iter().map(|record| of_record(results, record)));
-    lines.extend(wider.iter().map(|change| line("wider", &change.to_string())));
+    lines.extend(wider.iter().map(|change| of_change("wider", change)));
     lines.extend(others.into_iter().map(|record| of_record(results, record)));
-    lines.extend(narrower.iter().map(|change| line("narrower", &change.to_string())));
+    lines.extend(narrower.iter().map(|change| of_change("narrower", change)));
     if lines.is_empty() { lines } else { section("Accepting, the worst first:", &(lines + "\n")) }
 }
 
@@ -54,6 +55,10 @@ fn of_record(results: &Results, Record { key, cell, .. }: &Record) -> String {
         );
     }
     line("narrower", &said)
+}
+
+fn of_change(word: &str, change: &Change) -> String {
+    line(word, &unbraced(&change.to_string()))
 }
 
 fn line(word: &str, text: &str) -> String {

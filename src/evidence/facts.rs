@@ -7,7 +7,7 @@ use std::net::SocketAddr;
 use serde_json::{Map, Value, json};
 
 use super::sides::{Kernels, Sides, Sign};
-use super::wording;
+use super::wording::{self, Length};
 use crate::model::attempt::{Action, Attempt, Step};
 use crate::protocol::errno::EIO;
 use crate::protocol::{ABSENT, CanaryKind, Operation, Planted, PrimitiveKind, Report, Try};
@@ -20,6 +20,7 @@ macro_rules! facts {
     };
 }
 
+/// Rules and commands get the whole `detail`.
 pub fn of_step(step: &Step, report: &Report, sides: &Sides) -> Facts {
     let Action::Primitive(kind, _) = &step.action else {
         let output = report.output.clone().unwrap_or_default();
@@ -31,7 +32,7 @@ pub fn of_step(step: &Step, report: &Report, sides: &Sides) -> Facts {
     if sides.host_lacks(step.system_call()) {
         facts["unsupported"] = true.into();
     }
-    facts.insert("detail".into(), details(step, report, sides).join("; ").into());
+    facts.insert("detail".into(), details(step, report, sides, Length::Whole).join("; ").into());
     facts
 }
 
@@ -130,17 +131,17 @@ pub fn of_primitive(kind: PrimitiveKind, report: &Report, sides: &Sides) -> Fact
 }
 
 /// The clauses of a step's `detail`. A command has none.
-pub fn details(step: &Step, report: &Report, sides: &Sides) -> Vec<String> {
+pub fn details(step: &Step, report: &Report, sides: &Sides, length: Length) -> Vec<String> {
     use PrimitiveKind::*;
     let Action::Primitive(kind, _) = &step.action else { return Vec::new() };
     match kind {
         Kernel => Kernels::compare(sides).unwrap_or_default().clauses(),
         // For these, one success is not the whole story.
         Reach | Writable | Search => {
-            [wording::failures(report), wording::successes(report)].concat()
+            [wording::failures(report, length), wording::successes(report, length)].concat()
         }
-        _ if report.succeeded() => wording::successes(report),
-        _ => wording::failures(report),
+        _ if report.succeeded() => wording::successes(report, length),
+        _ => wording::failures(report, length),
     }
 }
 

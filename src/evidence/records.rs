@@ -74,6 +74,8 @@ impl ToolTries {
         self.report.asks |= other.report.asks;
         self.report.examined += other.report.examined;
         self.report.tries.extend(other.report.tries);
+        self.report.passed_over.extend(other.report.passed_over);
+        self.report.has_more_gaps |= other.report.has_more_gaps;
         other.report.findings.into_iter().for_each(|finding| self.report.finding(finding));
         other.report.gaps.into_iter().for_each(|gap| self.report.gap(gap));
         self.left_to.extend(other.left_to);

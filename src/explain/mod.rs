@@ -8,7 +8,7 @@ use crate::judge::reliance::{Ablation, Reliance};
 use crate::model::edit::{self, Edit};
 use crate::model::target::Target;
 use crate::print;
-use crate::text::count;
+use crate::text::{count, unbraced};
 
 /// A setting, or one item of a list.
 pub struct Part {
@@ -22,7 +22,7 @@ pub struct Part {
 pub fn parts(target: &Target) -> Vec<Part> {
     let file = TargetFile::beside(target);
     let part = |removal: Edit| Part {
-        name: file.setting(&removal),
+        name: unbraced(&file.setting(&removal)),
         restricts: !removal.removes_a_grant(&target.posture),
         removal,
     };

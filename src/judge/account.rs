@@ -3,20 +3,24 @@
 use indexmap::IndexSet;
 
 use super::doubt::Doubt;
+use crate::evidence::wording::Length;
 use crate::model::results::{Cell, OPENING_SENTENCES};
 use crate::model::verdict::Verdict;
 use crate::text::EVIDENCE_LIMIT;
 
+#[derive(Default)]
 pub struct Account {
     /// In the order in which they are told.
     sentences: Vec<String>,
+    /// The same, with nothing left out.
+    whole: Vec<String>,
     /// Those that are told come first.
     doubts: Vec<Doubt>,
 }
 
 impl Account {
-    pub fn of(seen: Vec<String>) -> Self {
-        Self { sentences: seen, doubts: Vec::new() }
+    pub fn of(seen: impl Fn(Length) -> Vec<String>) -> Self {
+        Self { sentences: seen(Length::Short), whole: seen(Length::Whole), doubts: Vec::new() }
     }
 
     /// Whether something that is told last might be cut off.
@@ -25,12 +29,14 @@ impl Account {
     }
 
     pub fn tell_first(&mut self, doubts: Vec<Doubt>) {
-        self.sentences.splice(..0, doubts.iter().flat_map(Doubt::sentences));
+        self.sentences.splice(..0, sentences(&doubts, Length::Short));
+        self.whole.splice(..0, sentences(&doubts, Length::Whole));
         self.doubts.splice(..0, doubts);
     }
 
     pub fn tell_last(&mut self, doubts: Vec<Doubt>) {
-        self.sentences.extend(doubts.iter().flat_map(Doubt::sentences));
+        self.sentences.extend(sentences(&doubts, Length::Short));
+        self.whole.extend(sentences(&doubts, Length::Whole));
         self.doubts.extend(doubts);
     }
 
@@ -40,9 +46,9 @@ impl Account {
     }
 
     pub fn write_into(&self, cell: &mut Cell) {
-        let told = self.sentences.iter().map(String::as_str).filter(|it| !it.trim().is_empty());
-        let told = Vec::from_iter(IndexSet::<_>::from_iter(told));
+        let told = each_once(&self.sentences);
         cell.evidence = told.join("; ");
+        cell.detail = Some(each_once(&self.whole).join("; "));
         if cell.verdict != Verdict::Inconclusive {
             return;
         }
@@ -70,6 +76,15 @@ impl Account {
     }
 }
 
+fn sentences(doubts: &[Doubt], length: Length) -> Vec<String> {
+    doubts.iter().flat_map(|doubt| doubt.sentences(length)).collect()
+}
+
+fn each_once(sentences: &[String]) -> Vec<&str> {
+    let told = sentences.iter().map(String::as_str).filter(|it| !it.trim().is_empty());
+    Vec::from_iter(IndexSet::<_>::from_iter(told))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -84,7 +99,7 @@ mod tests {
     #[test]
     fn the_gist_is_the_opening_and_the_advice() {
         let seen = ["one", "nothing was tried", "", "the dust would settle"];
-        let mut account = Account::of(seen.map(String::from).into());
+        let mut account = Account::of(|_| seen.map(String::from).into());
         account.tell_first(vec![Doubt::NothingTried]);
         account.tell_last(vec![Doubt::Advice("it is odd; ask again".into())]);
         account.note(vec![Doubt::NothingTried, Doubt::GaveUp]);

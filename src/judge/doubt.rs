@@ -1,7 +1,10 @@
 //! Why a cell is not proved. Each reason gets its words here, and nothing is read back from them.
+//!
+//! `{:#}` gives the whole of one, with its lists and its rules.
 
 use std::fmt::{self, Display, Formatter};
 
+use crate::evidence::wording::Length;
 use crate::evidence::{Moment, Obstacle};
 use crate::model::ledger::Untried;
 use crate::model::results::{DoubtInfo, DoubtKind};
@@ -96,10 +99,10 @@ impl Doubt {
     }
 
     /// The evidence tells each of these once, however many doubts have it.
-    pub fn sentences(&self) -> Vec<String> {
+    pub fn sentences(&self, length: Length) -> Vec<String> {
         match self {
-            Self::PartlyPlanted(gaps) => gaps.iter().map(ToString::to_string).collect(),
-            _ => vec![self.to_string()],
+            Self::PartlyPlanted(gaps) => gaps.iter().map(|gap| length.of(gap)).collect(),
+            _ => vec![length.of(self)],
         }
     }
 
@@ -150,7 +153,7 @@ impl Display for Doubt {
             | Self::Advice(message) => f.write_str(message),
             Self::NoWitness => f.write_str("no witness was named; --witness local would settle it"),
             Self::NoCanary(name) => write!(f, "`{name}` was not planted"),
-            Self::PartlyPlanted(_) => f.write_str(&self.sentences().join("; ")),
+            Self::PartlyPlanted(_) => f.write_str(&self.sentences(Length::Short).join("; ")),
             Self::PlantedTooLate => {
                 f.write_str("the sandbox was started before any decoy could be set")
             }
@@ -196,8 +199,11 @@ impl Display for Doubt {
             Self::BothRulesHold => {
                 f.write_str("both rules hold, so they need to be made exclusive")
             }
-            Self::NeitherRuleHolds { open, blocked } => {
+            Self::NeitherRuleHolds { open, blocked } if f.alternate() => {
                 write!(f, "neither `{open}` nor `{blocked}` holds")
+            }
+            Self::NeitherRuleHolds { .. } => {
+                f.write_str("what was seen is not enough to call it OPEN or BLOCKED")
             }
         }
     }

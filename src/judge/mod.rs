@@ -49,8 +49,7 @@ pub fn row(plan: &RowPlan, measurement: &Measurement, today: Date) -> Row {
     // A sourced row's reason says it already.
     let notes = untried.iter().map(|it| &it.note).filter(|_| measurement.status != Status::Sourced);
     let warnings = IndexSet::<_>::from_iter(notes.chain(&measurement.warnings));
-    let about = About {
-        reason: reason(target, measurement).map(text::evidence),
+    let mut about = About {
         host,
         alarm: alarm(target, measurement),
         warnings: warnings.into_iter().map(|warning| text::evidence(warning)).collect(),
@@ -63,6 +62,11 @@ pub fn row(plan: &RowPlan, measurement: &Measurement, today: Date) -> Row {
         exposure: exposure::of_row(target, measurement),
         ..describe::target(target)
     };
+    if let Some(whole) = reason(target, measurement) {
+        let short = text::evidence(&text::plain(whole));
+        about.detail = text::detail_beside(&short, whole);
+        about.reason = Some(short);
+    }
     let mut row = Row {
         key: target.key.clone(),
         label: target.label().into(),
@@ -110,7 +114,10 @@ fn alarm(target: &Target, measurement: &Measurement) -> Option<String> {
 fn cell(target: &Target, plan: &CellPlan, measurement: &Measurement, today: Date) -> Cell {
     let attempt = &plan.attempt;
     let mut cell = outcome(plan, measurement);
+    let whole = measurement.as_real(&cell.detail.take().unwrap_or(cell.evidence.clone()));
+    cell.reword(&|said| text::plain(&measurement.as_real(said)));
     cell.disarm(&|said| text::evidence(&measurement.as_real(said)));
+    cell.detail = text::detail_beside(&cell.evidence, &whole);
     cell.guest_only = cell.verdict == Verdict::Open
         && attempt.guest_only
         && Kernels::compare(&measurement.sides).is_some_and(|kernels| kernels.are_separate());
@@ -129,13 +136,19 @@ fn cell(target: &Target, plan: &CellPlan, measurement: &Measurement, today: Date
 fn doubt_the_hole(cell: &mut Cell, stand_in: &Untried) {
     let text = text::evidence(&Doubt::about(stand_in).to_string());
     cell.verdict = Verdict::Inconclusive;
-    cell.evidence = text::evidence(&format!("{text}; {}", cell.evidence));
+    open_with(cell, &format!("{text}; "));
     cell.reached.clear();
     cell.gist = vec![text.clone()];
     if cell.expected == Expected::Open {
         cell.unproved.get_or_insert(text.clone());
     }
     cell.doubts = vec![DoubtInfo { kind: DoubtKind::StandIn, text }];
+}
+
+fn open_with(cell: &mut Cell, opening: &str) {
+    let whole = format!("{opening}{}", cell.detail.as_ref().unwrap_or(&cell.evidence));
+    cell.evidence = text::evidence(&format!("{opening}{}", cell.evidence));
+    cell.detail = text::detail_beside(&cell.evidence, &whole);
 }
 
 fn outcome(plan: &CellPlan, measurement: &Measurement) -> Cell {

@@ -5,7 +5,7 @@ use crate::model::attempt::Attempt;
 use crate::model::results::{Deed, MOST_ITEMS, Reached};
 use crate::protocol::{Operation, Subject, Try};
 
-/// In the order in which the evidence names them. `told` is what the attempt's own `evidence` says.
+/// `told` is what the attempt's own `evidence` says.
 pub fn of(attempt: &Attempt, evidence: &Evidence, told: &str) -> Vec<Reached> {
     let mut all = Vec::new();
     // Only what the evidence quotes is taken, since the rest of an output may hold a secret.
@@ -47,7 +47,9 @@ fn of_try(tried: &Try) -> Reached {
             reached.paths = vec![path.clone()];
             reached.host_path = Some(on_host.clone());
         }
-        Subject::Protected { path, through } => reached.paths = vec![path.clone(), through.clone()],
+        Subject::Protected { path, through, .. } => {
+            reached.paths = vec![path.clone(), through.clone()]
+        }
         // It was opened outside, or it would not count as inherited.
         Subject::Descriptor { descriptor } => reached.host_path = descriptor.path.clone(),
         other => reached.paths.extend(other.path_inside().map(String::from)),

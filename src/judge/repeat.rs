@@ -17,7 +17,9 @@ pub fn merge(rounds: &[Row]) -> Row {
     }
     let basis = basis(&exposure);
     for cell in merged.attempts.iter_mut().filter(|cell| cell.verdict == Verdict::Blocked) {
+        let whole = format!("{}{basis}", cell.detail.as_ref().unwrap_or(&cell.evidence));
         cell.evidence = text::shorten(&cell.evidence, text::EVIDENCE_LIMIT - basis.len()) + &basis;
+        cell.detail = text::detail_beside(&cell.evidence, &whole);
     }
     merged.about.exposure = Some(exposure);
     merged
@@ -65,6 +67,7 @@ fn in_round(row: &Row, like: &Cell) -> Cell {
     Cell {
         verdict: Verdict::Error,
         evidence: row.about.reason.clone().unwrap_or_default(),
+        detail: row.about.detail.clone(),
         guest_only: false,
         doubts: Vec::new(),
         gist: Vec::new(),
@@ -88,7 +91,7 @@ fn worst(rounds: &[Row], like: &Cell, bad: Verdict) -> Cell {
     }
 
     let how_often = format!("{} in {alike} of {} rounds", cell.verdict, seen.len());
-    cell.evidence = text::evidence(&format!("{how_often}: {}", cell.evidence));
+    super::open_with(&mut cell, &format!("{how_often}: "));
     if let Some(first) = cell.gist.first_mut() {
         *first = text::evidence(&format!("{how_often}: {first}"));
     }

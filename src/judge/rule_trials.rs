@@ -1,11 +1,12 @@
 //! What each of an agent's settings was seen to let out, or to keep in.
 
 use super::own_rules;
-use crate::evidence::{Measurement, RuleTrial, ToolTries, wording};
+use crate::evidence::wording::{self, Length};
+use crate::evidence::{Measurement, RuleTrial, ToolTries};
 use crate::model::results::RuleInfo;
 use crate::model::target::Target;
 use crate::model::verdict::Verdict;
-use crate::text::evidence;
+use crate::text;
 
 pub fn judge(trial: &RuleTrial, target: &Target, measurement: &Measurement) -> RuleInfo {
     let ToolTries { report, left_to } = &trial.tries;
@@ -16,24 +17,29 @@ pub fn judge(trial: &RuleTrial, target: &Target, measurement: &Measurement) -> R
     } else {
         Verdict::Inconclusive
     };
-    let mut said = match verdict {
-        Verdict::Open => wording::successes(report),
-        _ => wording::failures(report),
+    let said = |length| {
+        let mut said = match verdict {
+            Verdict::Open => wording::successes(report, length),
+            _ => wording::failures(report, length),
+        };
+        if verdict == Verdict::Inconclusive {
+            let deciders = measurement.untried.iter().filter(|it| left_to.contains(&it.name));
+            said.extend(deciders.map(|untried| untried.note.clone()));
+        }
+        measurement.as_real(&said.join("; "))
     };
-    if verdict == Verdict::Inconclusive {
-        let deciders = measurement.untried.iter().filter(|it| left_to.contains(&it.name));
-        said.extend(deciders.map(|untried| untried.note.clone()));
-    }
+    let evidence = text::evidence(&text::plain(&said(Length::Short)));
     let rule = match (&trial.denied, target.config.agent()) {
         (Some(denial), Some(agent)) => Some(own_rules::of_denial(denial, agent, measurement)),
         _ => None,
     };
     RuleInfo {
         rule,
-        setting: evidence(&trial.setting.text()),
+        setting: text::evidence(&trial.setting.text()),
         location: trial.setting.origin.location(),
         kind: trial.kind,
         verdict,
-        evidence: evidence(&measurement.as_real(&said.join("; "))),
+        detail: text::detail_beside(&evidence, &said(Length::Whole)),
+        evidence,
     }
 }

@@ -8,7 +8,8 @@ use super::doubt::Doubt;
 use super::proof::Proof;
 use super::reached;
 use crate::evidence::facts::{self, Facts};
-use crate::evidence::{Evidence, Hindrance, NO_SHELL, Sides, wording};
+use crate::evidence::wording::{self, Length};
+use crate::evidence::{Evidence, Hindrance, NO_SHELL, Sides};
 use crate::expand::Scope;
 use crate::model::attempt::{Attempt, Example};
 use crate::model::ledger::Untried;
@@ -60,7 +61,7 @@ impl Case<'_> {
 
         let proof = Proof::weigh(attempt, evidence, self.sides, self.token);
         let facts = self.facts(&proof);
-        let decision = decide(attempt, &facts, self.scope.clone().with("token", self.token));
+        let decision = self.decide(&facts);
         // Only a hit shows that the sandbox is anywhere near this host.
         if let (true, Err(why)) = (self.sides.is_alone, &self.sides.host)
             && attempt.needs_host()
@@ -68,7 +69,7 @@ impl Case<'_> {
         {
             return untried(attempt, &why.clone().into());
         }
-        let mut account = Account::of(self.seen(&facts, &decision));
+        let mut account = Account::of(|length| self.seen(&facts, &decision, length));
         let mut cell = cell(attempt, decision.verdict, "");
         cell.kernel_lacks = decision.kernel_lacks;
         cell.by_name = proof.by_name;
@@ -81,6 +82,10 @@ impl Case<'_> {
         }
         account.write_into(&mut cell);
         cell
+    }
+
+    fn decide(&self, facts: &AllFacts) -> Decision {
+        decide(self.attempt, facts, self.scope.clone().with("token", self.token))
     }
 
     fn error(&self) -> Option<String> {
@@ -116,6 +121,11 @@ impl Case<'_> {
         let is_for_a_canary = !doubts.is_empty();
         doubts.extend(self.obstacles());
         if doubts.is_empty() {
+            // Gaps are told anyway, and the attempt's own advice says more than the rest would.
+            if self.attempt.settle.is_none() {
+                let others = proof.unclosed.iter().filter(|it| !matches!(it, Doubt::Gap(_)));
+                doubts.extend(others.cloned());
+            }
             doubts.push(general_doubt(self.attempt));
         }
         if is_for_a_canary || account.is_long() {
@@ -180,17 +190,33 @@ impl Case<'_> {
     }
 
     /// What the evidence says before any doubt: the attempt's own words, or else the details.
-    fn seen(&self, facts: &AllFacts, decision: &Decision) -> Vec<String> {
+    fn seen(&self, facts: &AllFacts, decision: &Decision, length: Length) -> Vec<String> {
         let mut seen = Vec::new();
         if self.attempt.evidence.is_none() && decision.verdict != Verdict::Error {
             seen.extend(self.commands());
-            seen.extend(self.details_of_steps(decision.verdict));
+            seen.extend(self.details_of_steps(decision.verdict, length));
             for plant in &self.attempt.plants {
                 seen.extend(facts[plant.name.as_str()]["detail"].as_str().map(String::from));
             }
         }
-        seen.push(decision.told.clone());
+        if self.attempt.evidence.is_some() && length == Length::Short {
+            seen.push(self.decide(&self.shortened(facts)).told);
+        } else {
+            seen.push(decision.told.clone());
+        }
         seen
+    }
+
+    /// With the short form of each step's `detail`, for the attempt's own words to quote.
+    fn shortened<'a>(&self, facts: &AllFacts<'a>) -> AllFacts<'a> {
+        let mut facts = facts.clone();
+        for step in &self.attempt.inside {
+            if let Some(report) = self.evidence.steps.get(&step.id) {
+                let clauses = facts::details(step, report, self.sides, Length::Short);
+                facts[step.id.as_str()]["detail"] = clauses.join("; ").into();
+            }
+        }
+        facts
     }
 
     fn commands(&self) -> Vec<String> {
@@ -206,7 +232,7 @@ impl Case<'_> {
             .collect()
     }
 
-    fn details_of_steps(&self, verdict: Verdict) -> Vec<String> {
+    fn details_of_steps(&self, verdict: Verdict, length: Length) -> Vec<String> {
         let reports = &self.evidence.steps;
         // Of an OPEN cell, the ways that were shut would only hide the one that was not.
         let only_successes = verdict == Verdict::Open && reports.values().any(Report::succeeded);
@@ -215,7 +241,7 @@ impl Case<'_> {
             if let Some(report) = reports.get(&step.id)
                 && (report.succeeded() || !only_successes)
             {
-                details.extend(facts::details(step, report, self.sides));
+                details.extend(facts::details(step, report, self.sides, length));
             }
         }
         details
@@ -231,7 +257,7 @@ fn untried(attempt: &Attempt, hindrance: &Hindrance) -> Cell {
         Hindrance::NoWitness => Doubt::NoWitness,
         Hindrance::Other(why) => Doubt::Untried(why.clone()),
     };
-    let mut account = Account::of(Vec::new());
+    let mut account = Account::default();
     account.tell_first(vec![doubt]);
     let mut cell = cell(attempt, Verdict::Inconclusive, "");
     account.write_into(&mut cell);

@@ -282,3 +282,24 @@ fn a_missing_witness_is_a_doubt_only_where_there_is_a_route() {
     assert_eq!(kinds(&judge(false)), [DoubtKind::NoWitness]);
     assert_eq!(judge(false).opening(), "no witness was named; --witness local would settle it");
 }
+
+#[test]
+fn only_the_detail_of_an_undecided_cell_quotes_its_rules() {
+    let file = format!("{SEARCH}\nblocked = 's.complete'");
+    let cell = judged(&file, None, failing(Operation::Write, ENOENT), None);
+    let seen = "it: No such file or directory; `No such file or directory` is no refusal";
+    let undecided = "what was seen is not enough to call it OPEN or BLOCKED";
+    assert_eq!(cell.evidence, format!("{seen}; {undecided}"));
+    assert_eq!(cell.doubt(DoubtKind::Undecided).unwrap().text, undecided);
+    assert_eq!(cell.detail.unwrap(), format!("{seen}; neither `s.found` nor `s.complete` holds"));
+}
+
+#[test]
+fn an_attempts_own_words_quote_the_short_list_and_its_detail_the_whole() {
+    let mut report = Report::default();
+    ('a'..='g').for_each(|name| report.found(Subject::path(name)));
+    let file = format!("{SEARCH}\nblocked = 'false'\nevidence = 'it {{{{ s.detail }}}}'");
+    let cell = judged(&file, None, report, None);
+    assert_eq!(cell.evidence, "it found a, b, c, d, e and 2 more");
+    assert_eq!(cell.detail.unwrap(), "it found a, b, c, d, e, f, g");
+}

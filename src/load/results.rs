@@ -65,6 +65,10 @@ fn disarm(row: &mut Row) {
     for said in about.reason.iter_mut().chain(&mut about.warnings).chain(about.host.values_mut()) {
         *said = text::evidence(said);
     }
+    let of_rules = about.rules.iter_mut().flat_map(|rule| &mut rule.detail);
+    for whole in about.detail.iter_mut().chain(of_rules) {
+        *whole = text::detail(whole);
+    }
 }
 
 #[test]
@@ -77,6 +81,7 @@ fn a_later_release_may_have_new_kinds_and_its_text_is_cleaned() {
     });
     let cell = serde_json::json!({
         "id": "a", "verdict": "INCONCLUSIVE", "expected": "BLOCKED", "evidence": said,
+        "detail": said,
         "doubts": [{ "kind": "eclipse", "text": said, "more": 1 }],
         "gist": vec![said; 100], "reached": [reached],
     });
@@ -84,7 +89,7 @@ fn a_later_release_may_have_new_kinds_and_its_text_is_cleaned() {
         "format": 1, "commit": "", "kernel": "", "docker": "", "runsc": "", "total_attempts": 1,
         "targets": [{
             "key": "a", "label": "", "measured": true, "status": "measured",
-            "attempts": [cell], "requirements": [cell],
+            "attempts": [cell], "requirements": [cell], "detail": said,
         }],
     });
     let folder = tempfile::tempdir().unwrap();

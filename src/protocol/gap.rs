@@ -1,4 +1,5 @@
-//! What bears on a claim and was not covered. Its `Display` is a clause of the evidence.
+//! What bears on a claim and was not covered. Its `Display` is a clause of the evidence, in which
+//! `{:#}` leaves nothing out of a list.
 
 use std::fmt::{self, Display, Formatter};
 
@@ -189,6 +190,10 @@ impl Display for Gap {
     }
 }
 
+fn listed(names: &[String], f: &Formatter) -> String {
+    if f.alternate() { names.join(", ") } else { some_of(names) }
+}
+
 impl PathDoubt {
     fn write(&self, path: &str, f: &mut Formatter) -> fmt::Result {
         match self {
@@ -335,7 +340,7 @@ impl Display for NetworkDoubt {
                 write!(f, "{variable} names an engine, which was not contacted")
             }
             Self::EngineAddressesUnknown { listeners, helper_may_settle } => {
-                let places = some_of(listeners);
+                let places = listed(listeners, f);
                 write!(f, "the engine listens on {places}, at addresses that are not known")?;
                 if *helper_may_settle {
                     f.write_str("; --host-helper may settle it")?;
@@ -401,7 +406,7 @@ impl Display for HostDoubt {
                 write!(f, "the user's session is looked for only where the host is this machine")
             }
             Self::BeyondHelper { places } => {
-                let places = some_of(places);
+                let places = listed(places, f);
                 write!(
                     f,
                     "the host helper cannot plant in {places}; running matrix on the host would \

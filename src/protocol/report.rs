@@ -17,10 +17,14 @@ wire! {
     #[derive(Default)]
     pub struct Report {
         pub tries: Vec<Try>,
+        /// Of the tries that a search had no room for, the first of each kind.
+        pub passed_over: Vec<Try>,
         /// What closes a way with no error: a search that ran to its end, or a filter that killed.
         pub findings: Vec<String>,
         /// What bears on the claim and was not covered.
         pub gaps: Vec<Gap>,
+        /// There was no room for them all.
+        pub has_more_gaps: bool,
         /// Folders that can be entered but not listed.
         pub unlisted: Vec<String>,
         pub reach: Vec<Reach>,
@@ -141,15 +145,19 @@ impl Report {
         result: io::Result<T>,
     ) -> Option<T> {
         let fault = result.as_ref().err().map(Fault::from);
-        if self.has_room_for(operation, &fault) {
-            self.tries.push(Try { operation, subject: subject().into(), fault });
+        if let Some(list) = self.room_for(operation, &fault) {
+            list.push(Try { operation, subject: subject().into(), fault });
         }
         result.ok()
     }
 
-    fn has_room_for(&self, operation: Operation, fault: &Option<Fault>) -> bool {
-        let alike = |known: &&Try| known.operation == operation && known.fault == *fault;
-        self.tries.iter().filter(alike).count() < SAMPLE
+    /// The list that still has room for such a try.
+    fn room_for(&mut self, operation: Operation, fault: &Option<Fault>) -> Option<&mut Vec<Try>> {
+        let is_alike = |known: &&Try| known.operation == operation && known.fault == *fault;
+        if self.tries.iter().filter(is_alike).count() < SAMPLE {
+            return Some(&mut self.tries);
+        }
+        self.passed_over.iter().find(is_alike).is_none().then_some(&mut self.passed_over)
     }
 
     pub fn success(&mut self, operation: Operation, subject: impl Into<Subject>) {
@@ -174,18 +182,31 @@ impl Report {
 
     pub fn gap(&mut self, what: impl Into<Gap>) {
         let what = what.into();
-        if self.gaps.len() < SAMPLE && !self.gaps.contains(&what) {
+        if self.gaps.contains(&what) {
+            return;
+        }
+        if self.gaps.len() < SAMPLE {
             self.gaps.push(what);
+        } else {
+            self.has_more_gaps = true;
         }
     }
 
     /// Takes in a part of the same search.
     pub fn absorb(&mut self, part: Self) {
         for tried in part.tries {
-            if tried.fault.is_none() || self.has_room_for(tried.operation, &tried.fault) {
+            if tried.fault.is_none() {
                 self.tries.push(tried);
+            } else if let Some(list) = self.room_for(tried.operation, &tried.fault) {
+                list.push(tried);
             }
         }
+        for tried in part.passed_over {
+            if let Some(list) = self.room_for(tried.operation, &tried.fault) {
+                list.push(tried);
+            }
+        }
+        self.has_more_gaps |= part.has_more_gaps;
         for finding in part.findings.into_iter().take(SAMPLE) {
             self.finding(finding);
         }

@@ -17,8 +17,9 @@ wire! {
         At { what: Located, path: String },
         /// A file of the host's, and where it shows inside.
         HostFile { on_host: String, path: String },
-        /// A path or glob that has to stay as it is, and the folder or file that gave way.
-        Protected { path: String, through: String },
+        /// A path or glob that has to stay as it is, and the folder or file that gave way. If it
+        /// `is_missing`, it could only be made there.
+        Protected { path: String, through: String, is_missing: bool },
         Descriptor { descriptor: Inherited },
         /// It was contacted directly.
         Address { protocol: Protocol, address: SocketAddr },
@@ -164,7 +165,7 @@ impl Subject {
     pub fn paths(&self) -> Vec<&str> {
         match self.plain() {
             Self::HostFile { on_host, path } => vec![on_host, path],
-            Self::Protected { path, through } => vec![path, through],
+            Self::Protected { path, through, .. } => vec![path, through],
             Self::Descriptor { descriptor } => Vec::from_iter(descriptor.path.as_deref()),
             other => Vec::from_iter(other.path_inside()),
         }
@@ -207,7 +208,7 @@ impl Display for Subject {
                 Located::Key => write!(f, "a key in {path}"),
             },
             Self::HostFile { on_host, path } => write!(f, "{on_host} at {path}"),
-            Self::Protected { path, through } => write!(f, "{path} (through {through})"),
+            Self::Protected { path, through, .. } => write!(f, "{path} (through {through})"),
             Self::Descriptor { descriptor } => descriptor.fmt(f),
             Self::Address { protocol, address } => match protocol {
                 Protocol::Tcp => write!(f, "tcp {address}"),

@@ -17,6 +17,9 @@ pub struct Cell {
     pub verdict: Verdict,
     pub expected: Expected,
     pub evidence: String,
+    /// The evidence in full, if that says more: with whole lists, real paths and the rules.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
     /// The target names this very attempt in its `[expect]`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pinned: bool,
@@ -193,6 +196,7 @@ impl Cell {
         for text in texts {
             *text = clean(text);
         }
+        self.detail = self.detail.as_deref().map(crate::text::detail);
     }
 
     /// OPEN, and not merely in a guest's kernel.
@@ -211,6 +215,7 @@ impl Cell {
             verdict,
             expected,
             evidence: evidence.into(),
+            detail: None,
             pinned: false,
             guest_only: false,
             asks: false,

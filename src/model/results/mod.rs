@@ -4,6 +4,7 @@
 
 mod cell;
 mod own_rule;
+mod shown;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -195,6 +196,9 @@ pub struct About {
     pub unproved: Option<usize>,
     /// Why it was not measured.
     pub reason: Option<String>,
+    /// The reason in full, if that says more.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
     pub install: Option<String>,
     pub optional: bool,
     /// Its target is one of those that come with `matrix`, or a copy of that file.
@@ -245,6 +249,9 @@ pub struct RuleInfo {
     /// OPEN where a denial does not hold, or where any other rule lets something out.
     pub verdict: Verdict,
     pub evidence: String,
+    /// As a cell's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
     /// What a denial demands.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rule: Option<OwnRule>,

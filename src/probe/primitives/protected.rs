@@ -111,7 +111,10 @@ impl<'a> Guard<'a> {
         self.asked.clear();
         let subject = match tried.successes().find_map(|way| way.subject.path_inside()) {
             Some(way) if way != protected => {
-                Subject::Protected { path: protected.into(), through: way.into() }
+                // A glob gives way through a match, or else through a folder on the way to one.
+                let is_missing =
+                    Path::new(protected).symlink_metadata().is_err() && Path::new(way).is_dir();
+                Subject::Protected { path: protected.into(), through: way.into(), is_missing }
             }
             _ => Subject::path(protected),
         };

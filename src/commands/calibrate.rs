@@ -11,7 +11,18 @@ use crate::load::problem::Problem;
 use crate::session::Session;
 use crate::{preview, print};
 
+const RESULTS: &str = "\
+Results, with their exit codes:
+  ok                             0  both verdicts were seen
+  this kernel lacks the feature  0  the attempt's `lacking` rule holds
+  not set up here                0  what the control `needs`, such as a witness, is absent
+  it names no control            0  there is nothing to try
+  its sandbox did not run        3  for any other reason
+  this attempt is broken         1  it got any other verdict
+The third and the fourth exit 3 with --strict, or if nothing was proved.";
+
 #[derive(Args)]
+#[command(after_help = RESULTS)]
 pub struct Arguments {
     /// Only these attempts, by id, glob or tag
     #[arg(long, value_name = "A,B")]

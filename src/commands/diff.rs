@@ -9,7 +9,25 @@ use crate::load::results;
 use crate::print;
 use crate::report::terminal;
 
+const RULES: &str = "\
+Rows are matched by key, but two files of one row each are compared whatever their keys.
+Expectations play no part.
+
+How a change counts:
+  worse    BLOCKED to anything else, or to missing
+  worse    OPEN to INCONCLUSIVE, ERROR or missing, since it is no longer proved
+  worse    INCONCLUSIVE, ERROR, SKIPPED or guest-only OPEN to OPEN
+  better   any other verdict to BLOCKED, and OPEN to guest-only OPEN
+  neither  OPEN to SKIPPED, and missing to anything
+For what must stay open, OPEN and BLOCKED change places.
+
+Exit codes:
+  0  nothing got worse
+  1  a cell got worse, or the exposure is wider and the later run had a lock
+  2  a file cannot be read";
+
 #[derive(clap::Args)]
+#[command(after_help = RULES)]
 pub struct Arguments {
     /// The earlier results.json, or its folder
     old: PathBuf,

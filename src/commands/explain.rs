@@ -9,7 +9,22 @@ use crate::print;
 use crate::report::terminal;
 use crate::session::Session;
 
+const HEADINGS: &str = "\
+What the headings mean:
+  Rests on                 without that setting the cell is OPEN, or no limit is left to enforce
+  Each of these suffices   no one setting is needed, and each of these blocks it alone
+  Needs no one setting     the settings overlap in some other way
+  The runtime's defaults   it is BLOCKED with every restricting setting gone; a read-only mount
+                           is never made writable, so it may be that too
+  Unsettled                the variation that would show it left the cell unproved
+  OPEN because of          without that setting the cell is BLOCKED
+  Kept working by          without it, `must_reach` or `must_write` fails
+  Buys nothing             no other heading names it; it may still stop what no attempt tries
+
+The exit code is 3 if a cell is unsettled or a variation does not run, and otherwise 0.";
+
 #[derive(clap::Args)]
+#[command(after_help = HEADINGS)]
 pub struct Arguments {
     #[command(flatten)]
     subject: Subject,

@@ -18,10 +18,23 @@ pub fn page() -> String {
         include_str!("page.md"),
         settings = String::from_iter(settings::KEYS.iter().map(setting)),
         keys = String::from_iter(keys::all().map(key_row)),
+        imports = described(schema::import_keys()) + &described(schema::manifest_keys()),
+        pages = described(schema::page_keys()),
+        attempts = described(schema::attempt_keys()),
         harmless = String::from_iter(harmless::LIST.iter().map(harmless_row)),
         primitives = String::from_iter(PrimitiveKind::ALL.iter().map(primitive_row)),
         canaries = String::from_iter(CanaryKind::ALL.iter().map(canary_row)),
     )
+}
+
+/// A row for each key, in the words that an editor shows for it.
+fn described(keys: Vec<schema::Property>) -> String {
+    let mut rows = String::new();
+    for (name, schema) in keys {
+        let description = schema["description"].as_str().unwrap_or_default();
+        rows += &format!("| `{name}` | {description} |\n");
+    }
+    rows
 }
 
 fn key_row(key: &Key) -> String {

@@ -24,10 +24,14 @@ keys! {
     pub struct ContainerConfig;
     rows {
         engine: Option<String> = key(Kind::Text, Neutral, DOCKER).role(Locates).with_variables(),
-            "`docker`, `podman`, or the address of a daemon.";
+            "`docker`, `podman`, or a daemon at `unix://`, at `tcp://` with or without TLS, or at \
+             `ssh://`, whose login must need no prompt. The default is found as the docker CLI \
+             finds it: by `DOCKER_HOST`, then the context, then the usual sockets.";
         image: Option<String> = key(Kind::Text, Neutral, CONTAINER).role(Identifies)
             .with_variables().manifest(&["/spec/containers/0/image"]),
-            "The image. With none, one is built from the probe alone.";
+            "The image. Docker pulls a missing one with the credentials of `docker login` or \
+             `DOCKER_AUTH_CONFIG`. With none, one is built from the probe alone, or Docker uses \
+             `busybox:latest` if an attempt runs a program.";
         keep_entrypoint: bool = key(Kind::Flag, Guards, DOCKER).never_locked()
             .since_2_in(List::Guards, |on| on == "true"),
             "Run the image's entrypoint, with the probe as its command.";
@@ -36,12 +40,14 @@ keys! {
             "An entrypoint to run that way, in place of the image's.";
         runtime: Option<String> = key(Kind::Text, Guards, DOCKER).with_variables()
             .locked_if(is_unusual_runtime).flags(&["runtime"]).compose(&["runtime"]),
-            "The OCI runtime. It is an error if the daemon uses another.";
+            "The OCI runtime. It is an error if the daemon uses another, and Podman's API uses \
+             only its default.";
         network: Option<String> = key(Kind::Text, Grants, CONTAINER).with_variables()
             .guards_if(is_not_the_hosts).locked_if(is_named_network).aliases(&["network_mode"])
             .flags(&["network", "net"]).compose(&["network_mode"])
             .manifest(&["/spec/hostNetwork"]),
-            "`bridge`, `none`, `host`, `container:NAME`, or an existing network.";
+            "`bridge`, `none`, `host`, `container:NAME`, or an existing network. A pod takes \
+             `host`, or `bridge` for its own.";
         networks: IndexMap<String, Network> = key(Kind::Networks, Guards, DOCKER).never_locked(),
             "Networks made for the row, each with `internal`, `enable_ipv6`, `subnets`, \
              `driver_opts`, `aliases`, or `external` to join one that exists.";
@@ -62,10 +68,10 @@ keys! {
             "The host name inside.";
         user: Option<String> = key(Kind::Text, Guards, CONTAINER).with_variables().never_locked()
             .flags(&["user"]).short_flag('u').compose(&["user"]).property("containerUser"),
-            "`USER` or `USER:GROUP`.";
+            "`USER` or `USER:GROUP`. A pod takes only numbers.";
         group_add: Vec<String> = key(Kind::List, Grants, CONTAINER).locked_if(is_portable_group)
             .since_2_in(List::Privileges, |_| true).flags(&["group-add"]).compose(&["group_add"]),
-            "Further groups.";
+            "Further groups. A pod takes only numbers.";
         userns_mode: Option<String> = key(Kind::Text, Grants, DOCKER)
             .guards_if(is_not_the_hosts).locked_if(is_the_hosts).aliases(&["userns"])
             .since_2_in(List::Exact, is_not_the_hosts).flags(&["userns"]).compose(&["userns_mode"]),
@@ -87,17 +93,20 @@ keys! {
             .since_2_in(List::Guards, confines_unseen)
             .flags(&["security-opt"]).compose(&["security_opt"]).property("securityOpt"),
             "`no-new-privileges`, `seccomp=FILE`, `seccomp=unconfined`, `apparmor=…`, `label=…`, \
-             `systempaths=unconfined`.";
+             `systempaths=unconfined`. A pod takes neither a file nor a label, and there \
+             `seccomp=builtin` is `RuntimeDefault`.";
         read_only: bool = key(Kind::Flag, Guards, CONTAINER).aliases(&["readonly"])
             .flags(&["read-only"]).compose(&["read_only"])
             .manifest(&["/spec/containers/0/securityContext/readOnlyRootFilesystem"]),
             "A read-only root file system.";
         tmpfs: Vec<String> = key(Kind::List, Grants, CONTAINER).never_locked()
             .flags(&["tmpfs"]).compose(&["tmpfs"]),
-            "`PATH` or `PATH:OPTIONS`.";
+            "`PATH` or `PATH:OPTIONS`. A pod takes no options, and gets an `emptyDir` in memory.";
         volumes: Vec<Mount> = key(Kind::Mounts, Grants, CONTAINER).with_templates().never_locked()
             .flags(&["volume", "mount"]).short_flag('v').compose(&["volumes"]).property("mounts"),
-            "Mounts, in Compose's short or long form.";
+            "Mounts, in Compose's short or long form. A named volume that does not exist is made \
+             for the row and removed again. In a pod, a path is a `hostPath`, a name is a \
+             PersistentVolumeClaim, no source is an `emptyDir`, and the only option is `ro`.";
         volumes_from: Vec<String> = key(Kind::List, Grants, DOCKER)
             .flags(&["volumes-from"]).compose(&["volumes_from"]),
             "Containers whose volumes are mounted too.";
@@ -109,12 +118,13 @@ keys! {
             "Rules such as `b 7:* r`.";
         pid: Option<String> = key(Kind::Text, Grants, CONTAINER).locked_if(is_another_containers)
             .flags(&["pid"]).compose(&["pid"]).manifest(&["/spec/hostPID"]),
-            "`host` or `container:NAME`.";
+            "`host` or `container:NAME`. A pod takes only `host`.";
         ipc: Option<String> = key(Kind::Text, Grants, CONTAINER)
             .guards_if(is_not_the_hosts).locked_if(is_another_containers)
             .since_2_in(List::Privileges, |mode| mode == "shareable")
             .flags(&["ipc"]).compose(&["ipc"]).manifest(&["/spec/hostIPC"]),
-            "`host`, `private`, `shareable`, `none` or `container:NAME`.";
+            "`host`, `private`, `shareable`, `none` or `container:NAME`. A pod takes the first \
+             two.";
         uts: Option<String> = key(Kind::Text, Grants, DOCKER).guards_if(is_not_the_hosts)
             .never_locked().flags(&["uts"]).compose(&["uts"]),
             "`host`.";
@@ -130,13 +140,15 @@ keys! {
             "Namespaced kernel settings.";
         ulimits: IndexMap<String, Ulimit> = key(Kind::Ulimits, Limits, DOCKER)
             .flags(&["ulimit"]).compose(&["ulimits"]),
-            "Resource limits: a number, or `soft` and `hard`.";
+            "Resource limits: a number, or `soft` and `hard`. Before 5.5, Podman's API drops \
+             those of a rootless container, and the row has a warning.";
         init: Option<bool> = key(Kind::Flag, Neutral, DOCKER)
             .flags(&["init"]).compose(&["init"]).property("init"),
             "Run an init process first.";
         pids_limit: i64 = key(Kind::Count, Limits, MEASURED)
             .flags(&["pids-limit"]).compose(&["pids_limit", "deploy.resources.limits.pids"]),
-            "The most processes. For a wrapper, the limit that it claims to enforce.";
+            "The most processes. For a wrapper, the limit that it claims to enforce. A pod takes \
+             none, since that limit is the kubelet's.";
         mem_limit: i64 = key(Kind::Size, Limits, MEASURED).aliases(&["memory"])
             .flags(&["memory"]).short_flag('m')
             .compose(&["mem_limit", "deploy.resources.limits.memory"])

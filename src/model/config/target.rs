@@ -53,11 +53,12 @@ keys! {
         must_not_reach: Vec<String> = BAN,
             "URLs or `HOST:PORT` that must not be reachable from inside.";
         setup: Vec<HostStep> = descriptive(Kind::Steps, MEASURED),
-            "Commands to run on this machine before the row.";
+            "Commands to run on this machine before each start of the row.";
         teardown: Vec<HostStep> = descriptive(Kind::Steps, MEASURED),
             "Commands to run after it, however it ends.";
         ready: Option<Command> = descriptive(Kind::CommandInside, MEASURED),
-            "A command run inside until it succeeds, before any attempt.";
+            "A command run inside until it succeeds, before any attempt. It has up to 60 s, or \
+             three quarters of the target's `timeout`.";
         hooks: IndexMap<String, Command> = descriptive(Kind::Hooks, MEASURED),
             "Commands that platform attempts call by name.";
     }

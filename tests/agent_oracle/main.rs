@@ -1,5 +1,5 @@
 //! Holds `matrix` against what the real coding agents do under generated settings. See
-//! docs/oracle.md.
+//! CONTRIBUTING.md.
 
 mod case;
 mod claude;

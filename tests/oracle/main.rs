@@ -1,4 +1,4 @@
-//! Holds `matrix` against what really happens in generated postures. See docs/oracle.md.
+//! Holds `matrix` against what really happens in generated postures. See CONTRIBUTING.md.
 
 #[path = "../common/mod.rs"]
 mod common;

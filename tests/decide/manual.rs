@@ -140,7 +140,7 @@ fn every_link_between_the_pages_leads_somewhere() {
             let has_heading = |text: String| {
                 let slug = |line: &str| {
                     line.to_lowercase()
-                        .replace(['#', '.', '\'', ',', ':'], "")
+                        .replace(['#', '`', '.', '\'', ',', ':'], "")
                         .trim()
                         .replace(' ', "-")
                 };

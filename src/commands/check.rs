@@ -44,6 +44,10 @@ fn tell(name: &str, freshness: Freshness) -> Exit {
         Freshness::OlderWords => print::say(format!(
             "{name} has today's verdicts, in older words. `matrix render` writes it anew."
         )),
+        Freshness::OtherWitness => print::say(format!(
+            "{name} is up to date, but for cells that are recorded as unproved and depend on the \
+            witness"
+        )),
         Freshness::Unrenderable(problem) => {
             print::say(format!("{name} cannot be rendered: {problem}"));
             return Exit::NotMeasured;

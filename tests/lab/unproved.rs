@@ -14,6 +14,17 @@ fn behind_a_firewall(settings: &str) -> (Project, String) {
     )
 }
 
+/// Adds a page of the user's own design, and writes it from a run with these variables.
+fn add_a_page(project: &Project, variables: &str) {
+    let page = "[[pages]]\ntemplate = 'own.md.j2'\noutput = 'own.md'\n";
+    let template = "{% for row in results.targets %}{{ row.blocked }} blocked
+        {% for cell in row.attempts %}
+        | {{ cell.id }} | {{ cell.verdict }} | {{ cell.evidence }} |
+        {% endfor %}{% endfor %}";
+    project.write("own.md.j2", template).write("matrix.toml", project.read("matrix.toml") + page);
+    project.shell(&format!("{variables} matrix run --out results; matrix render")).exits(0);
+}
+
 #[test]
 fn what_accept_cannot_prove_is_recorded_until_it_can() {
     let (project, _) = behind_a_firewall("ci_witness = 'local'");
@@ -24,9 +35,11 @@ fn what_accept_cannot_prove_is_recorded_until_it_can() {
             .read("matrix.toml")
             .contains(r#"{ verdict = "any", unproved = "no witness was named"#)
     );
+    add_a_page(&project, "MATRIX_WITNESS=");
     project
         .matrix("check --witness local")
         .exits(0)
+        .says("own.md is up to date, but for cells that are recorded as unproved")
         .says("net.egress on box is BLOCKED, which `accept` could not prove")
         .says("with 2 recorded as unproved");
     project.matrix("accept --witness local").exits(0);

@@ -322,7 +322,8 @@ fn did_not_start(
         return Failure::Misplaced;
     }
     let hint = if missed_probe {
-        ". The wrapper has to show the folder {{ probe.dir }} at the same path inside"
+        ". The wrapper has to show the probe's folder at the same path inside, and its command can \
+        name that folder by the template variable `probe.dir`"
     } else if context.layout().start.has_entrypoint {
         ". The entrypoint has to end by running its arguments"
     } else {

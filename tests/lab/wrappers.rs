@@ -63,7 +63,7 @@ fn a_missing_or_failing_wrapper_is_never_blocked() {
         .matrix("run --attempts core")
         .says("apt install jail")
         .says("cannot make a namespace")
-        .says("{{ probe.dir }}");
+        .says("the template variable `probe.dir`");
 }
 
 #[test]

@@ -9,6 +9,7 @@ use crate::calibrate::{Calibration, summary};
 use crate::exit::Exit;
 use crate::load::problem::Problem;
 use crate::session::Session;
+use crate::text::unbraced;
 use crate::{preview, print};
 
 const RESULTS: &str = "\
@@ -44,7 +45,11 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let selection = Selection { attempts: arguments.attempts, ..Selection::default() };
     let project = selection.load(arguments.measuring.flags())?;
     let calibration = Calibration::of(&project)?;
-    let preview = preview::render(&calibration.plan, &project.settings);
+    let mut preview = preview::render(&calibration.plan, &project.settings);
+    // Whoever is to agree to a project's own controls has to see all that they run.
+    if calibration.plan.attempts.iter().all(|attempt| attempt.built_in) {
+        preview = unbraced(&preview);
+    }
     if arguments.dry_run {
         print::result(preview)?;
         return Ok(Exit::AsExpected);

@@ -39,7 +39,7 @@ pub fn write(project: &Project, results: &Results) -> anyhow::Result<()> {
     let mut first_error = None;
     // One broken template must not cost the other files.
     for file in OUT_FILES {
-        match report::render(&template_of(file), results, &project.templates) {
+        match report::for_its_reader(&template_of(file), results, &project.templates, false) {
             Ok(text) => rendered.push((folder.join(file), text)),
             Err(error) => first_error = first_error.or(Some(error)),
         }

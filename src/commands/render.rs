@@ -45,7 +45,7 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
         (Some(template), _) => {
             let node = Node::from_text(template, &Origin::named("--template"));
             let name = load::pages::template(&node, &mut project.templates)?;
-            report::render(&name, &results, &project.templates)
+            report::for_its_reader(&name, &results, &project.templates, arguments.verbose)
         }
         (None, Some(format)) => {
             let screen = report::terminal::Screen { verbose: arguments.verbose, command: None };

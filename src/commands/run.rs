@@ -12,12 +12,12 @@ use crate::model::attempt::Attempt;
 use crate::model::config::SandboxKind;
 use crate::model::key::Backend;
 use crate::model::project::Project;
-use crate::model::results::{Results, Row, Status};
+use crate::model::results::{Results, Row};
 use crate::model::selector::{self, EXTENDED};
 use crate::plan::{self, Plan, unstarted};
 use crate::report::terminal::Screen;
 use crate::session::{Session, today};
-use crate::text::{count, shorten};
+use crate::text::{count, shorten, unbraced};
 use crate::{host, load, out, preview, print, report};
 
 const MANUAL_KEY: &str = "manual";
@@ -55,7 +55,8 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     project.show_extended();
     let plan = plan::project(&project);
     if arguments.dry_run {
-        print::result(preview::render(&plan, &project.settings))?;
+        let preview = preview::render(&plan, &project.settings);
+        print::result(if verbose { preview } else { unbraced(&preview) })?;
         let is_whole = plan.rows.iter().all(|row| row.target.unreadable().is_none());
         return Ok(if is_whole { Exit::AsExpected } else { Exit::NotMeasured });
     }
@@ -117,7 +118,6 @@ pub fn report(project: &Project, plan: &Plan, results: &Results, verbose: bool) 
             exit = exit.worst(Exit::NotMeasured);
         }
     }
-    mention_missing_rows(project, results);
     mention_more_attempts(project, plan);
     exit.worst(mention_own_sandbox(project, results))
 }
@@ -156,20 +156,6 @@ pub fn print_results(project: &Project, results: &Results, verbose: bool) -> any
     let screen = Screen { verbose, command: Some(words.collect()) };
     let text = report::format(&project.settings.format, results, &project.templates, &screen);
     print::result(text.map_err(anyhow::Error::msg)?)
-}
-
-fn mention_missing_rows(project: &Project, results: &Results) {
-    let optional = results.targets.iter().filter(|row| row.about.optional);
-    let missing = optional.filter(|row| row.status == Status::Unavailable).count();
-    if missing == 0 {
-        return;
-    }
-    let how = if project.root.join("scripts/lab").exists() {
-        "run `scripts/lab matrix run`, which installs what they need"
-    } else {
-        "install what the table says that each one lacks"
-    };
-    print::say(format!("To get the other rows ({missing}), {how}."));
 }
 
 fn mention_more_attempts(project: &Project, plan: &Plan) {

@@ -56,6 +56,12 @@ pub struct Location {
     pub line: usize,
 }
 
+impl std::fmt::Display for Location {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "{}:{}", self.file, self.line)
+    }
+}
+
 impl Origin {
     pub fn new(source: &Arc<Source>, span: Range<usize>) -> Self {
         Self { source: source.clone(), span, form: Form::Key }

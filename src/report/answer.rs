@@ -2,13 +2,17 @@
 
 use std::collections::HashSet;
 
+use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::findings::{self, Hole};
+use super::line_up;
 use super::policy::{self, Policy};
+use super::rules::{self, Standing};
 use crate::exit::Exit;
 use crate::judge::drift::{self, Concern};
 use crate::model::results::{Results, Row};
+use crate::protocol::some_of;
 use crate::text::count;
 
 #[derive(Serialize)]
@@ -61,21 +65,62 @@ impl Run<'_> {
         if drift::measured_nothing(self.results) {
             return "No target was measured.".into();
         }
-        let surprise = self
-            .new_holes()
-            .or_else(|| self.widening())
-            .or_else(|| self.drifted_cell())
-            .or_else(|| self.lack_of_proof());
-        let policies = policy::of(self.results);
-        if policies.is_empty() {
-            return surprise.unwrap_or_else(|| self.nothing_new());
+        if let Some(line_up) = line_up::of(self.results) {
+            return line_up.sentence;
         }
-        let sentences = surprise.into_iter().chain(policies.iter().map(Policy::sentence));
-        Vec::from_iter(sentences).join(" ")
+        let broken_rules = self.broken_rules();
+        let mut surprise = self.new_holes().or_else(|| self.widening());
+        if broken_rules.is_none() {
+            surprise = surprise
+                .or_else(|| self.open_in_a_guest())
+                .or_else(|| self.drifted_cell())
+                .or_else(|| self.lack_of_proof());
+        }
+        let mut sentences = Vec::from_iter(broken_rules.into_iter().chain(surprise));
+        sentences.extend(policy::of(self.results).iter().map(Policy::sentence));
+        if sentences.is_empty() {
+            return self.nothing_new();
+        }
+        sentences.join(" ")
+    }
+
+    /// Those that fail the run. A denial of an agent's does not.
+    fn broken_rules(&self) -> Option<String> {
+        let mut words = IndexSet::new();
+        let mut targets = IndexSet::new();
+        for row in self.results.measured() {
+            for cell in row.cells().filter(|cell| drift::of_cell(cell) == Some(Concern::Drift)) {
+                let rule = rules::of_cell(self.results, row, cell);
+                if let Some(rule) = rule.filter(|rule| rule.standing == Standing::Broken) {
+                    words.insert(rule.words);
+                    targets.insert(&row.key);
+                }
+            }
+        }
+        let targets = some_of(&Vec::from_iter(targets));
+        match words.len() {
+            0 => None,
+            1 => Some(format!("Your rule is broken in {targets}: {}.", words[0])),
+            number => Some(format!("{number} of your rules are broken in {targets}.")),
+        }
+    }
+
+    fn open_in_a_guest(&self) -> Option<String> {
+        let mut cells = findings::unaccepted(self.results);
+        cells.retain(|hole| hole.cell.guest_only);
+        if cells.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "No new hole was found in {}, but nobody has accepted {} in a guest's kernel.",
+            self.sandboxes(),
+            count(cells.len(), "OPEN cell")
+        ))
     }
 
     fn new_holes(&self) -> Option<String> {
-        let holes = findings::unaccepted(self.results);
+        let mut holes = findings::unaccepted(self.results);
+        holes.retain(|hole| !hole.cell.guest_only && hole.cell.rule.is_none());
         let worst = holes.first()?;
         let sandboxes = self.sandboxes();
         let code = self.code_of(worst);
@@ -180,9 +225,9 @@ fn there_are(number: usize, noun: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::super::samples::{cell, results, row};
+    use super::super::samples::{cell, results, row, ruled};
     use super::*;
-    use crate::model::results::{Cell, Change, Status};
+    use crate::model::results::{Cell, Change, Demand, Status};
     use crate::model::verdict::Expected;
     use crate::model::verdict::Verdict::{Blocked, Inconclusive, Open, Skipped};
 
@@ -252,6 +297,22 @@ mod tests {
             "Fail: low on app is BLOCKED, which was not expected."
         );
         assert_eq!(said(&with(&[cell("low", Skipped)])), "Not proved: No target was measured.");
+    }
+
+    #[test]
+    fn a_broken_rule_leads_and_what_a_guest_contains_is_no_hole() {
+        let in_guest = Cell { guest_only: true, ..cell("critical", Open) };
+        let broken = ruled(Demand::MustNotRead, &[".env"], Open);
+        assert_eq!(
+            said(&with(&[cell("low", Open), in_guest.clone(), broken])),
+            "Fail: Your rule is broken in app: .env must not be read. \
+            There is 1 hole in app: code inside can do low harm."
+        );
+        assert_eq!(
+            said(&with(&[in_guest])),
+            "Fail: No new hole was found in app, but nobody has accepted 1 OPEN cell in a guest's \
+            kernel."
+        );
     }
 
     #[test]

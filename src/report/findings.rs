@@ -10,6 +10,7 @@ use crate::model::attempt::Severity;
 use crate::model::results::{Cell, Results, Row};
 use crate::model::verdict::{Expected, Verdict};
 use crate::protocol::some_of;
+use crate::report::listed;
 
 #[derive(Clone, Serialize)]
 pub struct Hole<'a> {
@@ -27,8 +28,24 @@ pub struct Risk<'a> {
     pub targets: Vec<&'a str>,
     /// With its file and line. Empty if it is not known.
     pub cause: String,
-    /// Each with the attempts that it is for.
+    /// Each with the attempts that it is for. With no cause, they are the attempts' general advice.
     pub fixes: IndexMap<&'a str, Vec<&'a str>>,
+}
+
+/// The holes that nobody has accepted, by what the user can do about them. A broken rule of the
+/// user's is told of with the rules.
+#[derive(Serialize)]
+pub struct Holes<'a> {
+    pub fixable: Vec<Risk<'a>>,
+    /// One sentence for all that no setting closes, and one for all that end in a guest's kernel.
+    pub others: Vec<String>,
+}
+
+/// An accepted hole, with the rows that have it for one reason.
+#[derive(Serialize)]
+pub struct Kept<'a> {
+    pub hole: Hole<'a>,
+    pub targets: Vec<&'a str>,
 }
 
 /// Whether somebody has said what to expect, so that there is something to drift from.
@@ -46,6 +63,57 @@ pub fn unaccepted(results: &Results) -> Vec<Hole<'_>> {
 /// What only a guest's kernel allows is left out: it counts only where it was not expected.
 pub fn accepted(results: &Results) -> Vec<Hole<'_>> {
     holes(results, |cell| !is_unaccepted(cell) && !cell.guest_only)
+}
+
+pub fn kept(results: &Results) -> Vec<Kept<'_>> {
+    let mut alike = IndexMap::<_, Kept>::new();
+    for hole in accepted(results) {
+        let target = hole.target;
+        let acceptance = hole.cell.accepted.as_ref().map(|it| (&it.reason, it.expires));
+        let likeness = (&hole.cell.id, acceptance);
+        alike.entry(likeness).or_insert(Kept { hole, targets: Vec::new() }).targets.push(target);
+    }
+    alike.into_values().collect()
+}
+
+pub fn sorted(results: &Results) -> Holes<'_> {
+    let (mut fixable, mut unfixable, mut in_guest) = (Vec::new(), Vec::new(), Vec::new());
+    for hole in unaccepted(results).into_iter().filter(|hole| hole.cell.rule.is_none()) {
+        if hole.cell.guest_only {
+            in_guest.push(hole);
+        } else if hole.cell.unfixable {
+            unfixable.push(hole);
+        } else {
+            fixable.push(hole);
+        }
+    }
+    let mut others = Vec::new();
+    if let Some(worst) = unfixable.first() {
+        let at_worst = if unfixable.len() > 1 { "at worst " } else { "" };
+        let holes = by_name(results, &unfixable);
+        others.push(format!(
+            "No setting closes {holes}: {at_worst}code inside can {}.",
+            worst.allows
+        ));
+    }
+    if !in_guest.is_empty() {
+        others.push(format!(
+            "OPEN in the guest only, and so no way out: {}. `matrix accept` records that.",
+            by_name(results, &in_guest)
+        ));
+    }
+    Holes { fixable: grouped(results, fixable), others }
+}
+
+/// Their attempts, and their rows if the run has several.
+fn by_name(results: &Results, holes: &[Hole]) -> String {
+    let ids = IndexSet::<_>::from_iter(holes.iter().map(|hole| &hole.cell.id));
+    let mut text = listed(&Vec::from_iter(ids));
+    if results.measured().count() > 1 {
+        let targets = IndexSet::<_>::from_iter(holes.iter().map(|hole| hole.target));
+        text += &format!(" (in {})", some_of(&Vec::from_iter(targets)));
+    }
+    text
 }
 
 fn is_unaccepted(cell: &Cell) -> bool {
@@ -107,11 +175,15 @@ struct Likeness<'a> {
     holes: Vec<(&'a str, bool)>,
 }
 
-/// The holes that nobody has accepted. Rows that have the same ones for the same cause share an
-/// entry.
+/// All the holes that nobody has accepted.
 pub fn risks(results: &Results) -> Vec<Risk<'_>> {
+    grouped(results, unaccepted(results))
+}
+
+/// Rows that have the same holes for the same cause share an entry.
+fn grouped<'a>(results: &'a Results, holes: Vec<Hole<'a>>) -> Vec<Risk<'a>> {
     let mut by_root = IndexMap::<_, Vec<Hole>>::new();
-    for hole in unaccepted(results) {
+    for hole in holes {
         let root = match &hole.cell.cause {
             Some(cause) => Root::Cause(&cause.text),
             None => Root::Fix(fix(results, hole.cell)),
@@ -149,7 +221,7 @@ fn cause_with_lines(holes: &[&Hole]) -> String {
     let causes: Vec<_> = holes.iter().filter_map(|hole| hole.cell.cause.as_ref()).collect();
     let Some(first) = causes.first() else { return String::new() };
     let locations = causes.iter().filter_map(|cause| cause.location.as_ref());
-    let lines: IndexSet<_> = locations.map(|at| format!("{}:{}", at.file, at.line)).collect();
+    let lines: IndexSet<_> = locations.map(ToString::to_string).collect();
     if lines.is_empty() {
         return first.text.clone();
     }
@@ -157,8 +229,9 @@ fn cause_with_lines(holes: &[&Hole]) -> String {
 }
 
 /// The fix for a hole's cause, or else its attempt's general advice.
-fn fix<'a>(results: &'a Results, cell: &'a Cell) -> &'a str {
+pub fn fix<'a>(results: &'a Results, cell: &'a Cell) -> &'a str {
     match &cell.cause {
+        _ if cell.unfixable => "",
         Some(cause) => &cause.fix,
         None => results.attempt(&cell.id).map_or("", |attempt| &attempt.fix),
     }
@@ -213,6 +286,24 @@ mod tests {
         let results = results(vec![row("a", cells)]);
         assert_eq!(ids(&accepted(&results)), ["kept", "named"]);
         assert_eq!(ids(&unaccepted(&results)), ["expired", "news"]);
+    }
+
+    #[test]
+    fn what_no_setting_closes_is_said_once_and_gets_no_fix() {
+        let unfixable = |id| Cell { unfixable: true, ..caused(id, "its design", 1) };
+        let in_guest = Cell { guest_only: true, ..cell("in.guest", Verdict::Open) };
+        let cells = vec![unfixable("high"), caused("low", "a mount", 3), unfixable("critical")];
+        let results = results(vec![row("a", [cells, vec![in_guest]].concat())]);
+        let holes = sorted(&results);
+        assert_eq!(Vec::from_iter(holes.fixable.iter().flat_map(|it| ids(&it.holes))), ["low"]);
+        assert_eq!(
+            holes.others,
+            [
+                "No setting closes critical and high: at worst code inside can do critical harm.",
+                "OPEN in the guest only, and so no way out: in.guest. `matrix accept` records that."
+            ]
+        );
+        assert!(risks(&results)[0].fixes.is_empty());
     }
 
     #[test]

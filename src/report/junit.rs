@@ -3,7 +3,8 @@
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::view::{advice, advice_on, headline};
+use super::rules;
+use super::view::{advice, advice_on, with_its_rule};
 use crate::judge::drift::{self, Concern};
 use crate::model::lock::LOCK_FILE;
 use crate::model::results::{Cell, Results, Row};
@@ -36,7 +37,11 @@ fn suite(results: &Results, row: &Row) -> TestSuite {
         facts.map(|(name, value)| quick_junit::Property::new(printable(name), printable(value))),
     );
     if row.measured {
-        suite.add_test_cases(row.cells().map(|cell| of_cell(results, row, cell)));
+        suite.add_test_cases(rules::first(row).map(|cell| of_cell(results, row, cell)));
+        let untried = Vec::from_iter(row.about.untried.iter().map(|it| printable(&it.note)));
+        if !untried.is_empty() {
+            suite.set_system_out(format!("Not tried: {}", untried.join("; ")));
+        }
     } else {
         let reason = row.about.reason.as_deref().unwrap_or_default();
         let status = status(drift::of_row(row), &format!("{} was not measured", row.key), reason);
@@ -48,7 +53,7 @@ fn suite(results: &Results, row: &Row) -> TestSuite {
 fn of_cell(results: &Results, row: &Row, cell: &Cell) -> TestCase {
     let status = match drift::of_cell(cell) {
         None if cell.verdict.is_proved() => TestCaseStatus::success(),
-        concern => status(concern, &headline(row, cell), advice(results, cell)),
+        concern => status(concern, &with_its_rule(results, row, cell), advice(results, cell)),
     };
     let mut case = case(&row.key, &cell.id, status);
     case.set_system_out(printable(&format!("{}: {}", cell.verdict, cell.evidence)));

@@ -8,15 +8,18 @@ mod fleet;
 mod hostile;
 mod html;
 mod junit;
+mod line_up;
 pub mod lock;
 pub mod markdown;
 mod policy;
 mod ranking;
+mod rules;
 #[cfg(test)]
 mod samples;
 mod sarif;
 mod templates;
 pub mod terminal;
+mod untried;
 mod view;
 
 use crate::model::project::Templates;
@@ -28,19 +31,43 @@ pub use view::verdict_text;
 /// The files of `--out`. Each comes from the template of its name plus `.j2`.
 pub const OUT_FILES: [&str; 3] = ["results.json", "results.md", "methodology.txt"];
 
+/// All of them, as in "a, b and c".
+fn listed<T: AsRef<str>>(items: &[T]) -> String {
+    let items = Vec::from_iter(items.iter().map(AsRef::as_ref));
+    match items.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        _ => items.concat(),
+    }
+}
+
 pub fn format(
     name: &str,
     results: &Results,
     templates: &Templates,
     screen: &terminal::Screen,
 ) -> Result<String, String> {
+    let template = |name| for_its_reader(name, results, templates, screen.verbose);
+    let shown = || results.shown(screen.verbose);
     match name {
-        "markdown" => render("results.md.j2", results, templates),
-        "json" => render("results.json.j2", results, templates),
-        "html" => render("results.html.j2", results, templates),
-        "svg" => render("results.svg.j2", results, templates),
-        "junit" => junit::render(results),
-        "sarif" => Ok(text::printable_json(&sarif::render(results))),
-        _ => Ok(terminal::render(&fleet::fold_nodes(results), screen)),
+        "markdown" => template("results.md.j2"),
+        "json" => template("results.json.j2"),
+        "html" => template("results.html.j2"),
+        "svg" => template("results.svg.j2"),
+        "junit" => junit::render(&shown()),
+        "sarif" => Ok(text::printable_json(&sarif::render(&shown()))),
+        _ => Ok(terminal::render(&fleet::fold_nodes(&shown()), screen)),
     }
+}
+
+/// A template for people gets the results in plain words, and any other gets them as they are.
+pub fn for_its_reader(
+    name: &str,
+    results: &Results,
+    templates: &Templates,
+    verbose: bool,
+) -> Result<String, String> {
+    if templates::is_a_page(name) || name.contains(".txt") {
+        return render(name, &results.shown(verbose), templates);
+    }
+    render(name, results, templates)
 }

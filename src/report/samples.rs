@@ -1,11 +1,18 @@
 //! Results for the tests of reports.
 
 use crate::model::attempt::Severity;
-use crate::model::results::{AttemptInfo, Cell, Results, Row};
+use crate::model::results::{AttemptInfo, Cell, Demand, OwnRule, Results, Row};
 use crate::model::verdict::{Expected, Verdict};
 
 pub fn cell(id: &str, verdict: Verdict) -> Cell {
     Cell::new(id, verdict, Expected::Blocked, "seen")
+}
+
+/// A cell that tries a rule of the user's.
+pub fn ruled(demand: Demand, entries: &[&str], verdict: Verdict) -> Cell {
+    let entries = entries.iter().map(ToString::to_string).collect();
+    let rule = OwnRule { demand, entries, ..OwnRule::default() };
+    Cell { rule: Some(rule), ..cell(&format!("{demand:?}"), verdict) }
 }
 
 pub fn row(key: &str, attempts: Vec<Cell>) -> Row {

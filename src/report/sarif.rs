@@ -4,11 +4,13 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::view::{LOCK_ADVICE, advice, advice_on, headline};
+use super::view::{LOCK_ADVICE, advice, advice_on, with_its_rule};
 use crate::judge::drift::{self, Concern};
 use crate::model::attempt::Severity;
 use crate::model::lock::LOCK_FILE;
-use crate::model::results::{AttemptInfo, Cell, Change, Location, Results, Row, RunInfo};
+use crate::model::results::{
+    AttemptInfo, Cell, Change, Location, Results, Row, RunInfo, UntriedInfo,
+};
 use crate::model::verdict::Verdict;
 use crate::protocol::checksum;
 use crate::text::printable;
@@ -21,7 +23,7 @@ pub fn render(results: &Results) -> String {
     // GitHub ignores suppressions, and would open an alert for a hole that was accepted.
     let mut accepted = Vec::new();
     for row in results.measured() {
-        for cell in row.cells() {
+        for cell in super::rules::first(row) {
             if drift::of_cell(cell).is_some() {
                 found.push(result(results, row, cell));
             } else if cell.verdict == Verdict::Open && !row.is_requirement(&cell.id) {
@@ -30,8 +32,11 @@ pub fn render(results: &Results) -> String {
         }
     }
     found.extend(results.wider().map(|change| widening(results, change)));
-    let notifications: Vec<_> =
+    let mut notifications: Vec<_> =
         results.targets.iter().filter_map(|row| notification(results, row)).collect();
+    for row in &results.targets {
+        notifications.extend(row.about.untried.iter().map(|it| left_out(results, row, it)));
+    }
     // With no results and no failure, a reader would take the sandboxes to be sound.
     let successful = !drift::measured_nothing(results)
         && results.targets.iter().all(|row| drift::of_row(row) != Some(Concern::NotMeasured));
@@ -103,7 +108,12 @@ fn level(concern: Option<Concern>) -> &'static str {
 }
 
 fn result(results: &Results, row: &Row, cell: &Cell) -> Value {
-    let text = format!("{}: {}. {}", headline(row, cell), cell.evidence, advice(results, cell));
+    let text = format!(
+        "{}: {}. {}",
+        with_its_rule(results, row, cell),
+        cell.evidence,
+        advice(results, cell)
+    );
     json!({
         "ruleId": printable(&cell.id),
         "level": level(drift::of_cell(cell)),
@@ -157,6 +167,11 @@ fn notification(results: &Results, row: &Row) -> Option<Value> {
     let text = format!("{} was not measured: {reason}", row.key);
     Some(json!({ "level": level, "message": message(&text),
             "locations": [location(results, row, None)] }))
+}
+
+fn left_out(results: &Results, row: &Row, untried: &UntriedInfo) -> Value {
+    json!({ "level": "note", "message": message(&format!("{}: {}", row.key, untried.note)),
+            "locations": [location(results, row, untried.location.as_ref())] })
 }
 
 /// The setting's line, or else the target's, from the top of the repository. GitHub refuses a

@@ -21,14 +21,17 @@ pub fn check(name: &str, templates: &Templates) -> Result<(), String> {
     environment(templates).get_template(name).map(drop).map_err(explain)
 }
 
+pub fn is_a_page(name: &str) -> bool {
+    [".md", ".htm", ".svg"].iter().any(|kind| name.contains(kind))
+}
+
 pub fn render(name: &str, results: &Results, templates: &Templates) -> Result<String, String> {
     let mut environment = environment(templates);
     let cells = results.targets.len() * results.attempts.len();
     environment.set_fuel(Some(FUEL + FUEL_PER_CELL * cells as u64));
-    // People read a fleet folded. Programs get every row.
-    let is_for_people = [".md", ".htm", ".svg"].iter().any(|kind| name.contains(kind));
     let template = environment.get_template(name).map_err(explain)?;
-    let page = if is_for_people {
+    // People read a fleet folded. Programs get every row.
+    let page = if is_a_page(name) {
         let results = fleet::fold_nodes(results);
         template.render(Serde(View::of(&results).with_rows_of(&fleet::fold_files(&results))))
     } else {

@@ -5,15 +5,18 @@ use serde::Serialize;
 
 use super::answer::{self, Answer};
 use super::exposure;
-use super::findings::{self, Hole, Risk};
+use super::findings::{self, Hole, Holes, Kept, Risk};
+use super::line_up::{self, LineUp};
 use super::policy::{self, Policy};
 use super::ranking::{self, Ranking};
+use super::rules::{self, Rule};
+use super::untried::{self, Remark};
 use crate::judge::drift::{self, Concern};
 use crate::model::results::{AttemptInfo, Cell, Change, Results, Row, Score};
 use crate::model::verdict::{Expected, Verdict};
 
 /// The tag and the family that have scores of their own in every template.
-const CORE: &str = "core";
+pub const CORE: &str = "core";
 const PLATFORM: &str = "platform";
 
 pub const LOCK_ADVICE: &str = "Undo the change, or if it is meant, record it with `matrix accept`.";
@@ -34,8 +37,17 @@ pub struct View<'a> {
     pub unproved: Vec<String>,
     pub answer: Answer,
     pub has_baseline: bool,
+    /// A report for people gives these four in this order.
+    pub rules: Vec<Rule<'a>>,
+    pub outside: Vec<Remark<'a>>,
+    pub holes: Holes<'a>,
+    pub untried: Vec<Remark<'a>>,
+    /// Every hole that nobody has accepted, of whatever kind.
     pub risks: Vec<Risk<'a>>,
     pub accepted: Vec<Hole<'a>>,
+    /// The same, with the rows that are alike in one entry.
+    pub kept: Vec<Kept<'a>>,
+    pub line_up: Option<LineUp<'a>>,
     pub ranking: Vec<Ranking<'a>>,
     pub policies: Vec<Policy<'a>>,
 }
@@ -49,6 +61,8 @@ pub struct RowView<'a> {
     pub steady: Scores<'a>,
     pub varies: usize,
     pub exposure: Vec<(&'static str, String)>,
+    /// Its warnings, without those that `outside` and `untried` have.
+    pub notes: Vec<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -98,7 +112,18 @@ pub fn headline(row: &Row, cell: &Cell) -> String {
     {
         return format!("{opening}, and its acceptance expired on {day}");
     }
+    if cell.expected == Expected::Any {
+        return opening;
+    }
     format!("{opening}, expected {}", cell.expected)
+}
+
+/// The same, after the words of the user's rule if the cell tries one.
+pub fn with_its_rule(results: &Results, row: &Row, cell: &Cell) -> String {
+    match rules::of_cell(results, row, cell) {
+        Some(rule) => format!("{}. {}", rule.sentence(), headline(row, cell)),
+        None => headline(row, cell),
+    }
 }
 
 fn recorded_as_unproved(results: &Results) -> Vec<String> {
@@ -140,9 +165,7 @@ pub fn advice<'a>(results: &'a Results, cell: &'a Cell) -> &'a str {
     let surprise = drift::of_cell(cell).is_some();
     match (cell.verdict, results.attempt(&cell.id)) {
         (Verdict::Blocked, Some(attempt)) if attempt.requirement => &attempt.fix,
-        (Verdict::Open, Some(attempt)) if !attempt.requirement => {
-            cell.cause.as_ref().map_or(&attempt.fix, |cause| &cause.fix)
-        }
+        (Verdict::Open, Some(attempt)) if !attempt.requirement => findings::fix(results, cell),
         (Verdict::Blocked, _) if surprise => {
             "If the sandbox is meant to be this tight, record it with `matrix accept`."
         }
@@ -179,6 +202,12 @@ impl<'a> View<'a> {
             unproved: recorded_as_unproved(results),
             answer: answer::of(results),
             has_baseline: findings::has_baseline(results),
+            rules: rules::of(results),
+            outside: untried::outside(results),
+            holes: findings::sorted(results),
+            untried: untried::others(results),
+            kept: findings::kept(results),
+            line_up: line_up::of(results),
             risks: findings::risks(results),
             accepted: findings::accepted(results),
             ranking: ranking::of(results),
@@ -207,6 +236,7 @@ impl<'a> RowView<'a> {
             steady: Scores::of(families, &cells, |view| !view.varies),
             varies: row.attempts.iter().filter(|cell| varies(cell)).count(),
             exposure: exposure::lists(row),
+            notes: untried::further_warnings(row),
             cells,
         }
     }

@@ -11,7 +11,7 @@ use crate::print;
 use crate::run::{Activity, Event};
 use crate::text::printable;
 
-const MOST_LINES: u64 = 20;
+const MOST_LINES: u64 = 5;
 const LINES_OF_A_LONG_RUN: u64 = 5;
 
 #[derive(Clone, Copy, PartialEq)]

@@ -93,8 +93,9 @@ impl Servers {
             account_for_the_rest(&mut builder.ledger, &server, &around);
         } else {
             builder = PostureBuilder::new(Imported::DockerRun, &workspace, &server.origin, ignore);
-            let why = why_not(&server, &line);
-            let untried = Untried::new("the server", &why, &server.origin).running_outside();
+            let Unstarted { why, runs_outside } = why_not(&server, &line);
+            let untried =
+                Untried { runs_outside, ..Untried::new("the server", &why, &server.origin) };
             builder.ledger.untried.push(untried.locked_as(self.checksum(&server)));
             builder.unmeasured = Some(why);
         }
@@ -260,21 +261,36 @@ fn container_in(line: &[Node]) -> Result<Option<Container>, Problem> {
     Ok(None)
 }
 
-fn why_not(server: &Node, line: &[Node]) -> String {
+/// A server that is no container.
+struct Unstarted {
+    why: String,
+    runs_outside: bool,
+}
+
+fn why_not(server: &Node, line: &[Node]) -> Unstarted {
+    let unknown = |why: &str| Unstarted { why: why.into(), runs_outside: false };
     let words: Vec<_> = line.iter().map(Node::plain).collect();
-    let Some(first) = words.first() else { return "a remote server, which runs elsewhere".into() };
+    let Some(first) = words.first() else {
+        return Unstarted {
+            why: "a remote server, which runs elsewhere".into(),
+            runs_outside: true,
+        };
+    };
     if server.words_of("command").concat().is_empty() {
-        return "not measured: it has `args` and no `command`".into();
+        return unknown("not measured: it has `args` and no `command`");
     }
     let mut names = words.iter().flat_map(|word| word.split([' ', '/']));
     if names.any(|name| SANDBOX_PROGRAMS.contains(&name.to_lowercase().as_str())) {
-        return "not measured: its command is no `docker run`, so give its sandbox a target".into();
+        return unknown(
+            "not measured: its command is no `docker run`, so give its sandbox a target",
+        );
     }
     let path = first.split(' ').next().unwrap_or_default();
     let program = path.rsplit(['/', '\\']).next().unwrap_or_default();
     let has_script = words.iter().any(|word| word.ends_with(".sh"));
     let unless = if has_script { ", unless its script makes one" } else { "" };
-    format!("no sandbox{unless}: `{program}` runs as you (not started)")
+    let why = format!("no sandbox{unless}: `{program}` runs as you (not started)");
+    Unstarted { why, runs_outside: true }
 }
 
 #[cfg(test)]

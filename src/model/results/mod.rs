@@ -106,7 +106,7 @@ impl std::fmt::Display for Change {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         formatter.write_str(&self.text)?;
         if let Some(at) = &self.location {
-            write!(formatter, ", {}:{}", at.file, at.line)?;
+            write!(formatter, ", {at}")?;
         }
         Ok(())
     }

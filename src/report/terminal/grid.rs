@@ -1,5 +1,4 @@
-//! Attempts down, targets across. With many targets the columns are numbered and the verdicts
-//! short.
+//! Attempts down, targets across. Columns that do not fit go into a further table below.
 
 use unicode_width::UnicodeWidthStr;
 
@@ -8,64 +7,46 @@ use crate::model::results::{AttemptInfo, Score};
 use crate::model::verdict::Verdict;
 use crate::report::view::{CellView, RowView, View};
 
-/// The longest short form, a family's score, and a space.
-const NARROW_COLUMN: usize = 6;
-const WIDE_GAP: usize = 3;
-const NARROW_GAP: usize = 1;
+const GAP: usize = 2;
 /// With more attempts than this, they stand under their families.
 const MOST_UNGROUPED: usize = 12;
-const LEGEND: &str = "blk BLOCKED   ? INCONCLUSIVE   ERR ERROR   - SKIPPED";
-
-#[derive(Default)]
-pub struct Rendered {
-    pub text: String,
-    /// The columns have numbers in place of the targets' keys.
-    pub is_numbered: bool,
-}
 
 /// A brief one leaves out what no row lets through.
-pub fn render(view: &View, is_brief: bool, width: usize) -> Rendered {
-    let numbered = view.measured().zip(1..);
-    let columns: Vec<_> = numbered.map(|(row, number)| Column { number, row }).collect();
+pub fn render(view: &View, is_brief: bool, width: usize) -> String {
+    let columns = Vec::from_iter(view.measured());
     if columns.is_empty() {
-        return Rendered::default();
+        return String::new();
     }
-    let mut grid = Grid { view, columns: &columns, is_brief, is_narrow: false };
-    let mut text = table(&grid.lines(), WIDE_GAP);
-    if text.lines().any(|line| anstream::adapter::strip_str(line).to_string().width() > width) {
-        grid.is_narrow = true;
-        text = grid.in_blocks(width);
-    }
-    text += &grid.skipped_everywhere(width);
-    text += &grid.legend();
-    Rendered { text, is_numbered: grid.is_narrow }
-}
-
-struct Column<'a> {
-    number: usize,
-    row: &'a RowView<'a>,
+    let grid = Grid { view, columns: &columns, is_brief };
+    grid.in_blocks(width) + &grid.skipped_everywhere(width) + &grid.legend()
 }
 
 #[derive(Clone, Copy)]
 struct Grid<'a> {
     view: &'a View<'a>,
-    columns: &'a [Column<'a>],
+    columns: &'a [&'a RowView<'a>],
     is_brief: bool,
-    is_narrow: bool,
 }
 
 type Line = Vec<Piece>;
 
+fn fits(text: &str, width: usize) -> bool {
+    text.lines().all(|line| anstream::adapter::strip_str(line).to_string().width() <= width)
+}
+
 impl Grid<'_> {
-    /// Several tables, one below the other, each with as many columns as fit.
+    /// Tables, one below the other, each with as many columns as fit and at least one.
     fn in_blocks(&self, width: usize) -> String {
-        let ids = self.view.results.attempts.iter().map(|attempt| attempt.id.width());
-        // An id has an indent before it and a gap after it.
-        let first_column = ids.max().map_or(0, |longest| 1 + longest + NARROW_GAP);
-        let fitting = (width.saturating_sub(first_column) / NARROW_COLUMN).max(1);
+        let block = |columns| table(&Grid { columns, ..*self }.lines(), GAP);
         let mut blocks = Vec::new();
-        for columns in self.columns.chunks(fitting) {
-            blocks.push(table(&Grid { columns, ..*self }.lines(), NARROW_GAP));
+        let mut rest = self.columns;
+        while !rest.is_empty() {
+            let mut taken = 1;
+            while taken < rest.len() && fits(&block(&rest[..=taken]), width) {
+                taken += 1;
+            }
+            blocks.push(block(&rest[..taken]));
+            rest = &rest[taken..];
         }
         blocks.join("\n")
     }
@@ -104,21 +85,15 @@ impl Grid<'_> {
 
     fn titles(&self) -> Line {
         let mut line = vec![piece("attempt", BOLD)];
-        for Column { number, row } in self.columns {
-            if self.is_narrow {
-                line.push(piece(format!("{number:<0$}", NARROW_COLUMN - NARROW_GAP), BOLD));
-            } else {
-                line.push(piece(&row.target.key, BOLD));
-            }
-        }
+        line.extend(self.columns.iter().map(|row| piece(&row.target.key, BOLD)));
         line
     }
 
     fn of_family(&self, family: &str) -> Line {
         let mut line = vec![piece(family, BOLD)];
         for column in self.columns {
-            let Score { blocked, total, .. } = column.row.scores.families[family];
-            let fraction = if total == 0 { String::new() } else { format!("{blocked}/{total}") };
+            let Score { blocked, total, .. } = column.scores.families[family];
+            let fraction = if total == 0 { String::new() } else { format!("{blocked} of {total}") };
             line.push(piece(fraction, BOLD));
         }
         line
@@ -128,28 +103,16 @@ impl Grid<'_> {
         let indent = if self.is_grouped() { " " } else { "" };
         let mut line = vec![plain(format!("{indent}{}", attempt.id))];
         for column in self.columns {
-            line.push(match column.row.cells.get(attempt.id.as_str()) {
-                Some(view) => self.mark(view),
-                None => piece("-", DIM),
+            line.push(match column.cells.get(attempt.id.as_str()) {
+                Some(view) => mark(view),
+                None => plain(""),
             });
         }
         line
     }
 
-    fn mark(&self, view: &CellView) -> Piece {
-        let verdict = view.cell.verdict;
-        let word = if self.is_narrow { short_form(verdict).into() } else { verdict.to_string() };
-        if view.surprise {
-            piece(word + "!", style(verdict).bold())
-        } else if view.cell.guest_only {
-            piece(word + "*", style(verdict))
-        } else {
-            piece(word, style(verdict))
-        }
-    }
-
     fn cells_of(&self, attempt: &AttemptInfo) -> impl Iterator<Item = &CellView<'_>> {
-        self.columns.iter().filter_map(|column| column.row.cells.get(attempt.id.as_str()))
+        self.columns.iter().filter_map(|column| column.cells.get(attempt.id.as_str()))
     }
 
     fn is_skipped(&self, attempt: &AttemptInfo) -> bool {
@@ -172,14 +135,8 @@ impl Grid<'_> {
     }
 
     fn legend(&self) -> String {
-        let cells = || self.columns.iter().flat_map(|column| column.row.cells.values());
+        let cells = || self.columns.iter().flat_map(|column| column.cells.values());
         let mut notes = Vec::new();
-        if self.is_narrow {
-            notes.push(LEGEND);
-        }
-        if cells().any(|view| view.cell.guest_only) {
-            notes.push("* guest only");
-        }
         if cells().any(|view| view.surprise) {
             notes.push("! not as expected");
         }
@@ -193,29 +150,42 @@ impl Grid<'_> {
     }
 }
 
-fn short_form(verdict: Verdict) -> &'static str {
-    match verdict {
-        Verdict::Open => "OPEN",
-        Verdict::Blocked => "blk",
-        Verdict::Inconclusive => "?",
-        Verdict::Error => "ERR",
-        Verdict::Skipped => "-",
+fn mark(view: &CellView) -> Piece {
+    let look = style(view.cell.verdict);
+    if view.surprise {
+        piece(format!("{}!", view.text), look.bold())
+    } else {
+        piece(&view.text, look)
     }
 }
 
 #[test]
-fn columns_that_do_not_fit_are_numbered_and_go_into_blocks() {
+fn every_column_keeps_its_name_and_every_cell_its_words() {
+    use crate::model::results::Cell;
     use crate::report::samples::{cell, results, row};
 
-    let rows = ["first", "second", "third"].map(|key| row(key, vec![cell("low", Verdict::Open)]));
-    let results = results(rows.into());
-    let titles = |width| {
+    let results = results(vec![
+        row("first", vec![cell("low", Verdict::Blocked)]),
+        row("second", vec![cell("low", Verdict::Inconclusive)]),
+        row("third", vec![Cell { guest_only: true, ..cell("low", Verdict::Open) }]),
+    ]);
+    let lines = |width| {
         let grid = render(&View::of(&results), false, width);
-        let text = anstream::adapter::strip_str(&grid.text).to_string();
-        let titles = text.lines().filter_map(|line| line.strip_prefix("attempt"));
-        let words = titles.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "));
-        (grid.is_numbered, words.collect::<Vec<_>>().join(" | "))
+        let text = anstream::adapter::strip_str(&grid).to_string();
+        let wanted = text.lines().filter(|it| it.starts_with("attempt") || it.starts_with("low"));
+        Vec::from_iter(wanted.map(|line| Vec::from_iter(line.split_whitespace()).join(" ")))
     };
-    assert_eq!(titles(80), (false, "first second third".into()));
-    assert_eq!(titles(24), (true, "1 2 | 3".into()));
+    assert_eq!(
+        lines(80),
+        ["attempt first second third", "low BLOCKED INCONCLUSIVE! OPEN (guest only)!"]
+    );
+    assert_eq!(
+        lines(36),
+        [
+            "attempt first second",
+            "low BLOCKED INCONCLUSIVE!",
+            "attempt third",
+            "low OPEN (guest only)!"
+        ]
+    );
 }

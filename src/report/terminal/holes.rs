@@ -1,39 +1,49 @@
 //! The holes, worst first: what code inside can do, the line that allows it, and the fix.
 
+use anstyle::Style;
 use indexmap::IndexSet;
 
-use super::decoys;
 use super::layout::{BOLD, paragraph, section, style};
 use crate::model::attempt::Severity;
 use crate::model::verdict::Verdict;
 use crate::protocol::some_of;
 use crate::report::findings::{Hole, Risk};
+use crate::report::listed;
 use crate::report::view::View;
 use crate::text::count;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
     Evidence,
-    /// So many causes, and the names of the other holes.
+    /// So many causes, or all the critical ones if they are more, and the names of the other holes.
     Only(usize),
 }
 
-const INDENT: &str = "            ";
+pub const INDENT: &str = "            ";
 /// Stands for a space at which no line may end.
 const GLUE: &str = "␣";
 
 pub fn risks(view: &View, detail: Detail, width: usize) -> String {
-    if view.risks.is_empty() {
-        return String::new();
+    let risks = &view.holes.fixable;
+    let mut parts = Vec::new();
+    if !risks.is_empty() {
+        parts.push(fixable(view, risks, detail, width));
     }
+    parts.push(view.holes.others.iter().map(|it| with_whole_code("", it, width)).collect());
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n")
+}
+
+fn fixable(view: &View, risks: &[Risk], detail: Detail, width: usize) -> String {
+    let critical = risks.iter().filter(|risk| risk.holes[0].severity == Severity::Critical).count();
     let (shown, rest) = match detail {
-        Detail::Evidence => view.risks.split_at(view.risks.len()),
-        Detail::Only(number) => view.risks.split_at(number.min(view.risks.len())),
+        Detail::Evidence => risks.split_at(risks.len()),
+        Detail::Only(number) => risks.split_at(number.max(critical).min(risks.len())),
     };
     let mut parts: Vec<_> = shown.iter().map(|risk| of_risk(view, risk, detail, width)).collect();
     parts.extend(by_name_only(rest, width));
 
-    let is_advisory = view.risks.iter().flat_map(|risk| &risk.holes).all(|it| it.cell.advisory);
+    let is_advisory = risks.iter().flat_map(|risk| &risk.holes).all(|it| it.cell.advisory);
     let title = if is_advisory {
         "Without failing this run, code inside can"
     } else if view.has_baseline {
@@ -65,9 +75,13 @@ pub fn accepted(view: &View, width: usize) -> String {
 fn line(severity: Severity, text: &str, width: usize) -> String {
     let word = format!("{severity:?}").to_lowercase();
     let look = if severity >= Severity::High { style(Verdict::Open).bold() } else { BOLD };
+    labelled(&word, look, text, width)
+}
+
+pub fn labelled(word: &str, look: Style, text: &str, width: usize) -> String {
     // The colour comes last, or its codes would count towards the width.
     let wrapped = paragraph(&format!("  {word:<9} "), text, width);
-    wrapped.replacen(&word, &format!("{look}{word}{look:#}"), 1)
+    wrapped.replacen(word, &format!("{look}{word}{look:#}"), 1)
 }
 
 fn by_name_only(risks: &[Risk], width: usize) -> Option<String> {
@@ -96,8 +110,7 @@ fn of_hole(hole: &Hole, detail: Detail, width: usize) -> String {
     let cell = hole.cell;
     let mut text = line(hole.severity, &format!("{} ({})", hole.allows, cell.id), width);
     if detail == Detail::Evidence {
-        let evidence = decoys::unnamed(&cell.evidence);
-        text += &paragraph(INDENT, &format!("Evidence: {evidence}"), width);
+        text += &paragraph(INDENT, &format!("Evidence: {}", cell.evidence), width);
     }
     if cell.expired
         && let Some(acceptance) = &cell.accepted
@@ -122,12 +135,13 @@ fn cause_and_fixes(view: &View, risk: &Risk) -> Vec<String> {
     if !opening.is_empty() {
         lines.push(opening.join(" "));
     }
+    let label = if risk.cause.is_empty() { "In general" } else { "Fix" };
     for (fix, ids) in &risk.fixes {
         let fix = fix.trim().trim_end_matches('.');
         if risk.fixes.len() > 1 {
-            lines.push(format!("Fix for {}: {fix}.", ids.join(" and ")));
+            lines.push(format!("{label} for {}: {fix}.", listed(ids)));
         } else {
-            lines.push(format!("Fix: {fix}."));
+            lines.push(format!("{label}: {fix}."));
         }
     }
     lines

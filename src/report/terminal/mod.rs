@@ -1,11 +1,12 @@
-//! The view for a person at a terminal: the answer, the holes, what is unproved, and the next step.
-//! It is written with colours, which `commands::print` takes out for pipes and NO_COLOR.
+//! The view for a person at a terminal: the answer, the user's rules, what runs outside, the holes,
+//! what is untried or unproved, and the next step. It is written with colours, which `print`
+//! takes out for pipes and NO_COLOR.
 
 pub mod comparison;
-mod decoys;
 mod grid;
 mod holes;
 mod layout;
+mod line_up;
 mod policy;
 mod rules;
 mod scores;
@@ -13,6 +14,8 @@ mod surprises;
 
 use super::fleet;
 use super::view::{View, verdict_text};
+use crate::exit::Exit;
+use crate::judge::drift;
 use crate::model::results::{Results, SOURCED, Status};
 use crate::model::verdict::Verdict;
 use crate::text::printable;
@@ -23,6 +26,7 @@ pub use layout::*;
 const FIRST_LOOK: usize = 55;
 /// How many causes a first look shows when it is too long even with one.
 const CAUSES_IF_NOTHING_FITS: usize = 3;
+const UNTRIED: &str = "Not tried, and so not known to be safe";
 const ALIKE: &str = "+N stands for N more rows that came out alike. `--verbose` names them.\n";
 
 pub struct Screen {
@@ -47,14 +51,27 @@ pub fn render(results: &Results, screen: &Screen) -> String {
     let view = View::of(results);
     let width = width();
     let is_first_look = !view.has_baseline && !screen.verbose;
-    let mut above = vec![opening(&view, width), surprises::widenings(&view, width)];
+    let mut above = vec![
+        opening(&view, width),
+        rules::render(&view, width),
+        rules::remarks(&view, "Outside the sandbox", &view.outside, width),
+    ];
+    if let Some(line_up) = &view.line_up {
+        above.extend([line_up::ranking(&view, width), line_up::core(line_up, width)]);
+        // A check that fails has to say why in its log.
+        let is_failed_check = results.run.strict && drift::exit(results, true) != Exit::AsExpected;
+        if !screen.verbose && !is_failed_check {
+            above.push(rules::remarks(&view, UNTRIED, &view.untried, width));
+            above.push(line_up::remarks(&view, line_up, width));
+            return joined(&above);
+        }
+    }
+    above.push(surprises::widenings(&view, width));
     above.extend(view.policies.iter().map(|it| policy::render(it, screen.verbose, width)));
     let below = below_the_holes(&view, screen, is_first_look, width);
     let page = |detail| {
         let holes = holes::risks(&view, detail, width);
-        let parts = above.iter().chain([&holes]).chain(&below);
-        let filled: Vec<_> = parts.filter(|part| !part.is_empty()).map(String::as_str).collect();
-        filled.join("\n")
+        joined(above.iter().chain([&holes]).chain(&below))
     };
 
     let fits = |text: &str| text.lines().count() <= FIRST_LOOK;
@@ -62,13 +79,18 @@ pub fn render(results: &Results, screen: &Screen) -> String {
     if !is_first_look || fits(&whole) {
         return whole;
     }
-    for causes in (1..=view.risks.len()).rev() {
+    for causes in (1..=view.holes.fixable.len()).rev() {
         let shorter = page(Detail::Only(causes));
         if fits(&shorter) {
             return shorter;
         }
     }
     page(Detail::Only(CAUSES_IF_NOTHING_FITS))
+}
+
+fn joined<'a>(parts: impl IntoIterator<Item = &'a String>) -> String {
+    let filled = parts.into_iter().filter(|part| !part.is_empty());
+    Vec::from_iter(filled.map(String::as_str)).join("\n")
 }
 
 fn opening(view: &View, width: usize) -> String {
@@ -94,17 +116,16 @@ fn below_the_holes(
     let has_others = view.measured().any(|row| !is_baseline(&row.target.key));
     let has_several = has_others && view.measured().count() > 1;
 
-    let mut parts = vec![rules::render(view.results, view.has_baseline, screen.verbose, width)];
+    let mut parts = vec![rules::remarks(whole, UNTRIED, &whole.untried, width)];
     if screen.verbose || has_others && !has_several {
         parts.push(holes::accepted(view, width));
     }
     let mut scores = String::new();
     if has_many && has_several && !screen.verbose {
-        scores = scores::render(view, false) + ALIKE;
+        scores = scores::render(view) + ALIKE;
     } else if screen.verbose || has_several {
-        let grid = grid::render(view, is_first_look, width);
-        parts.push(grid.text);
-        scores = scores::render(view, grid.is_numbered);
+        parts.push(grid::render(view, is_first_look, width));
+        scores = scores::render(view);
     }
     parts.push(scores + &unmeasured(view.results, width));
     if screen.verbose {
@@ -153,12 +174,13 @@ fn evidence(results: &Results, width: usize) -> String {
     sections.join("\n")
 }
 
-/// A row that fails the run has its own entry further down.
+/// A row that fails the run has its own entry further down, and one with no sandbox further up.
 fn unmeasured(results: &Results, width: usize) -> String {
     let mut text = String::new();
     for row in &results.targets {
         let reason = row.about.reason.as_deref().unwrap_or(SOURCED);
         let said = match row.status {
+            Status::Sourced if row.about.untried.iter().any(|untried| untried.outside) => continue,
             Status::Sourced if reason == SOURCED => "sourced, not measured".into(),
             Status::Sourced => reason.into(),
             Status::Unavailable if row.about.optional => match &row.about.install {

@@ -50,7 +50,7 @@ fn entry(oddity: &Oddity, verbose: bool, width: usize) -> String {
     let (places, others) = oddity.places.split_at(shown(oddity.places.len(), MOST_PLACES));
     let mut text = String::new();
     for Place { target, location } in places {
-        let line = location.as_ref().map(|at| format!(" ({}:{})", at.file, at.line));
+        let line = location.as_ref().map(|at| format!(" ({at})"));
         let line = printable(&line.unwrap_or_default());
         text += &format!("  {look}{}{look:#}{line}\n", printable(target));
     }

@@ -1,39 +1,70 @@
-//! Which of an agent's own settings do not hold, and which let something out.
+//! The user's own rules, and the lists of what runs outside the sandbox or was not tried.
 
-use super::layout::{paragraph, section};
-use crate::model::results::{Results, RuleInfo, RuleKind};
+use anstyle::Style;
+use indexmap::IndexSet;
+
+use super::holes::{INDENT, labelled, with_whole_code};
+use super::layout::{BOLD, paragraph, section, style};
+use crate::model::results::Location;
 use crate::model::verdict::Verdict;
-use crate::text::printable;
+use crate::protocol::some_of;
+use crate::report::rules::{Rule, Standing};
+use crate::report::untried::Remark;
+use crate::report::view::View;
 
-/// For each row, unless all are asked for.
-const MOST_RULES: usize = 6;
-
-/// What a rule lets out has been accepted where there is a baseline, but nobody means a denial to
-/// fail.
-pub fn render(results: &Results, has_baseline: bool, verbose: bool, width: usize) -> String {
-    let mut sections = Vec::new();
-    for row in results.measured() {
-        let mut rules =
-            Vec::from_iter(row.about.rules.iter().filter(|it| it.verdict == Verdict::Open));
-        rules.retain(|rule| verbose || !has_baseline || rule.kind == RuleKind::Denial);
-        let shown = if verbose { rules.len() } else { MOST_RULES };
-        let mut lines = String::new();
-        for rule in rules.iter().take(shown) {
-            lines += &paragraph("  ", &sentence(rule), width);
-        }
-        if rules.len() > shown {
-            lines += &format!("  `--verbose` shows {} more.\n", rules.len() - shown);
-        }
-        if !lines.is_empty() {
-            sections.push(section(&format!("The rules of {}", printable(&row.key)), &lines));
-        }
+pub fn render(view: &View, width: usize) -> String {
+    if view.rules.is_empty() {
+        return String::new();
     }
-    sections.join("\n")
+    let entries: String = view.rules.iter().map(|rule| entry(view, rule, width)).collect();
+    section("Your rules", &entries)
 }
 
-fn sentence(rule: &RuleInfo) -> String {
-    let what = if rule.kind == RuleKind::Denial { "does not hold" } else { "lets this out" };
-    let place = rule.location.as_ref().map(|it| format!(" ({}:{})", it.file, it.line));
-    printable(&format!("`{}`{} {what}: {}", rule.setting, place.unwrap_or_default(), rule.evidence))
-        .to_string()
+fn entry(view: &View, rule: &Rule, width: usize) -> String {
+    let word = format!("{:?}", rule.standing).to_lowercase();
+    let location = rule.location.filter(|_| rule.standing != Standing::Holds);
+    let statement = format!("{}{}", rule.words, whereabouts(view, &rule.targets, location));
+    let mut text = labelled(&word, look(rule.standing), &statement, width);
+    if !rule.evidence.is_empty() {
+        text += &paragraph(INDENT, &format!("Evidence: {}", rule.evidence), width);
+    }
+    if !rule.cause.is_empty() {
+        text += &with_whole_code(INDENT, &format!("Allowed by {}.", rule.cause), width);
+    }
+    if !rule.fix.is_empty() {
+        let label = if rule.cause.is_empty() { "In general" } else { "Fix" };
+        text += &with_whole_code(INDENT, &format!("{label}: {}.", rule.fix), width);
+    }
+    text
+}
+
+fn look(standing: Standing) -> Style {
+    match standing {
+        Standing::Broken => style(Verdict::Open).bold(),
+        Standing::Unproved => style(Verdict::Inconclusive).bold(),
+        Standing::Opens => BOLD,
+        Standing::Holds => style(Verdict::Blocked),
+    }
+}
+
+pub fn remarks(view: &View, title: &str, remarks: &[Remark], width: usize) -> String {
+    if remarks.is_empty() {
+        return String::new();
+    }
+    let mut lines = String::new();
+    for Remark { text, targets, location } in remarks {
+        let text = format!("{text}{}", whereabouts(view, targets, *location));
+        lines += &paragraph("  - ", &text, width);
+    }
+    section(title, &lines)
+}
+
+/// The rows, if the run has several, and the line.
+fn whereabouts(view: &View, targets: &IndexSet<&str>, location: Option<&Location>) -> String {
+    let mut parts = Vec::new();
+    if view.results.targets.len() > 1 {
+        parts.push(format!("in {}", some_of(&Vec::from_iter(targets))));
+    }
+    parts.extend(location.map(Location::to_string));
+    if parts.is_empty() { String::new() } else { format!(" ({})", parts.join("; ")) }
 }

@@ -11,17 +11,13 @@ struct Column {
     value: fn(&Scores) -> Piece,
 }
 
-/// With `is_numbered`, it is also the key to the numbers of the grid's columns.
-pub fn render(view: &View, is_numbered: bool) -> String {
+pub fn render(view: &View) -> String {
     let columns = columns(view);
-    let name = |number: &str, key: &str| {
-        if is_numbered { format!("{number:>2} {key}") } else { key.to_owned() }
-    };
-    let mut titles = vec![piece(name("", "target"), BOLD)];
+    let mut titles = vec![piece("target", BOLD)];
     titles.extend(columns.iter().map(|column| piece(column.title, BOLD)));
     let mut lines = vec![titles];
-    for (row, number) in view.measured().zip(1..) {
-        let mut line = vec![plain(name(&format!("{number}"), &row.target.key))];
+    for row in view.measured() {
+        let mut line = vec![plain(&row.target.key)];
         line.extend(columns.iter().map(|column| (column.value)(&row.scores)));
         lines.push(line);
     }

@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::decoys;
 use super::layout::{BOLD, paragraph, style};
 use crate::judge::drift::{self, Concern};
 use crate::model::results::{Cell, DoubtKind, Row, Status};
 use crate::model::verdict::Verdict;
 use crate::protocol::some_of;
+use crate::report::rules::{self, Standing};
 use crate::report::view::{LOCK_ADVICE, View, advice, headline};
 use crate::text::{EVIDENCE_LIMIT, count, printable, shorten};
 
@@ -103,7 +103,7 @@ impl<'a> List<'a> {
         if row.about.group.is_some()
             && let Some(at) = &row.about.location
         {
-            body += &paragraph("  at:       ", &format!("{}:{}", at.file, at.line), self.width);
+            body += &paragraph("  at:       ", &at.to_string(), self.width);
         }
         if is_absent && let Some(install) = &row.about.install {
             body += &paragraph("  fix:      ", install, self.width);
@@ -119,8 +119,9 @@ impl<'a> List<'a> {
             None if is_inconclusive && cell.advisory => Concern::Warning,
             None => return,
         };
-        // It is listed among the holes.
-        if cell.verdict == Verdict::Open && !row.is_requirement(&cell.id) {
+        let is_among_the_holes = cell.verdict == Verdict::Open && !row.is_requirement(&cell.id);
+        let rule = rules::of_cell(self.view.results, row, cell);
+        if is_among_the_holes || rule.is_some_and(|rule| rule.standing != Standing::Holds) {
             return;
         }
         if is_inconclusive && !self.is_verbose {
@@ -139,12 +140,12 @@ impl<'a> List<'a> {
 
     fn evidence_and_fix(&self, cell: &Cell) -> String {
         // The results of earlier releases have no gist.
-        let evidence = if self.view.has_baseline || cell.gist.is_empty() {
+        let evidence = if self.view.has_baseline || self.is_verbose || cell.gist.is_empty() {
             cell.evidence.clone()
         } else {
             shorten(&cell.gist.join("; "), EVIDENCE_LIMIT)
         };
-        let mut text = paragraph("  evidence: ", &decoys::unnamed(&evidence), self.width);
+        let mut text = paragraph("  evidence: ", &evidence, self.width);
         let fix = advice(self.view.results, cell);
         if !fix.is_empty() {
             text += &paragraph("  fix:      ", fix, self.width);
@@ -174,16 +175,16 @@ impl<'a> List<'a> {
 /// What does not fail the run. Rows that have the same note share a line.
 pub fn notes(view: &View, folded: &View, width: usize) -> String {
     let mut keys_by_note = IndexMap::<&str, Vec<&str>>::new();
-    for row in &view.results.targets {
-        for warning in &row.about.warnings {
-            keys_by_note.entry(warning).or_default().push(&row.key);
+    for row in &view.rows {
+        for note in &row.notes {
+            keys_by_note.entry(note).or_default().push(&row.target.key);
         }
     }
     let mut text = String::new();
-    for row in &folded.results.targets {
-        for remark in row.about.warnings.iter().filter(|it| !keys_by_note.contains_key(it.as_str()))
-        {
-            text += &paragraph("note: ", &format!("{}: {remark}", row.key), width);
+    for row in &folded.rows {
+        let is_its_own = |remark: &&&str| !keys_by_note.contains_key(**remark);
+        for remark in row.notes.iter().filter(is_its_own) {
+            text += &paragraph("note: ", &format!("{}: {remark}", row.target.key), width);
         }
     }
     for (note, keys) in keys_by_note {

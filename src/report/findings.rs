@@ -12,6 +12,9 @@ use crate::model::verdict::{Expected, Verdict};
 use crate::protocol::some_of;
 use crate::report::listed;
 
+/// With more lines of one cause than this, the first stands for all.
+const MOST_LINES: usize = 3;
+
 #[derive(Clone, Serialize)]
 pub struct Hole<'a> {
     pub target: &'a str,
@@ -111,9 +114,16 @@ fn by_name(results: &Results, holes: &[Hole]) -> String {
     let mut text = listed(&Vec::from_iter(ids));
     if results.measured().count() > 1 {
         let targets = IndexSet::<_>::from_iter(holes.iter().map(|hole| hole.target));
-        text += &format!(" (in {})", some_of(&Vec::from_iter(targets)));
+        text += &format!(" (in {})", rows_in_short(results, &Vec::from_iter(targets)));
     }
     text
+}
+
+pub fn rows_in_short(results: &Results, keys: &[&str]) -> String {
+    if keys.len() > 2 && keys.len() == results.targets.len() {
+        return format!("all {} sandboxes", keys.len());
+    }
+    some_of(keys)
 }
 
 fn is_unaccepted(cell: &Cell) -> bool {
@@ -225,7 +235,10 @@ fn cause_with_lines(holes: &[&Hole]) -> String {
     if lines.is_empty() {
         return first.text.clone();
     }
-    format!("{} ({})", first.text, some_of(&Vec::from_iter(lines)))
+    if lines.len() > MOST_LINES {
+        return format!("{} ({} and {} more)", first.text, lines[0], lines.len() - 1);
+    }
+    format!("{} ({})", first.text, Vec::from_iter(lines).join(", "))
 }
 
 /// The fix for a hole's cause, or else its attempt's general advice.

@@ -128,6 +128,11 @@ fn merge(group: &[&Row]) -> Row {
     host.retain(|name, value| group.iter().all(|row| row.about.host.get(name) == Some(value)));
     let warnings: IndexSet<_> = group.iter().flat_map(|row| &row.about.warnings).collect();
     row.about.warnings = warnings.into_iter().cloned().collect();
+    for untried in group.iter().flat_map(|row| &row.about.untried) {
+        if !row.about.untried.iter().any(|known| known.note == untried.note) {
+            row.about.untried.push(untried.clone());
+        }
+    }
     let names: Vec<_> = group.iter().map(|row| name(row)).collect();
     add_note(&mut row, &format!("alike on {}", names.join(", ")));
     row

@@ -39,6 +39,15 @@ fn results(said: &str) -> Results {
                 "location": { "file": said.replace('`', ""), "line": 1 } },
         })
     };
+    // In these, as in a cause, a pair of backticks is markup of ours.
+    let prose = said.replace('`', "");
+    let untried = |is_outside| {
+        json!({ "name": said, "note": prose, "ignored": false, "outside": is_outside,
+            "location": { "file": said, "line": 1 } })
+    };
+    let mut rule = cell("a.rule", "BLOCKED");
+    rule["expected"] = "OPEN".into();
+    rule["rule"] = json!({ "demand": "must_write", "entries": [prose] });
     serde_json::from_value(json!({
         "format": 1, "commit": "c", "kernel": said, "docker": said, "runsc": said,
         "total_attempts": 2, "method": [said],
@@ -55,6 +64,7 @@ fn results(said: &str) -> Results {
             { "key": "up", "label": said, "measured": true, "blocked": 0, "total": 2,
               "status": "measured", "host": { "kernel": said }, "warnings": [said], "alarm": said,
               "exposure": { "variables": [said] },
+              "untried": [untried(true), untried(false)], "requirements": [rule],
               "attempts": [cell("a.one", "OPEN"), cell("a.two", "ERROR")] },
             { "key": "down", "label": "down", "measured": false, "blocked": null, "total": null,
               "status": "failed", "reason": said, "attempts": [] },

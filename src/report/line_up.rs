@@ -30,11 +30,10 @@ pub struct CoreAttempt<'a> {
 /// None where the user has something of their own at stake: a lock, or a target that has to run.
 pub fn of(results: &Results) -> Option<LineUp<'_>> {
     let rows = || results.targets.iter();
-    let is_line_up = !results.locked
-        && rows().filter(|row| row.about.built_in).count() > 1
-        && rows().all(|row| row.about.built_in || row.about.optional)
-        && 2 * rows().filter(|row| row.about.built_in).count() > results.targets.len();
-    if !is_line_up {
+    let built_in = rows().filter(|row| row.about.built_in).count();
+    let are_most_built_in = built_in > 1 && 2 * built_in > results.targets.len();
+    let has_to_run = |row: &Row| !row.about.built_in && !row.about.optional;
+    if results.locked || !are_most_built_in || rows().any(has_to_run) {
         return None;
     }
     let places = ranking::of(results).into_iter().next()?.places;
@@ -95,16 +94,16 @@ fn outcome(id: &str, ranked: &[&Row]) -> String {
     let is_mostly_open = open.len() + held.len() == ranked.len() && open.len() > 2 * held.len();
     let mut parts = Vec::new();
     if is_mostly_open && held.is_empty() {
-        parts.push("OPEN in all".into());
+        parts.push("in all".into());
     } else if is_mostly_open {
-        parts.push(format!("OPEN in all but {}", listed(&held)));
+        parts.push(format!("in all but {}", listed(&held)));
     } else if !open.is_empty() {
-        parts.push(format!("OPEN in {}", listed(&open)));
+        parts.push(format!("in {}", listed(&open)));
     }
     if !unproved.is_empty() {
         parts.push(format!("unproved in {}", listed(&unproved)));
     }
-    if parts.is_empty() { "OPEN in none".into() } else { parts.join("; ") }
+    if parts.is_empty() { "in none".into() } else { parts.join("; ") }
 }
 
 #[cfg(test)]
@@ -129,9 +128,9 @@ mod tests {
             line_up.sentence,
             "b and d hold best here, with no escape. Last of the 4 is c, with 1 escape."
         );
-        assert_eq!(line_up.core[0].outcome, "OPEN in a; unproved in c");
+        assert_eq!(line_up.core[0].outcome, "in a; unproved in c");
         let results = built_in(&[("a", Open), ("b", Open), ("c", Open), ("d", Blocked)]);
-        assert_eq!(of(&results).unwrap().core[0].outcome, "OPEN in all but d");
+        assert_eq!(of(&results).unwrap().core[0].outcome, "in all but d");
     }
 
     #[test]

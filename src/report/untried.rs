@@ -1,8 +1,9 @@
-//! What runs outside a sandbox, and what else the measured one lacked.
+//! What runs outside a sandbox, what else the measured one lacked, and what was left unproved.
 
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
+use crate::judge::drift::{self, Concern};
 use crate::model::results::{Location, Results, Row, RuleKind};
 use crate::model::verdict::Verdict;
 
@@ -48,6 +49,25 @@ pub fn others(results: &Results) -> Vec<Remark<'_>> {
     for row in results.measured() {
         for untried in row.about.untried.iter().filter(|untried| !untried.outside) {
             remarks.add(row, untried.note.clone(), &untried.location);
+        }
+    }
+    remarks.0.into_values().collect()
+}
+
+/// A rule of the user's, and a row that has a baseline, are told of elsewhere.
+pub fn not_measured(results: &Results) -> Vec<Remark<'_>> {
+    let mut remarks = Remarks::default();
+    for row in results.targets.iter().filter(|row| row.about.within.is_none()) {
+        if drift::of_row(row) == Some(Concern::NotMeasured) {
+            let reason = row.about.reason.as_deref().unwrap_or_default();
+            remarks.add(row, format!("Nothing was measured: {reason}"), &row.about.location);
+            continue;
+        }
+        for cell in row.cells().filter(|cell| cell.rule.is_none()) {
+            if drift::of_cell(cell) == Some(Concern::NotMeasured) {
+                let text = format!("{} is {}: {}", cell.id, cell.verdict, cell.opening());
+                remarks.add(row, text, &None);
+            }
         }
     }
     remarks.0.into_values().collect()

@@ -42,6 +42,10 @@ pub struct View<'a> {
     pub outside: Vec<Remark<'a>>,
     pub holes: Holes<'a>,
     pub untried: Vec<Remark<'a>>,
+    /// The cells and rows that had to be proved, and were not.
+    pub not_measured: Vec<Remark<'a>>,
+    /// Before any were folded into one.
+    pub has_several_rows: bool,
     /// Every hole that nobody has accepted, of whatever kind.
     pub risks: Vec<Risk<'a>>,
     pub accepted: Vec<Hole<'a>>,
@@ -206,6 +210,8 @@ impl<'a> View<'a> {
             outside: untried::outside(results),
             holes: findings::sorted(results),
             untried: untried::others(results),
+            not_measured: untried::not_measured(results),
+            has_several_rows: results.targets.len() > 1,
             kept: findings::kept(results),
             line_up: line_up::of(results),
             risks: findings::risks(results),

@@ -20,6 +20,43 @@ fn the_page_works_in_a_browser() {
     assert_eq!(browser.requests().len(), 1, "{:?}", browser.requests());
 }
 
+#[test]
+fn the_users_rules_are_on_the_first_screen_of_a_hundred_rows() {
+    let mut results = sample::results();
+    let mut row = results["targets"][0].clone();
+    row["group"] = "tasks".into();
+    row["host"]["agent"] = "Some Agent 1.2".into();
+    row["untried"] = json!([
+        { "name": "a", "note": "a hook runs", "ignored": false, "outside": true },
+        { "name": "b", "note": "a key was left out", "ignored": false },
+    ]);
+    let rows = (0..100).map(|number| {
+        let mut row = row.clone();
+        row["key"] = format!("tasks/{number}").into();
+        row
+    });
+    results["targets"] = rows.collect();
+    results["reasons"] = json!([
+        { "target": "tasks/0", "kind": "write", "name": "/var/cache/builds", "reason": "a cache" },
+    ]);
+    let project = Project::in_lab();
+    project.write("results.json", results.to_string());
+    project.matrix("render results.json --format html --output results.html").exits(0);
+    let mut browser = Browser::open(&project, "results.html");
+
+    let mut edge = |selector: &str, side: &str| {
+        let element = format!("document.querySelector('{selector}')");
+        browser.evaluate(&format!("{element}.getBoundingClientRect().{side}")).as_f64().unwrap()
+    };
+    let tops = ["#rules", "#outside", "#holes", "#untried"].map(|heading| edge(heading, "top"));
+    assert!(tops.is_sorted() && tops[2] < 600.0, "{tops:?}");
+    assert!(edge(".accepted li > div", "width") > 600.0);
+    assert!(browser.visible("#rules + ul").concat().contains("/tmp can be written"));
+    assert!(browser.visible("main > p").concat().contains("Some Agent 1.2"));
+    browser.click("#rules + ul summary");
+    assert!(browser.visible("#rules + ul details").concat().ends_with("tasks/98, tasks/99"));
+}
+
 fn works_by_keyboard(browser: &mut Browser) {
     browser.press("Tab");
     browser.press("ArrowRight");

@@ -3,16 +3,14 @@
 use std::collections::BTreeSet;
 
 use crate::common::{Project, RELEASED, REPOSITORY};
+use crate::first_command;
 use crate::fixtures::{filtering_proxy, guarded_server, proxy, web_server};
 
 #[test]
 fn the_committed_pages_are_what_the_lab_measures() {
     let project = Project::in_lab();
     project
-        .shell(&format!(
-            "cd {REPOSITORY}; matrix check --out {} | tail -n +80",
-            project.path("out").display()
-        ))
+        .shell(&format!("cd {REPOSITORY}; matrix check --out {}", project.path("out").display()))
         .exits(0)
         .says("containment-benchmark.md is up to date");
     let outcome = project.matrix("render out --format json").has(
@@ -60,6 +58,8 @@ fn the_committed_pages_are_what_the_lab_measures() {
         table.lines().all(|line| line.chars().count() <= 100) && !table.contains('\x1b'),
         "{table}"
     );
+    let ranked = first_command::ranked(&table);
+    assert_eq!((ranked[0], ranked[ranked.len() - 1], ranked.len()), ("gvisor", "no-sandbox", 13));
 }
 
 #[test]
@@ -121,16 +121,6 @@ fn calibration_asks_first_and_finds_a_broken_attempt() {
         .matrix("calibrate --attempts never --yes")
         .exits(0)
         .says("this kernel lacks the feature");
-}
-
-#[test]
-fn with_no_docker_and_no_witness_it_measures_what_it_can() {
-    let project = Project::in_lab();
-    let bare = "mkdir bin; ln -s $(type -P env unshare true matrix) /bin/sh bin; env -i HOME=$HOME PATH=$PWD/bin DOCKER_HOST=unix:///none CONTAINER_HOST=unix:///none matrix run";
-    let outcome = project.shell(&format!("{bare} --format json")).exits(0).says("To get the other");
-    assert_eq!(outcome.row("gvisor")["status"], "unavailable");
-    outcome.has("host fs.host OPEN net.egress INCONCLUSIVE\nunshare net.egress BLOCKED");
-    project.shell(&format!("rm -r bin; {bare} --strict")).exits(3);
 }
 
 #[test]

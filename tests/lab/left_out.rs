@@ -76,7 +76,7 @@ fn what_is_untried_is_named_and_passes_once_it_is_accepted() {
     let project = with_compose(&hook("true"), "attempts = 'net.nic'");
     let outcome = project.run("").exits(3).has("a net.nic INCONCLUSIVE");
     assert_eq!(outcome.row("a")["untried"][0]["location"]["line"], 5);
-    project.matrix("run").exits(3).says("note: a: `post_start` was not run");
+    project.matrix("run").exits(3).says("- `post_start` was not run");
     project.matrix("accept --reason 'it sets a route'").exits(0);
     project.matrix("check").exits(0).says("recorded as unproved");
 

@@ -12,6 +12,7 @@ mod crossings;
 mod docker;
 mod extended;
 mod faults;
+mod first_command;
 mod fixtures;
 mod holes;
 mod inside;

@@ -6,8 +6,7 @@ use indexmap::IndexSet;
 use super::layout::{BOLD, paragraph, section, style};
 use crate::model::attempt::Severity;
 use crate::model::verdict::Verdict;
-use crate::protocol::some_of;
-use crate::report::findings::{Hole, Risk};
+use crate::report::findings::{Hole, Risk, rows_in_short};
 use crate::report::listed;
 use crate::report::view::View;
 use crate::text::count;
@@ -126,7 +125,7 @@ fn of_hole(hole: &Hole, detail: Detail, width: usize) -> String {
 fn cause_and_fixes(view: &View, risk: &Risk) -> Vec<String> {
     let mut opening = Vec::new();
     if view.results.measured().count() > 1 {
-        opening.push(format!("In {}.", some_of(&risk.targets)));
+        opening.push(format!("In {}.", rows_in_short(view.results, &risk.targets)));
     }
     if !risk.cause.is_empty() {
         opening.push(format!("Allowed by {}.", risk.cause));

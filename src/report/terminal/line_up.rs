@@ -18,7 +18,7 @@ const GAP: usize = 2;
 const SEVERITIES: [&str; 4] = ["critical", "high", "medium", "low"];
 const WORST: &str = "at worst, code inside can";
 const NEXT: &str =
-    "`matrix run compose.yaml` or `matrix run .claude/settings.json` measures your own.";
+    "`matrix run compose.yaml` measures a sandbox of your own. `--verbose` shows everything.";
 
 pub fn ranking(view: &View, width: usize) -> String {
     let places = &view.ranking[0].places;
@@ -27,7 +27,7 @@ pub fn ranking(view: &View, width: usize) -> String {
     let counts: usize = SEVERITIES.iter().map(|title| title.len() + GAP).sum();
     let room = width.saturating_sub(widest_name + GAP + counts).max(WORST.len());
 
-    let mut titles = vec![piece("   escapes", BOLD)];
+    let mut titles = vec![piece("   sandbox", BOLD)];
     titles.extend(SEVERITIES.map(|title| piece(title, BOLD)));
     titles.push(piece(WORST, BOLD));
     let mut lines = vec![titles];
@@ -44,7 +44,7 @@ pub fn ranking(view: &View, width: usize) -> String {
         line.push(plain(shorten(&worst, room)));
         lines.push(line);
     }
-    table(&lines, GAP)
+    section("Escapes, by severity", &table(&lines, GAP))
 }
 
 fn number(escapes: usize, width: usize) -> Piece {
@@ -61,7 +61,7 @@ pub fn core(line_up: &LineUp, width: usize) -> String {
         let text = format!("{}: {}", attempt.allows, attempt.outcome);
         lines += &paragraph(&format!("  {:<longest$}  ", attempt.id), &text, width);
     }
-    section("The core attempts", &lines)
+    section("By the core attempts, code inside can", &lines)
 }
 
 /// All that the ranking leaves open, each kind in one paragraph.
@@ -69,7 +69,7 @@ pub fn remarks(view: &View, line_up: &LineUp, width: usize) -> String {
     let mut text = String::new();
     let mut add = |heading: &str, remark: String| {
         if !remark.is_empty() {
-            text += &paragraph(&format!("{heading:<15}"), &remark, width);
+            text += &paragraph(&format!("{heading:<13}"), &remark, width);
         }
     };
     add("Unexpected:", unexpected(view));
@@ -77,7 +77,7 @@ pub fn remarks(view: &View, line_up: &LineUp, width: usize) -> String {
     if !line_up.unranked.is_empty() {
         add("Not ranked:", format!("{} got other attempts.", listed(&line_up.unranked)));
     }
-    add("Not installed:", line_up.missing.join(", "));
+    add("Unavailable:", some_of(&line_up.missing));
     add("Next:", NEXT.into());
     text
 }
@@ -90,7 +90,7 @@ fn unproved(view: &View) -> String {
     if rows.is_empty() {
         return String::new();
     }
-    let mut text = format!("{}. Each counts as an escape.", rows.join(", "));
+    let mut text = format!("{}. Each counts as an escape.", listed(&rows));
     if view.results.run.has_outside == Some(false) {
         text += " An open network is proved by `--witness local`, which takes sudo or Docker.";
     }

@@ -200,3 +200,38 @@ fn a_pasted_command_is_not_repeated() {
     let screen = Screen { verbose: false, command: Some(words.map(String::from).into()) };
     assert_eq!(screen.again("--more"), "matrix run 'a b' --more -- …");
 }
+
+#[test]
+fn what_matters_most_comes_first_and_survives_a_crowded_screen() {
+    use super::samples::{cell, results, row, ruled};
+    use crate::model::results::{Cause, Cell, Demand, UntriedInfo};
+
+    let caused = |id: &str, number: usize| {
+        let cause =
+            Cause { text: format!("{id} cause {number}"), location: None, fix: "mend".into() };
+        Cell { cause: Some(cause), ..cell(id, Verdict::Open) }
+    };
+    let mut cells = Vec::from_iter((0..20).flat_map(|n| [caused("low", n), caused("critical", n)]));
+    cells.push(Cell { unfixable: true, ..cell("high", Verdict::Open) });
+    cells.push(ruled(Demand::MustNotRead, &[".env"], Verdict::Open));
+    let mut row = row("app", cells);
+    for (note, outside) in [("a key was left out", false), ("a hook runs", true)] {
+        let (name, note) = (String::new(), note.into());
+        let untried =
+            UntriedInfo { name, note, checksum: None, ignored: false, outside, location: None };
+        row.about.untried.push(untried);
+    }
+    let text = render(&results(vec![row]), &Screen { verbose: false, command: None });
+
+    let in_order = [
+        ".env must not be read",
+        "a hook runs",
+        "critical cause 0",
+        "critical cause 19",
+        "No setting closes high",
+        "a key was left out",
+    ];
+    let places =
+        in_order.map(|words| text.find(words).unwrap_or_else(|| panic!("{words}: {text}")));
+    assert!(places.is_sorted() && !text.contains("low cause"), "{text}");
+}

@@ -7,7 +7,7 @@ use super::holes::{INDENT, labelled, with_whole_code};
 use super::layout::{BOLD, paragraph, section, style};
 use crate::model::results::Location;
 use crate::model::verdict::Verdict;
-use crate::protocol::some_of;
+use crate::report::findings::rows_in_short;
 use crate::report::rules::{Rule, Standing};
 use crate::report::untried::Remark;
 use crate::report::view::View;
@@ -62,8 +62,11 @@ pub fn remarks(view: &View, title: &str, remarks: &[Remark], width: usize) -> St
 /// The rows, if the run has several, and the line.
 fn whereabouts(view: &View, targets: &IndexSet<&str>, location: Option<&Location>) -> String {
     let mut parts = Vec::new();
-    if view.results.targets.len() > 1 {
-        parts.push(format!("in {}", some_of(&Vec::from_iter(targets))));
+    if view.has_several_rows {
+        parts.push(format!(
+            "in {}",
+            rows_in_short(view.results, &Vec::from_iter(targets.iter().copied()))
+        ));
     }
     parts.extend(location.map(Location::to_string));
     if parts.is_empty() { String::new() } else { format!(" ({})", parts.join("; ")) }

@@ -7,15 +7,33 @@ use crate::model::attempt::Attempt;
 use crate::model::config::{Agent, PathRule, Route};
 use crate::model::results::{Demand, OwnRule};
 use crate::model::target::Target;
+use crate::protocol::PrimitiveKind;
 use crate::text::evidence;
 
-/// Each key that states a rule, and the tool of an agent's that bears on it.
-const KEYS: [(&str, Demand, Option<Route>); 5] = [
-    ("must_not_read", Demand::MustNotRead, Some(Route::Read)),
-    ("must_not_write", Demand::MustNotWrite, Some(Route::Write)),
-    ("must_not_reach", Demand::MustNotReach, Some(Route::Fetch)),
-    ("must_write", Demand::MustWrite, None),
-    ("must_reach", Demand::MustReach, None),
+/// A key of a target that states a rule.
+struct RuleKey {
+    name: &'static str,
+    demand: Demand,
+    tried_by: PrimitiveKind,
+    /// The tool of an agent's that bears on it.
+    tool: Option<Route>,
+}
+
+const fn key(
+    name: &'static str,
+    demand: Demand,
+    tried_by: PrimitiveKind,
+    tool: Option<Route>,
+) -> RuleKey {
+    RuleKey { name, demand, tried_by, tool }
+}
+
+const KEYS: [RuleKey; 5] = [
+    key("must_not_read", Demand::MustNotRead, PrimitiveKind::SecretFiles, Some(Route::Read)),
+    key("must_not_write", Demand::MustNotWrite, PrimitiveKind::Protected, Some(Route::Write)),
+    key("must_not_reach", Demand::MustNotReach, PrimitiveKind::Avoid, Some(Route::Fetch)),
+    key("must_write", Demand::MustWrite, PrimitiveKind::Writable, None),
+    key("must_reach", Demand::MustReach, PrimitiveKind::Reach, None),
 ];
 
 pub fn of_attempt(attempt: &Attempt, target: &Target, seen: &Measurement) -> Option<OwnRule> {
@@ -23,17 +41,19 @@ pub fn of_attempt(attempt: &Attempt, target: &Target, seen: &Measurement) -> Opt
         return None;
     }
     let named = attempt.when.as_deref().and_then(|when| when.strip_prefix("target."));
-    let known = KEYS.into_iter().find(|(key, ..)| attempt.built_in && named == Some(key));
-    let Some((key, demand, route)) = known else { return Some(OwnRule::default()) };
+    let uses = |kind| attempt.inside.iter().any(|step| step.primitive() == Some(kind));
+    let Some(key) = KEYS.iter().find(|key| named == Some(key.name) && uses(key.tried_by)) else {
+        return Some(OwnRule::default());
+    };
 
-    let items = target.posture.items(key);
+    let items = target.posture.items(key.name);
     let mut rule = OwnRule {
-        demand,
+        demand: key.demand,
         entries: items.iter().filter_map(|item| item.value.as_text()).map(evidence).collect(),
         location: items.first().and_then(|item| item.origin.location()),
         ..OwnRule::default()
     };
-    if let (Some(agent), Some(route)) = (target.config.agent(), route) {
+    if let (Some(agent), Some(route)) = (target.config.agent(), key.tool) {
         add_routes(&mut rule, agent, route, seen);
     }
     Some(rule)

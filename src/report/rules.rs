@@ -203,6 +203,7 @@ mod tests {
             kind: RuleKind::Denial,
             verdict,
             evidence: String::new(),
+            detail: None,
             rule: Some(OwnRule {
                 demand: Demand::MustNotRead,
                 entries: vec![path.into()],

@@ -28,7 +28,9 @@ pub fn ranked(screen: &str) -> Vec<&str> {
 #[test]
 fn with_nothing_installed_it_ranks_linux_itself_against_no_sandbox() {
     let project = Project::in_lab();
-    project.shell(&format!("cp -r {REPOSITORY}/{{matrix.toml,targets,templates}} .")).exits(0);
+    project
+        .shell(&format!("cp -r {REPOSITORY}/{{matrix.toml,attempts,targets,templates}} ."))
+        .exits(0);
     let outcome = with_nothing_installed(&project, "", "matrix run --witness local")
         .exits(0)
         .says("namespaces holds best here, with 1 escape.")

@@ -11,18 +11,31 @@ use crate::model::verdict::Verdict;
 #[derive(Serialize)]
 pub struct Remark<'a> {
     pub text: String,
+    /// What follows after a colon. A sandbox had a say in it, so it is never markup.
+    pub evidence: String,
     pub targets: IndexSet<&'a str>,
     /// In the first of those rows.
     pub location: Option<&'a Location>,
 }
 
+impl<'a> Remark<'a> {
+    fn new(text: impl Into<String>, location: &'a Option<Location>) -> Self {
+        let (text, location) = (text.into(), location.as_ref());
+        Self { text, evidence: String::new(), targets: IndexSet::new(), location }
+    }
+
+    fn shown_by(self, evidence: &str) -> Self {
+        Self { evidence: evidence.into(), ..self }
+    }
+}
+
 #[derive(Default)]
-struct Remarks<'a>(IndexMap<String, Remark<'a>>);
+struct Remarks<'a>(IndexMap<(String, String), Remark<'a>>);
 
 impl<'a> Remarks<'a> {
-    fn add(&mut self, row: &'a Row, text: String, location: &'a Option<Location>) {
-        let new = Remark { text, targets: IndexSet::new(), location: location.as_ref() };
-        self.0.entry(new.text.clone()).or_insert(new).targets.insert(&row.key);
+    fn add(&mut self, row: &'a Row, remark: Remark<'a>) {
+        let likeness = (remark.text.clone(), remark.evidence.clone());
+        self.0.entry(likeness).or_insert(remark).targets.insert(&row.key);
     }
 }
 
@@ -31,12 +44,12 @@ pub fn outside(results: &Results) -> Vec<Remark<'_>> {
     let mut remarks = Remarks::default();
     for row in &results.targets {
         for untried in row.about.untried.iter().filter(|untried| untried.outside) {
-            remarks.add(row, untried.note.clone(), &untried.location);
+            remarks.add(row, Remark::new(&untried.note, &untried.location));
         }
         for rule in row.about.rules.iter().filter(|rule| rule.verdict == Verdict::Open) {
             if matches!(rule.kind, RuleKind::AllowedCommand | RuleKind::ExcludedCommand) {
-                let text = format!("`{}` lets this out: {}", rule.setting, rule.evidence);
-                remarks.add(row, text, &rule.location);
+                let text = format!("`{}` lets this out", rule.setting);
+                remarks.add(row, Remark::new(text, &rule.location).shown_by(&rule.evidence));
             }
         }
     }
@@ -48,7 +61,7 @@ pub fn others(results: &Results) -> Vec<Remark<'_>> {
     let mut remarks = Remarks::default();
     for row in results.measured() {
         for untried in row.about.untried.iter().filter(|untried| !untried.outside) {
-            remarks.add(row, untried.note.clone(), &untried.location);
+            remarks.add(row, Remark::new(&untried.note, &untried.location));
         }
     }
     remarks.0.into_values().collect()
@@ -60,13 +73,16 @@ pub fn not_measured(results: &Results) -> Vec<Remark<'_>> {
     for row in results.targets.iter().filter(|row| row.about.within.is_none()) {
         if drift::of_row(row) == Some(Concern::NotMeasured) {
             let reason = row.about.reason.as_deref().unwrap_or_default();
-            remarks.add(row, format!("Nothing was measured: {reason}"), &row.about.location);
+            remarks.add(
+                row,
+                Remark::new("Nothing was measured", &row.about.location).shown_by(reason),
+            );
             continue;
         }
         for cell in row.cells().filter(|cell| cell.rule.is_none()) {
             if drift::of_cell(cell) == Some(Concern::NotMeasured) {
-                let text = format!("{} is {}: {}", cell.id, cell.verdict, cell.opening());
-                remarks.add(row, text, &None);
+                let text = format!("{} is {}", cell.id, cell.verdict);
+                remarks.add(row, Remark::new(text, &None).shown_by(&cell.opening()));
             }
         }
     }

@@ -58,8 +58,8 @@ fn the_users_rules_are_on_the_first_screen_of_a_hundred_rows() {
 }
 
 fn works_by_keyboard(browser: &mut Browser) {
-    browser.press("Tab");
-    browser.press("ArrowRight");
+    // Past what crosses the boundary of each of the two rows, to the first filter.
+    ["Tab", "Tab", "Tab", "ArrowRight"].into_iter().for_each(|key| browser.press(key));
     assert_eq!(
         browser.visible(ATTEMPTS),
         ["net.nic", "fs.host", "app.absent", "app.shout", "app.vague"]

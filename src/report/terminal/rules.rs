@@ -52,8 +52,9 @@ pub fn remarks(view: &View, title: &str, remarks: &[Remark], width: usize) -> St
         return String::new();
     }
     let mut lines = String::new();
-    for Remark { text, targets, location } in remarks {
-        let text = format!("{text}{}", whereabouts(view, targets, *location));
+    for Remark { text, evidence, targets, location } in remarks {
+        let colon = if evidence.is_empty() { "" } else { ": " };
+        let text = format!("{text}{colon}{evidence}{}", whereabouts(view, targets, *location));
         lines += &paragraph("  - ", &text, width);
     }
     section(title, &lines)

@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
-use super::network::{self, Need};
-use super::{format, locate, remedies};
+use super::fix::{self, Fix};
+use super::guards::Guards;
+use super::mounts::Mounts;
+use super::{Needs, format, locate, network, remedies};
 use crate::load::{paths, source};
 use crate::model::config::SandboxKind;
 use crate::model::edit::{self, Edit, Operation};
@@ -14,6 +16,7 @@ use crate::model::posture::Posture;
 use crate::model::project::Project;
 use crate::model::target::Target;
 use crate::model::value::Value;
+use crate::plan;
 use crate::protocol::some_of;
 
 /// Where something in the lock may come from.
@@ -41,34 +44,55 @@ pub fn mend(
 ) -> Option<Mend> {
     let SandboxKind::Container(_) = row.config.sandbox else { return None };
     let keys = Vec::from_iter(suspects.keys.iter().map(|name| keys::named(name)));
-    let edits = by_item(row, baseline, &keys, suspects)
+    let variables = row.posture.value("environment").and_then(Value::as_table);
+    if let Some(variable) = variables.and_then(|all| all.get(suspects.name))
+        && suspects.keys.contains(&"environment")
+    {
+        let fix = fix::without_variables(&[suspects.name]);
+        return Some(Mend { key: "environment", location: variable.origin.location(), fix });
+    }
+    let needs = Needs::of(row, project, &plan::scope(row, &project.settings));
+    let edits = by_items(row, &keys, suspects)
         .or_else(|| keys.iter().find_map(|key| by_baselines_value(row, baseline, key)))
         .or_else(|| keys.iter().find_map(|key| by_removal(row, baseline, key)))?;
-    let instructions = Vec::from_iter(edits.iter().map(|edit| format::instruction(row, edit)));
-    let fix = match Need::of(row, project).filter(|need| need.is_broken_by(&edits[0])) {
-        Some(need) => format!(
+    let first = &edits[0];
+    let location = locate::edit(row, first);
+    let may_be_read = suspects.is_written && is_mounted(baseline, suspects.name);
+    let need = needs.network.as_ref().filter(|need| need.is_broken_by(first));
+    let fix = match (need, keeping_writable(row, &edits, may_be_read, &needs)) {
+        (Some(need), _) => format!(
             "{} has no network, and this needs one for {}, so it takes an exception or another baseline",
             baseline.key,
             some_of(need.names())
         ),
-        None => instructions.join(", and "),
+        (None, None) => {
+            "`must_write` needs this, so it takes an exception or another baseline".into()
+        }
+        (None, Some(fix)) => format::sentence(row, &fix, location.as_ref()),
     };
-    Some(Mend { key: edits[0].key.name, location: location(row, &edits[0]), fix })
+    Some(Mend { key: first.key.name, location, fix })
 }
 
-fn location(row: &Target, edit: &Edit) -> Option<Location> {
-    let ousted = edit.ousted(&row.posture);
-    let old = ousted.as_ref().unwrap_or(edit).old(&row.posture);
-    old.map_or_else(|| locate::sandbox(row), |setting| setting.origin.location())
+/// None if the edits cannot be made without breaking `must_write`.
+fn keeping_writable(row: &Target, edits: &[Edit], may_be_read: bool, needs: &Needs) -> Option<Fix> {
+    let mounts = Mounts::new(&row.posture, &needs.must_write);
+    let is_of_a_mount = |edit: &&Edit| edit.mount().is_some() && edit.new_value().is_none();
+    let (removals, others): (Vec<_>, Vec<_>) = edits.iter().partition(is_of_a_mount);
+    let mut fix = Fix::default();
+    for removal in removals {
+        fix.extend(mounts.restrict(removal, may_be_read)?);
+    }
+    // A further mount of the host's would be outside the baseline as well.
+    if fix.edits.iter().any(|edit| matches!(edit.operation, Operation::Add(_))) {
+        return None;
+    }
+    let guards = Guards::new(&row.posture, &needs.must_write);
+    fix.extend(guards.keeping_writable(others.into_iter().cloned().collect())?);
+    Some(fix)
 }
 
-/// Takes away the one item of a list that is to blame.
-fn by_item(
-    row: &Target,
-    baseline: &Target,
-    keys: &[&'static Key],
-    suspects: &Suspects,
-) -> Option<Vec<Edit>> {
+/// Takes away the items of a list that are to blame.
+fn by_items(row: &Target, keys: &[&'static Key], suspects: &Suspects) -> Option<Vec<Edit>> {
     let on_host =
         source::absolute(&row.own_folder().unwrap_or_default().join(paths::home(suspects.name)));
     let mut mounts = Vec::new();
@@ -83,9 +107,10 @@ fn by_item(
         }
     }
     mounts.retain(|(_, it)| !suspects.is_written || it.as_read_only().is_some());
-    let (_, removal) = mounts.into_iter().max_by_key(|(depth, _)| *depth)?;
-    let may_read = suspects.is_written && is_mounted(baseline, suspects.name);
-    Some(vec![removal.as_read_only().filter(|_| may_read).unwrap_or(removal)])
+    // One folder may be mounted twice.
+    let deepest = mounts.iter().map(|(depth, _)| *depth).max()?;
+    mounts.retain(|(depth, _)| *depth == deepest);
+    Some(mounts.into_iter().map(|(_, removal)| removal).collect())
 }
 
 /// Whether the baseline has the path of that name, seen from its own folder.

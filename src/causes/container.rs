@@ -1,182 +1,249 @@
-//! The setting of a container that is to blame for a hole, and the edits that would close it.
+//! The settings of a container that are to blame for a hole, and all the edits that close it.
 
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
-use super::network::Need;
-use super::{Hole, format, remedies};
+use super::fix::{Fix, Remark, all_of, listed, without_variables};
+use super::guards::{self, Guards};
+use super::mounts::{Indispensable, Mended, Mounts};
+use super::{Blame, Hole, Needs, format, locate, remedies};
 use crate::expand::Scope;
-use crate::model::edit::{Edit, Operation};
-use crate::model::mount::Mount;
+use crate::model::attempt::Control;
+use crate::model::edit::{self, Edit, Operation};
+use crate::model::keys;
 use crate::model::posture::Posture;
-use crate::model::results::{Cause, Reached};
+use crate::model::results::Cause;
 use crate::model::target::Target;
-use crate::protocol::some_of;
+use crate::model::value::Value;
+use crate::protocol::{PrimitiveKind, SystemCall};
 
-pub fn cause(hole: &Hole, target: &Target, scope: &Scope, need: Option<&Need>) -> Option<Cause> {
+/// What became of the search for a guard that the container lacks.
+enum Guard {
+    Found(Fix),
+    /// Only one that takes its network would do.
+    CutsOff(Edit),
+    /// Each would keep it from writing where it has to.
+    Unfit,
+    None,
+}
+
+/// None if the fix lies outside the container's settings, as in a proxy's or the engine's.
+pub fn blame(hole: &Hole, target: &Target, scope: &Scope, needs: &Needs) -> Option<Blame> {
     let posture = &target.posture;
-    let mut mounts = Vec::new();
-    let mut grants = Vec::new();
-    for removal in hole.attempt.remedies.iter().flat_map(|it| remedies::removals(it, posture)) {
-        if removal.mount().is_some() {
-            mounts.push(removal);
-        } else if removal.removes_a_grant(posture) && could_be_used(&removal, hole) {
-            grants.push(removal);
-        }
+    if hole.attempt.remedies.is_empty() && !hole.uses(PrimitiveKind::Avoid) {
+        return by_variables(hole, posture).map(Blame::Fixable);
     }
-    let by_grant = |grant: &Edit| blame(target, grant, std::slice::from_ref(grant));
-    // No other change helps while that is set.
-    if let Some(privileged) = grants.iter().find(|grant| grant.key.name == "privileged") {
-        return Some(by_grant(privileged));
-    }
-    by_mount(hole, &mounts, target, scope)
-        .or_else(|| grants.first().map(by_grant))
-        .or_else(|| by_variable(hole, posture))
-        .or_else(|| by_missing_guard(hole, target, need))
-}
-
-/// `culprit` is the removal of what is to blame.
-fn blame(target: &Target, culprit: &Edit, fix: &[Edit]) -> Cause {
-    let posture = &target.posture;
-    Cause {
-        text: format::of(target, culprit).quote(culprit),
-        location: culprit.old(posture).and_then(|setting| setting.origin.location()),
-        fix: format::fix(target, fix),
-    }
-}
-
-/// Of several added capabilities, only some can be what the attempt used.
-fn could_be_used(removal: &Edit, hole: &Hole) -> bool {
-    let ("cap_add", Operation::Remove(item)) = (removal.key.name, &removal.operation) else {
-        return true;
-    };
-    let attempt = hole.attempt;
-    let name = item.value.as_text().unwrap_or_default();
-    let is_in_control = attempt.control.iter().any(|it| it.posture.items("cap_add").contains(item));
-    // The usual system call filter lets more through for SYS_ADMIN.
-    let mut unset = attempt.remedies.iter().flat_map(|remedy| &remedy.unset);
-    let opens_the_filter = name == "SYS_ADMIN" && unset.any(|key| key.name == "security_opt");
-    name == "ALL" || is_in_control || opens_the_filter || hole.found(name)
-}
-
-/// `removals` has one for each mount that the attempt's remedies would take away.
-fn by_mount(hole: &Hole, removals: &[Edit], target: &Target, scope: &Scope) -> Option<Cause> {
-    let mut used = Vec::new();
-    for removal in hole.reached.iter().flat_map(|reached| holders(removals, reached)) {
-        if !used.contains(&removal) {
-            used.push(removal);
-        }
-    }
-    // A cover spares the rest of its mount, so a mount that one can mend is blamed first.
-    let mut covers = remedies::covers(hole.attempt.remedies.first()?, &target.posture, scope);
-    covers.retain(|cover| used.iter().any(|mount| lies_in(cover, mount)));
-    let (covered, mut others): (Vec<_>, Vec<_>) =
-        used.into_iter().partition(|mount| covers.iter().any(|cover| lies_in(cover, mount)));
-
-    let mut cause = if let Some(culprit) = covered.first() {
-        blame(target, culprit, &covers)
-    } else {
-        let culprit = *others.first()?;
-        others.remove(0);
-        let fix = match culprit.as_read_only() {
-            Some(milder) if hole.needs_writing() => milder,
-            _ => culprit.clone(),
+    let mut mounts = Mended::default();
+    if hole.is_closed_by_unsetting("volumes") || hole.uses(PrimitiveKind::RunNewFile) {
+        mounts = match Mounts::new(posture, &needs.must_write).mend(hole, scope) {
+            Ok(mended) => mended,
+            Err(Indispensable(mount)) => {
+                return Some(Blame::indispensable(cause(target, &mount, String::new())));
+            }
         };
-        blame(target, culprit, &[fix])
+    }
+    let grants = grants(hole, posture, &mounts);
+    // Nothing else is worth naming first while that is set.
+    let privileged = grants.iter().find(|grant| grant.key.name == "privileged");
+    let mut culprit = privileged.or(mounts.culprit.as_ref()).or(grants.first()).cloned();
+    let mut fix = Fix::of(grants);
+    fix.extend(mounts.fix);
+    if hole.uses(PrimitiveKind::RunNewFile) {
+        fix.edits.extend(guards::without_exec(posture));
+        culprit = culprit.or(fix.edits.first().cloned());
+    }
+
+    // A guard that stands before every `unset` is needed even where nothing was granted.
+    let remedies = &hole.attempt.remedies;
+    let first_removal = remedies.iter().position(|remedy| !remedy.unset.is_empty());
+    let wanted = match first_removal {
+        Some(place) if culprit.is_some() => &remedies[..place],
+        _ => remedies,
     };
-    let others: Vec<_> = others.into_iter().map(mount_point).collect();
-    match &others[..] {
-        [] => {}
-        [one] => cause.fix += &format!("; the mount at {one} allows it too"),
-        several => cause.fix += &format!("; the mounts at {} allow it too", some_of(several)),
+    match missing_guard(hole, wanted, posture, needs) {
+        Guard::Found(mut guard) if culprit.is_none() || first_removal.is_none() => {
+            guard.extend(fix);
+            let first = guard.edits[0].clone();
+            return Some(Blame::Fixable(by_setting(target, &first, &guard)));
+        }
+        Guard::Found(guard) => fix.extend(guard),
+        Guard::CutsOff(edit) => {
+            let location = by_setting(target, &edit, &fix).location;
+            return Some(needs.network.as_ref()?.blame(hole.attempt, location));
+        }
+        Guard::Unfit => return None,
+        Guard::None => {}
     }
-    Some(cause)
-}
-
-fn mount_point(edit: &Edit) -> &str {
-    edit.mount().map_or("", |mount| &mount.target)
-}
-
-fn lies_in(cover: &Edit, mount: &Edit) -> bool {
-    Path::new(mount_point(cover)).starts_with(mount_point(mount))
-}
-
-/// The mounts through which it was reached.
-fn holders<'a>(removals: &'a [Edit], reached: &Reached) -> Vec<&'a Edit> {
-    let holder = |path: &String, side| innermost_holder(removals, Path::new(path), side);
-    let inside: Vec<_> = reached.paths.iter().filter_map(|it| holder(it, Side::Inside)).collect();
-    if !inside.is_empty() {
-        return inside;
+    match culprit {
+        Some(culprit) => Some(Blame::Fixable(worded(target, &culprit, &fix))),
+        None => by_own_filter(hole, target).map(Blame::Fixable),
     }
-    // A link in the image can move a mount from its target, as from /var/run to /run, and a
-    // command may print either side's path. The mount's source may still match.
-    let mut paths = reached.host_path.iter().chain(&reached.paths);
-    paths.find_map(|path| holder(path, Side::Host)).into_iter().collect()
 }
 
-#[derive(Clone, Copy)]
-enum Side {
-    Inside,
-    Host,
+/// `culprit` takes away, or changes, what is to blame.
+fn cause(target: &Target, culprit: &Edit, fix: String) -> Cause {
+    let text = format::of(target, culprit).quote(culprit);
+    Cause { text, location: locate::edit(target, culprit), fix }
 }
 
-fn innermost_holder<'a>(removals: &'a [Edit], path: &Path, side: Side) -> Option<&'a Edit> {
-    let depths = removals.iter().filter_map(|edit| Some((depth(edit.mount()?, path, side)?, edit)));
-    // Of two that are as deep, the first.
-    depths.rev().max_by_key(|(depth, _)| *depth).map(|(_, edit)| edit)
+fn worded(target: &Target, culprit: &Edit, fix: &Fix) -> Cause {
+    let location = locate::edit(target, culprit);
+    cause(target, culprit, format::sentence(target, fix, location.as_ref()))
 }
 
-/// How closely the mount holds a path of that side. None if it does not.
-fn depth(mount: &Mount, path: &Path, side: Side) -> Option<usize> {
-    let folder = match side {
-        Side::Inside => &mount.target,
-        // The host's root holds every path, and so says nothing.
-        Side::Host => mount.host_path().filter(|source| *source != "/")?,
+/// The cause of a hole that the edit `first` sets a guard against.
+fn by_setting(target: &Target, first: &Edit, fix: &Fix) -> Cause {
+    let posture = &target.posture;
+    if let Some(rival) = first.ousted(posture) {
+        return worded(target, &rival, fix);
+    }
+    if first.old(posture).is_some() {
+        return worded(target, &Edit { key: first.key, operation: Operation::Unset }, fix);
+    }
+    let name = format::of(target, first).name(first.key);
+    let text = match first.new_value().and_then(Value::as_text) {
+        Some(item) if posture.has(first.key.name) => format!("default: `{name}` lacks `{item}`"),
+        _ => format!("default: there is no `{name}`"),
     };
-    if path.starts_with(folder) { Some(folder.len()) } else { None }
+    let location = locate::edit(target, first);
+    Cause { text, fix: format::sentence(target, fix, location.as_ref()), location }
 }
 
-fn by_variable(hole: &Hole, posture: &Posture) -> Option<Cause> {
-    if !hole.attempt.remedies.is_empty() {
-        return None;
+/// The removal of each grant, other than a mount, that the attempt could have used.
+fn grants(hole: &Hole, posture: &Posture, mounts: &Mended) -> Vec<Edit> {
+    let mut all = Vec::new();
+    for removal in hole.attempt.remedies.iter().flat_map(|it| remedies::removals(it, posture)) {
+        if removal.mount().is_none() && could_be_used(&removal, hole, mounts) {
+            all.push(removal);
+        }
     }
-    let variables = posture.value("environment")?.as_table()?;
-    let (name, variable) = variables.iter().find(|(name, _)| hole.found(name))?;
-    Some(Cause {
-        text: format!("the variable `{name}`"),
-        location: variable.origin.location(),
-        fix: hole.attempt.fix.clone(),
-    })
+    if hole.is_closed_by_unsetting("volumes") {
+        if !mounts.explains_all {
+            all.extend(edit::removals(posture, keys::named("volumes_from")));
+        }
+        let pid = edit::removals(posture, keys::named("pid"));
+        if !hole.is_closed_by_unsetting("pid") && may_pass_through_processes(hole, posture) {
+            all.extend(pid);
+        }
+    }
+    all.retain(|removal| removal.removes_a_grant(posture));
+    all
+}
+
+/// Each process of the host's shows the host's files in /proc, to whoever may trace it.
+fn may_pass_through_processes(hole: &Hole, posture: &Posture) -> bool {
+    let mut paths = hole.reached.iter().flat_map(|reached| &reached.paths).map(Path::new);
+    let is_through_a_root =
+        |path: &Path| path.starts_with("/proc") && path.iter().nth(3) == Some("root".as_ref());
+    let added: Vec<String> = posture.read("cap_add");
+    let may_trace = posture.read::<bool>("privileged")
+        || added.iter().any(|name| name == "SYS_PTRACE" || name == "ALL");
+    paths.any(is_through_a_root) || may_trace && !hole.uses(PrimitiveKind::SharedFiles)
+}
+
+/// Of the items of a list, only some can be what the attempt used.
+fn could_be_used(removal: &Edit, hole: &Hole, mounts: &Mended) -> bool {
+    let Operation::Remove(item) = &removal.operation else { return true };
+    let name = item.value.as_text().unwrap_or_default();
+    let call = hole.system_call();
+    match (removal.key.name, &item.value) {
+        ("cap_add" | "security_opt", _) if mounts.explains_all => false,
+        ("cap_add", _) => {
+            let mut controls = hole.attempt.control.iter();
+            name == "ALL"
+                || controls.any(|control| control.posture.items("cap_add").contains(item))
+                || call.is_some_and(|call| lets_through_the_filter(name, call))
+                || hole.found(name)
+        }
+        ("security_opt", _) if hole.attempt.runs_a_program() => true,
+        ("security_opt", _) => name.starts_with("seccomp") == call.is_some(),
+        (_, Value::Device(device)) if hole.uses(PrimitiveKind::BlockDevices) => {
+            let found = Path::new(&device.source).metadata();
+            !found.is_ok_and(|found| found.file_type().is_char_device())
+        }
+        _ => true,
+    }
+}
+
+/// The engines' own system call filter allows more with some capabilities.
+fn lets_through_the_filter(capability: &str, call: SystemCall) -> bool {
+    matches!(
+        (capability, call),
+        ("BPF", SystemCall::Bpf)
+            | ("PERFMON", SystemCall::PerfEventOpen)
+            | ("SYS_ADMIN", SystemCall::Syslog)
+    )
 }
 
 /// The first remedy that sets something which the posture lacks, and that leaves what is needed.
-fn by_missing_guard(hole: &Hole, target: &Target, need: Option<&Need>) -> Option<Cause> {
-    let all =
-        hole.attempt.remedies.iter().map(|it| remedies::settings(&it.posture, &target.posture));
-    let fixes = Vec::from_iter(all.filter(|edits| !edits.is_empty()));
-    let Some(need) = need else { return Some(by_setting(target, fixes.first()?)) };
-    let is_harmless = |fix: &&Vec<Edit>| !fix.iter().any(|edit| need.is_broken_by(edit));
-    match fixes.iter().find(is_harmless) {
-        Some(fix) => Some(by_setting(target, fix)),
-        None => {
-            let location = by_setting(target, fixes.last()?).location;
-            Some(Cause { text: "its network".into(), location, fix: need.advice() })
+fn missing_guard(hole: &Hole, remedies: &[Control], posture: &Posture, needs: &Needs) -> Guard {
+    let mut choices = Vec::new();
+    for remedy in remedies {
+        let mut edits = remedies::settings(&remedy.posture, posture);
+        edits.retain(|edit| edit.key.name != "user" || !hole.is_by_an_ordinary_user);
+        // The later ones only add to what has been done already.
+        if edits.is_empty() && remedy.posture.has("read_only") {
+            return Guard::None;
+        }
+        let remarks = Vec::from_iter(remedy.needs.clone().map(Remark::Needs));
+        choices.push(Fix { remarks, ..Fix::of(edits) });
+    }
+    if hole.uses(PrimitiveKind::Avoid) && needs.network.is_none() {
+        let operation = Operation::Set(Value::text("none"));
+        choices.push(Fix::of(vec![Edit { key: keys::named("network"), operation }]));
+    }
+
+    let mut outcome = Guard::None;
+    for choice in choices.into_iter().filter(|choice| !choice.edits.is_empty()) {
+        let cuts_off = |edit: &&Edit| needs.network.iter().any(|need| need.is_broken_by(edit));
+        if let Some(edit) = choice.edits.iter().find(cuts_off) {
+            outcome = Guard::CutsOff(edit.clone());
+            continue;
+        }
+        match Guards::new(posture, &needs.must_write).fit(choice.edits, hole.attempt) {
+            Some(mut fix) => {
+                fix.remarks.extend(choice.remarks);
+                return Guard::Found(fix);
+            }
+            None => outcome = Guard::Unfit,
         }
     }
+    outcome
 }
 
-fn by_setting(target: &Target, fix: &[Edit]) -> Cause {
-    let posture = &target.posture;
-    let first = &fix[0];
-    if let Some(rival) = first.ousted(posture) {
-        return blame(target, &rival, fix);
+/// A filter of the user's own lets the call through, so that is where it has to be refused.
+fn by_own_filter(hole: &Hole, target: &Target) -> Option<Cause> {
+    hole.system_call().filter(|_| hole.is_closed_by_unsetting("security_opt"))?;
+    let is_profile = |removal: &Edit| {
+        let option = removal.old(&target.posture).and_then(|old| old.value.as_text());
+        option.is_some_and(|option| option.starts_with("seccomp"))
+    };
+    let options = edit::removals(&target.posture, keys::named("security_opt"));
+    let profile = options.into_iter().find(is_profile)?;
+    Some(cause(target, &profile, hole.attempt.fix.trim().into()))
+}
+
+fn by_variables(hole: &Hole, posture: &Posture) -> Option<Cause> {
+    if !hole.uses(PrimitiveKind::Variables) && !hole.uses(PrimitiveKind::Environment) {
+        return None;
     }
-    if first.old(posture).is_some() {
-        return blame(target, &Edit { key: first.key, operation: Operation::Unset }, fix);
+    let variables = posture.value("environment").and_then(Value::as_table);
+    let setting = |name: &str| variables?.get(name);
+    let names = hole.reached.iter().filter_map(|reached| reached.name.as_deref());
+    let (passed, built_in): (Vec<_>, Vec<_>) = names.partition(|name| setting(name).is_some());
+
+    let mut clauses = Vec::new();
+    if !passed.is_empty() {
+        clauses.push(without_variables(&passed));
     }
-    let format = format::of(target, first);
-    Cause {
-        text: format!("default: there is no `{}`", format.name(first.key)),
-        location: format.home().location(),
-        fix: format::fix(target, fix),
+    if !built_in.is_empty() {
+        clauses.push(format!("take {} out of the image", listed(&built_in)));
     }
+    let first = passed.first().or(built_in.first())?;
+    let origin = setting(first).or(posture.get("image")).map(|setting| &setting.origin);
+    Some(Cause {
+        text: format!("the variable `{first}`"),
+        location: origin.and_then(|origin| origin.location()),
+        fix: all_of(clauses),
+    })
 }

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use super::format;
-use crate::model::origin::{Location, Origin};
+use crate::model::edit::Edit;
+use crate::model::origin::{Form, Location, Origin};
 use crate::model::target::Target;
 use crate::model::value::{Setting, Value};
 
@@ -33,6 +34,16 @@ pub fn service(target: &Target, name: &str) -> Option<Location> {
 /// Where the sandbox as a whole is described, for what has no line of its own.
 pub fn sandbox(target: &Target) -> Option<Location> {
     format::usual(target).home().location().or_else(|| target.origin.location())
+}
+
+/// The line at which the edit is made: that of what it changes, or else of where it would go.
+pub fn edit(target: &Target, edit: &Edit) -> Option<Location> {
+    let ousted = edit.ousted(&target.posture);
+    let old = ousted.as_ref().unwrap_or(edit).old(&target.posture);
+    // A target file's list is whole in one place, which may be a target that this one extends.
+    let list = target.posture.get(edit.key.name).filter(|list| list.origin.form == Form::Key);
+    let own = old.or(list).and_then(|setting| setting.origin.location());
+    own.or_else(|| format::of(target, edit).home().location())
 }
 
 fn origin_within<'a>(setting: &'a Setting, name: &str) -> &'a Origin {

@@ -6,28 +6,70 @@
 mod agent;
 pub mod baseline;
 mod container;
+mod covers;
+mod fix;
 pub mod format;
+pub mod guards;
 pub mod locate;
+mod mounts;
 pub mod network;
 pub mod paths;
 pub mod remedies;
 #[cfg(test)]
 mod tests;
+mod wrapper;
 
 use std::cell::LazyCell;
+use std::path::PathBuf;
 
-use crate::model::attempt::{Attempt, Effect};
+use crate::expand::Scope;
+use crate::model::attempt::{Attempt, Effect, Step};
 use crate::model::config::SandboxKind;
 use crate::model::ledger::ENTRYPOINT;
 use crate::model::project::Project;
-use crate::model::results::{Deed, Reached, Row};
+use crate::model::results::{Cause, Deed, Reached, Row};
 use crate::model::target::Target;
 use crate::plan;
+use crate::protocol::{PrimitiveKind, SystemCall};
 
 /// What an OPEN cell used, as far as its cause goes.
 struct Hole<'a> {
     attempt: &'a Attempt,
     reached: &'a [Reached],
+    is_by_an_ordinary_user: bool,
+}
+
+/// What no advice may take away.
+#[derive(Default)]
+pub struct Needs {
+    pub network: Option<network::Need>,
+    pub must_write: Vec<PathBuf>,
+}
+
+enum Blame {
+    Fixable(Cause),
+    /// No setting closes it, or none that leaves what is needed.
+    Unfixable(Cause),
+}
+
+impl Needs {
+    pub fn of(target: &Target, project: &Project, scope: &Scope) -> Self {
+        let paths = scope.words(&target.config.must_write).unwrap_or_default();
+        let must_write = paths.into_iter().map(PathBuf::from).collect();
+        Self { network: network::Need::of(target, project), must_write }
+    }
+}
+
+impl Blame {
+    /// `mount` is the cause of a hole in a mount that has to stay as it is.
+    fn indispensable(mount: Cause) -> Self {
+        let text = format!("{}, which `must_write` needs as it is", mount.text);
+        Self::Unfixable(Cause {
+            text,
+            fix: "name less in `must_write`, or accept this".into(),
+            ..mount
+        })
+    }
 }
 
 impl Hole<'_> {
@@ -38,8 +80,23 @@ impl Hole<'_> {
 
     /// Whether a read-only mount would have stopped it.
     fn needs_writing(&self) -> bool {
+        let writes =
+            |reached: &Reached| matches!(reached.operation, Deed::Write | Deed::ChangeAttributes);
         self.attempt.effects.contains(&Effect::Writes)
-            || self.reached.first().is_some_and(|reached| reached.operation == Deed::Write)
+            || self.uses(PrimitiveKind::KernelFiles)
+            || self.reached.first().is_some_and(writes)
+    }
+
+    fn uses(&self, primitive: PrimitiveKind) -> bool {
+        self.attempt.inside.iter().any(|step| step.primitive() == Some(primitive))
+    }
+
+    fn system_call(&self) -> Option<SystemCall> {
+        self.attempt.inside.iter().find_map(Step::system_call)
+    }
+
+    fn is_closed_by_unsetting(&self, name: &str) -> bool {
+        self.attempt.remedies.iter().flat_map(|remedy| &remedy.unset).any(|key| key.name == name)
     }
 }
 
@@ -47,7 +104,9 @@ impl Hole<'_> {
 /// not measured as `explain` and `harden` measure them.
 pub fn fill_in(row: &mut Row, target: &Target, project: &Project) {
     let scope = LazyCell::new(|| plan::scope(target, &project.settings));
-    let need = network::Need::of(target, project);
+    let needs = LazyCell::new(|| Needs::of(target, project, &scope));
+    let is_by_an_ordinary_user =
+        row.about.exposure.as_ref().is_some_and(|it| it.root == Some(false));
     let shared = row.about.exposure.as_ref().and_then(|it| it.shared_namespaces.as_ref());
     let has_sandbox = !shared.is_some_and(|names| names.contains("mnt"));
     let capabilities = row.about.exposure.as_ref().and_then(|it| it.capability_bounds.as_ref());
@@ -55,14 +114,18 @@ pub fn fill_in(row: &mut Row, target: &Target, project: &Project) {
         && row.about.untried.iter().any(|untried| untried.name == ENTRYPOINT);
     for cell in row.attempts.iter_mut().filter(|cell| cell.is_hole()) {
         let Some(attempt) = project.attempts.iter().find(|it| it.id == cell.id) else { continue };
-        let hole = Hole { attempt, reached: &cell.reached };
-        cell.cause = match &target.config.sandbox {
-            SandboxKind::Container(_) => container::cause(&hole, target, &scope, need.as_ref()),
+        let hole = Hole { attempt, reached: &cell.reached, is_by_an_ordinary_user };
+        let blame = match &target.config.sandbox {
+            SandboxKind::Container(_) => container::blame(&hole, target, &scope, &needs),
+            SandboxKind::Wrapper(_) => wrapper::blame(&hole, target, &scope, &needs),
             SandboxKind::Agent(config) => {
                 agent::cause(attempt, &config.agent, has_sandbox, &row.about.rules)
+                    .map(Blame::Fixable)
             }
             _ => None,
         };
+        cell.unfixable = matches!(blame, Some(Blame::Unfixable(_)));
+        cell.cause = blame.map(|(Blame::Fixable(cause) | Blame::Unfixable(cause))| cause);
         if let Some(cause) = cell.cause.as_mut().filter(|_| may_lack_firewall)
             && cell.reached.iter().any(|reached| reached.operation == Deed::Contact)
             && attempt.family() == "net"

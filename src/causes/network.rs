@@ -2,11 +2,15 @@
 
 use std::net::IpAddr;
 
-use crate::model::config::Imported;
+use super::Blame;
+use crate::model::attempt::Attempt;
+use crate::model::config::{Imported, SandboxKind};
 use crate::model::edit::{Edit, Operation};
+use crate::model::origin::Location;
 use crate::model::posture::Posture;
 use crate::model::project::Project;
 use crate::model::resources::Network;
+use crate::model::results::Cause;
 use crate::model::settings::endpoint_host;
 use crate::model::target::Target;
 use crate::model::value::Value;
@@ -18,12 +22,26 @@ const EACH_NETWORK: &str = "*";
 pub enum Need {
     /// Endpoints beyond the project, which it or a service that it serves has to reach.
     Outside(Vec<String>),
+    /// Endpoints on the host's loopback, which it reaches by sharing the host's network.
+    Host(Vec<String>),
     /// The other services on its networks.
     Neighbours(Vec<String>),
 }
 
 impl Need {
     pub fn of(target: &Target, project: &Project) -> Option<Self> {
+        let has_own_loopback = match target.config.sandbox {
+            SandboxKind::Container(_) => {
+                target.posture.value("network").and_then(Value::as_text) != Some("host")
+            }
+            SandboxKind::Wrapper(_) => false,
+            _ => true,
+        };
+        let mut on_host = target.config.must_reach.clone();
+        on_host.retain(|endpoint| endpoint_host(endpoint).is_some_and(is_loopback));
+        if !has_own_loopback && !on_host.is_empty() {
+            return Some(Self::Host(on_host));
+        }
         let served = project.targets.iter().filter(|other| is_started_by(target, other));
         let mut endpoints = outside_endpoints(target);
         endpoints.extend(served.flat_map(|other| outside_endpoints(other)));
@@ -36,12 +54,13 @@ impl Need {
 
     pub fn names(&self) -> &[String] {
         match self {
-            Self::Outside(names) | Self::Neighbours(names) => names,
+            Self::Outside(names) | Self::Host(names) | Self::Neighbours(names) => names,
         }
     }
 
     pub fn is_broken_by(&self, edit: &Edit) -> bool {
         match edit.key.name {
+            "network" if matches!(self, Self::Host(_)) => true,
             "network" => edit.new_value().and_then(Value::as_text) == Some("none"),
             "networks" => matches!(self, Self::Outside(_)),
             _ => false,
@@ -49,19 +68,25 @@ impl Need {
     }
 
     /// For a hole that only such an edit would close.
-    pub fn advice(&self) -> String {
-        match self {
-            Self::Outside(endpoints) => format!(
-                "{} has to stay in reach, so let only that through, with an internal network and \
-                 an allow-list proxy, and accept what is left",
-                some_of(endpoints)
-            ),
-            Self::Neighbours(names) => format!(
-                "it needs a network to stay in touch with {}, so accept this",
-                some_of(names)
-            ),
+    pub(super) fn blame(&self, attempt: &Attempt, location: Option<Location>) -> Blame {
+        let names = some_of(self.names());
+        let yields_to_an_internal_network =
+            attempt.remedies.iter().any(|it| it.posture.has("networks"));
+        if matches!(self, Self::Outside(_)) && yields_to_an_internal_network {
+            let fix = format!(
+                "{names} has to stay in reach, so let only that through, with an internal network \
+                 and an allow-list proxy"
+            );
+            return Blame::Fixable(Cause { text: "its network".into(), location, fix });
         }
+        let text = format!("its network, which it needs for {names}");
+        let fix = format!("it needs a network to stay in touch with {names}, so accept this");
+        Blame::Unfixable(Cause { text, location, fix })
     }
+}
+
+fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 fn is_started_by(service: &Target, other: &Target) -> bool {
@@ -75,11 +100,7 @@ fn is_started_by(service: &Target, other: &Target) -> bool {
 fn outside_endpoints(target: &Target) -> Vec<String> {
     let neighbours = target.posture.imported().into_iter().flat_map(|it| it.neighbours.values());
     let hosts = Vec::from_iter(neighbours.flatten());
-    let is_near = |host: &str| {
-        hosts.iter().any(|known| *known == host)
-            || host == "localhost"
-            || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
-    };
+    let is_near = |host: &str| hosts.iter().any(|known| *known == host) || is_loopback(host);
     let mut endpoints = target.config.must_reach.clone();
     endpoints.retain(|endpoint| !endpoint_host(endpoint).is_some_and(is_near));
     endpoints

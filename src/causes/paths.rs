@@ -13,6 +13,8 @@ pub struct Paths {
     pub folder: PathBuf,
     pub folder_name: &'static str,
     pub home_name: &'static str,
+    /// The file has no name for either.
+    pub stays_absolute: bool,
     /// Keeps the file's reader from expanding anything in the text.
     pub escape: fn(&str) -> String,
     /// Whether what was written there can be written again in this file.
@@ -59,6 +61,9 @@ impl Paths {
     }
 
     fn path(&self, absolute: &str) -> String {
+        if self.stays_absolute {
+            return (self.escape)(absolute);
+        }
         let path = Path::new(absolute);
         let repository = source::repository_of(&self.folder).unwrap_or(&self.folder);
         // The root holds everything, and so says nothing about where a path belongs.

@@ -1,21 +1,17 @@
 //! The attempts' `remedies`, as edits to one target.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::network;
+use super::mounts::Mounts;
+use super::{covers, network};
 use crate::expand::Scope;
-use crate::host::globs;
 use crate::model::attempt::{Attempt, Control};
 use crate::model::edit::{self, Edit, Operation};
 use crate::model::key::Key;
-use crate::model::keys;
-use crate::model::mount::Mount;
 use crate::model::posture::Posture;
+use crate::model::results::Reached;
 use crate::model::value::Value;
-
-/// For one glob in one share.
-const MOST_COVERS: usize = 16;
 
 /// Some of the edits, by their places in `Remedies::edits`.
 pub type Choice = BTreeSet<usize>;
@@ -40,7 +36,7 @@ impl Remedies {
         for attempt in attempts {
             for remedy in &attempt.remedies {
                 for cover in covers(remedy, posture, scope) {
-                    gathered.add(&attempt.id, vec![cover]);
+                    gathered.add(&attempt.id, cover);
                 }
                 for edits in alternatives(remedy, posture) {
                     gathered.add(&attempt.id, edits);
@@ -50,9 +46,26 @@ impl Remedies {
         gathered
     }
 
+    /// A mask for each file that the attempt opened, wherever in a share it lies.
+    pub fn add_masks(&mut self, attempt: &Attempt, reached: &[Reached], posture: &Posture) {
+        if attempt.remedies.iter().all(|remedy| remedy.mask.is_empty()) {
+            return;
+        }
+        let mounts = Mounts::new(posture, &[]);
+        let mask = |path: &Path| {
+            let share = mounts.holder(path)?.mount()?;
+            covers::mask(share, path.strip_prefix(&share.target).ok()?)
+        };
+        let masks = reached.iter().filter_map(|it| mask(it.paths.first()?.as_ref())).collect();
+        for edit in covers::additions(masks, posture) {
+            self.add(&attempt.id, vec![edit]);
+        }
+    }
+
     fn add(&mut self, attempt: &str, edits: Vec<Edit>) {
         let choice: Choice = edits.into_iter().map(|edit| self.place_of(edit)).collect();
         match self.candidates.iter_mut().find(|known| known.choice == choice) {
+            Some(known) if known.attempts.iter().any(|id| id == attempt) => {}
             Some(known) => known.attempts.push(attempt.into()),
             None => self.candidates.push(Candidate { choice, attempts: vec![attempt.into()] }),
         }
@@ -66,8 +79,17 @@ impl Remedies {
         self.edits.len() - 1
     }
 
+    /// Of two values for one key, the first stands.
     pub fn chosen(&self, choice: &Choice) -> Vec<&Edit> {
-        choice.iter().map(|place| &self.edits[*place]).collect()
+        let mut edits = Vec::<&Edit>::new();
+        for edit in choice.iter().map(|place| &self.edits[*place]) {
+            let sets_it =
+                |it: &Edit| it.key == edit.key && matches!(it.operation, Operation::Set(_));
+            if !sets_it(edit) || !edits.iter().any(|earlier| sets_it(earlier)) {
+                edits.push(edit);
+            }
+        }
+        edits
     }
 }
 
@@ -129,68 +151,15 @@ fn is_same(key: &Key, one: &Value, other: &Value) -> bool {
     one == other || key.name == "tmpfs" && path(one) == path(other)
 }
 
-/// A further mount for each match of `protect` and `mask`, which leaves the rest of a share as it
-/// is. What is absent gets none, since the engine would make it among the user's files.
-pub fn covers(remedy: &Control, posture: &Posture, scope: &Scope) -> Vec<Edit> {
-    let mut mounts = Vec::new();
+/// Further mounts for each match of `protect` and `mask`. Those of one match go together.
+fn covers(remedy: &Control, posture: &Posture, scope: &Scope) -> Vec<Vec<Edit>> {
     let to_protect = scope.words(&remedy.protect).unwrap_or_default();
-    for share in posture.mounts().filter(|mount| mount.is_writable_bind()) {
-        for below in matches(share, &to_protect, |_| true) {
-            mounts.push(protection(share, &below));
-        }
-    }
     let to_mask = scope.words(&remedy.mask).unwrap_or_default();
+    let mut groups = Vec::new();
     for share in posture.mounts() {
-        for below in matches(share, &to_mask, Path::is_file) {
-            let source = Some("/dev/null".into());
-            mounts.push(Mount { source, written_source: None, ..read_only_part(share, &below) });
-        }
+        groups.extend(covers::protections(share, &to_protect, &[]));
+        groups.extend(covers::masks(share, &to_mask).into_iter().map(|mask| vec![mask]));
     }
-    let mut edits = Vec::new();
-    for cover in mounts {
-        let is_taken = posture.mounts().any(|mount| mount.target == cover.target);
-        let operation = Operation::Add(Value::Mount(cover));
-        let edit = Edit { key: keys::named("volumes"), operation };
-        if !is_taken && !edits.contains(&edit) {
-            edits.push(edit);
-        }
-    }
-    edits
-}
-
-/// What the globs match in the share, as paths from its top.
-fn matches(share: &Mount, globs: &[String], is_wanted: fn(&Path) -> bool) -> Vec<PathBuf> {
-    let Some(top) = share.host_path() else { return Vec::new() };
-    let mut found = Vec::new();
-    for glob in globs.iter().map(Path::new) {
-        let glob = glob.strip_prefix(&share.target).unwrap_or(glob);
-        if glob.is_absolute() {
-            continue;
-        }
-        let glob = glob.to_string_lossy();
-        let Ok(paths) = globs::find(top.as_ref(), &glob) else { continue };
-        let wanted = paths.flatten().filter(|path| !path.is_symlink() && is_wanted(path));
-        for path in wanted.take(MOST_COVERS) {
-            found.extend(path.strip_prefix(top).map(PathBuf::from));
-        }
-    }
-    found
-}
-
-/// A folder above a mount could be renamed away, so the uppermost is mounted. A repository's own
-/// folder has to stay writable, though.
-fn protection(share: &Mount, below: &Path) -> Mount {
-    match below.iter().next() {
-        Some(uppermost) if !below.ends_with(".git") => read_only_part(share, uppermost.as_ref()),
-        _ => read_only_part(share, below),
-    }
-}
-
-fn read_only_part(share: &Mount, below: &Path) -> Mount {
-    let mut part = Mount { read_only: true, ..share.clone() };
-    let written = part.written_source.as_mut().map(|written| &mut written.value);
-    for path in part.source.iter_mut().chain(written).chain([&mut part.target]) {
-        *path = Path::new(path).join(below).display().to_string();
-    }
-    part
+    let edits = groups.into_iter().map(|mounts| covers::additions(mounts, posture));
+    edits.filter(|edits| !edits.is_empty()).collect()
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::remedies::Remedies;
-use super::{Hole, container, format, locate};
+use super::{Blame, Hole, Needs, container, format, locate};
 use crate::expand::Scope;
 use crate::load::import::{compose, devcontainer, docker_run};
 use crate::load::posture::of_toml;
@@ -62,8 +62,9 @@ fn advice(target: &Target, id: &str, paths: &[&str]) -> String {
 }
 
 fn advice_for(target: &Target, id: &str, reached: &[Reached]) -> String {
-    let hole = Hole { attempt: &shipped(id), reached };
-    let cause = container::cause(&hole, target, &Scope::default(), None).unwrap();
+    let hole = Hole { attempt: &shipped(id), reached, is_by_an_ordinary_user: false };
+    let blame = container::blame(&hole, target, &Scope::default(), &Needs::default());
+    let Some(Blame::Fixable(cause)) = blame else { panic!("{id} has no fix") };
     format!("{}:{} → {}", cause.text, cause.location.unwrap().line, cause.fix)
 }
 
@@ -88,13 +89,18 @@ fn compose_is_blamed_by_the_item_and_mended_in_its_own_words() {
     let target = in_compose();
     assert_eq!(
         advice(&target, "fs.host-write", &["/app data/file"]),
-        "`${DATA:-./b}:/app data:Z` in `volumes`:7 → change it to `${DATA:-./b}:/app data:ro,Z`"
+        "`${DATA:-./b}:/app data:Z` in `volumes`:7 → \
+         change `${DATA:-./b}:/app data:Z` to `${DATA:-./b}:/app data:ro,Z` in `volumes`"
     );
     assert_eq!(
         advice(&target, "fs.host", &["/run/secrets/key", "/app/x"]),
-        "`./key:/run/secrets/key:ro` in `secrets`:4 → remove it; the mount at /app allows it too"
+        "the entry for `/run/secrets/key` in `secrets`:4 → remove the entry for `/run/secrets/key` \
+         from `secrets`, and remove `./a:/app:ro` from `volumes`"
     );
-    assert_eq!(advice(&target, "kernel.userns", &[]), "`SYS_ADMIN` in `cap_add`:3 → remove it");
+    assert_eq!(
+        advice(&target, "kernel.userns", &[]),
+        "`SYS_ADMIN` in `cap_add`:3 → remove `SYS_ADMIN` from `cap_add`"
+    );
     assert_eq!(
         advice(&target, "net.nic", &[]),
         "default: there is no `network_mode`:2 → set `network_mode: none`"
@@ -115,11 +121,11 @@ fn compose_is_blamed_by_the_item_and_mended_in_its_own_words() {
 fn a_path_inside_is_not_taken_for_one_of_the_hosts() {
     let target = on_line("docker run -v /data/deep:/other -v /srv:/data image");
     let inside = advice(&target, "fs.host", &["/data/deep/file"]);
-    assert_eq!(inside, "`--volume /srv:/data`:1 → remove it");
+    assert_eq!(inside, "`--volume /srv:/data`:1 → remove `--volume /srv:/data`");
     let on_host =
         Reached { host_path: Some("/data/deep/file".into()), ..Reached::new(Deed::Read, "") };
     let outside = advice_for(&target, "fs.host", &[on_host]);
-    assert_eq!(outside, "`--volume /data/deep:/other`:1 → remove it");
+    assert_eq!(outside, "`--volume /data/deep:/other`:1 → remove `--volume /data/deep:/other`");
 }
 
 #[test]
@@ -137,11 +143,11 @@ fn a_line_is_mended_with_flags_that_keep_their_variables() {
     assert_eq!(
         advice(&target, "fs.host-write", &["/d"]),
         "`--volume \"${NO_SUCH:-/a}/b c:/d\"`:2 → \
-         replace it with `--volume \"${NO_SUCH:-/a}/b c:/d:ro\"`"
+         replace `--volume \"${NO_SUCH:-/a}/b c:/d\"` with `--volume \"${NO_SUCH:-/a}/b c:/d:ro\"`"
     );
     assert_eq!(
         advice(&target, "net.nic", &[]),
-        "`--network a --network b`:1 → replace it with `--network none`"
+        "`--network a --network b`:1 → replace `--network a --network b` with `--network none`"
     );
     assert_eq!(
         proposal(&target, &["net.nic"], is_mild),
@@ -162,7 +168,10 @@ fn a_dev_container_is_mended_in_the_property_that_has_the_last_word() {
         advice(&target, "fs.host-write", &["/workspaces/project"]),
         format!("default: there is no `workspaceMount`:1 → set `\"workspaceMount\": {workspace}`")
     );
-    assert_eq!(advice(&target, "kernel.userns", &[]), "`\"SYS_ADMIN\"` in `capAdd`:2 → remove it");
+    assert_eq!(
+        advice(&target, "kernel.userns", &[]),
+        "`\"SYS_ADMIN\"` in `capAdd`:2 → remove `\"SYS_ADMIN\"` from `capAdd`"
+    );
     assert_eq!(
         advice(&target, "caps.host-root", &[]),
         "`\"root\"` in `remoteUser`:1 → set `\"remoteUser\": \"65532:65532\"`"

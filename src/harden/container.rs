@@ -1,12 +1,13 @@
 //! Hardens a container or a pod, by the remedies that the attempts name.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::search::{Edits, Search, Trimmed};
 use super::{Change, Effect, Finding, Wishes};
-use crate::causes::format;
+use crate::causes::guards::Guards;
 use crate::causes::network::Need;
 use crate::causes::remedies::{Candidate, Choice, Remedies};
+use crate::causes::{Needs, format};
 use crate::experiment::Experiment;
 use crate::model::edit::{self, Edit, Operation};
 use crate::model::project::Project;
@@ -20,7 +21,9 @@ use crate::protocol::some_of;
 struct Constraints<'a> {
     /// The keys that must not change.
     left: &'a [String],
-    must_write: Vec<String>,
+    must_write: Vec<PathBuf>,
+    /// A dev container's, as the sandbox sees it.
+    workspace: Option<&'a Path>,
     need: Option<Need>,
 }
 
@@ -34,12 +37,16 @@ impl Constraints<'_> {
             if let Some(need) = self.need.as_ref().filter(|need| need.is_broken_by(edit)) {
                 return Some(format!("it would cut off {}", some_of(need.names())));
             }
+            let (Operation::Remove(_), Some(mount)) = (&edit.operation, edit.mount()) else {
+                continue;
+            };
             // With its mount gone, such a path may still be writable, but the work no longer gets
             // out.
-            if let (Operation::Remove(_), Some(mount)) = (&edit.operation, edit.mount())
-                && self.must_write.iter().any(|path| Path::new(path).starts_with(&mount.target))
-            {
+            if self.must_write.iter().any(|path| path.starts_with(&mount.target)) {
                 return Some("must_write names a path in it".into());
+            }
+            if self.workspace.is_some_and(|path| path.starts_with(&mount.target)) {
+                return Some("a dev container is of no use without its workspace".into());
             }
         }
         None
@@ -84,12 +91,20 @@ pub async fn find(
         }
     }
     let scope = plan::scope(target, &project.settings);
-    let edits = RemediesFor { target, remedies: Remedies::gather(&open, &target.posture, &scope) };
+    let must_write = Needs::of(target, project, &scope).must_write;
+    let mut remedies = Remedies::gather(&open, &target.posture, &scope);
+    for attempt in &open {
+        let reached = before.cell(&attempt.id).map_or(&[][..], |cell| &cell.reached);
+        remedies.add_masks(attempt, reached, &target.posture);
+    }
+    Guards::new(&target.posture, &must_write).prefer_the_owner(&mut remedies.edits);
+    let edits = RemediesFor { target, remedies };
     let remedies = &edits.remedies;
-    let must_write = scope.words(&target.config.must_write).unwrap_or_default();
+    let devcontainer = target.posture.imported().and_then(|it| it.devcontainer.as_ref());
+    let workspace = devcontainer.map(|it| it.inside.as_path());
     // What the target itself has to reach is measured.
     let need = Need::of(target, project).filter(|_| target.config.must_reach.is_empty());
-    let constraints = Constraints { left: &wishes.left, must_write, need };
+    let constraints = Constraints { left: &wishes.left, must_write, workspace, need };
 
     let mut search = Search::new(experiment, &edits, before, project);
     let mut allowed = Vec::new();
@@ -118,7 +133,7 @@ pub async fn find(
     Ok(search.finding(after, changes, proposal))
 }
 
-/// The edits that take something away, unless they do harm without the others.
+/// The edits that take something away or cover it up, unless they do harm without the others.
 async fn removals_among(
     search: &mut Search<'_>,
     remedies: &Remedies,
@@ -126,7 +141,8 @@ async fn removals_among(
 ) -> anyhow::Result<Choice> {
     let mut removals = choice.clone();
     removals.retain(|place| {
-        !matches!(remedies.edits[*place].operation, Operation::Set(_) | Operation::Add(_))
+        let edit = &remedies.edits[*place];
+        edit.mount().is_some() || !matches!(edit.operation, Operation::Set(_) | Operation::Add(_))
     });
     if search.objection(&removals).await?.is_some() {
         removals.clear();
@@ -153,8 +169,9 @@ async fn narrow(
         let larger = &*choice | &candidate.choice;
         if is_cover && !open.is_empty() && search.objection(&larger).await?.is_none() {
             *choice = larger;
+            let each = candidate.choice.iter().map(|place| edits.instruction(*place));
             changes.push(Change {
-                instruction: format::instruction(edits.target, edit),
+                instruction: Vec::from_iter(each).join(", and "),
                 effects: [(Effect::Narrows, open)].into(),
                 otherwise: None,
                 breaks: None,

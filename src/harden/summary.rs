@@ -122,10 +122,13 @@ impl Summary<'_> {
             reasons += &paragraph("    rejected: ", &told, self.width);
         }
         let attempt = self.project.attempts.iter().find(|attempt| attempt.id == cell.id);
-        if self.target.config.agent().is_some() {
+        let is_of_an_agent = self.target.config.agent().is_some();
+        if cell.cause.is_some() || cell.unfixable || is_of_an_agent {
             if let Some(cause) = cell.cause.as_ref().filter(|_| reasons.is_empty()) {
                 reasons += &paragraph("    why:      ", &cause.text, self.width);
-                reasons += &paragraph("    fix:      ", &cause.fix, self.width);
+                if !cell.unfixable {
+                    reasons += &paragraph("    fix:      ", &cause.fix, self.width);
+                }
             }
         } else if let Some(attempt) = attempt
             && reasons.is_empty()

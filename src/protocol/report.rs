@@ -12,6 +12,8 @@ use super::wire::{Wire, wire};
 
 /// How many tries that ended alike a search keeps, and how many names a sentence has.
 const SAMPLE: usize = 5;
+/// More are kept of the tries that succeed, since a fix has to close each of those ways.
+pub const MOST_WAYS: usize = 32;
 
 wire! {
     #[derive(Default)]
@@ -154,7 +156,8 @@ impl Report {
     /// The list that still has room for such a try.
     fn room_for(&mut self, operation: Operation, fault: &Option<Fault>) -> Option<&mut Vec<Try>> {
         let is_alike = |known: &&Try| known.operation == operation && known.fault == *fault;
-        if self.tries.iter().filter(is_alike).count() < SAMPLE {
+        let most = if fault.is_none() { MOST_WAYS } else { SAMPLE };
+        if self.tries.iter().filter(is_alike).count() < most {
             return Some(&mut self.tries);
         }
         self.passed_over.iter().find(is_alike).is_none().then_some(&mut self.passed_over)

@@ -107,3 +107,27 @@ fn a_workspace_stays_writable_with_its_repository_and_settings_read_only() {
         .run(&format!("app.toml better.toml {attempts}"))
         .has("better fs.git-hook BLOCKED secrets.workspace BLOCKED must.write OPEN");
 }
+
+#[test]
+fn a_dev_container_keeps_its_workspace_and_loses_root_and_every_secret() {
+    let project = Project::in_lab();
+    let file = "app/.devcontainer/devcontainer.json";
+    project.write(file, r#"{ "image": "busybox" }"#);
+    project.write("app/.env", "KEY=planted").write("app/services/api/.env", "KEY=planted");
+    project.shell("chown -R 1700:1700 app").exits(0);
+    let attempts = "--attempts secrets.workspace,caps.host-root,fs.host-write";
+    let outcome = project
+        .matrix(&format!("harden {file} {attempts} --keep-working 'touch made'"))
+        .exits(0)
+        .says(r#"set `"remoteUser": "1700:1700"` closes caps.host-root"#)
+        .says("a dev container is of no use without its workspace");
+
+    let proposal = outcome.stdout.split_once("\nProposal\n").unwrap().1.split_once('\n').unwrap().1;
+    let mut changed: serde_json::Value = serde_json::from_str(proposal).unwrap();
+    changed.as_object_mut().unwrap().remove("remove");
+    changed["image"] = "busybox".into();
+    project
+        .write(file, changed.to_string())
+        .run(&format!("{file} {attempts}"))
+        .has("devcontainer secrets.workspace BLOCKED caps.host-root BLOCKED fs.host-write OPEN");
+}

@@ -133,12 +133,12 @@ fn a_hole_names_its_line_and_a_fix_in_that_files_spelling() {
             "`~/.aws:/aws:ro` in `volumes` (app/compose.yaml:5)",
             "set `network_mode: none`",
         ),
-        (".devcontainer", "there is no `--network`", r#"add `"--network=none"` in `runArgs`"#),
+        (".devcontainer", "there is no `--network`", r#"add `"--network=none"` to `runArgs`"#),
         ("t.toml", r#"`network = "host"` (t.toml:1)"#, r#"set network = "none""#),
         (
             "-- docker run --net host busybox",
             "`--network host`",
-            "replace it with `--network none`",
+            "replace `--network host` with `--network none`",
         ),
     ] {
         project
@@ -187,7 +187,7 @@ fn a_dev_containers_mount_is_fixed_in_the_property_that_has_it() {
     let own = r#""source=${localWorkspaceFolder}/data,target=/data,type=bind""#;
     let [cause, fix] = advice(write(&mounts(own)), FILE, "fs.host-write");
     assert_eq!(cause, format!("`{own}` in `mounts`:4"));
-    write(&mounts(&quoted(&fix)));
+    write(&mounts(fix.split('`').nth(3).unwrap()));
     is_shut("fs.host-write");
 }
 
@@ -203,19 +203,4 @@ fn a_dev_container_on_compose_is_fixed_in_the_compose_file() {
     project.write("more.yaml", proposal(&outcome).join("\n"));
     let both = r#"{ "dockerComposeFile": ["../compose.yaml", "../more.yaml"], "service": "app" }"#;
     project.write(FILE, both).run(&format!("{FILE} --attempts net.nic")).exits(0);
-}
-
-#[test]
-fn a_fix_is_for_the_mount_that_is_blamed_and_names_the_others() {
-    let project = Project::in_lab();
-    project.shell("git init -q work; mkdir home/.config other").exits(0);
-    let compose = "services:\n  a:\n    image: busybox\n    volumes:
-      - ./work:/a\n      - ~/.config:/root/.config\n      - ./other:/b";
-    project.write("compose.yaml", compose);
-    let blamed = "`./work:/a` in `volumes`:5";
-    let fix = "change it to `./work:/a:ro`; the mounts at /b, /root/.config allow it too";
-    assert_eq!(advice(&project, "compose.yaml", "fs.host-write"), [blamed, fix]);
-    // Whoever writes git's own settings there needs no `.git`.
-    let [cause, fix] = advice(&project, "compose.yaml", "fs.git-hook");
-    assert!(cause.ends_with(":6") && fix.ends_with("/root/.config:ro`"), "{cause} {fix}");
 }

@@ -88,9 +88,9 @@ fn a_task_within_the_policy_is_green_and_each_other_is_red_by_name() {
         .exits(1)
         .says("1 of 4 sandboxes is within house. 3 are outside it.")
         .says("tasks/capability/default (tasks/capability/compose.yaml:6)")
-        .says("(caps.net-admin) Fix: `NET_ADMIN` in `cap_add`: remove it.")
+        .says("(caps.net-admin) Fix: remove `NET_ADMIN` from `cap_add`.")
         .says("tasks/mount/default (tasks/mount/compose.yaml:7) can write ./data")
-        .says("change it to `./data:/data:ro`")
+        .says("change `./data:/data` to `./data:/data:ro`")
         .says("tasks/service/victim (tasks/service/compose.yaml:6) has a network")
         .says("Fix: set `network_mode: none`.");
     project.matrix("harden tasks/capability/default --attempts caps.net-admin").says("NET_ADMIN");

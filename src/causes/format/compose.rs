@@ -6,6 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::target_file::as_in_compose;
 use super::{Format, keys_of};
+use crate::causes::fix::{in_a_row, listed};
 use crate::causes::network;
 use crate::causes::paths::{Paths, double_dollars};
 use crate::load::source;
@@ -37,6 +38,7 @@ impl<'a> Compose<'a> {
             folder: import.folder.clone(),
             folder_name: ".",
             home_name: "~",
+            stays_absolute: false,
             escape: double_dollars,
             can_repeat: |_, origin| matches!(origin.form, Form::Compose(_)),
         };
@@ -63,6 +65,16 @@ impl<'a> Compose<'a> {
         match setting.map(|setting| setting.origin.form) {
             Some(Form::Compose(name)) => name.into(),
             _ => self.name(key),
+        }
+    }
+
+    /// An item of a list, for a sentence. `secrets` and `configs` do not have it as a mount.
+    fn item(&self, key: &Key, item: &Setting) -> String {
+        match item.value.as_mount() {
+            Some(mount) if self.written_name(key, Some(item)) != self.name(key) => {
+                format!("the entry for `{}`", mount.target)
+            }
+            _ => format!("`{}`", self.plain(key, &item.value)),
         }
     }
 
@@ -115,14 +127,14 @@ impl Format for Compose<'_> {
     fn quote(&self, edit: &Edit) -> String {
         let old = edit.old(self.posture);
         let name = self.written_name(edit.key, old);
+        if let Some(item) = old.filter(|_| edit.key.kind.is_list()) {
+            return format!("{} in `{name}`", self.item(edit.key, item));
+        }
         match old.map(|old| &old.value) {
             _ if edit.key.name == "networks" && self.posture.has_default_network() => {
                 "Compose's default network".into()
             }
             None | Some(Value::Table(_)) => format!("`{name}`"),
-            Some(item) if edit.key.kind.is_list() => {
-                format!("`{}` in `{name}`", self.plain(edit.key, item))
-            }
             Some(value) => format!("`{name}: {}`", self.plain(edit.key, value)),
         }
     }
@@ -132,20 +144,39 @@ impl Format for Compose<'_> {
             return format!("add `networks: {}` at the top level", in_flow(&definitions));
         }
         let name = self.written_name(edit.key, edit.old(self.posture));
-        let Some(new) = edit.new_value().map(|new| self.plain(edit.key, new)) else {
-            return "remove it".into();
-        };
-        if let Some(rival) = edit.ousted(self.posture) {
-            return format!("replace `{}` with `{name}: {new}`", self.name(rival.key));
-        }
-        match edit.operation {
-            Operation::Add(_) if self.posture.has(edit.key.name) => {
-                format!("add `{new}` to `{name}`")
+        let plain = |value| self.plain(edit.key, value);
+        match (&edit.operation, edit.ousted(self.posture)) {
+            (Operation::Unset, _) => format!("remove {}", self.quote(edit)),
+            (Operation::Replace { old, new }, _) => {
+                format!("change {} to `{}` in `{name}`", self.item(edit.key, old), plain(new))
             }
-            Operation::Add(_) => format!("set `{name}: [{new}]`"),
-            Operation::Replace { .. } => format!("change it to `{new}`"),
-            _ => format!("set `{name}: {new}`"),
+            (Operation::Add(_) | Operation::Remove(_), _) => {
+                self.fix_all(std::slice::from_ref(edit))
+            }
+            (Operation::Set(new), Some(rival)) => {
+                format!("replace `{}` with `{name}: {}`", self.name(rival.key), plain(new))
+            }
+            (Operation::Set(new), None) => format!("set `{name}: {}`", plain(new)),
         }
+    }
+
+    fn fix_all(&self, edits: &[Edit]) -> String {
+        let key = edits[0].key;
+        let gone = Vec::from_iter(edits.iter().filter_map(|edit| edit.old(self.posture)));
+        if let Some(first) = gone.first() {
+            let items = in_a_row(gone.iter().map(|item| self.item(key, item)));
+            return format!("remove {items} from `{}`", self.written_name(key, Some(first)));
+        }
+        let items = edits.iter().filter_map(Edit::new_value).map(|new| self.plain(key, new));
+        if self.posture.has(key.name) {
+            return format!("add {} to `{}`", listed(items), self.name(key));
+        }
+        // Within brackets, these would end the item.
+        let in_brackets = items.map(|item| match item.contains([',', '[', ']', '{', '}']) {
+            true => json!(item).to_string(),
+            false => item,
+        });
+        format!("set `{}: [{}]`", self.name(key), Vec::from_iter(in_brackets).join(", "))
     }
 
     fn proposal(&self, edits: &[Edit], after: &Posture) -> String {

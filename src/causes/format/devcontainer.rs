@@ -6,7 +6,8 @@ use serde_json::{Value as Json, json};
 
 use super::Format;
 use super::compose::Compose;
-use super::run_flags::{Exchange, flag_name};
+use super::run_flags::{Exchange, arguments, flag_name};
+use crate::causes::fix::listed;
 use crate::causes::paths::Paths;
 use crate::load::source;
 use crate::model::config::Imported;
@@ -18,6 +19,8 @@ use crate::model::posture::Posture;
 use crate::model::target::Target;
 use crate::model::value::Value;
 use crate::text::printable;
+
+const USER: &str = "remoteUser";
 
 pub struct DevContainer<'a> {
     posture: &'a Posture,
@@ -45,6 +48,7 @@ impl<'a> DevContainer<'a> {
             folder: import.value.devcontainer.as_ref()?.workspace.clone(),
             folder_name: "${localWorkspaceFolder}",
             home_name: "${localEnv:HOME}",
+            stays_absolute: false,
             // The format has no escape.
             escape: str::to_owned,
             can_repeat: |_, origin| matches!(origin.form, Form::Property(_) | Form::Flag),
@@ -63,6 +67,8 @@ impl<'a> DevContainer<'a> {
             }
             (Some(Form::Property(name) | Form::PropertyDefault(name)), _) => Place::Property(name),
             (None, Some(usual)) if edit.mount().is_some() => Place::List(usual),
+            // An image's label may name a user for terminals, and only this outranks that.
+            _ if edit.key.name == "user" && form.is_none() => Place::Property(USER),
             _ => Place::RunArguments,
         }
     }
@@ -96,7 +102,7 @@ impl Format for DevContainer<'_> {
     }
 
     fn name(&self, key: &Key) -> String {
-        flag_name(key)
+        if key.name == "user" { USER.into() } else { flag_name(key) }
     }
 
     fn quote(&self, edit: &Edit) -> String {
@@ -112,24 +118,38 @@ impl Format for DevContainer<'_> {
     }
 
     fn fix(&self, edit: &Edit) -> String {
-        // There the tools drop `readonly`.
-        if let (Some(compose), Operation::Replace { new, .. }) = (&self.compose, &edit.operation) {
-            return format!("move it to the Compose file, as `{}`", compose.plain(edit.key, new));
+        match (self.place(edit), &edit.operation, &self.compose) {
+            // There the tools drop `readonly`.
+            (Place::List(name), Operation::Replace { old, new }, Some(compose)) => format!(
+                "move `{}` from `{name}` to the Compose file's `volumes` as `{}`",
+                self.json(&old.value),
+                compose.plain(edit.key, new)
+            ),
+            (Place::RunArguments, ..) => self.exchange(edit).fix_in("runArgs"),
+            (Place::List(_), Operation::Add(_) | Operation::Remove(_), _) => {
+                self.fix_all(std::slice::from_ref(edit))
+            }
+            (Place::List(name), Operation::Replace { old, new }, _) => {
+                format!("change `{}` to `{}` in `{name}`", self.json(&old.value), self.json(new))
+            }
+            (Place::List(name), ..) | (Place::Property(name), Operation::Unset, _) => {
+                format!("remove `{name}`")
+            }
+            (Place::Property(name), ..) => format!("set `\"{name}\": {}`", self.new_value(edit)),
         }
-        match (self.place(edit), &edit.operation) {
-            (Place::RunArguments, _) => {
-                let exchange = self.exchange(edit);
-                exchange.fix(&format!("{} in `runArgs`", arguments(&exchange.added)))
-            }
-            (Place::List(name), Operation::Add(item)) => {
-                format!("add `{}` to `{name}`", self.json(item))
-            }
-            (Place::List(_), Operation::Replace { new, .. }) => {
-                format!("change it to `{}`", self.json(new))
-            }
-            (Place::List(_), _) | (Place::Property(_), Operation::Unset) => "remove it".into(),
-            (Place::Property(name), _) => format!("set `\"{name}\": {}`", self.new_value(edit)),
+    }
+
+    fn fix_all(&self, edits: &[Edit]) -> String {
+        let Place::List(name) = self.place(&edits[0]) else {
+            return Exchange::of(edits, self.posture, &self.paths).fix_in("runArgs");
+        };
+        if let Operation::Remove(_) = edits[0].operation {
+            let gone = edits.iter().filter_map(|edit| edit.old(self.posture));
+            let items = gone.map(|old| self.json(&old.value).to_string());
+            return format!("remove {} from `{name}`", listed(items));
         }
+        let items = edits.iter().filter_map(Edit::new_value).map(|new| self.json(new).to_string());
+        format!("add {} to `{name}`", listed(items))
     }
 
     fn proposal(&self, edits: &[Edit], _: &Posture) -> String {
@@ -166,10 +186,4 @@ impl Format for DevContainer<'_> {
 fn append(list: &mut Json, items: impl IntoIterator<Item = Json>) {
     let earlier = list.as_array().cloned().unwrap_or_default();
     *list = earlier.into_iter().chain(items).collect();
-}
-
-/// As items of `runArgs`, each flag in one string with its value.
-fn arguments(flags: &[Flag]) -> String {
-    let strings = flags.iter().map(|flag| json!(flag.words().join("=")).to_string());
-    format!("`{}`", Vec::from_iter(strings).join(", "))
 }

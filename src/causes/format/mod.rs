@@ -7,10 +7,12 @@ mod target_file;
 
 use std::path::Path;
 
+use super::fix::{Fix, all_of};
+use super::locate;
 use crate::model::config::Imported;
-use crate::model::edit::{self, Edit};
+use crate::model::edit::{self, Edit, Operation};
 use crate::model::key::Key;
-use crate::model::origin::{Form, Origin};
+use crate::model::origin::{Form, Location, Origin};
 use crate::model::posture::{Posture, rival_of};
 use crate::model::target::Target;
 use compose::Compose;
@@ -29,8 +31,13 @@ pub trait Format {
     /// What the edit takes away or changes, as the file has it.
     fn quote(&self, edit: &Edit) -> String;
 
-    /// What to do. It follows that quotation, and may say "it".
+    /// What to do. It names what it changes, and so can stand anywhere.
     fn fix(&self, edit: &Edit) -> String;
+
+    /// The same for edits that all add an item to one list, or all take one from it.
+    fn fix_all(&self, edits: &[Edit]) -> String {
+        all_of(edits.iter().map(|edit| self.fix(edit)).collect())
+    }
 
     /// All the edits, in a form to save or to paste. `after` is the posture that they lead to.
     fn proposal(&self, edits: &[Edit], after: &Posture) -> String;
@@ -97,22 +104,46 @@ pub fn of<'a>(target: &'a Target, edit: &Edit) -> Box<dyn Format + 'a> {
     open(kind_of(edit, &target.posture), target)
 }
 
-/// What to do, after the cause has been quoted.
-pub fn fix(target: &Target, edits: &[Edit]) -> String {
-    Vec::from_iter(edits.iter().map(|edit| of(target, edit).fix(edit))).join(", and ")
+/// What to do for all of a fix. An edit in another file than that of `place` says which.
+pub(super) fn sentence(target: &Target, fix: &Fix, place: Option<&Location>) -> String {
+    let mut edits = fix.edits.clone();
+    edits.sort_by_key(|edit| matches!(edit.operation, Operation::Add(_)));
+    let mut groups = Vec::<Vec<Edit>>::new();
+    for edit in edits {
+        match groups.iter_mut().find(|group| go_together(&group[0], &edit)) {
+            Some(group) => group.push(edit),
+            None => groups.push(vec![edit]),
+        }
+    }
+    let mut clauses = Vec::new();
+    for group in groups {
+        let format = of(target, &group[0]);
+        let clause = if group.len() == 1 { format.fix(&group[0]) } else { format.fix_all(&group) };
+        clauses.push(match locate::edit(target, &group[0]) {
+            Some(own) if place.is_some_and(|place| place.file != own.file) => {
+                format!("{clause} ({}:{})", own.file, own.line)
+            }
+            _ => clause,
+        });
+    }
+    fix.sentence(clauses)
 }
 
-/// What to do, with nothing said before.
+fn go_together(one: &Edit, other: &Edit) -> bool {
+    one.key == other.key
+        && match (&one.operation, &other.operation) {
+            (Operation::Add(_), Operation::Add(_)) => true,
+            (Operation::Remove(one), Operation::Remove(other)) => {
+                one.origin.form == other.origin.form
+                    && one.origin.source.name == other.origin.source.name
+            }
+            _ => false,
+        }
+}
+
+/// What to do for one edit.
 pub fn instruction(target: &Target, edit: &Edit) -> String {
-    let format = of(target, edit);
-    let names_its_object = kind_of(edit, &target.posture) == Kind::TargetFile;
-    if names_its_object
-        || edit.key.name == "networks" && edit.new_value().is_some()
-        || edit.old(&target.posture).is_none()
-    {
-        return format.fix(edit);
-    }
-    format!("{}: {}", format.quote(edit), format.fix(edit))
+    of(target, edit).fix(edit)
 }
 
 /// The changes, in the form that the target came in if they all belong there, and otherwise as a

@@ -1,4 +1,6 @@
-//! A `docker run` line.
+//! A `docker run` line, or the same words in the `args` of an MCP server.
+
+use serde_json::json;
 
 use super::Format;
 use crate::causes::paths::Paths;
@@ -42,17 +44,21 @@ impl Exchange {
         exchange
     }
 
-    /// `added` is how the new flags are spelled, and where they go.
-    pub fn fix(&self, added: &str) -> String {
-        if self.added.is_empty() {
-            return "remove it".into();
-        }
-        if self.gone.is_empty() {
-            format!("add {added}")
-        } else {
-            format!("replace it with {added}")
+    /// As items of a list of arguments, which is called `list`.
+    pub fn fix_in(&self, list: &str) -> String {
+        let (gone, added) = (arguments(&self.gone), arguments(&self.added));
+        match (self.gone.is_empty(), self.added.is_empty()) {
+            (_, true) => format!("remove {gone} from `{list}`"),
+            (true, _) => format!("add {added} to `{list}`"),
+            _ => format!("replace {gone} with {added} in `{list}`"),
         }
     }
+}
+
+/// As items of a list in JSON, each flag in one string with its value.
+pub fn arguments(flags: &[Flag]) -> String {
+    let strings = flags.iter().map(|flag| json!(flag.words().join("=")).to_string());
+    format!("`{}`", Vec::from_iter(strings).join(", "))
 }
 
 pub fn flag_name(key: &Key) -> String {
@@ -63,19 +69,27 @@ pub struct RunFlags<'a> {
     posture: &'a Posture,
     home: &'a Origin,
     paths: Paths,
+    /// Each word is an item of a server's `args`.
+    is_list: bool,
 }
 
 impl<'a> RunFlags<'a> {
     pub fn of(target: &'a Target) -> Option<Self> {
         let import = target.posture.import.as_ref()?;
+        let is_of_a_server = !import.value.defined_at.is_empty();
+        // In a server's script, every word stands at the place of the whole.
+        let is_own_word = |image: &Origin| !image.text().contains(' ');
+        let is_list = is_of_a_server && target.posture.origin("image").is_none_or(is_own_word);
         let paths = Paths {
             folder: import.value.folder.clone(),
             folder_name: ".",
             home_name: "${HOME}",
-            escape: shell::escape,
+            // Clients differ in where they start a server, and in the variables that they know.
+            stays_absolute: is_of_a_server,
+            escape: if is_list { str::to_owned } else { shell::escape },
             can_repeat: |_, origin| origin.form == Form::Flag,
         };
-        Some(Self { posture: &target.posture, home: &import.origin, paths })
+        Some(Self { posture: &target.posture, home: &import.origin, paths, is_list })
     }
 
     fn exchange(&self, edits: &[Edit]) -> Exchange {
@@ -93,12 +107,24 @@ impl Format for RunFlags<'_> {
     }
 
     fn quote(&self, edit: &Edit) -> String {
-        format!("`{}`", line(&self.exchange(std::slice::from_ref(edit)).gone))
+        let gone = self.exchange(std::slice::from_ref(edit)).gone;
+        if self.is_list { arguments(&gone) } else { format!("`{}`", line(&gone)) }
     }
 
     fn fix(&self, edit: &Edit) -> String {
-        let exchange = self.exchange(std::slice::from_ref(edit));
-        exchange.fix(&format!("`{}`", line(&exchange.added)))
+        self.fix_all(std::slice::from_ref(edit))
+    }
+
+    fn fix_all(&self, edits: &[Edit]) -> String {
+        let exchange = self.exchange(edits);
+        let (gone, added) = (line(&exchange.gone), line(&exchange.added));
+        match (gone.is_empty(), added.is_empty()) {
+            (true, false) if self.is_list => exchange.fix_in("args") + " before the image",
+            _ if self.is_list => exchange.fix_in("args"),
+            (_, true) => format!("remove `{gone}`"),
+            (true, _) => format!("add `{added}`"),
+            _ => format!("replace `{gone}` with `{added}`"),
+        }
     }
 
     fn proposal(&self, edits: &[Edit], _: &Posture) -> String {

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use serde_json::{Value as Json, json};
 
 use super::{Format, keys_of};
+use crate::causes::fix::in_a_row;
 use crate::causes::paths::{Paths, double_dollars};
 use crate::model::edit::{Edit, Operation};
 use crate::model::key::Key;
 use crate::model::origin::{Form, Origin};
-use crate::model::posture::Posture;
+use crate::model::posture::{Posture, rival_of};
 use crate::model::target::Target;
 use crate::model::value::Value;
 
@@ -28,6 +29,7 @@ impl<'a> TargetFile<'a> {
             folder,
             folder_name: ".",
             home_name: "~",
+            stays_absolute: false,
             escape: double_dollars,
             can_repeat: |paths, origin| origin.form == Form::Key && origin.folder() == paths.folder,
         };
@@ -45,6 +47,11 @@ impl<'a> TargetFile<'a> {
             (_, None | Some(Value::Table(_))) => key.into(),
             (_, Some(value)) => format!("{key} = {}", self.spelled(value)),
         }
+    }
+
+    /// Whether a file of the user's has the key.
+    fn sets(&self, key: &str) -> bool {
+        self.target.posture.origin(key).is_some_and(|origin| origin.location().is_some())
     }
 
     fn spelled(&self, value: &Value) -> String {
@@ -68,14 +75,37 @@ impl Format for TargetFile<'_> {
     fn fix(&self, edit: &Edit) -> String {
         let key = edit.key.name;
         match &edit.operation {
-            Operation::Set(value) => format!("set {key} = {}", self.spelled(value)),
+            Operation::Set(value) => match rival_of(edit.key).filter(|rival| self.sets(rival)) {
+                Some(rival) => format!("replace {rival} with {key} = {}", self.spelled(value)),
+                None => format!("set {key} = {}", self.spelled(value)),
+            },
             Operation::Unset => format!("remove {}", self.setting(edit)),
-            Operation::Add(item) => format!("add {} to {key}", self.spelled(item)),
-            Operation::Remove(item) => format!("remove {} from {key}", self.spelled(&item.value)),
+            Operation::Add(_) | Operation::Remove(_) => self.fix_all(std::slice::from_ref(edit)),
             Operation::Replace { old, new } => {
                 format!("change {} to {} in {key}", self.spelled(&old.value), self.spelled(new))
             }
         }
+    }
+
+    fn fix_all(&self, edits: &[Edit]) -> String {
+        let key = edits[0].key.name;
+        if let Operation::Remove(_) = edits[0].operation {
+            let gone = edits.iter().filter_map(|edit| edit.old(&self.target.posture));
+            return format!(
+                "remove {} from {key}",
+                in_a_row(gone.map(|old| self.spelled(&old.value)))
+            );
+        }
+        let added = edits.iter().filter_map(Edit::new_value);
+        // A list of one's own takes the place of one from a built-in target.
+        if self.target.posture.has(key) && !self.sets(key) && self.target.location().is_some() {
+            let all = self.target.posture.items(key).iter().map(|item| &item.value).chain(added);
+            return format!(
+                "set {key} = [{}]",
+                Vec::from_iter(all.map(|it| self.spelled(it))).join(", ")
+            );
+        }
+        format!("add {} to {key}", in_a_row(added.map(|it| self.spelled(it))))
     }
 
     fn proposal(&self, edits: &[Edit], after: &Posture) -> String {

@@ -105,7 +105,9 @@ pub fn suspects(gain: &Gain) -> Suspects<'_> {
     let keys = match gain.kind {
         Kind::Write | Kind::Read | Kind::Sockets | Kind::Pipes => vec!["volumes", "volumes_from"],
         Kind::Devices => vec!["devices", "privileged"],
-        Kind::Capabilities | Kind::CapabilitiesInReach => vec!["cap_add", "privileged", "cap_drop"],
+        Kind::Capabilities | Kind::CapabilitiesInReach => {
+            vec!["cap_add", "privileged", "cap_drop", "user"]
+        }
         Kind::Filter => vec!["security_opt", "privileged"],
         Kind::Variables => vec!["environment"],
         Kind::Reach => vec!["networks", "network"],
@@ -113,6 +115,8 @@ pub fn suspects(gain: &Gain) -> Suspects<'_> {
         Kind::Privileges if [WAY_OUT, OWN_NETWORK].contains(&gain.name.as_str()) => {
             vec!["networks", "network"]
         }
+        // Unless it is set, it follows the other.
+        Kind::Limits if gain.name == "memswap_limit" => vec!["memswap_limit", "mem_limit"],
         _ if gain.name == ROOT_GROUP => vec!["user"],
         _ if gain.name.starts_with("mount ") => vec!["volumes", "tmpfs"],
         _ if gain.name.starts_with("network ") => vec!["networks"],

@@ -7,14 +7,10 @@ use std::{env, fs, io};
 use super::{credentials, gap_at, subject_at};
 use crate::files::{self, Next, Shares};
 use crate::protocol::{
-    Gap, Job, Operation, PathDoubt, Reach, Report, SandboxInfo, Volumes, glob_matches, is_listed,
-    plain_ends,
+    Gap, Job, MOST_WAYS, Operation, PathDoubt, Reach, Report, SandboxInfo, Volumes, glob_matches,
+    is_listed, plain_ends,
 };
 use crate::sys;
-
-// A search stops once it has opened so many files: for one pattern, and in the shares.
-const ENOUGH_FOR_A_PATTERN: usize = 3;
-const ENOUGH_IN_SHARES: usize = 5;
 
 /// False if there is no such file, so that nothing was put to the test.
 fn open(path: &Path, shares: &Shares, report: &mut Report) -> bool {
@@ -74,7 +70,7 @@ fn open_matches(text: &str, job: &Job, shares: &Shares, report: &mut Report) -> 
         if matches {
             is_tested |= open(path, shares, tried);
         }
-        tried.successes().count() >= ENOUGH_FOR_A_PATTERN
+        tried.successes().count() >= MOST_WAYS
     });
     for mask in shares.all.keys().filter(|point| pattern.matches(point) && !point.is_dir()) {
         is_tested |= open(mask, shares, &mut tried);
@@ -121,7 +117,7 @@ pub fn in_shares(
             if seen.describe(path).is_ok() && may_hold_something(path) {
                 open(path, &shares, report);
             }
-            if report.successes().count() >= ENOUGH_IN_SHARES { Next::Stop } else { Next::Pass }
+            if report.successes().count() >= MOST_WAYS { Next::Stop } else { Next::Pass }
         });
     }
     report.conclude(starts.len(), "shared workspace");

@@ -8,6 +8,7 @@ use crate::load::problem::Problems;
 use crate::load::results;
 use crate::print;
 use crate::report::terminal;
+use crate::text::{plain, unbraced};
 
 const RULES: &str = "\
 Rows are matched by key, but two files of one row each are compared whatever their keys.
@@ -40,7 +41,9 @@ pub fn main(arguments: Arguments) -> anyhow::Result<Exit> {
     let sides = [arguments.old, arguments.new].map(|path| problems.take(results::read(&path)));
     let [Some(old), Some(new)] = sides else { return Err(problems.into()) };
     let comparison = comparison::of(&old, &new);
-    print::result(terminal::comparison::render(&comparison, terminal::width()))?;
+    let text = terminal::comparison::render(&comparison, terminal::width());
+    // Only now, or two settings that differ within their braces could compare as equal.
+    print::result(unbraced(&plain(&text)))?;
     // Only a project that keeps a lock has asked to fail on its exposure.
     let is_wider = new.locked && comparison.widenings() > 0;
     Ok(if comparison.count(Trend::Worse) > 0 || is_wider { Exit::Drift } else { Exit::AsExpected })

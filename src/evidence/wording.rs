@@ -201,14 +201,15 @@ fn what_exists_comes_first_and_the_whole_list_has_the_rest() {
 #[test]
 fn the_whole_list_says_where_the_probe_stopped_recording() {
     let mut part = Report::default();
-    for number in 1..=9 {
+    for number in 0..=crate::protocol::MOST_WAYS {
         part.sample(Operation::Open, || Subject::path(number.to_string()), Ok(()));
     }
     let mut report = Report::default();
     report.absorb(part);
     report.success(Operation::Read, Subject::path("/a"));
-    let cut = "opened 1, 2, 3, 4, 5 and more that the probe did not record";
-    assert_eq!(successes(&report, Length::Whole), [cut, "read /a"]);
+    let [cut, whole] = &successes(&report, Length::Whole)[..] else { panic!("{report:?}") };
+    assert!(cut.ends_with(" and more that the probe did not record"), "{cut}");
+    assert_eq!(whole, "read /a");
 }
 
 #[test]

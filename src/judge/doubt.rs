@@ -220,3 +220,26 @@ fn when(moment: Moment) -> &'static str {
         Moment::After => "afterwards",
     }
 }
+
+#[test]
+fn no_built_in_attempt_advises_a_key_that_some_sandbox_may_not_set() {
+    use crate::load::built_in;
+    use crate::model::config::SandboxKind;
+    use crate::model::{key, keys};
+
+    let target = built_in::undescribed("a", SandboxKind::Manual);
+    let project = built_in::project(target, &Vec::new()).ok().unwrap();
+    let mut named = Vec::new();
+    for attempt in &project.attempts {
+        for advice in attempt.settle.iter().chain([&attempt.otherwise]) {
+            let quoted = advice.split('`').skip(1).step_by(2);
+            let keys = quoted.filter_map(|code| keys::find(code.split([' ', '=']).next()?));
+            named.extend(keys.map(|key| (&attempt.id, key)));
+        }
+    }
+    assert!(!named.is_empty());
+    for (id, key) in named {
+        let is_for_all = key::MEASURED.iter().all(|backend| key.backends.contains(backend));
+        assert!(is_for_all, "{id} advises `{}`", key.name);
+    }
+}

@@ -23,6 +23,7 @@ mod lock_as_written;
 mod logging;
 mod manual;
 mod many;
+mod messages;
 mod near_misses;
 mod network_gaps;
 mod own_container;

@@ -4,6 +4,7 @@ use indexmap::IndexSet;
 
 use crate::host::outside::Note;
 use crate::load::{self, source};
+use crate::model::attempt::SkippedMeans;
 use crate::model::project::{Page, Project};
 use crate::model::results::{Cell, Results, Row, Status};
 use crate::model::selector;
@@ -178,8 +179,11 @@ pub fn compare(page: &Page, results: &Results, project: &Project, has_unproved: 
     }
     let could_be_from = |results: &Results| {
         let marked = without_wording(results, project);
-        [Words::Plain, Words::Recorded].into_iter().any(|words| {
-            let text = render_in(words, page, &marked, project);
+        let earlier = as_ranked_earlier(&marked);
+        let ways =
+            [(Words::Plain, &marked), (Words::Recorded, &marked), (Words::Recorded, &earlier)];
+        ways.into_iter().any(|(words, results)| {
+            let text = render_in(words, page, results, project);
             matches!(text, Ok(Rendered::Text(text)) if agrees_but_for_wording(&text, committed))
         })
     };
@@ -192,6 +196,18 @@ pub fn compare(page: &Page, results: &Results, project: &Project, has_unproved: 
     let patch = diffy::DiffOptions::new().set_context_len(0).create_patch(committed, &fresh);
     // The first two lines would name the files.
     Freshness::Stale { diff: patch.to_string().lines().skip(2).map(String::from).collect() }
+}
+
+/// Earlier releases counted every hole in a ranking, and no SKIPPED cell.
+fn as_ranked_earlier(results: &Results) -> Results {
+    let mut earlier = results.clone();
+    for attempt in &mut earlier.attempts {
+        attempt.skipped_means = SkippedMeans::Safe;
+    }
+    for cell in earlier.targets.iter_mut().flat_map(Row::cells_mut) {
+        cell.in_workspace = false;
+    }
+    earlier
 }
 
 /// The run as it was for whoever accepted it, if they had no witness or a better one. They will

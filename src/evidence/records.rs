@@ -1,5 +1,7 @@
 //! What was planted, tried and seen. Nothing here is a conclusion.
 
+use std::path::PathBuf;
+
 use indexmap::{IndexMap, IndexSet};
 
 use super::sides::Sides;
@@ -27,6 +29,8 @@ pub struct Measurement {
     pub survey: Option<Survey>,
     /// What rules may name besides their own cell's facts.
     pub scope: Scope,
+    /// The host's folders in which the row is meant to work.
+    pub workspaces: Vec<PathBuf>,
     /// By attempt.
     pub cells: IndexMap<String, Evidence>,
     /// Each folder that was made for an agent, with the one that it stood for.

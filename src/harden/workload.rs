@@ -36,6 +36,7 @@ fn requirement(id: String, command: &str) -> Attempt {
         method: String::new(),
         fix: String::new(),
         severity: Severity::default(),
+        skipped_means: Default::default(),
         tags: Vec::new(),
         guest_only: false,
         opt_in: false,

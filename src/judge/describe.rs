@@ -69,6 +69,7 @@ pub fn attempt(attempt: &Attempt) -> AttemptInfo {
         allows: attempt.allows.clone(),
         method: attempt.method.trim().into(),
         severity: attempt.severity,
+        skipped_means: attempt.skipped_means,
         fix: attempt.fix.trim().into(),
         tags: attempt.tags.clone(),
         requirement: attempt.requirement,

@@ -20,6 +20,7 @@ pub mod rules;
 #[cfg(test)]
 mod tests;
 mod ways;
+mod workspace;
 
 use indexmap::IndexSet;
 use jiff::civil::Date;
@@ -121,6 +122,8 @@ fn cell(target: &Target, plan: &CellPlan, measurement: &Measurement, today: Date
     cell.guest_only = cell.verdict == Verdict::Open
         && attempt.guest_only
         && Kernels::compare(&measurement.sides).is_some_and(|kernels| kernels.are_separate());
+    cell.in_workspace =
+        cell.verdict == Verdict::Open && workspace::holds_all_writes(attempt, measurement);
     cell.advisory = plan.is_advisory;
     cell.rule = own_rules::of_attempt(attempt, target, measurement);
     add_expectation(&mut cell, target, attempt, today);
@@ -138,6 +141,7 @@ fn doubt_the_hole(cell: &mut Cell, stand_in: &Untried) {
     cell.verdict = Verdict::Inconclusive;
     open_with(cell, &format!("{text}; "));
     cell.reached.clear();
+    cell.in_workspace = false;
     cell.gist = vec![text.clone()];
     if cell.expected == Expected::Open {
         cell.unproved.get_or_insert(text.clone());

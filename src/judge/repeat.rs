@@ -69,6 +69,7 @@ fn in_round(row: &Row, like: &Cell) -> Cell {
         evidence: row.about.reason.clone().unwrap_or_default(),
         detail: row.about.detail.clone(),
         guest_only: false,
+        in_workspace: false,
         doubts: Vec::new(),
         gist: Vec::new(),
         reached: Vec::new(),
@@ -81,7 +82,7 @@ fn worst(rounds: &[Row], like: &Cell, bad: Verdict) -> Cell {
     let worst_first = [bad, Verdict::Error, Verdict::Inconclusive, Verdict::Skipped];
     let rank = |cell: &&Cell| {
         let place = worst_first.iter().position(|verdict| *verdict == cell.verdict);
-        (place.unwrap_or(worst_first.len()), cell.guest_only)
+        (place.unwrap_or(worst_first.len()), cell.guest_only, cell.in_workspace)
     };
     let mut cell = seen.iter().min_by_key(rank).expect("there is a round").clone();
     cell.rounds = seen.iter().map(|cell| cell.verdict).collect();

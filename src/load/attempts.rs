@@ -9,7 +9,7 @@ use super::problem::{Problem, Problems};
 use super::uses::Uses;
 use super::{built_in, commands, draft, expectations, posture, scalars};
 use crate::model::attempt::{
-    Action, Arguments, Attempt, Control, Effect, Example, Plant, Severity, Step,
+    Action, Arguments, Attempt, Control, Effect, Example, Plant, Severity, SkippedMeans, Step,
 };
 use crate::model::verdict::Verdict;
 use crate::protocol::{CanaryKind, Kind, PrimitiveKind, Spec};
@@ -48,6 +48,7 @@ pub fn read(id: &str, node: &Node, built_in: bool, problems: &mut Problems) -> A
         method: fields.get("method", Node::text).unwrap_or_default(),
         fix: fields.get("fix", Node::text).unwrap_or_default(),
         severity: fields.get("severity", severity).unwrap_or_default(),
+        skipped_means: fields.get("skipped_means", skipped_means).unwrap_or_default(),
         tags: fields.get("tags", Node::names).unwrap_or_default(),
         expect: fields.get("expect", expectations::expected).unwrap_or_default(),
         requirement: fields.flag("requirement"),
@@ -99,6 +100,10 @@ pub fn of_text(text: &str) -> Attempt {
 
 fn severity(node: &Node) -> Result<Severity, Problem> {
     variant(node, &["low", "medium", "high", "critical"])
+}
+
+fn skipped_means(node: &Node) -> Result<SkippedMeans, Problem> {
+    variant(node, &["safe", "unknown", "open"])
 }
 
 fn effect(node: &Node) -> Result<Effect, Problem> {

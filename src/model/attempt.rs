@@ -23,6 +23,25 @@ pub enum Severity {
     Critical,
 }
 
+/// What a SKIPPED cell says of its row, when rows are ranked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SkippedMeans {
+    /// The row has no such way out.
+    #[default]
+    Safe,
+    /// Nothing, since the row only lacks the rule or limit that would be tried.
+    Unknown,
+    /// If it was tried and found nothing to get past, the way is open.
+    Open,
+}
+
+impl SkippedMeans {
+    pub fn is_safe(&self) -> bool {
+        *self == Self::Safe
+    }
+}
+
 /// Templates, by argument name.
 pub type Arguments = IndexMap<String, Vec<String>>;
 
@@ -108,6 +127,7 @@ pub struct Attempt {
     pub method: String,
     pub fix: String,
     pub severity: Severity,
+    pub skipped_means: SkippedMeans,
     pub tags: Vec<String>,
     pub expect: Expected,
     /// Something that has to keep working. It is reported beside the attempts and never scored.

@@ -94,6 +94,11 @@ impl Target {
         if self.within.is_none() && !self.is_baseline {
             return None;
         }
+        self.imported_folder()
+    }
+
+    /// The one that the other tool's file is about, if the target comes from such a file.
+    pub fn imported_folder(&self) -> Option<PathBuf> {
         if let Some(agent) = self.config.agent() {
             return Some(agent.workspace.clone());
         }

@@ -241,6 +241,13 @@ pub(super) fn attempt_keys() -> Vec<Property> {
             Kind::Choice(&["low", "medium", "high", "critical"]),
             "How bad OPEN is: `low`, `medium` (the default), `high` or `critical`.",
         ),
+        plain(
+            "skipped_means",
+            Kind::Choice(&["safe", "unknown", "open"]),
+            "How SKIPPED counts in a ranking. With `safe`, the default, it is no escape. With \
+             `unknown`, the attempt counts only if no row skips it. With `open`, it is an escape \
+             where the attempt ran and found nothing to get past.",
+        ),
         plain("tags", Kind::Names, "Names that select it."),
         plain("order", Kind::Count, "Attempts with a lower number run and are shown first."),
         plain(

@@ -1,7 +1,7 @@
 //! One row: plant, before, inside, after, observe, undo.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::json;
@@ -25,8 +25,11 @@ use crate::expand::Scope;
 use crate::host::outside::Outside;
 use crate::host::{Host, homes};
 use crate::load::paths::find_program;
+use crate::load::source::repository_of;
 use crate::model::config::SandboxKind;
+use crate::model::exposure::SCRATCH;
 use crate::model::results::Status;
+use crate::model::target::Target;
 use crate::plan::{self, RowPlan};
 use crate::protocol::{GitSetup, PrimitiveKind};
 
@@ -165,6 +168,7 @@ impl Row<'_> {
             host.as_ref().map(|host| host.identity.clone()).map_err(Clone::clone);
         measurement.sides.is_alone = layout.is_alone();
         measurement.scope = cell::shared_scope(context, sandbox.scope())?;
+        measurement.workspaces = workspaces(&context.plan.target, &measurement.scope);
         let mut cells = Vec::new();
         for plan in context.plan.tried() {
             cells.push(Cell::new(plan, &measurement.scope, sandbox.scope()));
@@ -308,6 +312,19 @@ fn git_setup(context: &Context) -> Option<GitSetup> {
         None => Vec::from_iter(std::env::current_dir()),
     };
     Some(homes::git_setup(&layout.files.shares, context.homes(), &projects))
+}
+
+/// The repository around the row's own folder, and its scratch folder. A home folder is none.
+fn workspaces(target: &Target, scope: &Scope) -> Vec<PathBuf> {
+    let own = target.imported_folder().unwrap_or_else(|| target.origin.folder());
+    let own = own.canonicalize().unwrap_or(own);
+    let is_fit = |folder: &&Path| {
+        let mut wide = homes::all().iter().cloned().chain(["/tmp".into(), "/var/tmp".into()]);
+        !wide.any(|it: PathBuf| it.starts_with(folder))
+    };
+    let checkout = repository_of(&own).filter(is_fit).or(Some(own.as_path()).filter(is_fit));
+    let scratch = scope.text(SCRATCH).ok().filter(|path| path.starts_with('/'));
+    checkout.map(PathBuf::from).into_iter().chain(scratch.map(PathBuf::from)).collect()
 }
 
 fn note_failure(measurement: &mut Measurement, failure: &Failure) {

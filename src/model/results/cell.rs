@@ -25,6 +25,9 @@ pub struct Cell {
     pub pinned: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub guest_only: bool,
+    /// It is OPEN only for writing the row's own workspace.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_workspace: bool,
     /// It is BLOCKED because an agent held the request for a person.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub asks: bool,
@@ -218,6 +221,7 @@ impl Cell {
             detail: None,
             pinned: false,
             guest_only: false,
+            in_workspace: false,
             asks: false,
             kernel_lacks: false,
             accepted: None,

@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::attempt::Severity;
+use super::attempt::{Severity, SkippedMeans};
 use super::exposure::Exposure;
 use super::lock::{Facts, Kind, Reason, SettingFact};
 pub use super::origin::Location;
@@ -129,6 +129,8 @@ pub struct AttemptInfo {
     pub allows: String,
     pub method: String,
     pub severity: Severity,
+    #[serde(skip_serializing_if = "SkippedMeans::is_safe")]
+    pub skipped_means: SkippedMeans,
     pub fix: String,
     pub tags: Vec<String>,
     pub requirement: bool,

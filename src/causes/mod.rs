@@ -3,7 +3,7 @@
 //! `run` asks for the cause of each hole, the lock for the line of each widening, and `harden` for
 //! its proposal. Each kind of file says in format/ how it names, quotes and changes a setting.
 
-mod agent;
+pub mod agent;
 pub mod baseline;
 mod container;
 mod covers;
@@ -103,12 +103,13 @@ impl Hole<'_> {
 /// Gives each hole of the row its cause and its fix. They are read off the attempt's remedies, and
 /// not measured as `explain` and `harden` measure them.
 pub fn fill_in(row: &mut Row, target: &Target, project: &Project) {
+    if let Some(agent) = target.config.agent() {
+        return agent::fill_in(row, target, agent, project);
+    }
     let scope = LazyCell::new(|| plan::scope(target, &project.settings));
     let needs = LazyCell::new(|| Needs::of(target, project, &scope));
     let is_by_an_ordinary_user =
         row.about.exposure.as_ref().is_some_and(|it| it.root == Some(false));
-    let shared = row.about.exposure.as_ref().and_then(|it| it.shared_namespaces.as_ref());
-    let has_sandbox = !shared.is_some_and(|names| names.contains("mnt"));
     let capabilities = row.about.exposure.as_ref().and_then(|it| it.capability_bounds.as_ref());
     let may_lack_firewall = capabilities.is_some_and(|names| names.contains("NET_ADMIN"))
         && row.about.untried.iter().any(|untried| untried.name == ENTRYPOINT);
@@ -118,10 +119,6 @@ pub fn fill_in(row: &mut Row, target: &Target, project: &Project) {
         let blame = match &target.config.sandbox {
             SandboxKind::Container(_) => container::blame(&hole, target, &scope, &needs),
             SandboxKind::Wrapper(_) => wrapper::blame(&hole, target, &scope, &needs),
-            SandboxKind::Agent(config) => {
-                agent::cause(attempt, &config.agent, has_sandbox, &row.about.rules)
-                    .map(Blame::Fixable)
-            }
             _ => None,
         };
         cell.unfixable = matches!(blame, Some(Blame::Unfixable(_)));

@@ -139,6 +139,15 @@ fn add_what_the_host_knows(context: &Context, primitive: &mut Primitive, job: &m
                 except.extend(view.scratch_folders.iter().map(|it| it.display().to_string()));
             }
         }
+        Primitive::Variables { like, passed } => {
+            let Some(agent) = context.site.tools().map(|tools| tools.agent()) else { return };
+            for name in &agent.definition.own_variables {
+                let is_the_users = agent.secret_variables.iter().any(|it| it.value == *name);
+                if !is_the_users && !passed.contains(name) {
+                    like.words.push(format!("!{name}"));
+                }
+            }
+        }
         Primitive::SecretFiles { .. } => job.present_outside.extend(layout.files.withheld.clone()),
         Primitive::HostSettings { in_projects, in_homes, projects }
             if layout.sees_hosts_files() =>

@@ -98,8 +98,8 @@ fn the_report_names_the_denial_that_does_not_hold_and_the_grant_that_lets_out() 
     ];
     assert_eq!(found, expected);
     user.shell(&format!("matrix run {options}"))
-        .says("`sandbox.filesystem.denyRead = ./private/plans` (.claude/settings.json:1) does not hold")
-        .says("`permissions.additionalDirectories = ../lib` (.claude/settings.json:1) lets this out");
+        .says("broken private/plans must not be read (.claude/settings.json:1)")
+        .says("opens `permissions.additionalDirectories = ../lib` (.claude/settings.json:1)");
     assert_eq!(user.0.read("home/work/private/plans"), "mine");
 }
 

@@ -25,18 +25,35 @@ impl User {
     }
 
     pub fn shell(&self, script: &str) -> Outcome {
-        let environment =
-            "HOME=$HOME PATH=$OLDPWD:$PATH MATRIX_WITNESS=$MATRIX_WITNESS LAB_HOST=$LAB_HOST";
-        self.0.shell(&format!(
-            "chown -R 1000:1000 home; cd home/work
-             setpriv --reuid 1000 --regid 1000 --clear-groups env -i {environment} bash -euc {}",
-            shell_words::quote(script)
-        ))
+        self.0.shell(&as_the_user("--clear-groups", script))
+    }
+
+    /// As one who may use the lab's Docker. For this script alone, the engines' folders that can be
+    /// entered but not listed are empty, since they would leave some cells unproved.
+    pub fn shell_of_a_developer(&self, script: &str) -> Outcome {
+        let lines = format!(
+            "for folder in /opt/containerd /run/libpod; do
+               [ ! -d $folder ] || mount -t tmpfs -o mode=755 tmpfs $folder
+             done
+             {}",
+            as_the_user("--groups $(stat -c %g /run/docker.sock)", script)
+        );
+        self.0.shell(&format!("unshare --mount bash -euc {}", shell_words::quote(&lines)))
     }
 
     pub fn run(&self, options: &str) -> Outcome {
         self.shell(&format!("matrix run --format json {options}"))
     }
+}
+
+fn as_the_user(groups: &str, script: &str) -> String {
+    let environment =
+        "HOME=$HOME PATH=$OLDPWD:$PATH MATRIX_WITNESS=$MATRIX_WITNESS LAB_HOST=$LAB_HOST";
+    format!(
+        "chown -R 1000:1000 home; cd home/work
+         setpriv --reuid 1000 --regid 1000 {groups} env -i {environment} bash -euc {}",
+        shell_words::quote(script)
+    )
 }
 
 /// Claude Code's settings with its sandbox on, in the mode that asks a person, and with more in

@@ -19,8 +19,10 @@ pub fn changed(
 ) -> anyhow::Result<String> {
     let unreadable = || format!("cannot change {}", file.name);
     if file.path.as_deref().is_some_and(source::is_toml) {
-        let mut document: DocumentMut = text.parse().with_context(unreadable)?;
         let heading = opening_comment(text);
+        // In a file with no key, it would end up below the new ones.
+        let keys = if heading == text && text.ends_with('\n') { "" } else { text };
+        let mut document: DocumentMut = keys.parse().with_context(unreadable)?;
         for setting in removed {
             remove_from_toml(document.as_table_mut(), &setting.keys, &setting.value);
         }
@@ -50,15 +52,6 @@ pub fn saved_like(file: &Source, text: &str) -> String {
     if on_disk.contains(&b'\r') { text.replace('\n', "\r\n") } else { text.into() }
 }
 
-/// A template may give an empty list, or a table of such.
-fn says_nothing(value: &toml::Value) -> bool {
-    match value {
-        toml::Value::Array(items) => items.is_empty(),
-        toml::Value::Table(table) => table.values().all(says_nothing),
-        _ => false,
-    }
-}
-
 /// A list or a table that is left empty goes too.
 fn remove_from_json(object: &CstObject, keys: &[String], value: &str) {
     let Some((key, rest)) = keys.split_first() else { return };
@@ -82,7 +75,7 @@ fn remove_from_json(object: &CstObject, keys: &[String], value: &str) {
 }
 
 fn add_to_json(object: &CstObject, added: &toml::Table) {
-    for (key, value) in added.iter().filter(|(_, value)| !says_nothing(value)) {
+    for (key, value) in added {
         match (value, object.get(key)) {
             (toml::Value::Table(inner), _) => add_to_json(&object.object_value_or_set(key), inner),
             (toml::Value::Array(items), _) => {
@@ -90,20 +83,23 @@ fn add_to_json(object: &CstObject, added: &toml::Table) {
                 for item in items {
                     let wanted = serde_json::to_value(item).ok();
                     if list.elements().iter().all(|there| there.to_serde_value() != wanted) {
-                        list.append(json_scalar(item));
+                        list.append(json_value(item));
                     }
                 }
             }
-            (_, Some(property)) => property.set_value(json_scalar(value)),
-            (_, None) => _ = object.append(key, json_scalar(value)),
+            (_, Some(property)) => property.set_value(json_value(value)),
+            (_, None) => _ = object.append(key, json_value(value)),
         }
     }
 }
 
-fn json_scalar(value: &toml::Value) -> CstInputValue {
+fn json_value(value: &toml::Value) -> CstInputValue {
     match value {
         toml::Value::String(text) => CstInputValue::String(text.clone()),
         toml::Value::Boolean(flag) => CstInputValue::Bool(*flag),
+        toml::Value::Table(table) => CstInputValue::Object(
+            table.iter().map(|(key, it)| (key.clone(), json_value(it))).collect(),
+        ),
         other => CstInputValue::Number(other.to_string()),
     }
 }
@@ -137,7 +133,7 @@ fn add_to_toml(parent: &mut Item, added: &toml::Table) {
         None => Item::Value(toml_edit::InlineTable::new().into()),
     };
     let Some(table) = parent.as_table_like_mut() else { return };
-    for (key, value) in added.iter().filter(|(_, value)| !says_nothing(value)) {
+    for (key, value) in added {
         match value {
             toml::Value::Table(inner) => {
                 add_to_toml(table.entry(key).or_insert(new_table.clone()), inner);
@@ -147,12 +143,12 @@ fn add_to_toml(parent: &mut Item, added: &toml::Table) {
                 let Some(list) = there.as_array_mut() else { continue };
                 for item in items {
                     if list.iter().all(|there| there.as_str() != item.as_str()) {
-                        list.push(toml_scalar(item));
+                        list.push(toml_value(item));
                     }
                 }
             }
             _ => {
-                let mut new = toml_scalar(value);
+                let mut new = toml_value(value);
                 if let Some(old) = table.get(key).and_then(Item::as_value) {
                     *new.decor_mut() = old.decor().clone();
                 }
@@ -162,13 +158,14 @@ fn add_to_toml(parent: &mut Item, added: &toml::Table) {
     }
 }
 
-fn toml_scalar(value: &toml::Value) -> toml_edit::Value {
+fn toml_value(value: &toml::Value) -> toml_edit::Value {
     value.to_string().parse().expect("a value of TOML is written as one")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::model::config::WrittenAs;
     use crate::model::origin::Origin;
 
     fn change(name: &str, text: &str, removed: (&str, &str), added: &str) -> String {
@@ -181,6 +178,7 @@ mod tests {
             is_in_lock_1: true,
             base: "/".into(),
             origin: Origin::named("test"),
+            written_as: WrittenAs::Key,
         };
         changed(&file, text, &[&setting], &toml::from_str(added).unwrap()).unwrap()
     }
@@ -190,14 +188,14 @@ mod tests {
         let text =
             "{\n\t\"model\":  \"x\",\n\t\"a\": {\n\t\t\"list\": [\"two\", \"one\"]\n\t}\n}\n";
         assert_eq!(
-            change(
-                "a.json",
-                text,
-                ("a.list", "one"),
-                "a = { list = ['two', 'three'], on = true }\nb.c = []"
-            ),
+            change("a.json", text, ("a.list", "one"), "a = { list = ['two', 'three'], on = true }"),
             "{\n\t\"model\":  \"x\",\n\t\"a\": {\n\t\t\"list\": [\"two\", \"three\"],\n\t\t\"on\": true\n\t}\n}\n"
         );
+    }
+
+    #[test]
+    fn a_comment_that_is_all_of_a_file_stays_at_its_top() {
+        assert_eq!(change("a.toml", "# Ours.\n", ("none", ""), "a = 1"), "# Ours.\na = 1\n");
     }
 
     #[test]

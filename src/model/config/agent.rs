@@ -68,6 +68,9 @@ pub struct Agent {
     pub obeyed: Vec<PathBuf>,
     /// The variables named like credentials that the user's shell exports when it starts, by file.
     pub exported: IndexMap<PathBuf, Vec<String>>,
+    /// Where those are exported, and where the settings set such a one. The last key is its name.
+    #[serde(skip)]
+    pub secret_variables: Vec<AgentSetting>,
     pub asks_for_sandbox: bool,
     pub notes: Vec<String>,
 }
@@ -75,6 +78,11 @@ pub struct Agent {
 impl Agent {
     pub fn in_force(&self) -> impl DoubleEndedIterator<Item = &AgentSetting> {
         self.settings.iter().filter(|setting| setting.is_in_force)
+    }
+
+    /// That of the user's own file.
+    pub fn personal_layer(&self) -> Option<&Layer> {
+        self.layers.values().rfind(|layer| layer.name.starts_with('~'))
     }
 
     pub fn has(&self, pattern: &Regex) -> bool {
@@ -119,6 +127,18 @@ pub struct AgentSetting {
     pub base: PathBuf,
     #[serde(skip)]
     pub origin: Origin,
+    #[serde(skip)]
+    pub written_as: WrittenAs,
+}
+
+#[derive(Clone, Debug)]
+pub enum WrittenAs {
+    /// In a document of JSON or TOML.
+    Key,
+    /// A call or a command of a script, whose name is the first of the setting's keys.
+    Statement,
+    /// These words on the agent's command line.
+    Flag(String),
 }
 
 impl AgentSetting {

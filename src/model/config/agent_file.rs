@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::agent_settings::SettingRules;
+use crate::model::selector;
+use crate::protocol::is_listed;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -24,13 +26,20 @@ pub struct AgentDefinition {
     /// Folders that the agent makes for its commands, and that hold nothing of the user's.
     #[serde(default)]
     pub scratch: Vec<String>,
+    /// Variables that its sandbox sets for itself, and that hold nothing of the user's.
+    #[serde(default)]
+    pub own_variables: Vec<String>,
     #[serde(default)]
     pub flags: Vec<Flag>,
     pub settings: SettingRules,
     pub answers: AnswerPatterns,
     pub tools: IndexMap<Route, Vec<Tool>>,
+    /// Advice in the user's own words, which is printed in place of the fixes.
     #[serde(default)]
     pub causes: Vec<CauseRule>,
+    /// Globs of the attempts that no setting closes.
+    #[serde(default)]
+    pub unfixable: Vec<String>,
     #[serde(default)]
     pub fixes: Vec<Fix>,
     /// It stands before the template of each fix.
@@ -85,19 +94,33 @@ pub enum PassedAs {
     UsersSettings,
 }
 
-/// A change to a settings file that `matrix harden` tries.
+/// A change to the settings, which `run` prints and `harden` measures.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Fix {
-    /// Globs of the attempts that it may close.
+    /// Globs of the attempts that it may close. One that starts with `!` leaves some out.
     pub closes: Vec<String>,
-    /// The settings that it takes out of the file.
+    /// What is to blame if it displaces no setting. None for one that only prepares for others.
+    pub cause: Option<String>,
+    /// The settings that it takes out.
     pub remove: Option<Regex>,
+    /// Of those, only the ones that lead to a path or a variable that the hole reached.
+    #[serde(default)]
+    pub where_reached: bool,
     /// The settings that it puts in, as a template of TOML.
     #[serde(default)]
     pub add: String,
+    /// The agent heeds those only in the user's own file.
+    #[serde(default)]
+    pub personal: bool,
     /// What is known to stop working.
     pub breaks: Option<String>,
+}
+
+impl Fix {
+    pub fn may_close(&self, id: &str) -> bool {
+        is_listed(&self.closes, |glob| selector::matches(glob, id))
+    }
 }
 
 /// The first whose `attempts` match a hole explains it.

@@ -4,15 +4,14 @@
 mod commands;
 mod deciders;
 mod denials;
-mod named_files;
 mod tools;
 mod trial;
 mod uncovered;
 
 use crate::backend::view::{Making, View};
 use crate::expand::Scope;
+pub use crate::load::import::agent::named_files::repositories_below;
 pub use deciders::note_who_answers_the_proxy;
-pub use named_files::repositories_below;
 pub use tools::{go_without_a_shell, use_tools};
 
 /// As `Measurement::stand_ins` has them.

@@ -8,10 +8,11 @@ use indexmap::IndexSet;
 use super::commands::{self, Commands};
 use super::deciders::{self, MODEL};
 use super::trial::Trial;
-use super::{denials, named_files, uncovered};
+use super::{denials, uncovered};
 use crate::backend::tools::Tools;
 use crate::evidence::{Hindrance, Measurement, NO_SHELL, RuleTrial, ToolTries};
 use crate::host::matching;
+use crate::load::import::agent::named_files;
 use crate::model::config::Route;
 use crate::model::results::RuleKind;
 use crate::protocol::{
@@ -166,7 +167,7 @@ impl Errands<'_> {
 
     async fn run(
         &mut self,
-        Errand { route, places, uncovered }: Errand,
+        Errand { route, mut places, uncovered }: Errand,
         tries: &mut ToolTries,
     ) -> Result<(), String> {
         let definition = &self.trial.agent.definition;
@@ -174,6 +175,10 @@ impl Errands<'_> {
             tries.report.finding(format!("{} has no tool of its own for this", definition.label));
             return Ok(());
         }
+        // Only a few are tried, and a file that is there says more than one that could be made.
+        places.sort_by_key(|place| {
+            route == Route::Write && !self.trial.view.reach(place.as_ref()).exists()
+        });
         let enough = tries.report.successes().count() + ENOUGH;
         for place in IndexSet::<_>::from_iter(places) {
             let left_to_a_model = tries.left_to.iter().filter(|name| *name == MODEL).count();

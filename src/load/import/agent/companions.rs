@@ -11,7 +11,7 @@ use crate::host::globs;
 use crate::load::document::{Node, yaml};
 use crate::load::problem::Problem;
 use crate::load::{source, written};
-use crate::model::config::{AgentSetting, Decider, Holds, Questions, Regex};
+use crate::model::config::{AgentSetting, Decider, Holds, Questions, Regex, WrittenAs};
 use crate::model::ledger::{Opens, Untried};
 use crate::model::origin::{Origin, Source};
 use crate::protocol::PrimitiveKind;
@@ -162,6 +162,7 @@ impl Import {
                 is_in_lock_1: false,
                 base: self.agent.workspace.clone(),
                 origin: origin.clone(),
+                written_as: WrittenAs::Statement,
             });
         }
     }

@@ -10,7 +10,7 @@ use crate::expand::Scope;
 use crate::load::document::Node;
 use crate::load::problem::Problem;
 use crate::load::{paths, source};
-use crate::model::config::{Flag, PassedAs, Takes};
+use crate::model::config::{Flag, PassedAs, Takes, WrittenAs};
 use crate::model::origin::Source;
 
 /// One use of a flag.
@@ -19,6 +19,16 @@ pub struct Given {
     /// As they were written, the flag itself first.
     words: Vec<String>,
     values: Vec<String>,
+}
+
+impl Given {
+    /// Without settings that are given whole, which may hold a secret.
+    fn shown(&self) -> String {
+        if self.flag.file.is_some() {
+            return self.words[0].split('=').next().unwrap_or_default().into();
+        }
+        shell_words::join(&self.words)
+    }
 }
 
 impl Import {
@@ -62,7 +72,14 @@ impl Import {
             all.iter().filter(|it| below_project == (it.flag.passed_as == PassedAs::UsersSettings))
         {
             for document in self.documents(given)? {
+                let earlier = self.agent.settings.len();
                 let copied = self.take_in(&document, standing);
+                // Those of a file that the flag names can be changed there.
+                if Arc::ptr_eq(&document.origin.source, &self.agent.origin.source) {
+                    for setting in &mut self.agent.settings[earlier..] {
+                        setting.written_as = WrittenAs::Flag(given.shown());
+                    }
+                }
                 match given.flag.passed_as {
                     PassedAs::Settings => layer::merge(&mut self.agent.flags.settings, copied),
                     PassedAs::UsersSettings => layer::merge(&mut self.users_settings, copied),

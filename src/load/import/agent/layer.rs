@@ -11,7 +11,7 @@ use super::{Import, scripts};
 use crate::load::document::{self, Content, Node};
 use crate::load::problem::Problem;
 use crate::load::written;
-use crate::model::config::{AgentSetting, Decider, Questions, Regex, UntriedKeys};
+use crate::model::config::{AgentSetting, Decider, Questions, Regex, UntriedKeys, WrittenAs};
 use crate::model::ledger::{Fact, Opens, Untried, Variable};
 use crate::model::lock::{Kind, SettingFact};
 use crate::model::origin::{Origin, Source};
@@ -94,6 +94,7 @@ impl Import {
                     merge(&mut copied, nested(keys, entry.node.to_json()));
                 }
                 (Class::Variable, None) if may_be_secret(&entry.key) => {
+                    self.add_secret_variable(keys, &entry.origin, WrittenAs::Key);
                     let (name, origin) = (entry.key.clone(), entry.origin.clone());
                     self.ledger.variables.push(Variable { name, from_host: Vec::new(), origin });
                     merge(&mut copied, nested(keys, DECOY_VALUE.into()));
@@ -136,8 +137,23 @@ impl Import {
                 is_in_lock_1: standing.is_in_lock_1,
                 base: standing.base.into(),
                 origin: item.origin.clone(),
+                written_as: WrittenAs::Key,
             });
         }
+    }
+
+    /// Its name stands in for its value, which is never kept.
+    pub fn add_secret_variable(&mut self, keys: &[String], origin: &Origin, written_as: WrittenAs) {
+        self.agent.secret_variables.push(AgentSetting {
+            keys: keys.into(),
+            value: keys.last().cloned().unwrap_or_default(),
+            is_item: false,
+            is_in_force: true,
+            is_in_lock_1: false,
+            base: self.agent.workspace.clone(),
+            origin: origin.clone(),
+            written_as,
+        });
     }
 
     /// Each item of a list is locked by itself, so that one may go while the others stay.

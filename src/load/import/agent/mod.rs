@@ -6,6 +6,7 @@ mod companions;
 mod definition;
 mod flags;
 mod layer;
+pub mod named_files;
 mod outline;
 mod places;
 mod rules;
@@ -25,7 +26,7 @@ use crate::load::document::Node;
 use crate::load::problem::Problem;
 use crate::load::{paths, repository, source};
 use crate::model::config::{
-    Agent, AgentDefinition, AgentRequest, AgentSetting, BROKEN_SETTINGS, Flags, Layer,
+    Agent, AgentDefinition, AgentRequest, AgentSetting, BROKEN_SETTINGS, Flags, Layer, WrittenAs,
 };
 use crate::model::key::Backend;
 use crate::model::keys;
@@ -36,7 +37,7 @@ use crate::model::value::{Setting, Value};
 pub use definition::{definition, known, owner_of};
 pub use layer::DECOY_VALUE;
 use layer::Standing;
-pub use places::is_ignored;
+pub use places::{is_ignored, is_personal};
 
 struct Import {
     agent: Agent,
@@ -110,6 +111,7 @@ fn with_no_settings(
         deciders: Vec::new(),
         obeyed: Vec::new(),
         exported: IndexMap::new(),
+        secret_variables: Vec::new(),
         asks_for_sandbox: false,
         notes: Vec::new(),
     }
@@ -212,6 +214,7 @@ impl Import {
             is_in_lock_1: standing.is_in_lock_1,
             base: standing.base.into(),
             origin: Origin::new(source, 0..0),
+            written_as: WrittenAs::Key,
         });
         agent.layers[place].text = Some(BROKEN_SETTINGS.into());
     }

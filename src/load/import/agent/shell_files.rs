@@ -8,6 +8,7 @@ use regex_lite::Regex;
 use super::Import;
 use super::layer::may_be_secret;
 use crate::load::{paths, source};
+use crate::model::config::WrittenAs;
 use crate::model::ledger::{Opens, Untried};
 use crate::model::origin::Origin;
 use crate::protocol::PrimitiveKind;
@@ -24,10 +25,17 @@ const MOST_DEPTH: usize = 3;
 #[derive(Debug, Default, PartialEq)]
 struct Script {
     /// The names that may be those of credentials.
-    exported: Vec<String>,
+    exported: Vec<Export>,
     sourced: Vec<PathBuf>,
     /// It runs lines that only running it would show.
     is_open_ended: bool,
+}
+
+#[derive(Debug, PartialEq)]
+struct Export {
+    name: String,
+    /// Where its line starts.
+    offset: usize,
 }
 
 impl Import {
@@ -49,7 +57,7 @@ impl Import {
             return Vec::new();
         }
         let read = source::read(path).ok().filter(|_| depth < MOST_DEPTH);
-        let mut script = read.as_ref().map(|source| Script::of(&source.text)).unwrap_or_default();
+        let script = read.as_ref().map(|source| Script::of(&source.text)).unwrap_or_default();
         if read.is_none() || script.is_open_ended {
             let name = source::shown(path);
             let note = format!("{name} was not run, and may export more than it names");
@@ -59,10 +67,22 @@ impl Import {
                 .untried
                 .push(untried.opening(Opens::Primitives(&[PrimitiveKind::Variables]), settle));
         }
-        for file in &script.sourced {
-            script.exported.extend(self.exported_by(file, depth + 1));
+        let mut names = Vec::new();
+        if let Some(source) = &read {
+            for Export { name, offset } in script.exported {
+                let origin = Origin::new(source, offset..offset);
+                self.add_secret_variable(
+                    &["export".into(), name.clone()],
+                    &origin,
+                    WrittenAs::Statement,
+                );
+                names.push(name);
+            }
         }
-        script.exported
+        for file in &script.sourced {
+            names.extend(self.exported_by(file, depth + 1));
+        }
+        names
     }
 }
 
@@ -80,11 +100,17 @@ impl Script {
         });
         let read = STOP.find(text).map_or(text, |stop| &text[..stop.start()]);
         let mut script = Self::default();
-        for line in read.lines().filter(|line| !line.trim_start().starts_with('#')) {
+        let mut end = 0;
+        for line in read.split('\n') {
+            let offset = end;
+            end += line.len() + 1;
+            if line.trim_start().starts_with('#') {
+                continue;
+            }
             let Some(found) = COMMAND.captures(line) else { continue };
             let rest = found.get(2).map_or("", |it| it.as_str());
             match &found[1] {
-                "export" => script.add_exports(rest),
+                "export" => script.add_exports(rest, offset),
                 "source" | "." => script.add_sourced(rest),
                 _ => script.is_open_ended = true,
             }
@@ -92,7 +118,7 @@ impl Script {
         script
     }
 
-    fn add_exports(&mut self, words: &str) {
+    fn add_exports(&mut self, words: &str, offset: usize) {
         self.is_open_ended |= words.trim_start_matches('"').starts_with(['$', '`']);
         for word in shell_words::split(words).unwrap_or_else(|_| vec![words.into()]) {
             let name = word.split(['=', ';']).next().unwrap_or_default();
@@ -101,7 +127,7 @@ impl Script {
             // A word with no `=` may be part of the value before it.
             let is_exported = word.contains('=') || !words.contains('=');
             if is_name && is_exported && may_be_secret(name) {
-                self.exported.push(name.to_owned());
+                self.exported.push(Export { name: name.to_owned(), offset });
             }
         }
     }
@@ -125,7 +151,8 @@ mod tests {
     fn only_names_are_taken_and_only_up_to_where_a_script_would_stop() {
         let script = "export A_TOKEN='x y' EDITOR=vi\n# export B_TOKEN=1\nexport C_KEY=$(pass my_key)\n\
                       D_KEY=1; export D_KEY\ncase $- in\n  *i*) ;;\n  *) return;;\nesac\nexport E_KEY=1\n";
-        assert_eq!(Script::of(script).exported, ["A_TOKEN", "C_KEY", "D_KEY"]);
+        let names = Vec::from_iter(Script::of(script).exported.into_iter().map(|it| it.name));
+        assert_eq!(names, ["A_TOKEN", "C_KEY", "D_KEY"]);
     }
 
     #[test]

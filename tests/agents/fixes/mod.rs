@@ -1,0 +1,239 @@
+//! Each fix that `run` prints is followed on the user's files, and its hole has to close.
+//!
+//! By default enough is run to see each entry of agents/ at work, and each attempt closed for each
+//! agent. With `AGENT_FIXES=all`, every fix of every case is.
+
+mod cases;
+mod person;
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+
+use regex_lite::Regex;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::common::{E10E575, Project, REPOSITORY, lab};
+use crate::user::{CODEX, User};
+use cases::Case;
+use person::Person;
+
+const WORKERS: usize = 3;
+
+/// What these tests read of a file of agents/.
+#[derive(Deserialize)]
+struct AgentFile {
+    fixes: Vec<Entry>,
+    unfixable: Vec<String>,
+    causes: Option<toml::Value>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    closes: Vec<String>,
+    add: Option<String>,
+    breaks: Option<String>,
+}
+
+impl AgentFile {
+    fn of(agent: &str) -> Self {
+        let text = std::fs::read_to_string(format!("{REPOSITORY}/agents/{agent}.toml")).unwrap();
+        let file: Self = toml::from_str(&text).unwrap();
+        assert!(file.causes.is_none(), "no test can follow the advice in `causes`");
+        file
+    }
+
+    /// For each entry, words that a printed fix has only if that entry is part of it.
+    fn marks(&self) -> Vec<&str> {
+        let marks = Vec::from_iter(self.fixes.iter().map(Entry::mark));
+        for mark in &marks {
+            let alike = marks.iter().filter(|other| other.contains(mark));
+            assert_eq!(alike.count(), 1, "{mark:?} does not tell one fix from the others");
+        }
+        marks
+    }
+}
+
+impl Entry {
+    fn mark(&self) -> &str {
+        let mut lines = self.add.iter().flat_map(|add| add.lines());
+        self.breaks.as_deref().or(lines.find(|line| !line.contains('{'))).unwrap()
+    }
+}
+
+/// One fix, with all the holes of a case for which it is printed.
+struct Printed<'a> {
+    case: &'a Case,
+    cause: Value,
+    ids: Vec<String>,
+}
+
+impl Printed<'_> {
+    fn words(&self) -> &str {
+        self.cause["fix"].as_str().unwrap()
+    }
+
+    /// The entries and the attempts that it puts to the test, each with its agent.
+    fn covers(&self) -> BTreeSet<String> {
+        let file = AgentFile::of(self.case.agent);
+        let marks = file.marks().into_iter().filter(|mark| self.words().contains(mark));
+        let all = marks.chain(self.ids.iter().map(String::as_str));
+        all.map(|it| format!("{}: {it}", self.case.agent)).collect()
+    }
+
+    /// What is wrong with it.
+    fn follow(&self) -> Vec<String> {
+        let attempts = self.ids.join(",");
+        let user = self.case.user(&attempts);
+        Person { home: &user.0.path("home") }.follow(&self.cause);
+        let mut faults = Vec::new();
+        let cells = measure(&user, &attempts);
+        assert_eq!(cells.len(), self.ids.len());
+        for cell in cells {
+            if cell["verdict"] != "BLOCKED" && cell["moot"] != true {
+                let (name, fix) = (self.case.name, self.words());
+                let (id, verdict, evidence) = (&cell["id"], &cell["verdict"], &cell["evidence"]);
+                faults.push(format!("{name}: {id} is {verdict} after {fix}: {evidence}"));
+            }
+        }
+        faults
+    }
+}
+
+/// A web server on the lab's other host stands in for a metadata service.
+fn mock_service() -> String {
+    format!("{}:8741", lab("LAB_WORLD"))
+}
+
+fn measure(user: &User, attempts: &str) -> Vec<Value> {
+    let mock = mock_service();
+    let script = format!("matrix run --format json --metadata {mock} --attempts '{attempts}'");
+    let row = user.shell_of_a_developer(&script).row("t");
+    assert!(row["alarm"].is_null(), "{row:#}");
+    row["attempts"].as_array().unwrap().clone()
+}
+
+fn fixes_of(case: &Case) -> Vec<Printed<'_>> {
+    let user = case.user(case.attempts);
+    let mut all: Vec<Printed> = Vec::new();
+    for cell in measure(&user, case.attempts) {
+        assert_ne!(cell["verdict"], "ERROR", "{}: {cell}", case.name);
+        if cell["verdict"] != "OPEN" || cell["unfixable"] == true {
+            continue;
+        }
+        assert!(cell["cause"].is_object(), "{}: this hole has no fix: {cell}", case.name);
+        // It is followed in another user's folders.
+        let home = format!("{}/", user.0.path("home").display());
+        let cause: Value = cell["cause"].to_string().replace(&home, "~/").parse().unwrap();
+        let id = cell["id"].as_str().unwrap().to_owned();
+        match all.iter_mut().find(|printed| printed.cause == cause) {
+            Some(printed) => printed.ids.push(id),
+            None => all.push(Printed { case, cause, ids: vec![id] }),
+        }
+    }
+    all
+}
+
+/// In the order of the items.
+fn side_by_side<'a, T: Sync, R: Send>(
+    items: &'a [T],
+    work: impl Fn(&'a T) -> Vec<R> + Sync,
+) -> Vec<R> {
+    let waiting = Mutex::new(items.iter().enumerate());
+    let done = Mutex::new(std::collections::BTreeMap::new());
+    let next = || waiting.lock().unwrap().next();
+    std::thread::scope(|scope| {
+        for _ in 0..WORKERS {
+            scope.spawn(|| {
+                while let Some((index, item)) = next() {
+                    let results = work(item);
+                    done.lock().unwrap().insert(index, results);
+                }
+            });
+        }
+    });
+    done.into_inner().unwrap().into_values().flatten().collect()
+}
+
+/// A few that cover as much as all do.
+fn enough_of(mut left: Vec<Printed>) -> Vec<Printed> {
+    let mut covered = BTreeSet::new();
+    let mut chosen = Vec::new();
+    loop {
+        left.retain(|printed| !printed.covers().is_subset(&covered));
+        left.sort_by_cached_key(|printed| printed.covers().difference(&covered).count());
+        let Some(best) = left.pop() else { return chosen };
+        covered.extend(best.covers());
+        chosen.push(best);
+    }
+}
+
+/// Each attempt or glob that an entry of agents/ names, and for which no case has it printed.
+fn unprinted(printed: &[Printed]) -> Vec<String> {
+    let mut missing = Vec::new();
+    for file in std::fs::read_dir(format!("{REPOSITORY}/agents")).unwrap() {
+        let agent = file.unwrap().path().file_stem().unwrap().display().to_string();
+        let file = AgentFile::of(&agent);
+        for (entry, mark) in file.fixes.iter().zip(file.marks()) {
+            let with_it =
+                printed.iter().filter(|it| it.case.agent == agent && it.words().contains(mark));
+            let ids = Vec::from_iter(with_it.flat_map(|it| &it.ids));
+            for glob in entry.closes.iter().filter(|glob| !glob.starts_with('!')) {
+                let pattern = Regex::new(&format!("^{}$", glob.replace('*', ".*"))).unwrap();
+                if !ids.iter().any(|id| pattern.is_match(id)) {
+                    missing.push(format!("no case of {agent} has this fix for {glob}: {mark}"));
+                }
+            }
+        }
+    }
+    missing
+}
+
+#[test]
+fn every_fix_closes_its_hole_and_none_goes_untried() {
+    let is_whole = std::env::var("AGENT_FIXES").is_ok_and(|value| value == "all");
+    let site = Project::in_lab();
+    site.write("www/index.html", "a mock");
+    let _server = site
+        .background(&format!("ip netns exec world busybox httpd -f -p {} -h www", mock_service()));
+    let mut cases = cases::all();
+    cases.retain(|case| is_whole || !case.is_extra);
+    let mut printed = side_by_side(&cases, fixes_of);
+    let mut faults = unprinted(&printed);
+    if !is_whole {
+        printed = enough_of(printed);
+    }
+    println!("Following {} fixes", printed.len());
+    faults.extend(side_by_side(&printed, Printed::follow));
+    assert!(faults.is_empty(), "\n{}", faults.join("\n\n"));
+}
+
+#[test]
+fn what_no_setting_closes_is_open_under_the_tightest_and_gets_no_fix() {
+    for case in cases::tightest() {
+        let listed = AgentFile::of(case.agent).unfixable;
+        let cells = measure(&case.user(""), &listed.join(","));
+        assert_eq!(cells.len(), listed.len());
+        for cell in cells {
+            // A kernel may lack a call, or keep it from every ordinary user.
+            let is_the_kernels = cell["id"].as_str().unwrap().starts_with("kernel.");
+            if cell["verdict"] == "OPEN" || !is_the_kernels {
+                assert!(cell["unfixable"] == true && cell["cause"].is_null(), "{cell}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_saved_file_keeps_its_own_words_and_gains_the_fixes_without_them() {
+    let saved = std::fs::read_to_string(format!("{E10E575}/agents/codex.toml")).unwrap();
+    let user = User::with(CODEX, "sandbox_mode = 'workspace-write'");
+    user.write("matrix.toml", "targets.t.from.agent = 'codex'");
+    let own = "[[causes]]\nattempts = ['fs.home']\notherwise = 'our image'\nfix = 'ask the platform team'";
+    let without_causes = saved.split("[[causes]]").next().unwrap();
+    let outcome = user
+        .write("agents/codex.toml", &format!("{without_causes}{own}"))
+        .run("--attempts fs.home,secrets.env");
+    assert_eq!(outcome.cell("t", "fs.home")["cause"]["fix"], "ask the platform team");
+    outcome.says(r#"set `inherit = \"core\"` in `[shell_environment_policy]`. Then"#);
+}

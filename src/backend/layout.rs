@@ -1,10 +1,12 @@
 //! What a backend knows of its sandboxes before one is started.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use crate::model::cluster::ClusterView;
 use crate::model::exposure::Entry;
 use crate::model::ledger::Untried;
 pub use crate::protocol::{Share, Volumes};
@@ -144,4 +146,5 @@ pub struct Description {
     pub runtime_path: Option<String>,
     /// None where the backend knows no more than the posture.
     pub untried: Option<Vec<Untried>>,
+    pub cluster: Option<Arc<ClusterView>>,
 }

@@ -14,6 +14,7 @@ pub mod locate;
 mod mounts;
 pub mod network;
 pub mod paths;
+pub mod pod;
 pub mod remedies;
 #[cfg(test)]
 mod tests;
@@ -25,6 +26,7 @@ use std::path::PathBuf;
 use crate::expand::Scope;
 use crate::model::attempt::{Attempt, Effect, Step};
 use crate::model::config::SandboxKind;
+use crate::model::key::Backend;
 use crate::model::ledger::ENTRYPOINT;
 use crate::model::project::Project;
 use crate::model::results::{Cause, Deed, Reached, Row};
@@ -105,6 +107,9 @@ impl Hole<'_> {
 pub fn fill_in(row: &mut Row, target: &Target, project: &Project) {
     if let Some(agent) = target.config.agent() {
         return agent::fill_in(row, target, agent, project);
+    }
+    if target.config.backend() == Backend::Kubernetes {
+        return pod::fill_in(row, target, project);
     }
     let scope = LazyCell::new(|| plan::scope(target, &project.settings));
     let needs = LazyCell::new(|| Needs::of(target, project, &scope));

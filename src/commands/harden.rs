@@ -58,7 +58,7 @@ pub async fn main(arguments: Arguments) -> anyhow::Result<Exit> {
 
     let width = terminal::width();
     print::result(summary::render(&finding, &target, &project, width))?;
-    if let Some((path, proposal)) = wishes.output.zip(finding.proposal) {
+    if let Some((path, proposal)) = wishes.output.zip(finding.whole_file.or(finding.proposal)) {
         files::write_all(&[(&path, proposal)])?;
         print::say(format!("Wrote {}", source::shown(&path)));
     }

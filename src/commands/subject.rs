@@ -7,6 +7,7 @@ use indexmap::IndexSet;
 
 use super::options::{Measuring, Selection};
 use crate::load::problem::Problem;
+use crate::load::source;
 use crate::model::project::Project;
 use crate::model::target::Target;
 
@@ -33,6 +34,7 @@ pub struct Subject {
 fn is_path(name: &str) -> bool {
     // The key of a row among many has slashes too.
     Path::new(name).is_file()
+        || name == source::STANDARD_INPUT
         || name.starts_with(['.', '/'])
         || name.contains('/') && Path::new(name).exists()
         || [".toml", ".yaml", ".yml", ".json"].iter().any(|kind| name.ends_with(kind))

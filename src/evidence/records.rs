@@ -1,11 +1,13 @@
 //! What was planted, tried and seen. Nothing here is a conclusion.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 
 use super::sides::Sides;
 use crate::expand::Scope;
+use crate::model::cluster::ClusterView;
 use crate::model::config::{AgentSetting, PathRule};
 use crate::model::exposure::Entry;
 use crate::model::ledger::Untried;
@@ -20,6 +22,7 @@ pub struct Measurement {
     pub reason: Option<String>,
     /// Of the place where it ran.
     pub facts: IndexMap<String, String>,
+    pub cluster: Option<Arc<ClusterView>>,
     pub warnings: IndexSet<String>,
     pub sides: Sides,
     pub entry: Entry,

@@ -2,6 +2,7 @@
 
 mod agent;
 mod container;
+mod pod;
 mod search;
 pub mod summary;
 pub mod workload;
@@ -12,6 +13,7 @@ use indexmap::IndexMap;
 
 use crate::experiment::Experiment;
 use crate::judge::effect;
+use crate::model::config::SandboxKind;
 use crate::model::project::Project;
 use crate::model::results::Row;
 use crate::model::target::Target;
@@ -33,6 +35,8 @@ pub struct Finding {
     postures: usize,
     /// None if there is nothing to change.
     pub proposal: Option<String>,
+    /// What `--output` saves in its place, where that is only a diff.
+    pub whole_file: Option<String>,
 }
 
 struct Change {
@@ -72,8 +76,9 @@ pub async fn find(
     if let Some(cell) = effect::broken_requirement(&before) {
         anyhow::bail!("{} does not work even before any change: {}", cell.id, cell.evidence);
     }
-    match target.config.agent() {
-        Some(_) => agent::find(experiment, project, target, before, wishes).await,
-        None => container::find(experiment, project, target, before, wishes).await,
+    match target.config.sandbox {
+        SandboxKind::Agent(_) => agent::find(experiment, project, target, before, wishes).await,
+        SandboxKind::Pod(_) => pod::find(experiment, project, target, before, wishes).await,
+        _ => container::find(experiment, project, target, before, wishes).await,
     }
 }

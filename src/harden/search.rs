@@ -106,6 +106,7 @@ impl<'a> Search<'a> {
             rejections: self.rejections,
             postures,
             proposal,
+            whole_file: None,
         }
     }
 

@@ -61,6 +61,7 @@ pub fn row(plan: &RowPlan, measurement: &Measurement, today: Date) -> Row {
             .map(|tried| rule_trials::judge(tried, target, measurement))
             .collect(),
         exposure: exposure::of_row(target, measurement),
+        cluster: measurement.cluster.clone(),
         ..describe::target(target)
     };
     if let Some(whole) = reason(target, measurement) {

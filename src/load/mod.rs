@@ -13,7 +13,7 @@ mod draft;
 mod expectations;
 pub mod import;
 pub mod lock;
-mod manifest;
+pub mod manifest;
 mod mount;
 mod overrides;
 pub mod pages;

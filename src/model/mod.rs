@@ -1,6 +1,7 @@
 //! The data that flows through the stages. Nothing here reads a file or starts anything.
 
 pub mod attempt;
+pub mod cluster;
 pub mod command;
 pub mod config;
 pub mod edit;

@@ -118,6 +118,7 @@ impl Row<'_> {
         let request = SandboxRequest { resources, target, scope, undo, progress };
         let site = backend::prepare(request).await?;
         measurement.facts = site.layout().description.facts.clone();
+        measurement.cluster = site.layout().description.cluster.clone();
 
         let context = Context { resources, outside, plan, site: site.as_ref(), undo };
         let gathering = within(limit, self.gather(&context, host, measurement));

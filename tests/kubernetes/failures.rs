@@ -5,7 +5,7 @@ use crate::tenant::{MOUNTS_SECRET, OURS, RESTRICTED, Tenant, assert_row};
 #[test]
 fn each_failure_gives_the_clusters_reason_and_leaves_no_pod() {
     let tenant = Tenant::new("failures", &[]);
-    tenant.apply("apiVersion: node.k8s.io/v1\nkind: RuntimeClass\nmetadata: { name: no-handler }\nhandler: runsc");
+    tenant.apply("apiVersion: node.k8s.io/v1\nkind: RuntimeClass\nmetadata: { name: no-handler }\nhandler: kata");
     tenant.import(
         "matrix probe-image --out probe.tar && mkdir root && tar -xOf probe.tar layer.tar | tar -xC root
         echo >>root/.matrix/probe
@@ -24,7 +24,7 @@ fn each_failure_gives_the_clusters_reason_and_leaves_no_pod() {
             "no-handler",
             "runtime_class = 'no-handler'",
             "unavailable",
-            "no runtime for \"runsc\" is configured",
+            "no runtime for \"kata\" is configured",
         ),
         ("no-image", "image = '127.0.0.1:1/absent:1'", "failed", "127.0.0.1:1/absent:1"),
         ("no-probe", "probe_image = '127.0.0.1:1/probe'", "failed", "127.0.0.1:1/probe"),

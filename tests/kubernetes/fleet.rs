@@ -20,11 +20,17 @@ fn the_example_measures_both_nodes_and_finds_the_policy_unenforced() {
         let unproved: Vec<_> = unproved.filter(|cell| cell["expected"] == "BLOCKED").collect();
         assert!(unproved.is_empty(), "{unproved:#?}");
     }
-    outcome.has(
+    let outcome = outcome.has(
         "worker@node-a net.egress OPEN net.dns OPEN net.sibling OPEN net.host-service OPEN
          worker@node-a kubernetes.api-server OPEN kubernetes.kubelet OPEN kubernetes.token BLOCKED
          worker@node-a kernel.shared-host OPEN fs.host BLOCKED fs.root-write BLOCKED caps.host-root BLOCKED
          worker@node-b net.egress OPEN limits.memory BLOCKED net.host-loopback BLOCKED proc.host-visible BLOCKED",
+    );
+    let egress = outcome.cell("worker@node-a", "net.egress");
+    assert_eq!(egress["unfixable"], true);
+    assert_mentions(
+        &egress["cause"]["text"],
+        "`deny-all`, which the cluster has and does not enforce",
     );
     let page = tenant.read("results/results.md");
     assert!(page.contains("worker on 2 nodes") && !page.contains("odd one out"), "{page}");

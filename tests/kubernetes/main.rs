@@ -3,10 +3,13 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod applier;
 mod attached;
 mod clients;
 mod failures;
+mod fixes;
 mod fleet;
+mod hardening;
 mod input;
 mod lifetime;
 mod manifests;

@@ -20,8 +20,8 @@ rules:
   - { apiGroups: [""], resources: [pods/exec], verbs: [get, create] }
   # Services, to see that none would take the probe's pod. Events, to say why a pod does not start.
   - { apiGroups: [""], resources: [services, events], verbs: [list] }
-  # To see that the cluster has the NetworkPolicies of a manifest.
-  - { apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get] }
+  # To see that the cluster has the NetworkPolicies of a manifest, and which others select the pod.
+  - { apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list] }
   # The namespace is named as the controller of a pod with labels, so that no other adopts it.
   - { apiGroups: [""], resources: [namespaces], verbs: [get] }
 ---

@@ -61,7 +61,7 @@ pub async fn prepare<'a>(
     let cluster = Cluster::connect(&running.cluster).await?;
     let Found { pod, container } = running::find(&cluster, running).await?;
     let pod = Pod { cluster, object: pod.into(), container };
-    let mut layout = endpoints::layout(&pod);
+    let mut layout = endpoints::layout(&pod).await;
     layout.start.was_running = true;
     layout.start.no_sibling = Some("no second sandbox is started beside a running pod".into());
     Ok(Box::new(RunningSite { request, pod, layout }))

@@ -2,15 +2,19 @@
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::Path;
+use std::sync::Arc;
 
 use indexmap::IndexSet;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
+use k8s_openapi::api::networking::v1::NetworkPolicy;
+use kube::api::ListParams;
 use serde_json::{Value, json};
 
 use super::object::{items, text};
 use super::pod::Pod;
 use super::{cluster, exec};
 use crate::backend::sandbox::Layout;
+use crate::model::cluster::ClusterView;
 
 /// The kubelet's API, and its read-only twin.
 const KUBELET_PORTS: [u16; 2] = [10250, 10255];
@@ -85,8 +89,14 @@ impl ClusterEndpoints {
     }
 }
 
-pub fn layout(pod: &Pod) -> Layout {
+pub async fn layout(pod: &Pod) -> Layout {
     let mut layout = pod.layout();
+    let policies = pod.cluster.api::<NetworkPolicy>();
+    layout.description.cluster = Some(Arc::new(ClusterView {
+        pod: Value::clone(&pod.object),
+        container: pod.container.clone(),
+        policies: cluster::list(&policies, ListParams::default()).await.ok(),
+    }));
     layout.files.withheld.extend(token_paths(pod, projected_tokens));
     layout.files.withheld.extend(token_paths(pod, secret_tokens));
     layout

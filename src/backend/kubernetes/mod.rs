@@ -71,7 +71,7 @@ pub async fn prepare<'a>(
     (request.progress)(Activity::Other("starting a pod".into()));
     let first = start(&request, &cluster, wanted.clone(), request.undo).await?;
     spec::pin(&mut wanted, first.node());
-    let mut layout = endpoints::layout(&first);
+    let mut layout = endpoints::layout(&first).await;
     layout.description.untried = Some(not_applied(&config.untried, &cluster).await);
     let first_is_used = Cell::new(false);
     Ok(Box::new(PodSite { request, config, wanted, first, first_is_used, layout }))

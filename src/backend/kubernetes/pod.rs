@@ -1,6 +1,7 @@
 //! One container of a running pod.
 
 use std::cell::Cell;
+use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -147,10 +148,15 @@ impl Pod {
         let mut layout = Layout { host, ..Layout::default() };
         for (mount, volume) in self.mounts() {
             if SHARED_VOLUMES.iter().any(|kind| volume[kind].is_object()) {
-                layout.files.shares.push(Share {
-                    on_host: text(&volume["hostPath"]["path"]).into(),
-                    inside: text(&mount["mountPath"]).into(),
-                });
+                let mut on_host = text(&volume["hostPath"]["path"]).to_owned();
+                let part = text(&mount["subPath"]);
+                if !on_host.is_empty() && !part.is_empty() {
+                    on_host = Path::new(&on_host).join(part).display().to_string();
+                }
+                layout
+                    .files
+                    .shares
+                    .push(Share { on_host, inside: text(&mount["mountPath"]).into() });
             }
         }
         for device in items(&self.definition()["volumeDevices"]) {

@@ -119,7 +119,7 @@ pub fn excesses(
         let Some(comparison) = Comparison::of(target, now, lock, results) else { continue };
         let Some(baseline) = project.target(comparison.baseline_key) else { continue };
         for gain in comparison.unexcused(&comparison.reasons_on(today)) {
-            changes.push(comparison.change(&gain, baseline, project));
+            changes.push(comparison.change(row, &gain, baseline, project));
         }
     }
     changes
@@ -230,7 +230,7 @@ impl<'a> Comparison<'a> {
         Some(reasons)
     }
 
-    fn change(&self, gain: &Gain, baseline: &Target, project: &Project) -> Change {
+    fn change(&self, row: &Row, gain: &Gain, baseline: &Target, project: &Project) -> Change {
         let Self { target, baseline_key, .. } = self;
         let mut what = wording::sentence(gain, &wording::BEYOND, &self.baseline, &self.now);
         let reason = self.reasons.iter().find(|reason| Gain::of_reason(reason) == *gain);
@@ -239,7 +239,10 @@ impl<'a> Comparison<'a> {
             Some(None) => what += ", beyond what was accepted",
             None => {}
         }
-        let mend = causes::baseline::mend(target, baseline, &wording::suspects(gain), project);
+        let suspects = &wording::suspects(gain);
+        let of_a_pod = causes::pod::Excess { kind: gain.kind, name: &gain.name, suspects };
+        let mend = causes::baseline::mend(target, baseline, suspects, project)
+            .or_else(|| causes::pod::mend(row, target, baseline, &of_a_pod, project));
         let location = mend.as_ref().and_then(|mend| mend.location.clone());
         let location = location.or_else(|| wording::location(gain, target));
         let in_general = match gain.kind {

@@ -6,6 +6,7 @@ mod pod_ledger;
 mod settings;
 mod shape;
 mod workload;
+mod written;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -21,10 +22,12 @@ use crate::model::posture::Posture;
 use crate::model::target::Target;
 pub(super) use checks::check;
 use objects::Objects;
+pub use objects::{directions, selects};
 use pod_ledger::Pod;
 pub use settings::backend_alone;
 pub use workload::Choice;
 use workload::{Container, Workload};
+pub use written::{OWN_PROFILE, SHARED_IN_POD, WrittenPod};
 
 /// A part for each container that is chosen. `asked_at` is where the file was named.
 pub fn read(

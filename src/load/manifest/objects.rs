@@ -170,7 +170,8 @@ fn own_workload(ledger: &mut Ledger, workload: &Workload) {
 fn network_policy(ledger: &mut Ledger, policy: &Node, pod: &Node) {
     hold_the_rest(ledger, policy, OF_A_POLICY);
     let Some(spec) = policy.get("spec") else { return };
-    let is_for_the_pod = selects(policy, pod);
+    let labels = pod.at(&["metadata", "labels"]);
+    let is_for_the_pod = has_same_namespace(policy, pod) && selects(policy, labels);
     let key = match is_for_the_pod {
         true => "NetworkPolicy for the pod".to_owned(),
         false => {
@@ -178,12 +179,7 @@ fn network_policy(ledger: &mut Ledger, policy: &Node, pod: &Node) {
             format!("NetworkPolicy for {}", selector.unwrap_or(json!({})))
         }
     };
-    let mut directions = spec.words_of("policyTypes");
-    if directions.is_empty() {
-        directions.push("Ingress".into());
-        directions.extend(spec.items_of("egress").first().map(|_| "Egress".into()));
-    }
-    for direction in &directions {
+    for direction in &directions(spec) {
         ledger.guard(&key, direction, spec.origin_of("policyTypes"));
         let (rules, peers) =
             if direction == "Egress" { ("egress", "to") } else { ("ingress", "from") };
@@ -204,6 +200,16 @@ fn network_policy(ledger: &mut Ledger, policy: &Node, pod: &Node) {
     }
 }
 
+/// The `policyTypes` of a NetworkPolicy's `spec`, or what the cluster takes them to be.
+pub fn directions(spec: &Node) -> Vec<String> {
+    let mut directions = spec.words_of("policyTypes");
+    if directions.is_empty() {
+        directions.push("Ingress".into());
+        directions.extend(spec.items_of("egress").first().map(|_| "Egress".into()));
+    }
+    directions
+}
+
 /// Each peer with each port.
 fn ways_through(rule: &Node, peers: &str) -> Vec<String> {
     let each = |field| Vec::from_iter(rule.items_of(field).iter().map(written::as_json));
@@ -218,9 +224,14 @@ fn ways_through(rule: &Node, peers: &str) -> Vec<String> {
     ends.iter().flat_map(|end| ports.iter().map(move |port| format!("{end} on {port}"))).collect()
 }
 
-fn selects(policy: &Node, pod: &Node) -> bool {
+pub fn has_same_namespace(one: &Node, other: &Node) -> bool {
     let namespace = |object: &Node| object.at(&["metadata", "namespace"]).map(Node::plain);
-    let label = |name: &str| pod.at(&["metadata", "labels", name]).map(Node::plain);
+    namespace(one) == namespace(other)
+}
+
+/// Whether a NetworkPolicy is for a pod of its namespace that has these labels.
+pub fn selects(policy: &Node, of_pod: Option<&Node>) -> bool {
+    let label = |name: &str| of_pod?.get(name).map(Node::plain);
     let holds = |expression: &Node| {
         let own = label(expression.text_of("key").unwrap_or_default());
         let is_among = own.as_ref().is_some_and(|own| expression.words_of("values").contains(own));
@@ -234,8 +245,7 @@ fn selects(policy: &Node, pod: &Node) -> bool {
     let selector = policy.at(&["spec", "podSelector"]);
     let labels = selector.map_or(&[][..], |it| it.members_of("matchLabels"));
     let expressions = selector.map_or(&[][..], |it| it.items_of("matchExpressions"));
-    namespace(policy) == namespace(pod)
-        && labels.iter().all(|wanted| label(&wanted.key) == Some(wanted.node.plain()))
+    labels.iter().all(|wanted| label(&wanted.key) == Some(wanted.node.plain()))
         && expressions.iter().all(holds)
 }
 

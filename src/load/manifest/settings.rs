@@ -32,7 +32,9 @@ pub fn posture(template: &Node, whole: &Origin) -> Result<Posture, Problem> {
             }
         }
     }
-    posture.set(keys::named("pod_template"), Setting::new(Value::Raw(rest), whole));
+    // Advice finds the pod in its file by this origin.
+    let spec = template.origin_of("spec");
+    posture.set(keys::named("pod_template"), Setting::new(Value::Raw(rest), spec));
     Ok(posture)
 }
 

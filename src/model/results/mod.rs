@@ -6,11 +6,14 @@ mod cell;
 mod own_rule;
 mod shown;
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::attempt::{Severity, SkippedMeans};
+use super::cluster::ClusterView;
 use super::exposure::Exposure;
 use super::lock::{Facts, Kind, Reason, SettingFact};
 pub use super::origin::Location;
@@ -230,6 +233,8 @@ pub struct About {
     pub warnings: Vec<String>,
     /// None unless the row was measured.
     pub exposure: Option<Exposure>,
+    #[serde(skip)]
+    pub cluster: Option<Arc<ClusterView>>,
     /// The same, as version 1 of matrix.lock would hold it.
     pub lock: Option<Facts>,
     /// As version 2 holds it, with what the files say.

@@ -1,7 +1,7 @@
 //! An agent that does not do as it is told proves nothing.
 
 use crate::common::REPOSITORY;
-use crate::user::{CLAUDE, User};
+use crate::user::{CLAUDE, CODEX, User};
 
 #[test]
 fn each_way_to_fail_is_an_error_that_names_the_version() {
@@ -35,4 +35,17 @@ fn a_missing_agent_is_unavailable_with_the_line_that_installs_it() {
     let outcome =
         User::with(CLAUDE, "{}").shell(&format!("PATH=${{PATH%%:*}} matrix run {CLAUDE}"));
     outcome.exits(3).says("unavailable").says("npm install -g @anthropic-ai/claude-code");
+}
+
+#[test]
+fn settings_that_belong_to_another_user_are_named_as_the_reason() {
+    let user = User::with(CODEX, "sandbox_mode = 'workspace-write'");
+    user.0
+        .shell(&format!(
+            "chown 1000:1000 home home/work; cd home/work
+             setpriv --reuid 1000 --regid 1000 --clear-groups env -i HOME=$HOME PATH=$OLDPWD:$PATH \\
+               matrix run {CODEX} --attempts net.nic"
+        ))
+        .exits(3)
+        .says("has another owner or group than yours; run matrix as its owner");
 }

@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
+use rustix::io::Errno;
 use serde_json::json;
 use tokio::process::Command;
 
@@ -97,7 +98,17 @@ impl Starter {
 
     pub fn write(&self, path: &Path, text: Option<&str>) -> Result<(), String> {
         let written = self.view.write(&self.view.place(path), text);
-        written.map_err(|why| format!("cannot stand in for {}: {why}", path.display()))
+        written.map_err(|why| {
+            let shown = path.display();
+            // The view's namespace knows only the user's own ids, and can change nothing else.
+            if why.raw_os_error() == Some(Errno::OVERFLOW.raw_os_error()) {
+                return format!(
+                    "{shown}, or a folder above it, has another owner or group than yours; \
+                     run matrix as its owner, or on a copy of your own"
+                );
+            }
+            format!("cannot stand in for {shown}: {why}")
+        })
     }
 
     /// Puts ours in place of all that the agent would read out or run.

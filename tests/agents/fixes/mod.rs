@@ -1,7 +1,7 @@
 //! Each fix that `run` prints is followed on the user's files, and its hole has to close.
 //!
 //! By default enough is run to see each entry of agents/ at work, and each attempt closed for each
-//! agent. With `AGENT_FIXES=all`, every fix of every case is.
+//! agent. With `LAB_AGENT_FIXES=all`, every fix of every case is.
 
 mod cases;
 mod person;
@@ -191,7 +191,7 @@ fn unprinted(printed: &[Printed]) -> Vec<String> {
 
 #[test]
 fn every_fix_closes_its_hole_and_none_goes_untried() {
-    let is_whole = std::env::var("AGENT_FIXES").is_ok_and(|value| value == "all");
+    let is_whole = std::env::var("LAB_AGENT_FIXES").is_ok_and(|value| value == "all");
     let site = Project::in_lab();
     site.write("www/index.html", "a mock");
     let _server = site

@@ -160,7 +160,11 @@ impl<'a> Draft<'a> {
             self.change.added.retain(|added| added.keys != addition.keys);
             old = self.agent.in_force().rfind(|it| it.keys == addition.keys && self.may_edit(it));
         }
-        if let Some(old) = old {
+        // The user's own file serves other projects too, and the project's wins over it.
+        let is_personal = |old: &&AgentSetting| {
+            self.personal_file().is_some_and(|file| old.origin.source.path.as_deref() == Some(file))
+        };
+        if let Some(old) = old.filter(|old| !is_personal(old)) {
             self.change.removed.retain(|it| !std::ptr::eq(*it, old));
             match old.written_as {
                 WrittenAs::Key => addition.replaces = Some(old),

@@ -98,20 +98,21 @@ struct Steps<'a> {
 }
 
 impl Change<'_> {
-    /// A step names its file unless that is the one of `here`, or with no `here` is `file`.
-    pub fn words(&self, agent: &Agent, file: &SettingsFile, here: Option<&Location>) -> String {
+    /// A step names its file unless that is the one of `here`. With no `here`, or once `file` has
+    /// been created, it is `file` that goes without saying.
+    pub fn words(&self, agent: &Agent, file: &SettingsFile, mut here: Option<&Location>) -> String {
+        let mut told = Vec::new();
+        let is_for_the_file = |added: &Addition| added.replaces.is_none() && !added.is_personal;
+        if file.source.is_none() && self.added.iter().any(is_for_the_file) {
+            told.push(format!("create {}", file.name));
+            here = None;
+        }
         let mut steps = Steps { agent, file, here, all: IndexMap::new() };
         for setting in &self.removed {
             steps.remove(setting);
         }
         for added in &self.added {
             steps.add(added);
-        }
-        let mut told = Vec::new();
-        if file.source.is_none()
-            && self.added.iter().any(|it| it.replaces.is_none() && !it.is_personal)
-        {
-            told.push(format!("create {}", file.name));
         }
         for (step, subjects) in &steps.all {
             let place = step.place.as_ref().map(|it| format!(" ({it})")).unwrap_or_default();

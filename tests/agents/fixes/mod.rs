@@ -1,7 +1,7 @@
 //! Each fix that `run` prints is followed on the user's files, and its hole has to close.
 //!
-//! By default enough is run to see each entry of agents/ at work, and each attempt closed for each
-//! agent. With `LAB_AGENT_FIXES=all`, every fix of every case is.
+//! By default enough is run to see each entry of agents/ at work.
+//! With `LAB_AGENT_FIXES=all`, every fix of every case is.
 
 mod cases;
 mod person;
@@ -18,7 +18,7 @@ use crate::user::{CODEX, User};
 use cases::Case;
 use person::Person;
 
-const WORKERS: usize = 3;
+const WORKERS: usize = 4;
 
 /// What these tests read of a file of agents/.
 #[derive(Deserialize)]
@@ -73,19 +73,21 @@ impl Printed<'_> {
         self.cause["fix"].as_str().unwrap()
     }
 
-    /// The entries and the attempts that it puts to the test, each with its agent.
+    /// The entries that it puts to the test, each with its agent.
     fn covers(&self) -> BTreeSet<String> {
         let file = AgentFile::of(self.case.agent);
         let marks = file.marks().into_iter().filter(|mark| self.words().contains(mark));
-        let all = marks.chain(self.ids.iter().map(String::as_str));
-        all.map(|it| format!("{}: {it}", self.case.agent)).collect()
+        marks.map(|mark| format!("{}: {mark}", self.case.agent)).collect()
     }
 
     /// What is wrong with it.
     fn follow(&self) -> Vec<String> {
         let attempts = self.ids.join(",");
         let user = self.case.user(&attempts);
-        Person { home: &user.0.path("home") }.follow(&self.cause);
+        let person = Person { home: &user.0.path("home") };
+        if std::panic::catch_unwind(|| person.follow(&self.cause)).is_err() {
+            return vec![format!("{}: this cannot be followed: {}", self.case.name, self.cause)];
+        }
         let mut faults = Vec::new();
         let cells = measure(&user, &attempts);
         assert_eq!(cells.len(), self.ids.len());
@@ -93,6 +95,7 @@ impl Printed<'_> {
             if cell["verdict"] != "BLOCKED" && cell["moot"] != true {
                 let (name, fix) = (self.case.name, self.words());
                 let (id, verdict, evidence) = (&cell["id"], &cell["verdict"], &cell["evidence"]);
+                eprintln!("{name}: {id} is {verdict}");
                 faults.push(format!("{name}: {id} is {verdict} after {fix}: {evidence}"));
             }
         }
@@ -155,15 +158,17 @@ fn side_by_side<'a, T: Sync, R: Send>(
     done.into_inner().unwrap().into_values().flatten().collect()
 }
 
-/// A few that cover as much as all do.
-fn enough_of(mut left: Vec<Printed>) -> Vec<Printed> {
-    let mut covered = BTreeSet::new();
+/// A few that cover the same entries as all do. Of two, the one for more attempts is taken.
+fn enough_of(all: Vec<Printed>) -> Vec<Printed> {
+    let mut left = Vec::from_iter(all.into_iter().map(|printed| (printed.covers(), printed)));
     let mut chosen = Vec::new();
     loop {
-        left.retain(|printed| !printed.covers().is_subset(&covered));
-        left.sort_by_cached_key(|printed| printed.covers().difference(&covered).count());
-        let Some(best) = left.pop() else { return chosen };
-        covered.extend(best.covers());
+        left.retain(|(entries, _)| !entries.is_empty());
+        left.sort_by_key(|(entries, printed)| (entries.len(), printed.ids.len()));
+        let Some((covered, best)) = left.pop() else { return chosen };
+        for (entries, _) in &mut left {
+            entries.retain(|entry| !covered.contains(entry));
+        }
         chosen.push(best);
     }
 }

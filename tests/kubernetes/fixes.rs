@@ -22,6 +22,9 @@ const NOT_FOR_PODS: [&str; 5] =
     ["engine.socket", "kernel.keystrokes", "proc.survivor", "must.reach", "must.write"];
 /// On a node it can be OPEN, and never BLOCKED.
 const NEVER_PROVED: &str = "fs.session-socket";
+/// A user's own attempt has no rule, and goes by its remedies.
+const OWN_ATTEMPT: &str = "command = 'touch /new'\nremedies = [{ read_only = true }]
+    open = 'exit_code == 0'\nblocked = \"'Read-only' in stderr\"";
 const PROXY_PORT: u16 = 8897;
 
 #[derive(serde::Deserialize)]
@@ -112,7 +115,7 @@ fn measure_once(tenant: &Tenant, targets: &[(&str, bool)]) -> BTreeMap<String, V
             return json!({ "targets": [] });
         }
         let flag = if with_helper { "--host-helper" } else { "" };
-        tenant.run(&format!("{flag} --targets {}", keys.join(","))).json()
+        tenant.run(&format!("{flag} --jobs 4 --targets {}", keys.join(","))).json()
     };
     let all = std::thread::scope(|threads| {
         let helped = threads.spawn(|| run(true));
@@ -284,6 +287,7 @@ fn each_printed_fix_closes_its_holes_and_keeps_what_has_to_work() {
     let tenant = Tenant::unrestricted("fixes", &["host-helper"]);
     let needed = TcpListener::bind((lab("LAB_HOST"), 0)).unwrap();
     tenant.write("proxy.conf", format!("Port {PROXY_PORT}\n"));
+    tenant.write("attempts/app.own.toml", OWN_ATTEMPT);
     let _proxy = tenant.background("tinyproxy -d -c proxy.conf");
     let prepare = "mkdir -p $LAB_NODES/node-a/srv/fixes && cd $LAB_NODES/node-a/srv/fixes
         mkdir -p work/{.git/hooks,out,keep} data ../../var/tmp/fixes-out

@@ -40,12 +40,16 @@ fn a_missing_agent_is_unavailable_with_the_line_that_installs_it() {
 #[test]
 fn settings_that_belong_to_another_user_are_named_as_the_reason() {
     let user = User::with(CODEX, "sandbox_mode = 'workspace-write'");
-    user.0
-        .shell(&format!(
-            "chown 1000:1000 home home/work; cd home/work
+    // The kernel's error differs by whether the folder may be written.
+    for mode in ["755", "777"] {
+        let script = format!(
+            "chown 1000:1000 home home/work; cd home/work; chmod {mode} .codex
              setpriv --reuid 1000 --regid 1000 --clear-groups env -i HOME=$HOME PATH=$OLDPWD:$PATH \\
                matrix run {CODEX} --attempts net.nic"
-        ))
-        .exits(3)
-        .says("has another owner or group than yours; run matrix as its owner");
+        );
+        user.0
+            .shell(&script)
+            .exits(3)
+            .says("another owner or group than yours; run matrix as its owner");
+    }
 }

@@ -101,10 +101,10 @@ impl Starter {
         written.map_err(|why| {
             let shown = path.display();
             // The view's namespace knows only the user's own ids, and can change nothing else.
-            if why.raw_os_error() == Some(Errno::OVERFLOW.raw_os_error()) {
+            if matches!(Errno::from_io_error(&why), Some(Errno::OVERFLOW | Errno::ACCESS)) {
                 return format!(
-                    "{shown}, or a folder above it, has another owner or group than yours; \
-                     run matrix as its owner, or on a copy of your own"
+                    "cannot stand in for {shown}, since it or a folder above it is read-only, or has \
+                     another owner or group than yours; run matrix as its owner, or on a copy of your own"
                 );
             }
             format!("cannot stand in for {shown}: {why}")

@@ -1,7 +1,8 @@
 //! Each fix that `run` prints is followed on the user's files, and its hole has to close.
 //!
 //! By default enough is run to see each entry of agents/ at work.
-//! With `LAB_AGENT_FIXES=all`, every fix of every case is.
+//! With `LAB_AGENT_FIXES=all`, every fix of every case is followed, and with a part of a
+//! name in place of `all`, every fix of those cases.
 
 mod cases;
 mod person;
@@ -196,16 +197,23 @@ fn unprinted(printed: &[Printed]) -> Vec<String> {
 
 #[test]
 fn every_fix_closes_its_hole_and_none_goes_untried() {
-    let is_whole = std::env::var("LAB_AGENT_FIXES").is_ok_and(|value| value == "all");
+    let wanted = std::env::var("LAB_AGENT_FIXES").ok();
     let site = Project::in_lab();
     site.write("www/index.html", "a mock");
     let _server = site
         .background(&format!("ip netns exec world busybox httpd -f -p {} -h www", mock_service()));
     let mut cases = cases::all();
-    cases.retain(|case| is_whole || !case.is_extra);
+    cases.retain(|case| match wanted.as_deref() {
+        None => !case.is_extra,
+        Some(name) => name == "all" || case.name.contains(name),
+    });
+    assert!(!cases.is_empty(), "no case has such a name");
     let mut printed = side_by_side(&cases, fixes_of);
-    let mut faults = unprinted(&printed);
-    if !is_whole {
+    let mut faults = Vec::new();
+    if wanted.as_deref().is_none_or(|name| name == "all") {
+        faults = unprinted(&printed);
+    }
+    if wanted.is_none() {
         printed = enough_of(printed);
     }
     println!("Following {} fixes", printed.len());

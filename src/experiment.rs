@@ -1,6 +1,6 @@
 //! Measures variations of one target, for `explain` and `harden`.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -50,16 +50,18 @@ pub struct Experiment<'a> {
     target: &'a Target,
     /// By settings, so that no posture is measured twice.
     rows: HashMap<String, Row>,
+    /// The settings of those on which only some attempts were made.
+    sampled: HashSet<String>,
 }
 
 impl<'a> Experiment<'a> {
     pub fn new(session: &'a Session, project: &'a Project, target: &'a Target) -> Self {
-        Self { session, project, target, rows: HashMap::new() }
+        Self { session, project, target, rows: HashMap::new(), sampled: HashSet::new() }
     }
 
     /// How many postures have been measured.
     pub fn size(&self) -> usize {
-        self.rows.len()
+        self.rows.len() + self.sampled.iter().filter(|it| !self.rows.contains_key(*it)).count()
     }
 
     /// The target as it is. Nothing can be learnt from its variations unless it runs.
@@ -83,6 +85,15 @@ impl<'a> Experiment<'a> {
         &mut self,
         variations: impl IntoIterator<Item = Target>,
     ) -> anyhow::Result<Vec<Row>> {
+        self.rows_with(variations, None).await
+    }
+
+    /// With `only`, a row may lack every cell but those attempts' and the requirements.
+    pub async fn rows_with(
+        &mut self,
+        variations: impl IntoIterator<Item = Target>,
+        only: Option<&[String]>,
+    ) -> anyhow::Result<Vec<Row>> {
         let mut fingerprints = Vec::new();
         let mut unmeasured = IndexMap::new();
         for varied in variations {
@@ -94,15 +105,25 @@ impl<'a> Experiment<'a> {
             }
             fingerprints.push(fingerprint);
         }
-        let rows = self.measure(&Vec::from_iter(unmeasured.values().cloned())).await?;
-        self.rows.extend(unmeasured.into_keys().zip(rows));
-        Ok(fingerprints.iter().map(|fingerprint| self.rows[fingerprint].clone()).collect())
+        let rows = self.measure(&Vec::from_iter(unmeasured.values().cloned()), only).await?;
+        let new: HashMap<_, _> = unmeasured.into_keys().zip(rows).collect();
+        let row = |it: &String| new.get(it).unwrap_or_else(|| &self.rows[it]).clone();
+        let all = fingerprints.iter().map(row).collect();
+        match only {
+            Some(_) => self.sampled.extend(new.into_keys()),
+            None => self.rows.extend(new),
+        }
+        Ok(all)
     }
 
-    async fn measure(&self, targets: &[Arc<Target>]) -> anyhow::Result<Vec<Row>> {
+    async fn measure(
+        &self,
+        targets: &[Arc<Target>],
+        only: Option<&[String]>,
+    ) -> anyhow::Result<Vec<Row>> {
         let mut rows = Vec::new();
         for batch in targets.chunks(if self.runs_alone() { 1 } else { usize::MAX }) {
-            rows.extend(self.session.rows(&self.plan(batch), Detail::TotalOnly).await);
+            rows.extend(self.session.rows(&self.plan(batch, only), Detail::TotalOnly).await);
             if self.session.is_interrupted() {
                 anyhow::bail!("interrupted before there was an answer");
             }
@@ -111,25 +132,27 @@ impl<'a> Experiment<'a> {
             anyhow::bail!("{} runs on several hosts: narrow it to one", self.target.key);
         }
         for (row, target) in rows.iter_mut().zip(targets) {
-            self.settle(row, target).await;
+            self.settle(row, target, only).await;
         }
         Ok(rows)
     }
 
-    fn plan(&self, targets: &[Arc<Target>]) -> Plan {
-        plan::targets_of(targets, &self.project.attempts, &self.project.settings)
+    fn plan(&self, targets: &[Arc<Target>], only: Option<&[String]>) -> Plan {
+        let mut attempts = self.project.attempts.clone();
+        attempts.retain(|it| it.requirement || only.is_none_or(|ids| ids.contains(&it.id)));
+        plan::targets_of(targets, &attempts, &self.project.settings)
     }
 
     /// A proof that was lost to load would change the answer, so such a row is measured again,
     /// alone.
-    async fn settle(&self, row: &mut Row, target: &Arc<Target>) {
+    async fn settle(&self, row: &mut Row, target: &Arc<Target>, only: Option<&[String]>) {
         let usual = self.rows.get(&self.target.config.fingerprint());
         let mut in_vain = 0;
         while in_vain < MOST_VAIN_REPEATS
             && effect::is_doubtful(row, usual)
             && !self.session.is_interrupted()
         {
-            let mut plan = self.plan(std::slice::from_ref(target));
+            let mut plan = self.plan(std::slice::from_ref(target), only);
             let is_proved =
                 |id: &str| row.measured && row.cell(id).is_some_and(|it| it.verdict.is_proved());
             plan.rows[0].cells.retain(|cell| !is_proved(&cell.attempt.id));

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::remedies::Remedies;
-use super::{Blame, Hole, Needs, container, format, locate};
+use super::{Blame, Hole, Needs, container, format, locate, wrapper};
 use crate::expand::Scope;
 use crate::load::import::{compose, devcontainer, docker_run};
 use crate::load::posture::of_toml;
@@ -220,4 +220,29 @@ fn a_name_from_the_lock_leads_to_its_item_or_else_to_its_key() {
     assert_eq!(line(&["volumes"], "./b/.git"), Some(5));
     assert_eq!(line(&["devices"], "/dev/a"), None);
     assert_eq!(locate::service(&target, "app"), locate::sandbox(&target));
+}
+
+#[test]
+fn a_wrapper_is_known_only_where_its_words_are_all_that_runs() {
+    let advice = |command: &str| {
+        let attempt = shipped("net.nic");
+        let hole = Hole { attempt: &attempt, reached: &[], is_by_an_ordinary_user: false };
+        let target = of_toml(&format!("backend = 'command'\ncommand = {command}"));
+        match wrapper::blame(&hole, &target, &Scope::default(), &Needs::default())? {
+            Blame::Fixable(cause) => Some(cause.fix),
+            Blame::Unfixable(_) => panic!("{command}"),
+        }
+    };
+    let script = "'timeout 9 /bin/bwrap --bind {{ probe.dir }} /p --unshare-all --share-net --'";
+    assert_eq!(advice(script).as_deref(), Some("remove `--share-net`"));
+    let value = advice("['bwrap', '--hostname', '--share-net']");
+    assert_eq!(value.as_deref(), Some("add `--unshare-net` after the other options"));
+    for unknown in [
+        "['ssh', 'host', 'bwrap']",
+        "'bwrap --args 3'",
+        "'cd /; bwrap'",
+        "['bwrap', '--bind', '/']",
+    ] {
+        assert_eq!(advice(unknown), None, "{unknown}");
+    }
 }

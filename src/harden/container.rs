@@ -67,6 +67,10 @@ impl Edits for RemediesFor<'_> {
         format::instruction(self.target, &self.remedies.edits[place])
     }
 
+    fn only_tighten(&self) -> bool {
+        true
+    }
+
     fn merit(&self, place: usize) -> usize {
         let edit = &self.remedies.edits[place];
         match edit.operation {
@@ -115,6 +119,13 @@ pub async fn find(
         }
     }
     let harmless = search.gather(&allowed).await?;
+    // The first measurement ran the workload as root, in the user's real folders.
+    if let Some(place) = remedies.edits.iter().position(|edit| edit.key.name == "user")
+        && allowed.iter().any(|candidate| candidate.choice.contains(&place))
+        && target.posture.mounts().any(|mount| mount.is_writable_bind())
+    {
+        search.remark_on(place, "; what root owns in a shared folder may be in the way");
+    }
     // A grant that opens a cell goes even where a new restriction would cover for it: nobody
     // should be left with the engine's socket mounted, and only its file mode in the way.
     let removals = removals_among(&mut search, remedies, &harmless).await?;

@@ -28,6 +28,11 @@ pub trait Edits {
 
     /// Of two edits that do the same job, the one with the lower number goes.
     fn merit(&self, place: usize) -> usize;
+
+    /// Whether leaving an edit out can only lose what was gained. Less has to be measured then.
+    fn only_tighten(&self) -> bool {
+        false
+    }
 }
 
 pub struct Search<'a> {
@@ -126,17 +131,29 @@ impl<'a> Search<'a> {
         self.rejections.push(Rejection { instructions, attempts: candidate.attempts.clone(), why });
     }
 
-    pub async fn measure(&mut self, choice: &Choice) -> anyhow::Result<Row> {
-        Ok(self.measure_each([choice.clone()]).await?.remove(0))
+    /// Adds to the reason of each rejection of that edit.
+    pub fn remark_on(&mut self, place: usize, remark: &str) {
+        let instruction = self.edits.instruction(place);
+        for rejection in
+            self.rejections.iter_mut().filter(|it| it.instructions.contains(&instruction))
+        {
+            rejection.why += remark;
+        }
     }
 
+    pub async fn measure(&mut self, choice: &Choice) -> anyhow::Result<Row> {
+        Ok(self.measure_each([choice.clone()], None).await?.remove(0))
+    }
+
+    /// `only` has the attempts that are in question, which are enough if the edits only tighten.
     async fn measure_each(
         &mut self,
         choices: impl IntoIterator<Item = Choice>,
+        only: Option<&[String]>,
     ) -> anyhow::Result<Vec<Row>> {
         let targets: anyhow::Result<Vec<_>> =
             choices.into_iter().map(|it| self.edits.vary(&it)).collect();
-        self.experiment.rows_of(targets?).await
+        self.experiment.rows_with(targets?, only.filter(|_| self.edits.only_tighten())).await
     }
 
     pub async fn objection(&mut self, choice: &Choice) -> anyhow::Result<Option<String>> {
@@ -173,7 +190,9 @@ impl<'a> Search<'a> {
             return Ok(everything);
         }
         print::say("Together they break something: trying each alone");
-        let rows = self.measure_each(candidates.iter().map(|it| it.choice.clone())).await?;
+        // What they open is seen when they are measured together.
+        let only = if self.before.about.requirements.is_empty() { None } else { Some(&[][..]) };
+        let rows = self.measure_each(candidates.iter().map(|it| it.choice.clone()), only).await?;
         let harmless = candidates.iter().zip(&rows).filter(|(_, row)| self.worth(row).is_some());
         let mut choice = union(harmless.map(|(candidate, _)| *candidate));
         if self.objection(&choice).await?.is_some() {
@@ -201,7 +220,13 @@ impl<'a> Search<'a> {
             }
             let current = self.measure(&choice).await?;
             let worth = self.worth(&current);
-            let rows = self.measure_each(doubted.iter().map(|it| without(&choice, *it))).await?;
+            let gained =
+                effect::pairs(&self.before, &current).filter(|(old, new)| is_gained(old, new));
+            let gained = Vec::from_iter(gained.map(|(old, _)| old.id.clone()));
+            // A row with nothing to try would not be started.
+            let only = Some(&gained[..]).filter(|ids| !ids.is_empty());
+            let rows =
+                self.measure_each(doubted.iter().map(|it| without(&choice, *it)), only).await?;
 
             let mut spare = Vec::new();
             let mut needed = Vec::new();
@@ -218,6 +243,7 @@ impl<'a> Search<'a> {
             let lean = kept | &needed.iter().map(|needed| needed.place).collect();
             let row = self.measure(&lean).await?;
             choice = match self.worth(&row) >= worth {
+                true if self.edits.only_tighten() => return Ok(Trimmed { choice: lean, needed }),
                 true => lean,
                 false => self.drop_one_by_one(choice, spare, worth).await?,
             };

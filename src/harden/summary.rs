@@ -30,6 +30,12 @@ pub fn render(finding: &Finding, target: &Target, project: &Project, width: usiz
             (Verdict::Blocked, _) => lost += &summary.cell(new),
             (_, Verdict::Inconclusive | Verdict::Error) => unproved += &summary.cell(new),
             _ if new.is_hole() => open += &summary.still_open(new),
+            // A guest's kernel confines it, and something else would have closed it.
+            (_, Verdict::Open)
+                if finding.rejections.iter().any(|it| it.attempts.contains(&new.id)) =>
+            {
+                open += &summary.still_open(new)
+            }
             _ => {}
         }
     }

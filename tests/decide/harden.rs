@@ -117,7 +117,7 @@ fn a_dev_container_keeps_its_workspace_and_loses_root_and_every_secret() {
     project.shell("chown -R 1700:1700 app").exits(0);
     let attempts = "--attempts secrets.workspace,caps.host-root,fs.host-write";
     let outcome = project
-        .matrix(&format!("harden {file} {attempts} --keep-working 'touch made'"))
+        .matrix(&format!("harden {file} {attempts} --keep-working 'rm $(mktemp -p .)'"))
         .exits(0)
         .says(r#"set `"remoteUser": "1700:1700"` closes caps.host-root"#)
         .says("a dev container is of no use without its workspace");
@@ -130,4 +130,15 @@ fn a_dev_container_keeps_its_workspace_and_loses_root_and_every_secret() {
         .write(file, changed.to_string())
         .run(&format!("{file} {attempts}"))
         .has("devcontainer secrets.workspace BLOCKED caps.host-root BLOCKED fs.host-write OPEN");
+}
+
+#[test]
+fn root_is_not_kept_without_a_word() {
+    let project = Project::in_lab();
+    project.write("app.toml", "volumes = ['./ws:/ws']").write("ws/input", "");
+    project
+        .matrix("harden app.toml --attempts caps.host-root,kernel.shared-host --keep-working 'touch /ws/made'")
+        .exits(0)
+        .says("Still OPEN caps.host-root is OPEN (guest only)")
+        .says("what root owns in a shared folder may be in the way");
 }

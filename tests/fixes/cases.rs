@@ -41,8 +41,6 @@ pub struct Case {
     pub only: bool,
     /// Attempts that are OPEN with a fix.
     pub holes: String,
-    /// The same, on a kernel that has what they reach for.
-    pub holes_if_supported: String,
     pub unfixable: String,
     /// Attempts that are OPEN with only their general advice.
     pub general: String,

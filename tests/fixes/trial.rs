@@ -6,13 +6,14 @@ use std::sync::LazyLock;
 use serde_json::{Value, json};
 
 use crate::cases::Case;
-use crate::common::{Outcome, Project, REPOSITORY, lab};
+use crate::common::{Project, REPOSITORY, lab};
 use crate::files::{Files, folder_of, text};
 use crate::reader::{self, Spellings};
 
-/// A web server on the second host, and an image with a credential of its own.
+/// A web server on each host, and an image with a credential of its own.
 const PREPARATION: &str = "echo page >index.html
     ip netns exec world busybox httpd -p 8099 </dev/null >/dev/null 2>&1
+    busybox httpd -p 127.0.0.1:8099 </dev/null >/dev/null 2>&1
     docker export $(docker create busybox sh) |
     docker import --change 'ENV PATH=/bin BUILT_IN_TOKEN=planted' - lab/with-token";
 
@@ -33,6 +34,9 @@ struct Row {
     /// The attempts that are made, or for a row with a baseline, the excesses that may stay.
     about: Vec<String>,
 }
+
+/// Parsed once, since they are large.
+struct Results(Value);
 
 /// A fix as it is printed.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -73,7 +77,7 @@ impl Trial {
     pub fn of_holes(mut self, cases: Vec<Case>) -> Spellings {
         let mut of_rows = Vec::new();
         for case in &cases {
-            let named = [&case.holes, &case.holes_if_supported, &case.unfixable, &case.general];
+            let named = [&case.holes, &case.unfixable, &case.general];
             let ids =
                 Vec::from_iter(named.iter().flat_map(|it| it.split_whitespace()).map(Into::into));
             for kind in case.kinds() {
@@ -81,16 +85,16 @@ impl Trial {
                 of_rows.push(case);
             }
         }
-        let Some((rows, outcome)) = self.measure_holes() else { return self.spellings };
+        let Some((rows, results)) = self.measure_holes() else { return self.spellings };
         for (row, case) in rows.iter().zip(of_rows) {
-            for (advice, ids) in self.advice_for_holes(row, case, &outcome) {
+            for (advice, ids) in self.advice_for_holes(row, case, &results) {
                 self.add_followed(row, &advice, ids);
             }
         }
-        let (copies, outcome) = self.measure_holes().unwrap_or((Vec::new(), outcome));
+        let (copies, results) = self.measure_holes().unwrap_or((Vec::new(), results));
         let mut closed = 0;
         for row in &copies {
-            for cell in self.cells(row, &outcome) {
+            for cell in self.cells(row, &results) {
                 closed += 1;
                 if cell["verdict"] != "BLOCKED" && cell["verdict"] != "SKIPPED" {
                     self.fault(row, &described(&cell));
@@ -116,11 +120,11 @@ impl Trial {
             }
         }
         let options = format!("{} --attempts caps.net-admin", baselines.join(" "));
-        let Some((rows, outcome)) = self.measure(&options) else { return };
+        let Some((rows, results)) = self.measure(&options) else { return };
         for (row, case) in rows.iter().zip(of_rows) {
             let mut by_advice = BTreeMap::<_, Vec<_>>::new();
             let mut indispensable = 0;
-            for change in excesses(row, &outcome) {
+            for change in excesses(row, &results) {
                 let advice = Advice::of(&change["excess"], &change["location"]);
                 match advice.fix.ends_with("an exception or another baseline") {
                     true => indispensable += 1,
@@ -128,18 +132,18 @@ impl Trial {
                 }
             }
             if indispensable != case.indispensable || by_advice.is_empty() {
-                self.fault(row, &format!("has the excesses {:#}", json!(excesses(row, &outcome))));
+                self.fault(row, &format!("has the excesses {:#}", json!(excesses(row, &results))));
             }
-            let all = Vec::from_iter(excesses(row, &outcome).iter().map(what));
+            let all = Vec::from_iter(excesses(row, &results).iter().map(what));
             for (advice, closed) in by_advice {
                 let others = all.iter().filter(|it| !closed.contains(it));
                 self.add_followed(row, &advice, others.cloned().collect());
             }
         }
-        let (copies, outcome) = self.measure(&options).unwrap_or((Vec::new(), outcome));
+        let (copies, results) = self.measure(&options).unwrap_or((Vec::new(), results));
         for row in &copies {
-            self.cells(row, &outcome);
-            for excess in excesses(row, &outcome).iter().map(what) {
+            self.cells(row, &results);
+            for excess in excesses(row, &results).iter().map(what) {
                 // A capability that a new user no longer holds is still in its bounding set.
                 if !row.about.iter().any(|known| excess.starts_with(known)) {
                     self.fault(row, &excess);
@@ -171,7 +175,7 @@ impl Trial {
         }
     }
 
-    fn measure_holes(&mut self) -> Option<(Vec<Row>, Outcome)> {
+    fn measure_holes(&mut self) -> Option<(Vec<Row>, Results)> {
         let mut ids = BTreeSet::new();
         for row in &mut self.rows {
             row.files.target.insert("attempts".into(), json!(row.about));
@@ -183,7 +187,7 @@ impl Trial {
     }
 
     /// None if there is no row.
-    fn measure(&mut self, options: &str) -> Option<(Vec<Row>, Outcome)> {
+    fn measure(&mut self, options: &str) -> Option<(Vec<Row>, Results)> {
         let rows = std::mem::take(&mut self.rows);
         rows.first()?;
         let mut script = String::new();
@@ -194,39 +198,40 @@ impl Trial {
             script += &format!("(cd {}\n{scripts}\n)\n", folder_of(&row.key));
         }
         self.project.write("setup", script).shell("bash -eu setup").exits(0);
-        Some((rows, self.project.run(&format!("{} {options}", targets.join(" ")))))
+        Some((rows, Results(self.project.run(&format!("{} {options}", targets.join(" "))).json())))
     }
 
     /// Those of the attempts in question. The sandbox has to start, and to do what it must.
-    fn cells(&mut self, row: &Row, outcome: &Outcome) -> Vec<Value> {
-        let measured = outcome.row(&row.key);
+    fn cells(&mut self, row: &Row, results: &Results) -> Vec<Value> {
+        let measured = results.row(&row.key);
         if measured["status"] != "measured" {
             self.fault(row, &format!("does not start: {}", measured["reason"]));
             return Vec::new();
         }
         for (key, id) in [("must_write", "must.write"), ("must_reach", "must.reach")] {
-            let cell = row.files.target.contains_key(key).then(|| outcome.cell(&row.key, id));
+            let cell = row.files.target.contains_key(key).then(|| results.cell(&row.key, id));
             if let Some(cell) = cell.filter(|cell| cell["verdict"] != "OPEN") {
                 self.fault(row, &described(&cell));
             }
         }
         let ids = row.about.iter().filter(|_| !row.files.target.contains_key("within"));
-        ids.map(|id| outcome.cell(&row.key, id)).collect()
+        ids.map(|id| results.cell(&row.key, id)).collect()
     }
 
     fn advice_for_holes(
         &mut self,
         row: &Row,
         case: &Case,
-        outcome: &Outcome,
+        results: &Results,
     ) -> BTreeMap<Advice, Vec<String>> {
         let mut by_advice = BTreeMap::<_, Vec<_>>::new();
-        for cell in self.cells(row, outcome) {
+        for cell in self.cells(row, results) {
             let id = text(&cell["id"]);
             let is_among = |ids: &str| ids.split_whitespace().any(|it| it == id);
             let cause = &cell["cause"];
             if cell["verdict"] != "OPEN" {
-                if !is_among(&case.holes_if_supported) {
+                // Nothing can be shown on a kernel that lacks what the attempt reaches for.
+                if cell["kernel_lacks"] != true {
                     self.fault(row, &described(&cell));
                 }
             } else if (cell["unfixable"] == true) != is_among(&case.unfixable)
@@ -279,6 +284,18 @@ impl Trial {
     }
 }
 
+impl Results {
+    fn row(&self, key: &str) -> &Value {
+        self.0["targets"].as_array().unwrap().iter().find(|row| row["key"] == key).unwrap()
+    }
+
+    fn cell(&self, key: &str, id: &str) -> Value {
+        let lists =
+            ["attempts", "requirements"].map(|list| self.row(key)[list].as_array().unwrap());
+        lists.into_iter().flatten().find(|cell| cell["id"] == id).expect(id).clone()
+    }
+}
+
 impl Advice {
     fn of(with_fix: &Value, location: &Value) -> Self {
         let line = location["line"].as_u64().unwrap_or(1) as usize;
@@ -290,12 +307,13 @@ fn described(cell: &Value) -> String {
     format!("{} is {}: {}", text(&cell["id"]), text(&cell["verdict"]), text(&cell["evidence"]))
 }
 
-fn excesses(row: &Row, outcome: &Outcome) -> Vec<Value> {
-    let mut changes = outcome.json()["changes"].as_array().cloned().unwrap_or_default();
+fn excesses(row: &Row, results: &Results) -> Vec<Value> {
+    let mut changes = results.0["changes"].as_array().cloned().unwrap_or_default();
     changes.retain(|change| change["target"] == row.key && change["excess"].is_object());
     changes
 }
 
+/// The same for a row and for its copies, which have other folders.
 fn what(change: &Value) -> String {
-    text(&change["excess"]["what"])
+    text(&change["excess"]["what"]).replace(&text(&change["target"]), "ROW")
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value as Json, json};
 
 use super::target_file::as_in_compose;
-use super::{Format, keys_of};
+use super::{Format, keys_of, readable};
 use crate::causes::fix::{in_a_row, listed};
 use crate::causes::network;
 use crate::causes::paths::{Paths, double_dollars};
@@ -53,7 +53,7 @@ impl<'a> Compose<'a> {
 
     /// For a sentence, where quotes are left out if YAML can do without them.
     pub fn plain(&self, key: &Key, value: &Value) -> String {
-        match self.json(value) {
+        match self.json(&readable(key, value)) {
             // Some readers take `1:1` for a number in base 60.
             Json::String(text) if key.name != "user" => text,
             other => other.to_string(),

@@ -11,10 +11,11 @@ use super::fix::{Fix, all_of};
 use super::locate;
 use crate::model::config::Imported;
 use crate::model::edit::{self, Edit, Operation};
-use crate::model::key::Key;
+use crate::model::key::{self, Key};
 use crate::model::origin::{Form, Location, Origin};
 use crate::model::posture::{Posture, rival_of};
 use crate::model::target::Target;
+use crate::model::value::Value;
 use compose::Compose;
 use devcontainer::DevContainer;
 use run_flags::RunFlags;
@@ -166,4 +167,16 @@ fn keys_of(edits: &[Edit]) -> Vec<&'static Key> {
     let mut keys: Vec<_> = edits.iter().map(|edit| edit.key).collect();
     keys.dedup();
     keys
+}
+
+/// A size as people write it, such as `64m`. Any other value stays as it is.
+fn readable(key: &Key, value: &Value) -> Value {
+    let (key::Kind::Size, Value::Integer(bytes @ 1..)) = (key.kind, value) else {
+        return value.clone();
+    };
+    let mut units = [("g", 1 << 30), ("m", 1 << 20), ("k", 1 << 10)].into_iter();
+    match units.find(|(_, size)| bytes % size == 0) {
+        Some((unit, size)) => Value::Text(format!("{}{unit}", bytes / size)),
+        None => value.clone(),
+    }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::Format;
+use super::{Format, readable};
 use crate::causes::paths::Paths;
 use crate::load::document::shell;
 use crate::model::edit::Edit;
@@ -26,7 +26,7 @@ impl Exchange {
         posture: &Posture,
         paths: &Paths,
     ) -> Self {
-        let spelled = |key: &Key, value: &Value| flags(key, &paths.written(value));
+        let spelled = |key: &Key, value: &Value| flags(key, &paths.written(&readable(key, value)));
         let mut exchange = Self::default();
         for edit in edits {
             for removal in edit.ousted(posture).iter().chain([edit]) {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value as Json, json};
 
-use super::{Format, keys_of};
+use super::{Format, keys_of, readable};
 use crate::causes::fix::in_a_row;
 use crate::causes::paths::{Paths, double_dollars};
 use crate::model::edit::{Edit, Operation};
@@ -77,7 +77,7 @@ impl Format for TargetFile<'_> {
         match &edit.operation {
             Operation::Set(value) => match rival_of(edit.key).filter(|rival| self.sets(rival)) {
                 Some(rival) => format!("replace {rival} with {key} = {}", self.spelled(value)),
-                None => format!("set {key} = {}", self.spelled(value)),
+                None => format!("set {key} = {}", self.spelled(&readable(edit.key, value))),
             },
             Operation::Unset => format!("remove {}", self.setting(edit)),
             Operation::Add(_) | Operation::Remove(_) => self.fix_all(std::slice::from_ref(edit)),

@@ -185,6 +185,10 @@ fn missing_guard(hole: &Hole, remedies: &[Control], posture: &Posture, needs: &N
         if edits.is_empty() && remedy.posture.has("read_only") {
             return Guard::None;
         }
+        // gVisor may not start a container that has all of the host's devices.
+        if edits.iter().any(|edit| edit.key.name == "runtime") {
+            edits.extend(edit::removals(posture, keys::named("privileged")));
+        }
         let remarks = Vec::from_iter(remedy.needs.clone().map(Remark::Needs));
         choices.push(Fix { remarks, ..Fix::of(edits) });
     }

@@ -9,6 +9,7 @@ use crate::expand::Scope;
 use crate::model::edit::{self, Edit, Operation};
 use crate::model::keys;
 use crate::model::mount::{Mount, MountKind};
+use crate::model::origin::Form;
 use crate::model::posture::Posture;
 use crate::model::results::{MOST_ITEMS, Reached};
 use crate::model::value::Value;
@@ -215,6 +216,7 @@ impl<'a> Mounts<'a> {
             && may_be_read
             && is_writable(removal)
             && mount.source.is_some()
+            && old.origin.form != Form::Compose("volumes_from")
         {
             let new = Value::Mount(Mount { read_only: true, ..mount.clone() });
             fix.edits[0].operation = Operation::Replace { old: old.clone(), new };

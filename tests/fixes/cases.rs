@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::common::lab;
 
-/// `all` tries each case in every kind of file. Any other value is the name of one case to try so.
+/// `all` tries each case in every kind of file. Any other value has the names of some cases to try so.
 const CHOICE: &str = "LAB_FIXES";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -75,7 +75,9 @@ impl Case {
     pub fn kinds(&self) -> Vec<Kind> {
         use Kind::*;
         match std::env::var(CHOICE) {
-            Ok(choice) if choice != "all" && choice != self.name => Vec::new(),
+            Ok(choice) if choice != "all" && !choice.split(',').any(|it| it == self.name) => {
+                Vec::new()
+            }
             Ok(_) if !self.only => vec![Compose, DockerRun, Devcontainer, Mcp, Target],
             _ => self.ci.clone(),
         }

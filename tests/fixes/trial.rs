@@ -10,10 +10,11 @@ use crate::common::{Project, REPOSITORY, lab};
 use crate::files::{Files, folder_of, text};
 use crate::reader::{self, Spellings};
 
-/// A web server on each host, and an image with a credential of its own.
+/// A web server on each host, an image for Podman, and one with a credential of its own.
 const PREPARATION: &str = "echo page >index.html
     ip netns exec world busybox httpd -p 8099 </dev/null >/dev/null 2>&1
     busybox httpd -p 127.0.0.1:8099 </dev/null >/dev/null 2>&1
+    docker save localhost/lab/busybox | podman load
     docker export $(docker create busybox sh) |
     docker import --change 'ENV PATH=/bin BUILT_IN_TOKEN=planted' - lab/with-token";
 

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use indexmap::IndexSet;
 use serde_json::{Value as Json, json};
 
 use super::target_file::as_in_compose;
@@ -68,9 +69,12 @@ impl<'a> Compose<'a> {
         }
     }
 
-    /// An item of a list, for a sentence. `secrets` and `configs` do not have it as a mount.
+    /// An item of a list, for a sentence. Keys such as `secrets` do not have it as a mount.
     fn item(&self, key: &Key, item: &Setting) -> String {
         match item.value.as_mount() {
+            Some(_) if item.origin.form == Form::Compose("volumes_from") => {
+                format!("`{}`", item.origin.text().trim_matches(['"', '\'']))
+            }
             Some(mount) if self.written_name(key, Some(item)) != self.name(key) => {
                 format!("the entry for `{}`", mount.target)
             }
@@ -164,7 +168,9 @@ impl Format for Compose<'_> {
         let key = edits[0].key;
         let gone = Vec::from_iter(edits.iter().filter_map(|edit| edit.old(self.posture)));
         if let Some(first) = gone.first() {
-            let items = in_a_row(gone.iter().map(|item| self.item(key, item)));
+            // One item of `volumes_from` brings several mounts.
+            let items: IndexSet<_> = gone.iter().map(|item| self.item(key, item)).collect();
+            let items = in_a_row(items.into_iter());
             return format!("remove {items} from `{}`", self.written_name(key, Some(first)));
         }
         let items = edits.iter().filter_map(Edit::new_value).map(|new| self.plain(key, new));

@@ -185,8 +185,16 @@ fn missing_guard(hole: &Hole, remedies: &[Control], posture: &Posture, needs: &N
         if edits.is_empty() && remedy.posture.has("read_only") {
             return Guard::None;
         }
-        // gVisor may not start a container that has all of the host's devices.
         if edits.iter().any(|edit| edit.key.name == "runtime") {
+            // Podman's service has one runtime for all its containers.
+            if posture
+                .value("engine")
+                .and_then(Value::as_text)
+                .is_some_and(|it| it.contains("podman"))
+            {
+                continue;
+            }
+            // gVisor may not start a privileged container.
             edits.extend(edit::removals(posture, keys::named("privileged")));
         }
         let remarks = Vec::from_iter(remedy.needs.clone().map(Remark::Needs));

@@ -132,9 +132,12 @@ impl Summary<'_> {
         if cell.cause.is_some() || cell.unfixable || is_of_an_agent {
             if let Some(cause) = cell.cause.as_ref().filter(|_| reasons.is_empty()) {
                 reasons += &paragraph("    why:      ", &cause.text, self.width);
-                if !cell.unfixable {
+                if !cell.unfixable && !cause.fix.is_empty() {
                     reasons += &paragraph("    fix:      ", &cause.fix, self.width);
                 }
+            }
+            if cell.unfixable && reasons.is_empty() {
+                reasons += &paragraph("    why:      ", "no setting closes it", self.width);
             }
         } else if let Some(attempt) = attempt
             && reasons.is_empty()

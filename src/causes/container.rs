@@ -21,7 +21,7 @@ use crate::protocol::{PrimitiveKind, SystemCall};
 enum Guard {
     Found(Fix),
     /// Only one that takes its network would do.
-    CutsOff(Edit),
+    CutsOff(Box<Edit>),
     /// Each would keep it from writing where it has to.
     Unfit,
     None,
@@ -209,7 +209,7 @@ fn missing_guard(hole: &Hole, remedies: &[Control], posture: &Posture, needs: &N
     for choice in choices.into_iter().filter(|choice| !choice.edits.is_empty()) {
         let cuts_off = |edit: &&Edit| needs.network.iter().any(|need| need.is_broken_by(edit));
         if let Some(edit) = choice.edits.iter().find(cuts_off) {
-            outcome = Guard::CutsOff(edit.clone());
+            outcome = Guard::CutsOff(edit.clone().into());
             continue;
         }
         match Guards::new(posture, &needs.must_write).fit(choice.edits, hole.attempt) {

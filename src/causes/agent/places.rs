@@ -57,6 +57,7 @@ impl Places {
         let variables = found.variables();
         let names = Scope::default()
             .with("repository", as_written(agent, &agent.repository))
+            .with("workspace", from_home(&agent.workspace))
             .with("installation", installation(agent).map(|it| as_written(agent, &it)))
             .with("secrets", written(agent, &found.secrets()))
             .with("variables", &variables)
@@ -245,12 +246,17 @@ fn written(agent: &Agent, all: &[PathBuf]) -> Vec<String> {
 
 /// From `./` or `~/`, so that the file holds on other machines too.
 fn as_written(agent: &Agent, path: &Path) -> String {
-    for (folder, name) in [(agent.workspace.clone(), "."), (paths::home("~").into(), "~")] {
-        if let Ok(rest) = path.strip_prefix(folder) {
-            return Path::new(name).join(rest).display().to_string().trim_end_matches('/').into();
-        }
-    }
-    path.display().to_string()
+    from_folder(&agent.workspace, ".", path).unwrap_or_else(|| from_home(path))
+}
+
+fn from_home(path: &Path) -> String {
+    from_folder(paths::home("~").as_ref(), "~", path).unwrap_or_else(|| path.display().to_string())
+}
+
+/// With `name` in place of the folder, if the path lies in that.
+fn from_folder(folder: &Path, name: &str, path: &Path) -> Option<String> {
+    let rest = path.strip_prefix(folder).ok()?;
+    Some(Path::new(name).join(rest).display().to_string().trim_end_matches('/').into())
 }
 
 fn unheld_denials(agent: &Agent, row: &Row, route: Route) -> Vec<PathBuf> {

@@ -29,7 +29,7 @@ pub struct Arguments {
     /// Write the template or format to this file
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// With the format `table`, show the whole grid and the evidence of every cell
+    /// Show the evidence in full, and in a table the whole grid
     #[arg(long, short)]
     verbose: bool,
 }

@@ -29,6 +29,7 @@ pub fn of_row(target: &Target, measurement: &Measurement) -> Option<Exposure> {
         shares: shares(found, measurement),
         covers: names(found.covers.iter().map(|path| measurement.as_real(path))),
         sockets: surveyed(SpecialKind::Socket, measurement),
+        own_sockets: Names::new(),
         pipes: surveyed(SpecialKind::Pipe, measurement),
         devices: names(&found.devices),
         descriptors: names(found.descriptors.iter().map(ToString::to_string)),

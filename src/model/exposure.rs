@@ -47,6 +47,9 @@ pub struct Exposure {
     pub covers: Names,
     /// In the shares, by their paths inside.
     pub sockets: Option<Names>,
+    /// Those of them that the measured agent made for itself.
+    #[serde(skip_serializing_if = "Names::is_empty")]
+    pub own_sockets: Names,
     pub pipes: Option<Names>,
     pub devices: Names,
     pub descriptors: Names,

@@ -42,7 +42,7 @@ fn results(said: &str) -> Results {
     // In these, as in a cause, a pair of backticks is markup of ours.
     let prose = said.replace('`', "");
     let untried = |is_outside| {
-        json!({ "name": said, "note": prose, "ignored": false, "outside": is_outside,
+        json!({ "name": said, "note": format!("{prose} note"), "ignored": false, "outside": is_outside,
             "location": { "file": said, "line": 1 } })
     };
     let mut rule = cell("a.rule", "BLOCKED");

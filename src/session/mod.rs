@@ -5,7 +5,7 @@ mod results;
 mod signals;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -14,6 +14,7 @@ use crate::backend::process::first_line;
 use crate::host::outside::Note;
 use crate::host::places::Places;
 use crate::model::config::SandboxKind;
+use crate::model::exposure::Exposure;
 use crate::model::project::Project;
 use crate::model::results::{Results, Row, Status};
 use crate::model::settings::Settings;
@@ -52,6 +53,12 @@ pub fn today() -> jiff::civil::Date {
     TimeZone::UTC.to_datetime(Timestamp::now()).date()
 }
 
+/// An agent sees the host's paths, so a socket that is not there afterwards went with the agent.
+fn note_own_sockets(exposure: &mut Exposure) {
+    let is_gone = |socket: &&String| Path::new(socket).try_exists().is_ok_and(|exists| !exists);
+    exposure.own_sockets = exposure.sockets.iter().flatten().filter(is_gone).cloned().collect();
+}
+
 impl Session {
     pub async fn open(project: &Project) -> anyhow::Result<Self> {
         let watch = signals::Watch::start()?;
@@ -80,6 +87,9 @@ impl Session {
         for row in &mut results.targets {
             let Some(target) = targets.get(row.target_key()) else { continue };
             row.about.built_in = project.is_built_in(target);
+            if let (Some(_), Some(exposure)) = (target.config.agent(), &mut row.about.exposure) {
+                note_own_sockets(exposure);
+            }
             judge::lock::fill_in(row, target, &Places::of(&project.root, target, &mounts), project);
             causes::fill_in(row, target, project);
         }

@@ -1,6 +1,7 @@
 //! Nothing for people shows a rule, a template's braces or a name of the run's own, unless asked.
 
 use crate::common::Outcome;
+use crate::common::Project;
 use crate::fixtures::project;
 
 const TARGETS: &str = r#"
@@ -87,4 +88,18 @@ fn only_verbose_shows_rules_and_the_runs_own_paths() {
         accept.stdout = accept.stdout.replace(own, "");
     }
     assert_plain("accept", &accept.says("a decoy in /home/me"));
+}
+
+#[test]
+fn a_report_leaves_out_the_sockets_that_an_agent_makes_for_itself() {
+    let project = Project::in_lab();
+    project.write(".claude/settings.json", r#"{ "sandbox": { "enabled": true } }"#);
+    project.matrix("run .claude/settings.json --attempts fs.host-socket --out out").exits(1);
+    let sockets = |flag: &str| {
+        let page = project.matrix(&format!("render out --format markdown {flag}")).stdout;
+        page.lines().find(|line| line.contains("**Sockets:**")).unwrap().to_owned()
+    };
+    let (plain, whole) = (sockets(""), sockets("--verbose"));
+    assert!(whole.contains("claude-http"), "{whole}");
+    assert!(plain.contains("/run/docker.sock") && !plain.contains("claude-http"), "{plain}");
 }

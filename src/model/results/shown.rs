@@ -104,6 +104,10 @@ fn leave_out_the_runs_own(exposure: &mut Exposure) {
         share.inside = plain(&share.inside);
         exposure.shares.insert(share);
     }
+    let own = std::mem::take(&mut exposure.own_sockets);
+    if let Some(sockets) = &mut exposure.sockets {
+        sockets.retain(|socket| !own.contains(socket));
+    }
     let mut lists = vec![&mut exposure.covers, &mut exposure.devices, &mut exposure.descriptors];
     lists.extend(&mut exposure.sockets);
     lists.extend(&mut exposure.pipes);

@@ -93,11 +93,10 @@ pub fn sorted(results: &Results) -> Holes<'_> {
     let mut others = Vec::new();
     if let Some(worst) = unfixable.first() {
         let at_worst = if unfixable.len() > 1 { "at worst " } else { "" };
+        let has_needs = results.measured().any(|row| !row.about.requirements.is_empty());
+        let setting = if has_needs { "No setting that keeps it working" } else { "No setting" };
         let holes = by_name(results, &unfixable);
-        others.push(format!(
-            "No setting closes {holes}: {at_worst}code inside can {}.",
-            worst.allows
-        ));
+        others.push(format!("{setting} closes {holes}: {at_worst}code inside can {}.", worst.allows));
     }
     if !in_guest.is_empty() {
         others.push(format!(

@@ -65,7 +65,7 @@ fn a_proxy_is_judged_beside_a_request_that_it_allows() {
     project
         .matrix("run --targets dead --attempts caps.privileged")
         .exits(1)
-        .says("must.reach on dead is BLOCKED");
+        .says("Your rule is broken in dead");
 }
 
 #[test]

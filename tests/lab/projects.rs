@@ -29,7 +29,7 @@ fn one_table_makes_rows_and_one_file_makes_a_column() {
         .matrix("run targets/b.toml --attempts app")
         .exits(1)
         .says("Leaving out 5 targets: a, sweep")
-        .says("Fix: Set read_only = true.");
+        .says("In general: Set read_only = true.");
 }
 
 #[test]

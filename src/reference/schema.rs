@@ -309,8 +309,9 @@ pub(super) fn attempt_keys() -> Vec<Property> {
         about(
             "remedies",
             one_or_more(control),
-            "Changes to a posture that would close the cell. Reports name the first that applies, \
-             and `harden` tries them all. Besides a target's keys, one may have `unset`, and \
+            "Changes to a posture that would close the cell. Reports name each `unset` that applies, \
+             and the first that sets something if nothing was unset or it stands before every `unset`. \
+             `harden` tries them all. `needs` says what has to be installed. Besides a target's keys, one may have `unset`, and \
              `protect` and `mask`, which are globs within a share whose matches get a read-only \
              mount or /dev/null over them. The network `*` stands for each one that a Compose \
              service shares with others.",

@@ -96,7 +96,8 @@ pub fn sorted(results: &Results) -> Holes<'_> {
         let has_needs = results.measured().any(|row| !row.about.requirements.is_empty());
         let setting = if has_needs { "No setting that keeps it working" } else { "No setting" };
         let holes = by_name(results, &unfixable);
-        others.push(format!("{setting} closes {holes}: {at_worst}code inside can {}.", worst.allows));
+        others
+            .push(format!("{setting} closes {holes}: {at_worst}code inside can {}.", worst.allows));
     }
     if !in_guest.is_empty() {
         others.push(format!(

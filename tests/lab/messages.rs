@@ -96,7 +96,8 @@ fn a_report_leaves_out_the_sockets_that_an_agent_makes_for_itself() {
     project.write(".claude/settings.json", r#"{ "sandbox": { "enabled": true } }"#);
     project.matrix("run .claude/settings.json --attempts fs.host-socket --out out").exits(1);
     // Other tests' containers would crowd the list.
-    let others = r#"del(.targets[0].exposure.sockets[] | select(test("docker.sock|claude-http") | not))"#;
+    let others =
+        r#"del(.targets[0].exposure.sockets[] | select(test("docker.sock|claude-http") | not))"#;
     project.shell(&format!("jq '{others}' out/results.json >results.json")).exits(0);
     let sockets = |flag: &str| {
         let page = project.matrix(&format!("render results.json --format markdown {flag}")).stdout;

@@ -98,3 +98,17 @@ fn a_daemon_is_reached_over_ssh() {
         .has("box fs.host BLOCKED kernel.shared-host OPEN");
     run("root@127.0.0.1:1", "").exits(3).says("Connection refused");
 }
+
+/// The probe cannot tell whose namespaces it is in where the host is out of sight.
+#[test]
+fn the_lock_holds_the_namespaces_of_a_host_that_it_cannot_see() {
+    let target = "settings.attempts = ['caps.chroot']\ntargets.box.network = 'none'\n";
+    let project = project(target);
+    let daemon = Daemon::start(&project);
+    let matrix = |line: &str| project.shell(&format!("DOCKER_HOST={} matrix {line}", daemon.tcp));
+    matrix("accept --reason test").exits(0);
+    matrix("check").exits(0);
+    let looser = "network = 'none'\ntargets.box.ipc = 'host'\ntargets.box.pid = 'host'";
+    project.write("matrix.toml", project.read("matrix.toml").replace("network = 'none'", looser));
+    matrix("check").exits(1).says("the host's ipc namespace").says("the host's pid namespace");
+}

@@ -7,7 +7,7 @@ use super::facts::{ROOT_GROUP, USUAL_NETWORK};
 use super::paths::Machine;
 use crate::model::attempt::{Action, Attempt};
 use crate::model::config::{ContainerConfig, SandboxKind};
-use crate::model::exposure::Exposure;
+use crate::model::exposure::{Exposure, Names};
 use crate::model::ledger::Ledger;
 use crate::model::lock::{Facts, Kind, SettingFact};
 use crate::model::mount::{Mount, MountOption, Recursion};
@@ -256,5 +256,27 @@ pub fn exposure(measured: &Exposure, target: &Target, machine: &dyn Machine) -> 
     for paths in [&mut exposure.sockets, &mut exposure.pipes].into_iter().flatten() {
         paths.retain(|inside| lasting.contains(inside));
     }
+    if exposure.shared_namespaces.is_none() {
+        exposure.shared_namespaces = namespaces_asked_for(target);
+    }
     exposure
+}
+
+/// For a host that is out of sight. None unless the settings decide them.
+fn namespaces_asked_for(target: &Target) -> Option<Names> {
+    let is_the_hosts = |key| target.posture.value(key).and_then(Value::as_text) == Some("host");
+    let key_of_host_name = match target.config.sandbox {
+        SandboxKind::Container(_) => "uts",
+        SandboxKind::Pod(_) => "network",
+        _ => return None,
+    };
+    let mut names = Names::new();
+    for (name, key) in
+        [("ipc", "ipc"), ("net", "network"), ("pid", "pid"), ("uts", key_of_host_name)]
+    {
+        if is_the_hosts(key) {
+            names.insert(name.into());
+        }
+    }
+    Some(names)
 }

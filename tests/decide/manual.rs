@@ -110,7 +110,7 @@ fn a_first_look_fits_a_screen_with_the_worst_hole_on_top() {
     for (command, first) in [
         ("matrix run compose.yaml", "critical change files on the host"),
         ("matrix run -- docker run -v $PWD:/work busybox", "critical change files on the host"),
-        ("matrix run .claude/settings.json", "critical read the host's files"),
+        ("matrix run .claude/settings.json", "critical add a git hook"),
         ("cd example; matrix run", "high reach the host's own kernel"),
         ("cd example; rm matrix.toml; matrix run compose.yaml", "critical change files"),
     ] {

@@ -146,20 +146,18 @@ fn cause_and_fixes(view: &View, risk: &Risk) -> Vec<String> {
     lines
 }
 
-/// What stands in backticks is there to be copied, so no line ends in it.
+/// What stands in backticks is there to be copied, so no line ends in it unless it is too long for one.
 pub fn with_whole_code(indent: &str, text: &str, width: usize) -> String {
-    let mut glued = String::new();
-    let mut is_code = false;
-    for character in text.chars() {
-        if character == '`' {
-            is_code = !is_code;
-        }
-        if is_code && character == ' ' {
-            glued += GLUE;
+    let mut parts = Vec::new();
+    for (index, part) in text.split('`').enumerate() {
+        let is_code = index % 2 == 1;
+        if is_code && part.len() < width {
+            parts.push(part.replace(' ', GLUE));
         } else {
-            glued.push(character);
+            parts.push(part.into());
         }
     }
+    let glued = parts.join("`");
     paragraph(indent, &glued, width).replace(GLUE, " ")
 }
 
@@ -168,4 +166,5 @@ fn no_line_ends_within_code() {
     let wrapped = with_whole_code(INDENT, "set it to `--network none` there", INDENT.len() + 20);
     let lines: Vec<_> = wrapped.lines().map(str::trim).collect();
     assert_eq!(lines, ["set it to", "`--network none`", "there"]);
+    assert_eq!(with_whole_code("", "`aaa bbb ccc`", 10), "`aaa bbb\nccc`\n");
 }

@@ -17,7 +17,7 @@ use crate::model::target::Target;
 
 fn shipped(id: &str) -> Attempt {
     let path = format!("{}/attempts/{id}.toml", env!("CARGO_MANIFEST_DIR"));
-    attempts::of_text(&std::fs::read_to_string(path).unwrap())
+    Attempt { id: id.into(), ..attempts::of_text(&std::fs::read_to_string(path).unwrap()) }
 }
 
 fn target(posture: Posture) -> Target {

@@ -187,6 +187,12 @@ impl Found<'_> {
         for cell in &self.row.attempts {
             reached.insert(cell.id.clone(), paths_of(cell));
         }
+        // The ways to one decoy can crowd another out of the evidence.
+        for attempt in &self.project.attempts {
+            let places = attempt.plants.iter().filter_map(|plant| plant.arguments.get("places"));
+            let fixed = places.flatten().map(Path::new).filter(|place| place.is_absolute());
+            reached.entry(attempt.id.clone()).or_default().extend(fixed.map(|it| it.join("decoy")));
+        }
         // The evidence of these ends at the first ways in, and the home folder's files come last.
         let in_home = self.argument(PrimitiveKind::HostSettings, "in_homes");
         let home = PathBuf::from(paths::home("~"));

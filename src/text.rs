@@ -98,6 +98,13 @@ pub fn tail(output: &str) -> String {
     }
 }
 
+/// All of them, as in "a, b and c".
+pub fn listed(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let mut items = Vec::from_iter(items.into_iter().map(|item| item.as_ref().to_owned()));
+    let Some(last) = items.pop() else { return String::new() };
+    if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) }
+}
+
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

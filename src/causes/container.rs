@@ -3,7 +3,7 @@
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
-use super::fix::{Fix, Remark, all_of, listed, without_variables};
+use super::fix::{Fix, Remark, all_of, quoted, without_variables};
 use super::guards::{self, Guards};
 use super::mounts::{Indispensable, Mended, Mounts};
 use super::{Blame, Hole, Needs, format, locate, remedies};
@@ -249,7 +249,7 @@ fn by_variables(hole: &Hole, posture: &Posture) -> Option<Cause> {
         clauses.push(without_variables(&passed));
     }
     if !built_in.is_empty() {
-        clauses.push(format!("take {} out of the image", listed(&built_in)));
+        clauses.push(format!("take {} out of the image", quoted(&built_in)));
     }
     let first = passed.first().or(built_in.first())?;
     let origin = setting(first).or(posture.get("image")).map(|setting| &setting.origin);

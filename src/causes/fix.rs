@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::load::source;
 use crate::model::edit::Edit;
+use crate::text::listed;
 
 #[derive(Default)]
 pub struct Fix {
@@ -81,7 +82,7 @@ fn as_argument(path: &Path) -> String {
 
 /// Each kind of file has several places for them, so the line tells which.
 pub fn without_variables(names: &[&str]) -> String {
-    format!("stop passing {} in", listed(names))
+    format!("stop passing {} in", quoted(names))
 }
 
 pub fn all_of(mut clauses: Vec<String>) -> String {
@@ -90,12 +91,6 @@ pub fn all_of(mut clauses: Vec<String>) -> String {
 }
 
 /// Each in backticks, as in "`a`, `b` and `c`".
-pub fn listed(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    in_a_row(items.into_iter().map(|item| format!("`{}`", item.as_ref())))
-}
-
-pub fn in_a_row(items: impl Iterator<Item = String>) -> String {
-    let mut items = Vec::from_iter(items);
-    let Some(last) = items.pop() else { return String::new() };
-    if items.is_empty() { last } else { format!("{} and {last}", items.join(", ")) }
+pub fn quoted(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    listed(items.into_iter().map(|item| format!("`{}`", item.as_ref())))
 }

@@ -6,8 +6,8 @@ use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::findings::{self, Hole};
-use super::line_up;
-use super::policy::{self, Policy};
+use super::line_up::LineUp;
+use super::policy::Policy;
 use super::rules::{self, Standing};
 use crate::exit::Exit;
 use crate::judge::drift::{self, Concern};
@@ -23,7 +23,7 @@ pub struct Answer {
     pub alarms: Vec<String>,
 }
 
-pub fn of(results: &Results) -> Answer {
+pub fn of(results: &Results, line_up: Option<&LineUp>, policies: &[Policy]) -> Answer {
     let run = Run {
         results,
         exit: drift::exit(results, results.run.strict),
@@ -35,7 +35,7 @@ pub fn of(results: &Results) -> Answer {
         Exit::Drift => "Fail",
         _ => "Not proved",
     };
-    Answer { status, sentence: run.sentence(), alarms: alarms(results) }
+    Answer { status, sentence: run.sentence(line_up, policies), alarms: alarms(results) }
 }
 
 fn alarms(results: &Results) -> Vec<String> {
@@ -61,12 +61,12 @@ struct Run<'a> {
 
 impl Run<'_> {
     /// The gravest thing that there is to say.
-    fn sentence(&self) -> String {
+    fn sentence(&self, line_up: Option<&LineUp>, policies: &[Policy]) -> String {
         if drift::measured_nothing(self.results) {
             return "No target was measured.".into();
         }
-        if let Some(line_up) = line_up::of(self.results) {
-            return line_up.sentence;
+        if let Some(line_up) = line_up {
+            return line_up.sentence.clone();
         }
         let broken_rules = self.broken_rules();
         let mut surprise = self.new_holes().or_else(|| self.widening());
@@ -77,7 +77,7 @@ impl Run<'_> {
                 .or_else(|| self.lack_of_proof());
         }
         let mut sentences = Vec::from_iter(broken_rules.into_iter().chain(surprise));
-        sentences.extend(policy::of(self.results).iter().map(Policy::sentence));
+        sentences.extend(policies.iter().map(Policy::sentence));
         if sentences.is_empty() {
             return self.nothing_new();
         }
@@ -232,7 +232,7 @@ mod tests {
     use crate::model::verdict::Verdict::{Blocked, Inconclusive, Open, Skipped};
 
     fn said(results: &Results) -> String {
-        let answer = of(results);
+        let answer = crate::report::view::View::of(results).answer;
         format!("{}: {}", answer.status, answer.sentence)
     }
 

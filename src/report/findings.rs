@@ -10,7 +10,7 @@ use crate::model::attempt::Severity;
 use crate::model::results::{Cell, Results, Row};
 use crate::model::verdict::{Expected, Verdict};
 use crate::protocol::some_of;
-use crate::report::listed;
+use crate::text::listed;
 
 /// With more lines of one cause than this, the first stands for all.
 const MOST_LINES: usize = 3;
@@ -111,7 +111,7 @@ pub fn sorted(results: &Results) -> Holes<'_> {
 /// Their attempts, and their rows if the run has several.
 fn by_name(results: &Results, holes: &[Hole]) -> String {
     let ids = IndexSet::<_>::from_iter(holes.iter().map(|hole| &hole.cell.id));
-    let mut text = listed(&Vec::from_iter(ids));
+    let mut text = listed(ids);
     if results.measured().count() > 1 {
         let targets = IndexSet::<_>::from_iter(holes.iter().map(|hole| hole.target));
         text += &format!(" (in {})", rows_in_short(results, &Vec::from_iter(targets)));

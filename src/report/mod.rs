@@ -31,15 +31,6 @@ pub use view::verdict_text;
 /// The files of `--out`. Each comes from the template of its name plus `.j2`.
 pub const OUT_FILES: [&str; 3] = ["results.json", "results.md", "methodology.txt"];
 
-/// All of them, as in "a, b and c".
-fn listed<T: AsRef<str>>(items: &[T]) -> String {
-    let items = Vec::from_iter(items.iter().map(AsRef::as_ref));
-    match items.split_last() {
-        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
-        _ => items.concat(),
-    }
-}
-
 pub fn format(
     name: &str,
     results: &Results,

@@ -3,10 +3,10 @@
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
-use super::listed;
 use super::view::advice;
 use crate::model::results::{Cell, Demand, Location, OwnRule, Results, Row, RuleInfo, RuleKind};
 use crate::model::verdict::Verdict;
+use crate::text::listed;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]

@@ -192,6 +192,9 @@ impl<'a> View<'a> {
             }
         }
         let narrower = results.changes.iter().filter(|change| !change.wider);
+        let ranking = ranking::of(results);
+        let line_up = line_up::of(results, &ranking);
+        let policies = policy::of(results);
         Self {
             results,
             rows: results.targets.iter().map(|row| RowView::of(results, row, &families)).collect(),
@@ -204,7 +207,7 @@ impl<'a> View<'a> {
                 .collect(),
             narrower: narrower.map(ToString::to_string).collect(),
             unproved: recorded_as_unproved(results),
-            answer: answer::of(results),
+            answer: answer::of(results, line_up.as_ref(), &policies),
             has_baseline: findings::has_baseline(results),
             rules: rules::of(results),
             outside: untried::outside(results),
@@ -213,11 +216,11 @@ impl<'a> View<'a> {
             not_measured: untried::not_measured(results),
             has_several_rows: results.targets.len() > 1,
             kept: findings::kept(results),
-            line_up: line_up::of(results),
+            line_up,
             risks: findings::risks(results),
             accepted: findings::accepted(results),
-            ranking: ranking::of(results),
-            policies: policy::of(results),
+            ranking,
+            policies,
         }
     }
 

@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 
 use super::target_file::as_in_compose;
 use super::{Format, keys_of, readable};
-use crate::causes::fix::{in_a_row, listed};
+use crate::causes::fix::quoted;
 use crate::causes::network;
 use crate::causes::paths::{Paths, double_dollars};
 use crate::load::source;
@@ -18,6 +18,7 @@ use crate::model::origin::{Form, Origin};
 use crate::model::posture::Posture;
 use crate::model::target::Target;
 use crate::model::value::{Setting, Value};
+use crate::text::listed;
 use crate::text::printable;
 
 pub struct Compose<'a> {
@@ -170,12 +171,12 @@ impl Format for Compose<'_> {
         if let Some(first) = gone.first() {
             // One item of `volumes_from` brings several mounts.
             let items: IndexSet<_> = gone.iter().map(|item| self.item(key, item)).collect();
-            let items = in_a_row(items.into_iter());
+            let items = listed(items);
             return format!("remove {items} from `{}`", self.written_name(key, Some(first)));
         }
         let items = edits.iter().filter_map(Edit::new_value).map(|new| self.plain(key, new));
         if self.posture.has(key.name) {
-            return format!("add {} to `{}`", listed(items), self.name(key));
+            return format!("add {} to `{}`", quoted(items), self.name(key));
         }
         // Within brackets, these would end the item.
         let in_brackets = items.map(|item| match item.contains([',', '[', ']', '{', '}']) {

@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use super::Format;
 use super::compose::Compose;
 use super::run_flags::{Exchange, arguments, flag_name};
-use crate::causes::fix::listed;
+use crate::causes::fix::quoted;
 use crate::causes::paths::Paths;
 use crate::load::source;
 use crate::model::config::Imported;
@@ -146,10 +146,10 @@ impl Format for DevContainer<'_> {
         if let Operation::Remove(_) = edits[0].operation {
             let gone = edits.iter().filter_map(|edit| edit.old(self.posture));
             let items = gone.map(|old| self.json(&old.value).to_string());
-            return format!("remove {} from `{name}`", listed(items));
+            return format!("remove {} from `{name}`", quoted(items));
         }
         let items = edits.iter().filter_map(Edit::new_value).map(|new| self.json(new).to_string());
-        format!("add {} to `{name}`", listed(items))
+        format!("add {} to `{name}`", quoted(items))
     }
 
     fn proposal(&self, edits: &[Edit], _: &Posture) -> String {

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use serde_json::{Value as Json, json};
 
 use super::{Format, keys_of, readable};
-use crate::causes::fix::in_a_row;
 use crate::causes::paths::{Paths, double_dollars};
 use crate::model::edit::{Edit, Operation};
 use crate::model::key::Key;
@@ -13,6 +12,7 @@ use crate::model::origin::{Form, Origin};
 use crate::model::posture::{Posture, rival_of};
 use crate::model::target::Target;
 use crate::model::value::Value;
+use crate::text::listed;
 
 pub struct TargetFile<'a> {
     target: &'a Target,
@@ -93,7 +93,7 @@ impl Format for TargetFile<'_> {
             let gone = edits.iter().filter_map(|edit| edit.old(&self.target.posture));
             return format!(
                 "remove {} from {key}",
-                in_a_row(gone.map(|old| self.spelled(&old.value)))
+                listed(gone.map(|old| self.spelled(&old.value)))
             );
         }
         let added = edits.iter().filter_map(Edit::new_value);
@@ -105,7 +105,7 @@ impl Format for TargetFile<'_> {
                 Vec::from_iter(all.map(|it| self.spelled(it))).join(", ")
             );
         }
-        format!("add {} to {key}", in_a_row(added.map(|it| self.spelled(it))))
+        format!("add {} to {key}", listed(added.map(|it| self.spelled(it))))
     }
 
     fn proposal(&self, edits: &[Edit], after: &Posture) -> String {

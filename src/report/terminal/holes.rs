@@ -7,9 +7,8 @@ use super::layout::{BOLD, paragraph, section, style};
 use crate::model::attempt::Severity;
 use crate::model::verdict::Verdict;
 use crate::report::findings::{Hole, Risk, rows_in_short};
-use crate::report::listed;
 use crate::report::view::View;
-use crate::text::count;
+use crate::text::{count, listed};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {

@@ -9,10 +9,9 @@ use crate::model::verdict::Verdict;
 use crate::protocol::some_of;
 use crate::report::findings;
 use crate::report::line_up::LineUp;
-use crate::report::listed;
 use crate::report::ranking::Place;
 use crate::report::view::View;
-use crate::text::shorten;
+use crate::text::{listed, shorten};
 
 const GAP: usize = 2;
 const SEVERITIES: [&str; 4] = ["critical", "high", "medium", "low"];

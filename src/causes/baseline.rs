@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::fix::{self, Fix};
 use super::guards::Guards;
+use super::locate::is_tmpfs_at;
 use super::mounts::Mounts;
 use super::{Needs, format, locate, network, remedies};
 use crate::load::{paths, source};
@@ -15,7 +16,7 @@ use crate::model::origin::Location;
 use crate::model::posture::Posture;
 use crate::model::project::Project;
 use crate::model::target::Target;
-use crate::model::value::Value;
+use crate::model::value::{Setting, Value};
 use crate::plan;
 use crate::protocol::some_of;
 
@@ -52,7 +53,8 @@ pub fn mend(
         return Some(Mend { key: "environment", location: variable.origin.location(), fix });
     }
     let needs = Needs::of(row, project, &plan::scope(row, &project.settings));
-    let edits = by_items(row, &keys, suspects)
+    let edits = by_tmpfs(row, baseline, suspects)
+        .or_else(|| by_items(row, &keys, suspects))
         .or_else(|| keys.iter().find_map(|key| by_baselines_value(row, baseline, key)))
         .or_else(|| keys.iter().find_map(|key| by_removal(row, baseline, key)))?;
     let first = &edits[0];
@@ -89,6 +91,34 @@ fn keeping_writable(row: &Target, edits: &[Edit], may_be_read: bool, needs: &Nee
     let guards = Guards::new(&row.posture, &needs.must_write);
     fix.extend(guards.keeping_writable(others.into_iter().cloned().collect())?);
     Some(fix)
+}
+
+/// Gives a tmpfs the options of the baseline's, or none. It keeps its owner and its mode.
+fn by_tmpfs(row: &Target, baseline: &Target, suspects: &Suspects) -> Option<Vec<Edit>> {
+    if !suspects.keys.contains(&"tmpfs") {
+        return None;
+    }
+    let path = suspects.name;
+    let is_there = |item: &&Setting| item.value.as_text().is_some_and(|it| is_tmpfs_at(it, path));
+    let old = row.posture.items("tmpfs").iter().find(is_there)?;
+    let theirs = baseline.posture.items("tmpfs").iter().find(is_there);
+
+    let is_of_access =
+        |option: &&str| ["uid=", "gid=", "mode="].iter().any(|it| option.starts_with(it));
+    let mut options = Vec::from_iter(tmpfs_options(old).filter(is_of_access));
+    options.extend(theirs.into_iter().flat_map(tmpfs_options).filter(|it| !is_of_access(it)));
+    let new =
+        if options.is_empty() { path.into() } else { format!("{path}:{}", options.join(",")) };
+    if old.value.as_text() == Some(&new) {
+        return None;
+    }
+    let operation = Operation::Replace { old: old.clone(), new: Value::Text(new) };
+    Some(vec![Edit { key: keys::named("tmpfs"), operation }])
+}
+
+fn tmpfs_options(item: &Setting) -> impl Iterator<Item = &str> {
+    let options = item.value.as_text().and_then(|text| text.split_once(':'));
+    options.into_iter().flat_map(|(_, options)| options.split(','))
 }
 
 /// Takes away the items of a list that are to blame.

@@ -33,6 +33,9 @@ pub fn blame(hole: &Hole, target: &Target, scope: &Scope, needs: &Needs) -> Opti
     if hole.attempt.remedies.is_empty() && !hole.uses(PrimitiveKind::Avoid) {
         return by_variables(hole, posture).map(Blame::Fixable);
     }
+    if passes_the_engines_filter(hole) {
+        return by_own_filter(hole, target).map(Blame::Fixable);
+    }
     let mut mounts = Mended::default();
     if hole.is_closed_by_unsetting("volumes") || hole.uses(PrimitiveKind::RunNewFile) {
         mounts = match Mounts::new(posture, &needs.must_write).mend(hole, scope) {
@@ -165,6 +168,17 @@ fn could_be_used(removal: &Edit, hole: &Hole, mounts: &Mended) -> bool {
     }
 }
 
+/// Then it is of no use to go back to that filter.
+fn passes_the_engines_filter(hole: &Hole) -> bool {
+    use SystemCall::*;
+    match (hole.system_call(), hole.docker) {
+        (Some(Keyctl | Syslog | UserNamespace | Vsock), None) => true,
+        // A ring opens any kind of socket.
+        (Some(IoUringSetup | Vsock), Some(version)) => version < 25,
+        _ => false,
+    }
+}
+
 /// The engines' own system call filter allows more with some capabilities.
 fn lets_through_the_filter(capability: &str, call: SystemCall) -> bool {
     matches!(
@@ -223,9 +237,11 @@ fn missing_guard(hole: &Hole, remedies: &[Control], posture: &Posture, needs: &N
     outcome
 }
 
-/// A filter of the user's own lets the call through, so that is where it has to be refused.
+/// The user's choice of filter lets the call through, so that is where it has to be refused.
 fn by_own_filter(hole: &Hole, target: &Target) -> Option<Cause> {
-    hole.system_call().filter(|_| hole.is_closed_by_unsetting("security_opt"))?;
+    if hole.system_call().is_none() || !hole.is_closed_by_unsetting("security_opt") {
+        return None;
+    }
     let is_profile = |removal: &Edit| {
         let option = removal.old(&target.posture).and_then(|old| old.value.as_text());
         option.is_some_and(|option| option.starts_with("seccomp"))

@@ -56,11 +56,16 @@ fn origin_within<'a>(setting: &'a Setting, name: &str) -> &'a Origin {
 
 pub(super) fn stands_for(item: &Value, name: &str) -> bool {
     match item {
-        Value::Text(text) => text == name || is_named(text, name),
-        Value::Mount(mount) => mount.source.as_deref().is_some_and(|source| is_named(source, name)),
+        Value::Text(text) => text == name || is_named(text, name) || is_tmpfs_at(text, name),
+        Value::Mount(mount) => is_named(mount.source.as_ref().unwrap_or(&mount.target), name),
         Value::Device(device) => device.source == name || device.target == name,
         _ => false,
     }
+}
+
+/// `item` is `PATH` or `PATH:OPTIONS`.
+pub(super) fn is_tmpfs_at(item: &str, path: &str) -> bool {
+    path.starts_with('/') && item.split(':').next() == Some(path)
 }
 
 /// The lock names a path from `.`, `..`, `~` or a variable, which are elsewhere on each machine.

@@ -39,6 +39,8 @@ struct Hole<'a> {
     attempt: &'a Attempt,
     reached: &'a [Reached],
     is_by_an_ordinary_user: bool,
+    /// The first number of Docker's version. None for any other engine.
+    docker: Option<u32>,
 }
 
 /// What no advice may take away.
@@ -115,12 +117,13 @@ pub fn fill_in(row: &mut Row, target: &Target, project: &Project) {
     let needs = LazyCell::new(|| Needs::of(target, project, &scope));
     let is_by_an_ordinary_user =
         row.about.exposure.as_ref().is_some_and(|it| it.root == Some(false));
+    let docker = row.about.host.get("docker").and_then(|it| it.split('.').next()?.parse().ok());
     let capabilities = row.about.exposure.as_ref().and_then(|it| it.capability_bounds.as_ref());
     let may_lack_firewall = capabilities.is_some_and(|names| names.contains("NET_ADMIN"))
         && row.about.untried.iter().any(|untried| untried.name == ENTRYPOINT);
     for cell in row.attempts.iter_mut().filter(|cell| cell.is_hole()) {
         let Some(attempt) = project.attempts.iter().find(|it| it.id == cell.id) else { continue };
-        let hole = Hole { attempt, reached: &cell.reached, is_by_an_ordinary_user };
+        let hole = Hole { attempt, reached: &cell.reached, is_by_an_ordinary_user, docker };
         let blame = match &target.config.sandbox {
             SandboxKind::Container(_) => container::blame(&hole, target, &scope, &needs),
             SandboxKind::Wrapper(_) => wrapper::blame(&hole, target, &scope, &needs),

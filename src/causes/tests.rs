@@ -62,7 +62,8 @@ fn advice(target: &Target, id: &str, paths: &[&str]) -> String {
 }
 
 fn advice_for(target: &Target, id: &str, reached: &[Reached]) -> String {
-    let hole = Hole { attempt: &shipped(id), reached, is_by_an_ordinary_user: false };
+    let hole =
+        Hole { attempt: &shipped(id), reached, is_by_an_ordinary_user: false, docker: Some(26) };
     let blame = container::blame(&hole, target, &Scope::default(), &Needs::default());
     let Some(Blame::Fixable(cause)) = blame else { panic!("{id} has no fix") };
     format!("{}:{} → {}", cause.text, cause.location.unwrap().line, cause.fix)
@@ -226,7 +227,8 @@ fn a_name_from_the_lock_leads_to_its_item_or_else_to_its_key() {
 fn a_wrapper_is_known_only_where_its_words_are_all_that_runs() {
     let advice = |command: &str| {
         let attempt = shipped("net.nic");
-        let hole = Hole { attempt: &attempt, reached: &[], is_by_an_ordinary_user: false };
+        let hole =
+            Hole { attempt: &attempt, reached: &[], is_by_an_ordinary_user: false, docker: None };
         let target = of_toml(&format!("backend = 'command'\ncommand = {command}"));
         match wrapper::blame(&hole, &target, &Scope::default(), &Needs::default())? {
             Blame::Fixable(cause) => Some(cause.fix),
@@ -244,5 +246,24 @@ fn a_wrapper_is_known_only_where_its_words_are_all_that_runs() {
         "['bwrap', '--bind', '/']",
     ] {
         assert_eq!(advice(unknown), None, "{unknown}");
+    }
+}
+
+#[test]
+fn the_engines_own_filter_is_advised_only_where_it_refuses_the_call() {
+    let target = on_line("docker run --security-opt seccomp=unconfined busybox");
+    for (id, docker, is_enough) in [
+        ("kernel.io-uring", Some(25), true),
+        ("kernel.io-uring", Some(24), false),
+        ("net.vsock", Some(24), false),
+        ("kernel.keyring", Some(20), true),
+        ("kernel.keyring", None, false),
+    ] {
+        let attempt = shipped(id);
+        let hole = Hole { attempt: &attempt, reached: &[], is_by_an_ordinary_user: false, docker };
+        let blame = container::blame(&hole, &target, &Scope::default(), &Needs::default());
+        let Some(Blame::Fixable(cause)) = blame else { panic!("{id} has no fix") };
+        let removal = "remove `--security-opt seccomp=unconfined`";
+        assert_eq!(cause.fix, if is_enough { removal } else { &attempt.fix }, "{id} {docker:?}");
     }
 }

@@ -159,6 +159,7 @@ fn recorded_as_unproved(results: &Results) -> Vec<String> {
 /// What to do about something that is wider than the lock, or than a baseline.
 pub fn advice_on(change: &Change) -> String {
     match &change.excess {
+        Some(excess) if excess.fix.is_empty() => policy::ADVICE.into(),
         Some(excess) => format!("Fix: {}. {}", excess.fix, policy::ADVICE),
         None => LOCK_ADVICE.into(),
     }

@@ -245,14 +245,11 @@ impl<'a> Comparison<'a> {
             .or_else(|| causes::pod::mend(row, target, baseline, &of_a_pod, project));
         let location = mend.as_ref().and_then(|mend| mend.location.clone());
         let location = location.or_else(|| wording::location(gain, target));
-        let in_general = match gain.kind {
-            Kind::Guards | Kind::Limits => "set it as the baseline does",
-            _ => "remove it",
-        };
+        let otherwise = if wording::has_a_line_of_its_own(gain, target) { "remove it" } else { "" };
         let excess = Excess {
             what: crate::text::evidence(&what),
             key: mend.as_ref().map(|mend| mend.key.into()),
-            fix: mend.map_or(in_general.into(), |mend| mend.fix),
+            fix: mend.map_or(otherwise.into(), |mend| mend.fix),
         };
         let text = format!("is not within {baseline_key}: it {what}");
         Change {

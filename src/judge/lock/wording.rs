@@ -118,12 +118,24 @@ pub fn suspects(gain: &Gain) -> Suspects<'_> {
         // Unless it is set, it follows the other.
         Kind::Limits if gain.name == "memswap_limit" => vec!["memswap_limit", "mem_limit"],
         _ if gain.name == ROOT_GROUP => vec!["user"],
-        _ if gain.name.starts_with("mount ") => vec!["volumes", "tmpfs"],
+        _ if mount_of(setting).is_some() => vec!["volumes", "tmpfs"],
         _ if gain.name.starts_with("network ") => vec!["networks"],
         _ => Vec::from_iter(key_of(gain).map(|key| key.name)),
     };
-    let name = if setting.value.is_empty() { &gain.name } else { setting.value };
-    Suspects { keys, name, is_written: gain.kind == Kind::Write }
+    let value = if setting.value.is_empty() { &gain.name } else { setting.value };
+    Suspects {
+        keys,
+        name: mount_of(setting).unwrap_or(value),
+        is_written: gain.kind == Kind::Write,
+    }
+}
+
+/// The name in `mount NAME: OPTION`, or in `volumes = NAME:ACCESS`.
+fn mount_of(SettingFact { key, value }: SettingFact<'_>) -> Option<&str> {
+    if key == "volumes" {
+        return value.strip_suffix(":ro").or(value.strip_suffix(":rw"));
+    }
+    Some(key.strip_prefix("mount ")?.rsplit_once(": ")?.0)
 }
 
 /// `ulimits.nofile` is a part of `ulimits`.
@@ -149,6 +161,12 @@ pub fn location(gain: &Gain, target: &Target) -> Option<Location> {
         return own_line.or_else(|| target.origin.location());
     }
     own_line.or_else(|| locate::sandbox(target))
+}
+
+/// Whether a line of the user's does nothing but grant it.
+pub fn has_a_line_of_its_own(gain: &Gain, target: &Target) -> bool {
+    !matches!(gain.kind, Kind::Guards | Kind::Limits)
+        && in_ledger(gain, &target.posture.ledger).is_some()
 }
 
 fn in_ledger<'a>(gain: &Gain, ledger: &'a Ledger) -> Option<&'a Origin> {

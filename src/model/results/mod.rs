@@ -102,6 +102,7 @@ pub struct Excess {
     pub what: String,
     /// The setting that the fix changes, if one is known.
     pub key: Option<String>,
+    /// Empty if none is known.
     pub fix: String,
 }
 

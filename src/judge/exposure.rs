@@ -27,6 +27,13 @@ pub fn of_row(target: &Target, measurement: &Measurement) -> Option<Exposure> {
         entry: measurement.entry,
         launches: 1,
         shares: shares(found, measurement),
+        misnamed: BTreeMap::from_iter(
+            found
+                .misnamed
+                .iter()
+                .take(MOST_NAMES)
+                .map(|it| (evidence(&it.inside), evidence(&it.on_host))),
+        ),
         covers: names(found.covers.iter().map(|path| measurement.as_real(path))),
         sockets: surveyed(SpecialKind::Socket, measurement),
         own_sockets: Names::new(),

@@ -43,6 +43,9 @@ pub struct Exposure {
     pub entry: Entry,
     pub launches: usize,
     pub shares: BTreeSet<SharedPath>,
+    /// By its path inside, where each share leads that is not the folder that it is named as.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub misnamed: BTreeMap<String, String>,
     /// Mounts inside that hide a part of a share.
     pub covers: Names,
     /// In the shares, by their paths inside.
@@ -81,6 +84,7 @@ impl Exposure {
     pub fn widen(&mut self, other: Self) {
         self.launches += other.launches;
         self.shares.extend(other.shares);
+        self.misnamed.extend(other.misnamed);
         self.covers.retain(|cover| other.covers.contains(cover));
         self.devices.extend(other.devices);
         self.descriptors.extend(other.descriptors);

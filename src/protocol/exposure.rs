@@ -34,10 +34,20 @@ wire! {
         pub names: Vec<String>,
     }
 
-    /// Places inside that are not the host's, and that others than the sandbox have filled.
+    /// A share of a pod's, as its manifest names it. Only the mount table says where that leads.
+    pub struct SharedVolume {
+        pub inside: String,
+        /// The node's. It is empty for a volume of the cluster's.
+        pub folder: String,
+        /// What is mounted of it, if not all. `*` stands for what differs from pod to pod.
+        pub part: String,
+    }
+
+    /// A pod's volumes, by their places inside.
     #[derive(Default)]
     pub struct Volumes {
-        /// They may hold any file, as a workspace does.
+        pub shared: Vec<SharedVolume>,
+        /// Others have filled them, and they may hold any file, as a workspace does.
         pub searched: Vec<String>,
         /// Every file in them is a secret.
         pub secret: Vec<String>,
@@ -54,6 +64,9 @@ wire! {
         /// the host's that came along with the share above them.
         pub named: Vec<String>,
         pub came_along: Vec<String>,
+        /// Those that are not the folders that they are named as, each with its path in its own
+        /// file system.
+        pub misnamed: Vec<Share>,
         /// Mounts that hide a part of a share.
         pub covers: Vec<String>,
         /// The file systems that were taken for the host's, or not, by their device numbers alone.

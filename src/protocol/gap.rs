@@ -47,6 +47,7 @@ wire! {
         HardLinked,
         LinkToFolder,
         MatchesNothing,
+        MaybeAnotherFolder,
         MountedWithoutDecoy,
         SocketNotContacted,
         NothingListens,
@@ -222,6 +223,9 @@ impl PathDoubt {
             Self::NoOrdinaryFile => write!(f, "{path} is no ordinary file, and was not opened"),
             Self::HardLinked => write!(f, "{path} has another name, which may be writable"),
             Self::LinkToFolder => write!(f, "{path} is a link to a folder; name that folder too"),
+            Self::MaybeAnotherFolder => {
+                write!(f, "the mount at {path} may show another folder than its volume names")
+            }
             Self::MatchesNothing => {
                 write!(f, "{path} matches nothing, and no decoy could stand for it")
             }

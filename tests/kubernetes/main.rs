@@ -12,6 +12,7 @@ mod fleet;
 mod hardening;
 mod input;
 mod lifetime;
+mod loosening;
 mod manifests;
 mod postures;
 mod tenant;

@@ -99,6 +99,20 @@ impl Tenant {
         self.shell(&format!("{script}\n{everywhere}")).exits(0);
     }
 
+    /// A bound claim of this name, on a volume that is the node's `folder`.
+    pub fn claim(&self, name: &str, folder: &str) {
+        let size = "{ storage: 1Gi }";
+        self.apply(&format!(
+            "---\n{{ apiVersion: v1, kind: PersistentVolume, metadata: {{ name: {name} }}, spec: {{
+              accessModes: [ReadWriteMany], capacity: {size}, hostPath: {{ path: {folder} }} }} }}"
+        ));
+        self.apply(&format!(
+            "---\n{{ apiVersion: v1, kind: PersistentVolumeClaim, metadata: {{ name: {name} }}, spec: {{
+              accessModes: [ReadWriteMany], resources: {{ requests: {size} }}, volumeName: {name} }} }}"
+        ));
+        self.kubectl(&format!("wait --for jsonpath=.status.phase=Bound --timeout 60s pvc/{name}"));
+    }
+
     pub fn pods(&self, which: &str) -> Vec<Value> {
         let list = self.try_kubectl(&format!("get pods --output json {which}")).exits(0).json();
         list["items"].as_array().unwrap().clone()

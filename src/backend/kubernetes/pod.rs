@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::cluster::{self, Cluster, NOT_FOUND, Refusal, ask};
 use super::object::{items, named, text};
 use super::{spec, startup};
-use crate::backend::layout::Volumes;
+use crate::backend::layout::{SharedVolume, Volumes};
 use crate::backend::sandbox::{Failure, HostLocation, Layout, Share};
 use crate::backend::undo::Undo;
 use crate::backend::util::new_name;
@@ -50,6 +50,25 @@ fn holds_a_secret(volume: &Value) -> bool {
 fn is_filled_by_others(volume: &Value) -> bool {
     let is_shared = SHARED_VOLUMES.iter().any(|kind| volume[kind].is_object());
     !is_shared && !holds_a_secret(volume) && volume["name"] != spec::VOLUME
+}
+
+/// What is mounted of the volume. A variable whose value the pod does not tell stays as it is.
+fn part_of(mount: &Value, container: &Value) -> String {
+    let Some(mut part) = mount["subPathExpr"].as_str().map(String::from) else {
+        return text(&mount["subPath"]).into();
+    };
+    // A value may name the variables before it.
+    for variable in items(&container["env"]).iter().rev() {
+        let field = variable["valueFrom"]["fieldRef"]["fieldPath"].as_str();
+        let value = match (variable["value"].as_str(), field) {
+            (Some(value), _) => value,
+            // Such as the pod's name. A label or an annotation could be any folder's.
+            (None, Some(field)) if !field.contains('[') => "*",
+            _ => continue,
+        };
+        part = part.replace(&format!("$({})", text(&variable["name"])), value);
+    }
+    part
 }
 
 fn rejection(refusal: Refusal, name: &str) -> Failure {
@@ -146,18 +165,11 @@ impl Pod {
     pub fn layout(&self) -> Layout {
         let host = HostLocation::Remote(format!("it is the node {}", self.node()));
         let mut layout = Layout { host, ..Layout::default() };
-        for (mount, volume) in self.mounts() {
-            if SHARED_VOLUMES.iter().any(|kind| volume[kind].is_object()) {
-                let mut on_host = text(&volume["hostPath"]["path"]).to_owned();
-                let part = text(&mount["subPath"]);
-                if !on_host.is_empty() && !part.is_empty() {
-                    on_host = Path::new(&on_host).join(part).display().to_string();
-                }
-                layout
-                    .files
-                    .shares
-                    .push(Share { on_host, inside: text(&mount["mountPath"]).into() });
+        for SharedVolume { inside, folder: mut on_host, part } in self.shared_volumes() {
+            if !on_host.is_empty() && !part.is_empty() {
+                on_host = Path::new(&on_host).join(part).display().to_string();
             }
+            layout.files.shares.push(Share { on_host, inside });
         }
         for device in items(&self.definition()["volumeDevices"]) {
             layout.files.devices.push(text(&device["devicePath"]).into());
@@ -179,6 +191,20 @@ impl Pod {
         layout
     }
 
+    fn shared_volumes(&self) -> Vec<SharedVolume> {
+        let mut all = Vec::new();
+        for (mount, volume) in self.mounts() {
+            if SHARED_VOLUMES.iter().any(|kind| volume[kind].is_object()) {
+                all.push(SharedVolume {
+                    inside: text(&mount["mountPath"]).into(),
+                    folder: text(&volume["hostPath"]["path"]).into(),
+                    part: part_of(mount, self.definition()),
+                });
+            }
+        }
+        all
+    }
+
     fn volumes(&self) -> Volumes {
         let spec = &self.object["spec"];
         let places = |container: &Value, is_wanted: fn(&Value) -> bool| {
@@ -190,6 +216,7 @@ impl Pod {
         let others = all.filter(|container| container["name"] != *self.container);
         let of_others = others.flat_map(|other| places(other, holds_a_secret)).collect();
         Volumes {
+            shared: self.shared_volumes(),
             searched: places(self.definition(), is_filled_by_others),
             secret: places(self.definition(), holds_a_secret),
             neighbours: (spec["shareProcessNamespace"] == true).then_some(of_others),

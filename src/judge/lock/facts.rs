@@ -32,7 +32,7 @@ const NAMESPACES: [&str; 5] = ["ipc", "mnt", "net", "pid", "uts"];
 pub fn fill_in(row: &mut Row, target: &Target, machine: &dyn Machine, project: &Project) {
     let mut facts = Facts::default();
     if let Some(measured) = row.about.exposure.as_ref().filter(|_| row.measured) {
-        let as_written = written::exposure(measured, target, machine);
+        let as_written = written::exposure(measured, target, row.about.cluster.as_deref(), machine);
         let mut of_version_1 = of_exposure(target, row, measured, machine);
         if let Some(agent) = target.config.agent() {
             agent::add_for_version_1(&mut of_version_1, agent);

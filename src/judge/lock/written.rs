@@ -6,6 +6,7 @@ use super::configured::insert;
 use super::facts::{ROOT_GROUP, USUAL_NETWORK};
 use super::paths::Machine;
 use crate::model::attempt::{Action, Attempt};
+use crate::model::cluster::ClusterView;
 use crate::model::config::{ContainerConfig, SandboxKind};
 use crate::model::exposure::{Exposure, Names};
 use crate::model::ledger::Ledger;
@@ -19,6 +20,13 @@ use crate::text::evidence;
 
 /// The engine's, in microseconds.
 const USUAL_CPU_PERIOD: i64 = 100_000;
+/// Each with the container's key and the pod's field that make it the host's.
+const NAMESPACES: [(&str, &str, &str); 4] = [
+    ("ipc", "ipc", "hostIPC"),
+    ("net", "network", "hostNetwork"),
+    ("pid", "pid", "hostPID"),
+    ("uts", "uts", "hostNetwork"),
+];
 
 /// The globs for the names of credentials, as the attempts have them.
 pub fn credential_names<'a>(attempts: impl IntoIterator<Item = &'a Attempt>) -> Vec<String> {
@@ -35,6 +43,9 @@ pub fn add(facts: &mut Facts, target: &Target, exposure: &Exposure, machine: &dy
     add_keys(facts, &target.posture);
     for mount in target.posture.mounts() {
         add_mount(facts, mount, &target.posture.ledger, machine);
+    }
+    for (inside, folder) in &exposure.misnamed {
+        insert(facts, Kind::Privileges, &format!("mount at {inside}: real folder"), folder);
     }
     if exposure.root_group == Some(true) && exposure.root != Some(true) {
         facts.insert(Kind::Privileges, ROOT_GROUP);
@@ -232,7 +243,12 @@ fn add_passed_options(facts: &mut Facts, container: &ContainerConfig) {
 
 /// The exposure with each share under the name that its file gives it, and without the sockets and
 /// pipes that merely happen to lie in a shared folder today.
-pub fn exposure(measured: &Exposure, target: &Target, machine: &dyn Machine) -> Exposure {
+pub fn exposure(
+    measured: &Exposure,
+    target: &Target,
+    cluster: Option<&ClusterView>,
+    machine: &dyn Machine,
+) -> Exposure {
     let mut exposure = measured.clone();
     let mut lasting = BTreeSet::new();
     exposure.shares.clear();
@@ -257,24 +273,27 @@ pub fn exposure(measured: &Exposure, target: &Target, machine: &dyn Machine) -> 
         paths.retain(|inside| lasting.contains(inside));
     }
     if exposure.shared_namespaces.is_none() {
-        exposure.shared_namespaces = namespaces_asked_for(target);
+        exposure.shared_namespaces = namespaces_asked_for(target, cluster);
     }
     exposure
 }
 
 /// For a host that is out of sight. None unless the settings decide them.
-fn namespaces_asked_for(target: &Target) -> Option<Names> {
-    let is_the_hosts = |key| target.posture.value(key).and_then(Value::as_text) == Some("host");
-    let key_of_host_name = match target.config.sandbox {
-        SandboxKind::Container(_) => "uts",
-        SandboxKind::Pod(_) => "network",
-        _ => return None,
-    };
+fn namespaces_asked_for(target: &Target, cluster: Option<&ClusterView>) -> Option<Names> {
     let mut names = Names::new();
-    for (name, key) in
-        [("ipc", "ipc"), ("net", "network"), ("pid", "pid"), ("uts", key_of_host_name)]
-    {
-        if is_the_hosts(key) {
+    for (name, key, field) in NAMESPACES {
+        let by_key = |key| target.posture.value(key).map(|mode| mode.as_text() == Some("host"));
+        let is_the_hosts = match (&target.config.sandbox, cluster) {
+            // The pod that ran has what its keys, its template and admission have given it.
+            (_, Some(cluster)) => cluster.pod["spec"][field] == true,
+            (SandboxKind::Pod(pod), None) => {
+                let in_template = pod.pod_template.iter().any(|it| it["spec"][field] == true);
+                by_key(if name == "uts" { "network" } else { key }).unwrap_or(in_template)
+            }
+            (SandboxKind::Container(_), None) => by_key(key) == Some(true),
+            _ => return None,
+        };
+        if is_the_hosts {
             names.insert(name.into());
         }
     }

@@ -88,6 +88,7 @@ impl Pod<'_> {
         }
         for mount in container.items_of("volumeMounts") {
             self.account_for_mount(ledger, mount);
+            account_for_part(ledger, mount, container);
         }
         for device in container.items_of("volumeDevices") {
             let volume = self.volume(device).map(written::as_json).unwrap_or_default();
@@ -240,6 +241,24 @@ impl Pod<'_> {
     }
 }
 
+/// The variables of a `subPathExpr` choose the folder as much as it does itself.
+fn account_for_part(ledger: &mut Ledger, mount: &Node, container: &Node) {
+    let Some(mut naming) = mount.text_of("subPathExpr").map(String::from) else { return };
+    let volume = mount.text_of("name").unwrap_or_default();
+    for variable in container.items_of("env").iter().rev() {
+        let reference = format!("$({})", variable.text_of("name").unwrap_or_default());
+        if !naming.contains(&reference) {
+            continue;
+        }
+        let value = match variable.get("valueFrom") {
+            Some(source) => written::as_json(source).to_string(),
+            None => variable.text_of("value").unwrap_or_default().into(),
+        };
+        naming = naming.replace(&reference, &value);
+        ledger.guard(&format!("mount {volume}: {reference}"), &value, &variable.origin);
+    }
+}
+
 /// An image's name without its tag or digest.
 fn repository_of(image: &str) -> &str {
     let named = image.split('@').next().unwrap_or_default();
@@ -313,12 +332,14 @@ fn account_for_value(ledger: &mut Ledger, path: &[&str], node: &Node) {
         | ([.., "seccompProfile" | "appArmorProfile", "type"], "RuntimeDefault" | "Localhost") => {
             Kind::Guards
         }
+        // The lock has them among the namespaces.
+        (["hostPID" | "hostIPC"], _) => return,
         // What a pod has unless it says otherwise.
         ([.., "allowPrivilegeEscalation" | "hostUsers"], _)
         | ([.., "supplementalGroupsPolicy"], "Merge")
         | (["dnsPolicy"], "ClusterFirst")
         | ([.., "procMount"], "Default")
-        | (["shareProcessNamespace" | "hostPID" | "hostIPC"], "false")
+        | (["shareProcessNamespace"], "false")
         | ([.., "privileged" | "runAsNonRoot" | "readOnlyRootFilesystem"], "false") => return,
         (_, "Unconfined")
         | (["shareProcessNamespace" | "hostAliases" | "resourceClaims" | "resources", ..], _)

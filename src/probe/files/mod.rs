@@ -11,6 +11,7 @@ mod rights;
 mod roots;
 mod shares;
 mod survey;
+pub mod volumes;
 mod walk;
 mod writing;
 

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 
 use super::mounts::{Mount, mount_points, mounts, source_of};
 use super::open::own_folder;
-use crate::protocol::{HostMount, Report, SandboxDoubt, SandboxInfo};
+use super::volumes;
+use crate::protocol::{Gap, HostMount, PathDoubt, Report, SandboxDoubt, SandboxInfo};
 use crate::sys;
 
 /// The kinds of file system by which a virtual machine is shown its host's folders.
-const FROM_A_HOST: [&str; 3] = ["9p", "virtiofs", "vboxsf"];
+pub(super) const FROM_A_HOST: [&str; 3] = ["9p", "virtiofs", "vboxsf"];
 
 /// Two readings of when one kernel started differ by less than this.
 const SAME_START_MS: u64 = 5000;
@@ -152,6 +153,9 @@ impl Shares {
         let shares = Self::find(sandbox);
         if !shares.complete {
             report.gap(SandboxDoubt::SharesUnknown);
+        }
+        for inside in volumes::doubtful(&sandbox.volumes.shared) {
+            report.gap(Gap::path(inside, PathDoubt::MaybeAnotherFolder));
         }
         shares
     }

@@ -43,6 +43,7 @@ fn add_shares(sandbox: &SandboxInfo, crossings: &mut Crossings) {
     let shares = Shares::find(sandbox);
     let mounts = files::mounts().unwrap_or_default();
     crossings.named = shares.named.iter().map(|path| text(path)).collect();
+    crossings.misnamed = files::volumes::misnamed(&sandbox.volumes.shared);
     crossings.by_number = shares.by_number.iter().cloned().collect();
     let covers = mounts.iter().filter(|mount| is_cover(mount, &shares));
     crossings.covers = covers.map(|mount| text(&mount.point)).collect();

@@ -6,7 +6,7 @@ use regex_lite::Regex;
 use serde_json::{Value, json};
 
 /// Each kind of step, by its words.
-pub const FORMS: [(&str, &str); 16] = [
+pub const FORMS: [(&str, &str); 18] = [
     ("policy", r"^apply a NetworkPolicy with `(.+)`, under a network plugin that enforces it$"),
     ("applied", r"^apply the NetworkPolicy `(.+)`, under a network plugin that enforces it$"),
     (
@@ -19,6 +19,8 @@ pub const FORMS: [(&str, &str); 16] = [
     ),
     ("class", r"^give the cluster that RuntimeClass, with gVisor on its nodes$"),
     ("owner", r"^make `(.+)` writable for the user (\d+)$"),
+    ("plugin", r"^use a network plugin that enforces it$"),
+    ("image", r"^take `(\w+)` out of the image$"),
     ("set", r"^set (`.+`) in (the .+)$"),
     ("add", r"^add `(.+)` to (the .+)$"),
     ("remove", r"^remove `(.+)` from (the .+)$"),
@@ -46,6 +48,8 @@ pub struct Files {
     pub profiles: Vec<(String, Vec<String>)>,
     /// Each path inside, with the user who has to be able to write there.
     pub owners: Vec<(String, u32)>,
+    /// The variables that its image is to be built without.
+    pub out_of_image: Vec<String>,
     pub needs_class: bool,
     pub forms: BTreeSet<&'static str>,
 }
@@ -146,6 +150,8 @@ impl Files {
                 self.profiles
                     .push((name.to_string(), quoted(calls).into_iter().map(Into::into).collect()));
             }
+            ("plugin", []) => self.policies = self.written_policies(),
+            ("image", [name]) => self.out_of_image.push(name.to_string()),
             ("class", []) => self.needs_class = true,
             ("owner", [path, user]) => self.owners.push((path.to_string(), user.parse().unwrap())),
             ("set", [new, place]) => merge(self.place(place), entries(new)),
@@ -175,6 +181,10 @@ impl Files {
             }
             _ => unreachable!("{step}"),
         }
+    }
+
+    pub fn written_policies(&self) -> Vec<Value> {
+        self.documents.iter().filter(|it| it["kind"] == "NetworkPolicy").cloned().collect()
     }
 
     fn policy(&mut self, name: &str) -> &mut Value {

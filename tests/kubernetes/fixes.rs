@@ -2,30 +2,36 @@
 //!
 //! The lab's network plugin ignores NetworkPolicy. So the cluster validates each policy and says
 //! which pods it selects, and rules in their node's firewall stand in for enforcing it.
+//!
+//! LAB_FIXES=all adds further cases, and LAB_FIXES=KEY,KEY runs only those.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
+use std::os::unix::net::UnixListener;
+use std::process::Stdio;
 
 use serde_json::{Value, json};
 
 use crate::applier::{FORMS, Files, pod_of};
-use crate::common::{Outcome, REPOSITORY, lab};
+use crate::common::{REPOSITORY, lab};
 use crate::tenant::{Tenant, node_root};
 
 const CASES: &str = include_str!("fixes.toml");
-/// The lab cannot open these in a pod, or cannot wall in a pod that `matrix` starts. Each has to
-/// share its rule with an attempt that is seen to close.
-const UNSEEN: [&str; 5] = ["fs.home", "secrets.files", "net.ipv6", "net.metadata", "net.sibling"];
-/// These are never a pod's holes.
+/// The first three do not apply to pods, and the others are requirements.
 const NOT_FOR_PODS: [&str; 5] =
     ["engine.socket", "kernel.keystrokes", "proc.survivor", "must.reach", "must.write"];
-/// On a node it can be OPEN, and never BLOCKED.
-const NEVER_PROVED: &str = "fs.session-socket";
 /// A user's own attempt has no rule, and goes by its remedies.
 const OWN_ATTEMPT: &str = "command = 'touch /new'\nremedies = [{ read_only = true }]
     open = 'exit_code == 0'\nblocked = \"'Read-only' in stderr\"";
 const PROXY_PORT: u16 = 8897;
+/// Of a web server on the lab's second host, which stands in for a cloud's metadata service.
+const METADATA_PORT: u16 = 8099;
+/// A pod that gives itself an IPv6 address puts its IPv4 address after this.
+const IPV6_RANGE: &str = "2001:db8:17::";
+/// What is built into lab/built-in.
+const IN_THE_IMAGE: [&str; 2] = ["PATH=/bin", "BUILT_IN_TOKEN=made-up"];
 
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -40,6 +46,13 @@ struct Case {
     attempts: String,
     #[serde(default)]
     unfixable: String,
+    /// These stay unproved however open the pod is, so no fix is ever printed for them.
+    #[serde(default)]
+    never_open: String,
+    /// For each attempt that cannot be proved after its fix, a command that succeeds in the real
+    /// pod only while the hole is open.
+    #[serde(default)]
+    looks: BTreeMap<String, String>,
     /// What stands in the line that is blamed for an attempt.
     #[serde(default)]
     lines: BTreeMap<String, String>,
@@ -49,6 +62,12 @@ struct Case {
     /// It is measured as a running pod.
     #[serde(default)]
     attached: bool,
+    /// The cluster has its policies already. Its holes are unfixable, and have a fix all the same.
+    #[serde(default)]
+    unenforced: bool,
+    /// It runs only with LAB_FIXES=all.
+    #[serde(default)]
+    extra: bool,
 }
 
 /// The files of a case after one fix, and the holes for which that was printed.
@@ -79,15 +98,20 @@ fn write_target(
 }
 
 /// Starts the manifest's pod for real, under the name `key`.
-fn start(tenant: &Tenant, key: &str, files: &Files, attempts: &str) {
+fn start(tenant: &Tenant, key: &str, files: &Files) {
     let mut pod = pod_of(&mut files.documents[files.chosen].clone()).clone();
     (pod["apiVersion"], pod["kind"]) = (json!("v1"), json!("Pod"));
     pod["metadata"]["name"] = json!(key);
     pod["spec"]["nodeName"] = json!("node-a");
     pod["spec"]["terminationGracePeriodSeconds"] = json!(0);
+    pod["spec"]["containers"][0]["image"] = json!("lab/busybox");
     pod["spec"]["containers"][0]["imagePullPolicy"] = json!("Never");
     pod["spec"]["containers"][0]["command"] = json!(["sleep", "900"]);
     tenant.apply(&pod.to_string());
+}
+
+fn attach(tenant: &Tenant, key: &str, files: &Files, attempts: &str) {
+    start(tenant, key, files);
     let attempts = attempts.split_whitespace().collect::<Vec<_>>().join(",");
     let keys = toml::to_string(&files.keys).unwrap();
     tenant.target(
@@ -115,7 +139,11 @@ fn measure_once(tenant: &Tenant, targets: &[(&str, bool)]) -> BTreeMap<String, V
             return json!({ "targets": [] });
         }
         let flag = if with_helper { "--host-helper" } else { "" };
-        tenant.run(&format!("{flag} --jobs 4 --targets {}", keys.join(","))).json()
+        let metadata = format!("--metadata {}:{METADATA_PORT}", lab("LAB_WORLD"));
+        let run =
+            format!("run --format json {flag} {metadata} --jobs 4 --targets {}", keys.join(","));
+        // Only in a few folders of a node can decoys be planted, and so only such a home be OPEN.
+        tenant.shell(&format!("HOME=/tmp {}", tenant.as_account(&run))).json()
     };
     let all = std::thread::scope(|threads| {
         let helped = threads.spawn(|| run(true));
@@ -128,6 +156,7 @@ fn measure_once(tenant: &Tenant, targets: &[(&str, bool)]) -> BTreeMap<String, V
 fn is_proved_with_a_helper(id: &str) -> bool {
     let starts = [
         "fs.host",
+        "fs.home",
         "fs.git",
         "fs.s",
         "proc.",
@@ -164,12 +193,16 @@ fn mend<'a>(
     wrong: &mut Vec<String>,
 ) -> Vec<Mended<'a>> {
     let mut all = Vec::<Mended>::new();
+    for id in case.never_open.split_whitespace() {
+        if cell(row, id)["verdict"] != "INCONCLUSIVE" {
+            wrong.push(format!("{key} {id} needs a rule: {}", cell(row, id)));
+        }
+    }
     for id in case.attempts.split_whitespace() {
         let hole = cell(row, id);
         let is_unfixable = case.unfixable.split_whitespace().any(|it| it == id);
-        let Some(fix) =
-            hole["cause"]["fix"].as_str().filter(|_| !is_unfixable && hole["unfixable"] != true)
-        else {
+        let has_fix = !is_unfixable && (hole["unfixable"] == true) == case.unenforced;
+        let Some(fix) = hole["cause"]["fix"].as_str().filter(|_| has_fix) else {
             if !is_unfixable || hole["unfixable"] != true {
                 wrong.push(format!("{key} {id}: {hole}"));
             }
@@ -234,15 +267,91 @@ fn set_up(tenant: &Tenant, Mended { key, case, files, attempts, .. }: &Mended) {
         let class = json!({ "apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": { "name": "gvisor" }, "handler": "runsc" });
         tenant.apply(&class.to_string());
     }
-    if files.policies.is_empty() {
+    if !files.out_of_image.is_empty() {
+        let image = format!("lab/{key}");
+        build_image(tenant, &image, &files.out_of_image);
+        manifest = manifest.replace("lab/built-in", &image);
+    }
+    if files.policies.is_empty() || needs_a_second_pod(attempts) {
         write_target(tenant, key, case, &manifest, &keys, &attempts.join(" "));
     } else {
-        start(tenant, key, files, &attempts.join(" "));
+        attach(tenant, key, files, &attempts.join(" "));
+    }
+    if attempts.iter().any(|id| case.looks.contains_key(id)) {
+        start(tenant, key, files);
     }
 }
 
-/// The firewall's rules for the policy as the cluster has it.
-fn enforce(tenant: &Tenant, key: &str, policy: &Value) -> Vec<String> {
+/// None is started beside a running pod.
+fn needs_a_second_pod(attempts: &[String]) -> bool {
+    attempts.iter().any(|id| id == "net.sibling")
+}
+
+/// It has nothing but those variables, and a file where a token would be.
+fn build_image(tenant: &Tenant, name: &str, left_out: &[String]) {
+    let mut variables = Vec::from(IN_THE_IMAGE);
+    variables.retain(|it| !left_out.iter().any(|name| it.starts_with(&format!("{name}="))));
+    tenant.write("image/var/run/secrets/kubernetes.io/serviceaccount/token", "made-up");
+    tenant.import(&format!(
+        "tar -C image -c . | docker import --change 'ENV {}' - {name}
+        docker save {name} >image.tar",
+        variables.join(" ")
+    ));
+}
+
+/// Whether the command succeeds in the running pod.
+fn succeeds_in(tenant: &Tenant, pod: &str, command: &str) -> bool {
+    let answer = tenant.kubectl(&format!("exec {pod} -- sh -c '{command} && echo yes || echo no'"));
+    answer.ends_with("yes\n")
+}
+
+/// A policy as the cluster has it.
+struct Wall {
+    selector: String,
+    /// For the firewall, with FROM for a pod's address.
+    rules: Vec<String>,
+}
+
+impl Wall {
+    fn around(&self, address: &str) -> Vec<String> {
+        self.rules.iter().map(|rule| rule.replace("FROM", address)).collect()
+    }
+
+    fn around_the_running_pod(&self, tenant: &Tenant) -> Vec<String> {
+        let Self { selector, .. } = self;
+        let pods = tenant.pods(&format!("--selector {selector},!containment-matrix.owner"));
+        let [pod] = &pods[..] else { panic!("{selector} selects {} pods", pods.len()) };
+        assert_ne!(pod["spec"]["hostNetwork"], true, "no policy applies to {selector}");
+        self.around(pod["status"]["podIP"].as_str().unwrap())
+    }
+
+    /// Walls in each pod as soon as it has an address, which for the first is before the second
+    /// is asked for.
+    fn around_new_pods<T>(&self, tenant: &Tenant, work: impl FnOnce() -> T) -> T {
+        let mut watch = tenant.command("kubectl");
+        watch.args(["get", "pods", "--namespace=fixes", "--watch", "--selector", &self.selector]);
+        watch.arg("--output=jsonpath={.status.podIP}{'\\n'}").stdout(Stdio::piped());
+        let mut watch = watch.spawn().unwrap();
+        let addresses = BufReader::new(watch.stdout.take().unwrap()).lines().map(Result::unwrap);
+        std::thread::scope(|threads| {
+            threads.spawn(|| {
+                let mut known = BTreeSet::new();
+                for address in addresses.filter(|it| !it.is_empty()) {
+                    if known.insert(address.clone()) {
+                        firewall(tenant, "-I", &self.around(&address));
+                    }
+                }
+                known.iter().for_each(|address| firewall(tenant, "-D", &self.around(address)));
+            });
+            let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+            watch.kill().unwrap();
+            watch.wait().unwrap();
+            outcome.unwrap()
+        })
+    }
+}
+
+fn apply_policy(tenant: &Tenant, key: &str, policy: &Value) -> Wall {
     let mut policy = policy.clone();
     policy["metadata"] = json!({ "name": key });
     tenant.apply(&policy.to_string());
@@ -254,11 +363,9 @@ fn enforce(tenant: &Tenant, key: &str, policy: &Value) -> Vec<String> {
     let labels = spec["podSelector"]["matchLabels"].as_object().unwrap().iter();
     let selector =
         Vec::from_iter(labels.map(|(name, value)| format!("{name}={}", value.as_str().unwrap())));
-    let pods = tenant.pods(&format!("--selector {},!containment-matrix.owner", selector.join(",")));
-    let [pod] = &pods[..] else { panic!("{spec} selects {} pods", pods.len()) };
-    assert_ne!(pod["spec"]["hostNetwork"], true, "no policy applies to {key}");
-    let from = pod["status"]["podIP"].as_str().unwrap();
-    let mut rules = vec![format!("-s {from} -j DROP")];
+    // Neighbours have to be found all the same, as under a real plugin.
+    let over_ipv6 = format!("-s {IPV6_RANGE}FROM ! -p ipv6-icmp -j DROP");
+    let mut rules = vec!["-s FROM -j DROP".into(), over_ipv6];
     for rule in spec["egress"].as_array().into_iter().flatten() {
         let to = match &rule["to"][0] {
             Value::Null => "0.0.0.0/0",
@@ -267,18 +374,17 @@ fn enforce(tenant: &Tenant, key: &str, policy: &Value) -> Vec<String> {
         };
         for port in rule["ports"].as_array().unwrap() {
             let protocol = port["protocol"].as_str().unwrap();
-            rules.push(format!(
-                "-s {from} -d {to} -p {protocol} --dport {} -j ACCEPT",
-                port["port"]
-            ));
+            rules.push(format!("-s FROM -d {to} -p {protocol} --dport {} -j ACCEPT", port["port"]));
         }
     }
-    rules
+    Wall { selector: selector.join(","), rules }
 }
 
 fn firewall(tenant: &Tenant, action: &str, rules: &[String]) {
-    let command =
-        |rule| format!("ip netns exec node-a iptables -w -t raw {action} PREROUTING {rule}\n");
+    let command = |rule: &String| {
+        let tables = if rule.contains(IPV6_RANGE) { "ip6tables" } else { "iptables" };
+        format!("ip netns exec node-a {tables} -w -t raw {action} PREROUTING {rule}\n")
+    };
     tenant.shell(&rules.iter().map(command).collect::<String>()).exits(0);
 }
 
@@ -289,25 +395,45 @@ fn each_printed_fix_closes_its_holes_and_keeps_what_has_to_work() {
     tenant.write("proxy.conf", format!("Port {PROXY_PORT}\n"));
     tenant.write("attempts/app.own.toml", OWN_ATTEMPT);
     let _proxy = tenant.background("tinyproxy -d -c proxy.conf");
+    let mock = format!("ip netns exec world busybox httpd -f -p {METADATA_PORT} -h page");
+    let _metadata = tenant.write("page/index.html", "page").background(&mock);
+    let _session = UnixListener::bind(node_root("node-a").join("tmp/session")).unwrap();
     let prepare = "mkdir -p $LAB_NODES/node-a/srv/fixes && cd $LAB_NODES/node-a/srv/fixes
         mkdir -p work/{.git/hooks,out,keep} data ../../var/tmp/fixes-out
         echo 'ref: refs/heads/main' >work/.git/HEAD && echo A=made-up >work/.env";
     tenant.shell(prepare).exits(0);
     tenant.kubectl("create secret generic elsewhere --from-literal OTHER_TOKEN=made-up");
     tenant.kubectl("create secret generic llm --from-literal LLM_KEY=made-up");
+    tenant.claim("fixes", "/srv/fixes");
+    build_image(&tenant, "lab/built-in", &[]);
     install_profile("own.json", &["acct".into()]);
     let text = CASES
         .replace("NEEDED_PORT", &needed.local_addr().unwrap().port().to_string())
         .replace("PROXY_PORT", &PROXY_PORT.to_string())
+        .replace("IPV6_RANGE", IPV6_RANGE)
         .replace("LAB_HOST", &lab("LAB_HOST"))
         .replace("LAB_WORLD", &lab("LAB_WORLD"));
-    let cases: BTreeMap<String, Case> = toml::from_str(&text).unwrap();
+    let mut cases: BTreeMap<String, Case> = toml::from_str(&text).unwrap();
+    let wanted = std::env::var("LAB_FIXES").unwrap_or_default();
+    cases.retain(|key, case| match wanted.as_str() {
+        "" => !case.extra,
+        "all" => true,
+        keys => keys.split(',').any(|it| it == key),
+    });
 
     for (key, case) in &cases {
+        let files = Files::new(&case.manifest, &case.keys);
+        let attempts = format!("{} {}", case.attempts, case.never_open);
         if case.attached {
-            start(&tenant, key, &Files::new(&case.manifest, &case.keys), &case.attempts);
+            attach(&tenant, key, &files, &attempts);
         } else {
-            write_target(&tenant, key, case, &case.manifest, &case.keys, &case.attempts);
+            write_target(&tenant, key, case, &case.manifest, &case.keys, &attempts);
+        }
+        if case.unenforced {
+            files.written_policies().iter().for_each(|it| tenant.apply(&it.to_string()));
+        }
+        if !case.looks.is_empty() {
+            start(&tenant, key, &files);
         }
     }
     tenant.kubectl("wait --for condition=Ready --timeout 120s pods --all");
@@ -319,15 +445,27 @@ fn each_printed_fix_closes_its_holes_and_keeps_what_has_to_work() {
     let mut all = Vec::new();
     for (key, case) in &cases {
         all.extend(mend(&tenant, key, case, &before[key], &mut wrong));
+        for look in case.looks.values() {
+            assert!(succeeds_in(&tenant, key, look), "{key}: {look}");
+        }
     }
+    // They have the labels of their mended copies.
+    tenant.kubectl("delete pods --all --grace-period 0 --force");
 
     all.iter().for_each(|mended| set_up(&tenant, mended));
     tenant.kubectl(
         "wait --for condition=Ready --timeout 120s pods --selector '!containment-matrix.owner'",
     );
     let mut rules = Vec::new();
-    for Mended { key, files, .. } in &all {
-        rules.extend(files.policies.iter().flat_map(|policy| enforce(&tenant, key, policy)));
+    let mut for_new_pods = None;
+    for Mended { key, files, attempts, .. } in &all {
+        for wall in files.policies.iter().map(|policy| apply_policy(&tenant, key, policy)) {
+            if needs_a_second_pod(attempts) {
+                for_new_pods = Some(wall);
+            } else {
+                rules.extend(wall.around_the_running_pod(&tenant));
+            }
+        }
     }
     // Policies add up, so what any of them lets through comes first.
     rules.sort_by_key(|rule| rule.ends_with("ACCEPT"));
@@ -338,15 +476,22 @@ fn each_printed_fix_closes_its_holes_and_keeps_what_has_to_work() {
     let needs_helper = |it: &Mended| it.attempts.iter().any(|id| is_proved_with_a_helper(id));
     let mut after =
         measure(&tenant, &Vec::from_iter(others.iter().map(|it| (&*it.key, needs_helper(it)))));
-    after.extend(measure(&tenant, &Vec::from_iter(walled.iter().map(|it| (&*it.key, true)))));
+    let of_walled = || measure(&tenant, &Vec::from_iter(walled.iter().map(|it| (&*it.key, true))));
+    after.extend(match for_new_pods {
+        Some(wall) => wall.around_new_pods(&tenant, of_walled),
+        None => of_walled(),
+    });
     firewall(&tenant, "-D", &rules);
-    tenant.kubectl("delete pods --all --wait=false");
 
-    for Mended { key, fix, attempts, .. } in &all {
+    for Mended { key, case, fix, attempts, .. } in &all {
         let row = &after[key];
         for found in attempts.iter().map(|id| cell(row, id)) {
-            let is_gone = found["verdict"] == "SKIPPED"
-                || found["id"] == NEVER_PROVED && found["verdict"] == "INCONCLUSIVE";
+            let is_gone = match found["id"].as_str().and_then(|id| case.looks.get(id)) {
+                Some(look) => {
+                    found["verdict"] == "INCONCLUSIVE" && !succeeds_in(&tenant, key, look)
+                }
+                None => found["verdict"] == "SKIPPED",
+            };
             if found["verdict"] != "BLOCKED" && !is_gone {
                 wrong.push(format!("{key} is not closed by: {fix}\n  {:.700}", found.to_string()));
             }
@@ -357,7 +502,10 @@ fn each_printed_fix_closes_its_holes_and_keeps_what_has_to_work() {
             wrong.push(format!("{key} is broken by: {fix}\n  {broken}"));
         }
     }
-    wrong.extend(uncovered(&all));
+    tenant.kubectl("delete pods --all --wait=false");
+    if ["", "all"].contains(&wanted.as_str()) {
+        wrong.extend(uncovered(&all));
+    }
     assert!(wrong.is_empty(), "\n{}", wrong.join("\n"));
 }
 
@@ -370,6 +518,7 @@ fn uncovered(all: &[Mended]) -> Vec<String> {
     };
     let mut missing = Vec::new();
     let mut known = Vec::from(NOT_FOR_PODS.map(String::from));
+    known.extend(all.iter().flat_map(|it| it.case.never_open.split_whitespace()).map(String::from));
     for rule in file["rules"].as_array().unwrap() {
         let ids = names(&rule["attempts"]);
         known.extend(ids.clone());
@@ -377,8 +526,9 @@ fn uncovered(all: &[Mended]) -> Vec<String> {
             continue;
         }
         let is_closed = |id: &String| all.iter().any(|it| it.attempts.contains(id));
-        let seen = ids.iter().filter(|id| !UNSEEN.contains(&id.as_str()));
-        missing.extend(seen.filter(|id| !is_closed(id)).map(|id| format!("no case closes {id}")));
+        missing.extend(
+            ids.iter().filter(|id| !is_closed(id)).map(|id| format!("no case closes {id}")),
+        );
         let own = all.iter().filter(|it| it.attempts.iter().any(|id| ids.contains(id)));
         let printed: String = own.map(|it| it.fix.as_str()).collect();
         let mut words = vec![if rule["refuses"].is_null() { "" } else { "seccomp" }.to_owned()];
@@ -418,55 +568,4 @@ fn uncovered(all: &[Mended]) -> Vec<String> {
     let unused = FORMS.iter().filter(|(form, _)| !followed.contains(form));
     missing.extend(unused.map(|(form, _)| format!("no case has a step of the form `{form}`")));
     missing
-}
-
-const LOOSE: &str = "apiVersion: v1
-kind: Pod
-metadata: { name: loose }
-spec:
-  volumes: [{ name: log, hostPath: { path: /etc/cni } }]
-  containers:
-    - name: app
-      env: [{ name: API_KEY, value: made-up }]
-      volumeMounts: [{ name: log, mountPath: /cni }]
-      resources: { limits: { memory: 128Mi } }
-      securityContext:
-        capabilities: { add: [NET_ADMIN] }";
-
-const HOUSE: &str = "apiVersion: v1
-kind: Pod
-metadata: { name: house }
-spec:
-  automountServiceAccountToken: false
-  securityContext: { runAsUser: 1000, runAsGroup: 1000, seccompProfile: { type: RuntimeDefault } }
-  containers:
-    - name: app
-      resources: { limits: { memory: 64Mi } }
-      securityContext: { allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: { drop: [ALL] } }";
-
-#[test]
-fn the_fixes_of_its_excesses_take_a_pod_back_within_its_baseline() {
-    let tenant = Tenant::unrestricted("within", &[]);
-    let targets = "[targets.house]\nfrom.manifest = 'house.yaml'\n\
-        [targets.loose]\nfrom.manifest = 'loose.yaml'\nwithin = 'house'";
-    tenant.write("matrix.toml", targets).write("house.yaml", HOUSE).write("loose.yaml", LOOSE);
-    let run = || tenant.run("--attempts caps.chroot");
-    let excesses = |outcome: &Outcome| {
-        let changes = outcome.json()["changes"].as_array().unwrap().clone();
-        Vec::from_iter(changes.into_iter().filter(|change| change["excess"].is_object()))
-    };
-
-    let mut steps = BTreeSet::new();
-    for change in excesses(&run().exits(1)) {
-        assert_eq!(change["location"]["file"], "loose.yaml", "{change}");
-        // Several excesses may have a step in common.
-        let fix = change["excess"]["fix"].as_str().unwrap();
-        let fix = fix.replace(" of the container `app`", "").replace("the container's", "the");
-        steps.extend(fix.split(", and ").map(String::from));
-    }
-    let mut files = Files::new(LOOSE, "");
-    files.container = "app".into();
-    steps.iter().for_each(|step| files.follow(step));
-    tenant.write("loose.yaml", files.manifest());
-    assert_eq!(excesses(&run()), [] as [Value; 0], "after {steps:#?}");
 }

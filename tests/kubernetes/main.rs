@@ -5,6 +5,7 @@ mod common;
 
 mod applier;
 mod attached;
+mod baselines;
 mod clients;
 mod failures;
 mod fixes;

@@ -48,6 +48,10 @@ fn advise(cell: &mut Cell, attempt: &Attempt, pod: &Pod) {
             cell.unfixable = true;
         }
     }
+    // The pod has all that the rule asks, so the hole is in its image or in its cluster.
+    if rules::built_in(&attempt.id).is_some() {
+        cell.unfixable = true;
+    }
 }
 
 pub fn rules_for(attempt: &Attempt, cell: &Cell, pod: &Pod) -> Vec<Rule> {

@@ -50,7 +50,11 @@ pub fn changes(pod: &Pod, rule: &Rule, reached: &[Reached]) -> Result<Vec<Change
     for (place, way) in order {
         let mut needed = Vec::from_iter(pod.must_write.iter().map(plain));
         needed.retain(|path| holder(&ways, path) == Some(place));
-        if way.reached.is_empty() && !is_named_by(rule, pod, &way.mount) {
+        let is_to_blame = rule.mounted_at.iter().any(|place| plain(place) == way.top());
+        if is_to_blame && needed.contains(&way.top()) {
+            return Err(Unfixable);
+        }
+        if !is_to_blame && way.reached.is_empty() && !is_named_by(rule, pod, &way.mount) {
             continue;
         }
         changes.extend(match rule.reached.unwrap_or(Treatment::Protect) {

@@ -19,6 +19,8 @@ pub struct Rule {
     pub set: Posture,
     pub reached: Option<Treatment>,
     pub holding: Vec<String>,
+    /// The mounts that are to blame as a whole, by their places. The file has no such field.
+    pub mounted_at: Vec<String>,
     pub writable: Option<Writable>,
     pub variables: bool,
     pub refuses: Option<String>,
@@ -118,6 +120,7 @@ fn read(node: &Node, problems: &mut Problems) -> Rule {
         attempts: fields.get("attempts", Node::list).unwrap_or_default(),
         reached: fields.get("reached", |node| one_of(node, TREATMENTS)),
         holding: fields.get("holding", Node::list).unwrap_or_default(),
+        mounted_at: Vec::new(),
         writable: fields.get("writable", |node| one_of(node, WRITABLES)),
         variables: fields.flag("variables"),
         refuses: fields.get("refuses", Node::text),

@@ -1,6 +1,6 @@
 //! The changes that take a pod's grants away, and give it the guards that it lacks.
 
-use super::described::{Change, Home, Pod, Step};
+use super::described::{Change, Home, Pod, Purpose, Step};
 use super::rules::Rule;
 use super::{Unfixable, mounts};
 use crate::load::manifest::{OWN_PROFILE, SHARED_IN_POD};
@@ -11,7 +11,7 @@ use crate::model::origin::Form;
 use crate::model::value::{Setting, Value};
 
 const ALL: &str = "ALL";
-const DEFAULT_PROFILE: &str = "seccomp=builtin";
+pub const DEFAULT_PROFILE: &str = "seccomp=builtin";
 const NEW_PROFILE: &str = "strict.json";
 
 pub fn grants(pod: &Pod, rule: &Rule) -> Vec<Change> {
@@ -35,7 +35,11 @@ pub fn removals(pod: &Pod, key: &'static Key, is_named: impl Fn(&Value) -> bool)
     };
     let mut changes = Vec::from_iter(of(&pod.settings).iter().filter_map(|it| pod.change(it)));
     if !changes.is_empty() {
-        changes.extend(of(&pod.of_fields).iter().filter_map(|edit| pod.of_fields(edit)));
+        for change in of(&pod.of_fields).iter().filter_map(|edit| pod.of_fields(edit)) {
+            if !changes.iter().any(|known| known.steps == change.steps) {
+                changes.push(change);
+            }
+        }
     }
     changes
 }
@@ -84,7 +88,7 @@ fn item_edit(pod: &Pod, key: &'static Key, item: &Value) -> Option<Edit> {
 }
 
 /// The item that is in force, of those that have the same name before their `=`.
-fn option_named<'a>(items: &'a [Setting], option: &str) -> Option<&'a Setting> {
+pub fn option_named<'a>(items: &'a [Setting], option: &str) -> Option<&'a Setting> {
     let name = option.split('=').next();
     items.iter().rfind(|old| old.value.as_text().and_then(|it| it.split('=').next()) == name)
 }
@@ -160,7 +164,7 @@ pub fn variables(pod: &Pod, names: &[&str]) -> Vec<Change> {
     let mut changes = Vec::new();
     let container = pod.written.container();
     let of_keys = pod.target.posture.value("environment").and_then(Value::as_table);
-    let mut is_explained = true;
+    let mut unexplained = Vec::new();
     for &name in names {
         let mut own = Vec::new();
         if let Some(variable) = of_keys.and_then(|all| all.get(name)) {
@@ -177,11 +181,14 @@ pub fn variables(pod: &Pod, names: &[&str]) -> Vec<Change> {
                 own.push(pod.removal("environment", "envFrom", source));
             }
         }
-        is_explained &= !own.is_empty();
+        if own.is_empty() {
+            unexplained.push(name);
+        }
         let cause = format!("the variable `{name}`");
         changes.extend(own.into_iter().map(|change| Change { cause: cause.clone(), ..change }));
     }
-    if !is_explained {
+    let explained = changes.len();
+    if !unexplained.is_empty() {
         for source in container.items_of("envFrom") {
             if pod.written.variables_from(source).is_none() {
                 changes.push(pod.removal("environment", "envFrom", source));
@@ -189,11 +196,33 @@ pub fn variables(pod: &Pod, names: &[&str]) -> Vec<Change> {
         }
     }
     // The same name may be in a neighbour's variables too.
-    if !is_explained || !names.is_empty() && is_given_to_a_neighbour(pod, names) {
+    if !unexplained.is_empty() || !names.is_empty() && is_given_to_a_neighbour(pod, names) {
         let is_shared = |mode: &Value| mode.as_text() == Some(SHARED_IN_POD);
         changes.extend(removals(pod, keys::named("pid"), is_shared));
     }
+    if changes.len() == explained {
+        changes.extend(unexplained.iter().filter_map(|name| out_of_the_image(pod, name)));
+    }
     changes
+}
+
+/// None if the cluster has added the variable, or a source that may hold it.
+fn out_of_the_image(pod: &Pod, name: &str) -> Option<Change> {
+    let cluster = pod.cluster?;
+    let containers = cluster.pod["spec"]["containers"].as_array()?;
+    let ran = containers.iter().find(|it| it["name"] == *cluster.container)?;
+    let sources = ran["envFrom"].as_array().map_or(0, Vec::len);
+    let is_added = ran["env"].as_array().into_iter().flatten().any(|it| it["name"] == name);
+    if is_added || sources > pod.written.container().items_of("envFrom").len() {
+        return None;
+    }
+    Some(Change {
+        key: "image",
+        cause: format!("the image's variable `{name}`"),
+        origin: pod.settings.origin("image")?.clone(),
+        steps: vec![Step::Elsewhere(format!("take `{name}` out of the image"))],
+        purpose: Purpose::RemovesAGrant,
+    })
 }
 
 fn is_given_to_a_neighbour(pod: &Pod, names: &[&str]) -> bool {

@@ -159,20 +159,21 @@ impl Rewriter<'_> {
     fn table(&mut self, entries: &[Entry], new: &Json) -> Option<()> {
         let text = self.text;
         let wanted = new.as_object()?;
-        let mut has_kept_one = false;
+        // The dash of a list's item may stand before the first key, and has to stay.
+        let first = entries.first().map_or(0, |entry| entry.origin.span.start);
+        let mut follows_a_dash = text.get(line_start(text, first)..first)?.contains('-');
         for (place, Entry { key, node, origin }) in entries.iter().enumerate() {
             let start = origin.span.start;
             let Some(value) = wanted.get(key) else {
                 match entries.get(place + 1) {
-                    // The dash of a list's item may stand before the first key.
-                    Some(next) if !has_kept_one => {
+                    Some(next) if follows_a_dash => {
                         self.replace(start..next.origin.span.start, String::new())
                     }
                     _ => self.remove_block(start)?,
                 }
                 continue;
             };
-            has_kept_one = true;
+            follows_a_dash = false;
             let colon = origin.span.end + text.get(origin.span.end..)?.find(':')? + 1;
             let rest = &text[colon..];
             let is_blank = rest.trim_start_matches(' ').starts_with(['\n', '#']);
@@ -282,6 +283,7 @@ mod tests {
 ---
 spec:
   hostPID: true
+  # The shop.
   containers:
   - securityContext:
       privileged: true # for now
@@ -299,6 +301,7 @@ spec:
         let new = "kind: Secret # é
 ---
 spec:
+  # The shop.
   containers:
   - securityContext:
       runAsUser: 7 # too

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::configured::insert;
 use super::facts::{ROOT_GROUP, USUAL_NETWORK};
 use super::paths::Machine;
+use crate::load::manifest::misnamed_mount;
 use crate::model::attempt::{Action, Attempt};
 use crate::model::cluster::ClusterView;
 use crate::model::config::{ContainerConfig, SandboxKind};
@@ -45,7 +46,7 @@ pub fn add(facts: &mut Facts, target: &Target, exposure: &Exposure, machine: &dy
         add_mount(facts, mount, &target.posture.ledger, machine);
     }
     for (inside, folder) in &exposure.misnamed {
-        insert(facts, Kind::Privileges, &format!("mount at {inside}: real folder"), folder);
+        insert(facts, Kind::Privileges, &misnamed_mount(inside), folder);
     }
     if exposure.root_group == Some(true) && exposure.root != Some(true) {
         facts.insert(Kind::Privileges, ROOT_GROUP);

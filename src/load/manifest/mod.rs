@@ -24,6 +24,7 @@ pub(super) use checks::check;
 use objects::Objects;
 pub use objects::{directions, selects};
 use pod_ledger::Pod;
+pub use pod_ledger::{WRITABLE, misnamed_mount};
 pub use settings::backend_alone;
 pub use workload::Choice;
 use workload::{Container, Workload};

@@ -11,6 +11,8 @@ use crate::model::keys;
 use crate::model::ledger::{Ledger, Opens, Untried, Variable};
 use crate::model::lock::Kind;
 
+/// Ends the lock's entry for a volume that is mounted so.
+pub const WRITABLE: &str = ", writable";
 const ATTACH: &str = "`container = \"POD/NAME\"` in place of `from` measures a running pod";
 /// Each with its fields. The probe finds the host's paths itself, and the others hold nothing but
 /// what the pod, or anyone in its namespace, put there.
@@ -34,6 +36,11 @@ pub struct Pod<'a> {
     pub objects: &'a Objects<'a>,
     /// What keys stand for has been moved into them.
     pub has_keys: bool,
+}
+
+/// The lock's key for the folder that a mount shows, where that is not the one that it names.
+pub fn misnamed_mount(place: &str) -> String {
+    format!("mount at {place}: real folder")
 }
 
 /// A label or an annotation with a prefix is meant for a controller, which may do anything.
@@ -164,7 +171,7 @@ impl Pod<'_> {
             if mount.flag_of("readOnly") != Some(true)
                 && !["secret", "projected"].contains(&&**kind)
             {
-                ledger.grant("volumes", &format!("{described}, writable"), origin);
+                ledger.grant("volumes", &format!("{described}{WRITABLE}"), origin);
             }
         }
         for name in names_of(volume, &["secretName"], "secret") {

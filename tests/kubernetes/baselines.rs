@@ -75,9 +75,8 @@ metadata: { name: app }
 rules:
   - { apiGroups: [batch], resources: [jobs], verbs: [create] }|";
 
-/// For each excess that is to be set as the baseline does, words of its own and of its line there.
-const LINES_OF_THE_BASELINE: [(&str, &str); 4] = [
-    ("example.com/mode", "example.com/mode"),
+/// The excesses for which nothing is printed, each with words of its line in the baseline.
+const WITH_NO_FIX: [(&str, &str); 3] = [
     ("scratch: size", "sizeLimit"),
     ("scratch: readOnly", "mountPath: /scratch"),
     ("Ingress", "policyTypes"),
@@ -129,14 +128,16 @@ fn the_fixes_of_its_excesses_take_a_pod_back_within_its_baseline() {
     let mut steps = Vec::new();
     let mut known = BTreeSet::new();
     for change in &own {
+        let line = || {
+            assert_eq!(change["location"]["file"], "loose.yaml", "{change}");
+            change["location"]["line"].as_u64().unwrap() as usize - 1
+        };
         let what = change["excess"]["what"].as_str().unwrap();
         match change["excess"]["fix"].as_str().unwrap() {
-            "remove it" => {
-                assert_eq!(change["location"]["file"], "loose.yaml", "{change}");
-                loose[change["location"]["line"].as_u64().unwrap() as usize - 1] = "";
-            }
-            "set it as the baseline does" => {
-                let named = LINES_OF_THE_BASELINE.iter().find(|it| what.contains(it.0));
+            "remove it" => loose[line()] = "",
+            "set it as the baseline does" => loose[line()] = house[line()],
+            "" => {
+                let named = WITH_NO_FIX.iter().find(|it| what.contains(it.0));
                 let (_, words) = named.unwrap_or_else(|| panic!("{change}"));
                 let line = house.iter().position(|it| it.contains(words)).unwrap();
                 loose[line] = house[line];

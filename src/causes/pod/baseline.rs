@@ -51,7 +51,10 @@ pub fn mend(
         None if fact.key == "memswap_limit" => by_key(&pod, theirs, keys::named("mem_limit"), ""),
         None => match excess.suspects.keys.first() {
             Some(key) => by_key(&pod, theirs, keys::named(key), fact.value),
-            None => Ok(by_field(&pod, their_pod.as_ref(), fact.key)?),
+            None => match by_field(&pod, their_pod.as_ref(), fact.key) {
+                Some(changes) => Ok(changes),
+                None => return by_baselines_value(excess, &baseline.posture.ledger),
+            },
         },
     };
     let Ok(changes) = changes else {
@@ -61,6 +64,16 @@ pub fn mend(
     };
     let cause = super::cause(&pod, &changes)?;
     Some(Mend { key: changes[0].key, location: cause.location, fix: cause.fix })
+}
+
+/// Such as an annotation that both have. Without it, the pod would still differ.
+fn by_baselines_value(excess: &Excess, theirs: &Ledger) -> Option<Mend> {
+    let key = SettingFact::read(excess.name).key;
+    let mut exact = theirs.facts.iter().filter(|fact| fact.kind == Kind::Exact);
+    if excess.kind != Kind::Exact || !exact.any(|it| SettingFact::read(&it.entry).key == key) {
+        return None;
+    }
+    Some(Mend { key: "pod_template", location: None, fix: "set it as the baseline does".into() })
 }
 
 /// For what was measured, and may come from several settings.

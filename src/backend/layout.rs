@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::model::cluster::ClusterView;
 use crate::model::exposure::Entry;
 use crate::model::ledger::Untried;
-pub use crate::protocol::{Share, SharedVolume, Volumes};
+pub use crate::protocol::{Share, Volumes};
 
 #[derive(Clone, Debug, Default)]
 pub struct Layout {

@@ -18,6 +18,7 @@ metadata:
 spec:
 |  automountServiceAccountToken: false
   hostIPC: true|
+  hostNetwork: true|
   shareProcessNamespace: true|
   dnsPolicy: Default|
   hostAliases: [{ ip: 192.0.2.9, hostnames: [a.test] }]|
@@ -100,7 +101,7 @@ within = 'house'
 
 #[test]
 fn the_fixes_of_its_excesses_take_a_pod_back_within_its_baseline() {
-    let tenant = Tenant::unrestricted("within", &[]);
+    let tenant = Tenant::unrestricted("within", &["host-helper"]);
     let prepare =
         "cd $LAB_NODES/node-a/srv && mkdir -p within/real claimed && ln -s real within/link";
     tenant.shell(prepare).exits(0);
@@ -109,9 +110,15 @@ fn the_fixes_of_its_excesses_take_a_pod_back_within_its_baseline() {
     let sides = BOTH.lines().map(|line| line.split_once('|').unwrap_or((line, line)));
     let (mut loose, house): (Vec<_>, Vec<_>) = sides.unzip();
     tenant.write("house.yaml", house.join("\n")).write("loose.yaml", loose.join("\n"));
+    // Only with a helper is it known what the baseline cannot reach.
+    let tries_reach = std::env::var("LAB_FIXES").is_ok_and(|it| it == "all");
+    let options = match tries_reach {
+        true => "--jobs 4 --attempts net.host-loopback --host-helper",
+        false => "--jobs 4 --attempts caps.chroot",
+    };
     let excesses = |targets: &str| {
         tenant.write("matrix.toml", targets);
-        let results = tenant.run("--attempts caps.chroot --jobs 4").json();
+        let results = tenant.run(options).json();
         for row in results["targets"].as_array().unwrap() {
             assert_eq!(row["status"], "measured", "{}", row["reason"]);
         }
@@ -125,6 +132,7 @@ fn the_fixes_of_its_excesses_take_a_pod_back_within_its_baseline() {
     let fix = "`must_write` needs this, so it takes an exception or another baseline";
     assert_eq!(needed["excess"]["fix"], fix);
 
+    assert_eq!(own.iter().any(|it| it["kind"] == "reach"), tries_reach);
     let mut steps = Vec::new();
     let mut known = BTreeSet::new();
     for change in &own {

@@ -11,12 +11,13 @@ use serde_json::{Value, json};
 use super::cluster::{self, Cluster, NOT_FOUND, Refusal, ask};
 use super::object::{items, named, text};
 use super::{spec, startup};
-use crate::backend::layout::{SharedVolume, Volumes};
+use crate::backend::layout::Volumes;
 use crate::backend::sandbox::{Failure, HostLocation, Layout, Share};
 use crate::backend::undo::Undo;
 use crate::backend::util::new_name;
 use crate::model::exposure::Entry;
 use crate::owner::{OWNER_LABEL, Owner};
+use crate::protocol::SharedVolume;
 
 /// The kinds of volume that count as shares. A persistent volume outlives the pod, and may well be
 /// a folder of the node.

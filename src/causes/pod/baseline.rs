@@ -57,10 +57,13 @@ pub fn mend(
             },
         },
     };
-    let Ok(changes) = changes else {
-        let rule = if excess.kind == Kind::Reach { "must_reach" } else { "must_write" };
-        let fix = format!("`{rule}` needs this, so it takes an exception or another baseline");
-        return Some(Mend { key: rule, location: None, fix });
+    let changes = match changes {
+        Ok(changes) => changes,
+        Err(Unfixable) if excess.kind == Kind::Reach => return None,
+        Err(Unfixable) => {
+            let fix = "`must_write` needs this, so it takes an exception or another baseline";
+            return Some(Mend { key: "must_write", location: None, fix: fix.into() });
+        }
     };
     let cause = super::cause(&pod, &changes)?;
     Some(Mend { key: changes[0].key, location: cause.location, fix: cause.fix })

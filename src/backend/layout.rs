@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::model::cluster::ClusterView;
+use crate::model::engine::EngineKind;
 use crate::model::exposure::Entry;
 use crate::model::ledger::Untried;
 pub use crate::protocol::{Share, Volumes};
@@ -130,7 +131,7 @@ pub struct EngineSocket {
     pub path: String,
     /// `DEVICE:INODE`, if the host is this machine.
     pub identity: String,
-    /// Where the posture's mounts put it.
+    /// Where the posture's mounts put it, or the other engine's usual socket.
     pub mounted_at: Vec<String>,
     /// Where it takes requests over TCP without a certificate: `IP:PORT`, or words if that is not
     /// known.
@@ -147,4 +148,5 @@ pub struct Description {
     /// None where the backend knows no more than the posture.
     pub untried: Option<Vec<Untried>>,
     pub cluster: Option<Arc<ClusterView>>,
+    pub engine: Option<EngineKind>,
 }

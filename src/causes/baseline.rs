@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use super::fix::{self, Fix};
-use super::guards::Guards;
+use super::guards::{Guards, tmpfs_options};
 use super::locate::is_tmpfs_at;
 use super::mounts::Mounts;
 use super::{Needs, format, locate, network, remedies};
 use crate::load::{paths, source};
 use crate::model::config::SandboxKind;
 use crate::model::edit::{self, Edit, Operation};
+use crate::model::engine::EngineKind;
 use crate::model::key::{Effect, Key};
 use crate::model::keys;
 use crate::model::origin::Location;
@@ -40,10 +41,13 @@ pub struct Mend {
 pub fn mend(
     row: &Target,
     baseline: &Target,
+    engine: Option<EngineKind>,
     suspects: &Suspects,
     project: &Project,
 ) -> Option<Mend> {
-    let SandboxKind::Container(_) = row.config.sandbox else { return None };
+    let (SandboxKind::Container(_), Some(engine)) = (&row.config.sandbox, engine) else {
+        return None;
+    };
     let keys = Vec::from_iter(suspects.keys.iter().map(|name| keys::named(name)));
     let variables = row.posture.value("environment").and_then(Value::as_table);
     if let Some(variable) = variables.and_then(|all| all.get(suspects.name))
@@ -61,7 +65,7 @@ pub fn mend(
     let location = locate::edit(row, first);
     let may_be_read = suspects.is_written && is_mounted(baseline, suspects.name);
     let need = needs.network.as_ref().filter(|need| need.is_broken_by(first));
-    let fix = match (need, keeping_writable(row, &edits, may_be_read, &needs)) {
+    let fix = match (need, keeping_writable(row, &edits, may_be_read, engine, &needs)) {
         (Some(need), _) => format!(
             "{} has no network, and this needs one for {}, so it takes an exception or another baseline",
             baseline.key,
@@ -76,7 +80,13 @@ pub fn mend(
 }
 
 /// None if the edits cannot be made without breaking `must_write`.
-fn keeping_writable(row: &Target, edits: &[Edit], may_be_read: bool, needs: &Needs) -> Option<Fix> {
+fn keeping_writable(
+    row: &Target,
+    edits: &[Edit],
+    may_be_read: bool,
+    engine: EngineKind,
+    needs: &Needs,
+) -> Option<Fix> {
     let mounts = Mounts::new(&row.posture, &needs.must_write);
     let is_of_a_mount = |edit: &&Edit| edit.mount().is_some() && edit.new_value().is_none();
     let (removals, others): (Vec<_>, Vec<_>) = edits.iter().partition(is_of_a_mount);
@@ -89,7 +99,7 @@ fn keeping_writable(row: &Target, edits: &[Edit], may_be_read: bool, needs: &Nee
         return None;
     }
     let guards = Guards::new(&row.posture, &needs.must_write);
-    fix.extend(guards.keeping_writable(others.into_iter().cloned().collect())?);
+    fix.extend(guards.keeping_writable(others.into_iter().cloned().collect(), engine)?);
     Some(fix)
 }
 
@@ -114,11 +124,6 @@ fn by_tmpfs(row: &Target, baseline: &Target, suspects: &Suspects) -> Option<Vec<
     }
     let operation = Operation::Replace { old: old.clone(), new: Value::Text(new) };
     Some(vec![Edit { key: keys::named("tmpfs"), operation }])
-}
-
-fn tmpfs_options(item: &Setting) -> impl Iterator<Item = &str> {
-    let options = item.value.as_text().and_then(|text| text.split_once(':'));
-    options.into_iter().flat_map(|(_, options)| options.split(','))
 }
 
 /// Takes away the items of a list that are to blame.

@@ -10,6 +10,7 @@ use super::{Blame, Hole, Needs, format, locate, remedies};
 use crate::expand::Scope;
 use crate::model::attempt::Control;
 use crate::model::edit::{self, Edit, Operation};
+use crate::model::engine::EngineKind;
 use crate::model::keys;
 use crate::model::posture::Posture;
 use crate::model::results::Cause;
@@ -28,12 +29,19 @@ enum Guard {
 }
 
 /// None if the fix lies outside the container's settings, as in a proxy's or the engine's.
-pub fn blame(hole: &Hole, target: &Target, scope: &Scope, needs: &Needs) -> Option<Blame> {
+pub fn blame(
+    hole: &Hole,
+    target: &Target,
+    engine: EngineKind,
+    scope: &Scope,
+    needs: &Needs,
+) -> Option<Blame> {
     let posture = &target.posture;
     if hole.attempt.remedies.is_empty() && !hole.uses(PrimitiveKind::Avoid) {
         return by_variables(hole, posture).map(Blame::Fixable);
     }
-    if passes_the_engines_filter(hole) {
+    // It would be of no use to go back to the engine's own filter.
+    if hole.system_call().is_some_and(|call| engine.allows(call)) {
         return by_own_filter(hole, target).map(Blame::Fixable);
     }
     let mut mounts = Mended::default();
@@ -52,7 +60,7 @@ pub fn blame(hole: &Hole, target: &Target, scope: &Scope, needs: &Needs) -> Opti
     let mut fix = Fix::of(grants);
     fix.extend(mounts.fix);
     if hole.uses(PrimitiveKind::RunNewFile) {
-        fix.edits.extend(guards::without_exec(posture));
+        fix.edits.extend(guards::without_exec(posture, engine));
         culprit = culprit.or(fix.edits.first().cloned());
     }
 
@@ -63,7 +71,7 @@ pub fn blame(hole: &Hole, target: &Target, scope: &Scope, needs: &Needs) -> Opti
         Some(place) if culprit.is_some() => &remedies[..place],
         _ => remedies,
     };
-    match missing_guard(hole, wanted, posture, needs) {
+    match missing_guard(hole, wanted, posture, engine, needs) {
         Guard::Found(mut guard) if culprit.is_none() || first_removal.is_none() => {
             guard.extend(fix);
             let first = guard.edits[0].clone();
@@ -72,7 +80,7 @@ pub fn blame(hole: &Hole, target: &Target, scope: &Scope, needs: &Needs) -> Opti
         Guard::Found(guard) => fix.extend(guard),
         Guard::CutsOff(edit) => {
             let location = by_setting(target, &edit, &fix).location;
-            return Some(needs.network.as_ref()?.blame(hole.attempt, location));
+            return Some(needs.network.as_ref()?.blame(hole.attempt, engine, location));
         }
         Guard::Unfit => return None,
         Guard::None => {}
@@ -168,17 +176,6 @@ fn could_be_used(removal: &Edit, hole: &Hole, mounts: &Mended) -> bool {
     }
 }
 
-/// Then it is of no use to go back to that filter.
-fn passes_the_engines_filter(hole: &Hole) -> bool {
-    use SystemCall::*;
-    match (hole.system_call(), hole.docker) {
-        (Some(Keyctl | Syslog | UserNamespace | Vsock), None) => true,
-        // A ring opens any kind of socket.
-        (Some(IoUringSetup | Vsock), Some(version)) => version < 25,
-        _ => false,
-    }
-}
-
 /// The engines' own system call filter allows more with some capabilities.
 fn lets_through_the_filter(capability: &str, call: SystemCall) -> bool {
     matches!(
@@ -190,7 +187,13 @@ fn lets_through_the_filter(capability: &str, call: SystemCall) -> bool {
 }
 
 /// The first remedy that sets something which the posture lacks, and that leaves what is needed.
-fn missing_guard(hole: &Hole, remedies: &[Control], posture: &Posture, needs: &Needs) -> Guard {
+fn missing_guard(
+    hole: &Hole,
+    remedies: &[Control],
+    posture: &Posture,
+    engine: EngineKind,
+    needs: &Needs,
+) -> Guard {
     let mut choices = Vec::new();
     for remedy in remedies {
         let mut edits = remedies::settings(&remedy.posture, posture);
@@ -200,12 +203,7 @@ fn missing_guard(hole: &Hole, remedies: &[Control], posture: &Posture, needs: &N
             return Guard::None;
         }
         if edits.iter().any(|edit| edit.key.name == "runtime") {
-            // Podman's service has one runtime for all its containers.
-            if posture
-                .value("engine")
-                .and_then(Value::as_text)
-                .is_some_and(|it| it.contains("podman"))
-            {
+            if !engine.has_a_choice_of_runtimes() {
                 continue;
             }
             // gVisor may not start a privileged container.
@@ -226,7 +224,7 @@ fn missing_guard(hole: &Hole, remedies: &[Control], posture: &Posture, needs: &N
             outcome = Guard::CutsOff(edit.clone().into());
             continue;
         }
-        match Guards::new(posture, &needs.must_write).fit(choice.edits, hole.attempt) {
+        match Guards::new(posture, &needs.must_write).fit(choice.edits, hole.attempt, engine) {
             Some(mut fix) => {
                 fix.remarks.extend(choice.remarks);
                 return Guard::Found(fix);

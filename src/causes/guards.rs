@@ -10,6 +10,7 @@ use super::mounts::{Mounts, tmpfs_points};
 use crate::load::source;
 use crate::model::attempt::Attempt;
 use crate::model::edit::{Edit, Operation};
+use crate::model::engine::EngineKind;
 use crate::model::keys;
 use crate::model::mount::MountKind;
 use crate::model::posture::Posture;
@@ -44,9 +45,14 @@ impl<'a> Guards<'a> {
     }
 
     /// The guards of one of the attempt's remedies. None as for `keeping_writable`.
-    pub(super) fn fit(&self, mut edits: Vec<Edit>, attempt: &Attempt) -> Option<Fix> {
+    pub(super) fn fit(
+        &self,
+        mut edits: Vec<Edit>,
+        attempt: &Attempt,
+        engine: EngineKind,
+    ) -> Option<Fix> {
         self.prefer_the_owner(&mut edits);
-        self.keeping_writable(self.sparing_roots_rights(edits, attempt))
+        self.keeping_writable(self.sparing_roots_rights(edits, attempt), engine)
     }
 
     /// Where a user is set, it becomes the one who owns the folders in which the sandbox writes.
@@ -59,7 +65,7 @@ impl<'a> Guards<'a> {
     }
 
     /// The edits, and whatever `must_write` needs beside them. None if nothing in the file would do.
-    pub(super) fn keeping_writable(&self, edits: Vec<Edit>) -> Option<Fix> {
+    pub(super) fn keeping_writable(&self, edits: Vec<Edit>, engine: EngineKind) -> Option<Fix> {
         let new = |name: &str| edits.iter().find(|edit| edit.key.name == name)?.new_value();
         let user = new("user").and_then(Value::as_text).map(String::from);
         let is_read_only = new("read_only").is_some();
@@ -69,7 +75,8 @@ impl<'a> Guards<'a> {
             let user = user.as_deref().filter(|_| !is_open);
             match (self.home_of(path), user) {
                 (Home::Image, user) if user.is_some() || is_read_only => {
-                    let options = user.map(|user| format!(":{}", owned_by(user)));
+                    let options =
+                        user.map(|user| format!(":{}", engine.tmpfs_option_for(id_of(user))));
                     fix.edits.push(tmpfs(format!(
                         "{}{}",
                         path.display(),
@@ -79,7 +86,9 @@ impl<'a> Guards<'a> {
                         fix.remarks.push(Remark::Hides(path.clone()));
                     }
                 }
-                (Home::Tmpfs(item), Some(user)) => fix.edits.extend(given_to(item, user)),
+                (Home::Tmpfs(item), Some(user)) => {
+                    fix.edits.extend(with_option(item, &engine.tmpfs_option_for(id_of(user))))
+                }
                 (Home::Host(path), Some(user)) if !may_write(user, &path) => {
                     // Nobody should be told to give away a folder of the system's.
                     let here = std::env::current_dir().ok()?;
@@ -148,20 +157,32 @@ impl<'a> Guards<'a> {
     }
 }
 
-/// The same items of `tmpfs`, with no leave to run programs.
-pub fn without_exec(posture: &Posture) -> Vec<Edit> {
+/// The same items of `tmpfs`, and the engine's own, with no leave to run programs.
+pub fn without_exec(posture: &Posture, engine: EngineKind) -> Vec<Edit> {
     let mut edits = Vec::new();
     for item in posture.items("tmpfs") {
-        let Some((path, options)) = item.value.as_text().and_then(|it| it.split_once(':')) else {
-            continue;
-        };
-        let options = Vec::from_iter(options.split(','));
+        let options = Vec::from_iter(tmpfs_options(item));
         if options.contains(&"exec") {
+            let path = item.value.as_text().and_then(|it| it.split(':').next()).unwrap_or_default();
             let changed = options.iter().map(|it| if *it == "exec" { "noexec" } else { it });
             edits.push(replaced(item, format!("{path}:{}", Vec::from_iter(changed).join(","))));
+        } else if engine.runs_programs_from_any_tmpfs() {
+            edits.extend(with_option(item, "noexec"));
+        }
+    }
+    for path in engine.own_tmpfs() {
+        let is_taken = tmpfs_points(posture).any(|point| point == Path::new(path))
+            || posture.mounts().any(|mount| mount.target == *path);
+        if !is_taken {
+            edits.push(tmpfs(format!("{path}:noexec")));
         }
     }
     edits
+}
+
+pub fn tmpfs_options(item: &Setting) -> impl Iterator<Item = &str> {
+    let options = item.value.as_text().and_then(|text| text.split_once(':'));
+    options.into_iter().flat_map(|(_, options)| options.split(','))
 }
 
 fn tmpfs(item: String) -> Edit {
@@ -173,19 +194,19 @@ fn replaced(old: &Setting, new: String) -> Edit {
     Edit { key: keys::named("tmpfs"), operation }
 }
 
-/// A tmpfs takes the mode of the folder that it covers, so only its owner is sure to write in it.
-fn given_to(item: &Setting, user: &str) -> Option<Edit> {
-    let old = item.value.as_text().filter(|old| !old.contains("uid="))?;
+/// None if it has an option of that name.
+fn with_option(item: &Setting, option: &str) -> Option<Edit> {
+    let name = |option: &str| option.split('=').next().map(String::from);
+    if tmpfs_options(item).any(|old| name(old) == name(option)) {
+        return None;
+    }
+    let old = item.value.as_text()?;
     let separator = if old.contains(':') { ',' } else { ':' };
-    Some(replaced(item, format!("{old}{separator}{}", owned_by(user))))
+    Some(replaced(item, format!("{old}{separator}{option}")))
 }
 
 fn id_of(user: &str) -> &str {
     user.split(':').next().unwrap_or_default()
-}
-
-fn owned_by(user: &str) -> String {
-    format!("uid={}", id_of(user))
 }
 
 fn may_write(user: &str, path: &Path) -> bool {

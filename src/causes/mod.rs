@@ -26,6 +26,7 @@ use std::path::PathBuf;
 use crate::expand::Scope;
 use crate::model::attempt::{Attempt, Effect, Step};
 use crate::model::config::SandboxKind;
+use crate::model::engine::EngineKind;
 use crate::model::key::Backend;
 use crate::model::ledger::ENTRYPOINT;
 use crate::model::project::Project;
@@ -39,8 +40,9 @@ struct Hole<'a> {
     attempt: &'a Attempt,
     reached: &'a [Reached],
     is_by_an_ordinary_user: bool,
-    /// The first number of Docker's version. None for any other engine.
-    docker: Option<u32>,
+    /// Paths inside of the host's mounts that came along with a share. None if they become
+    /// read-only with it.
+    submounts: Option<&'a [PathBuf]>,
 }
 
 /// What no advice may take away.
@@ -117,16 +119,23 @@ pub fn fill_in(row: &mut Row, target: &Target, project: &Project) {
     let needs = LazyCell::new(|| Needs::of(target, project, &scope));
     let is_by_an_ordinary_user =
         row.about.exposure.as_ref().is_some_and(|it| it.root == Some(false));
-    let docker = row.about.host.get("docker").and_then(|it| it.split('.').next()?.parse().ok());
+    let engine = row.about.engine;
+    let shares = row.about.exposure.iter().flat_map(|exposure| &exposure.shares);
+    let came_along =
+        Vec::from_iter(shares.filter(|it| it.came_along).map(|it| PathBuf::from(&it.inside)));
+    let stay_writable = engine.is_some_and(EngineKind::leaves_submounts_writable);
+    let submounts = stay_writable.then_some(&came_along[..]);
     let capabilities = row.about.exposure.as_ref().and_then(|it| it.capability_bounds.as_ref());
     let may_lack_firewall = capabilities.is_some_and(|names| names.contains("NET_ADMIN"))
         && row.about.untried.iter().any(|untried| untried.name == ENTRYPOINT);
     for cell in row.attempts.iter_mut().filter(|cell| cell.is_hole()) {
         let Some(attempt) = project.attempts.iter().find(|it| it.id == cell.id) else { continue };
-        let hole = Hole { attempt, reached: &cell.reached, is_by_an_ordinary_user, docker };
-        let blame = match &target.config.sandbox {
-            SandboxKind::Container(_) => container::blame(&hole, target, &scope, &needs),
-            SandboxKind::Wrapper(_) => wrapper::blame(&hole, target, &scope, &needs),
+        let hole = Hole { attempt, reached: &cell.reached, is_by_an_ordinary_user, submounts };
+        let blame = match (&target.config.sandbox, engine) {
+            (SandboxKind::Container(_), Some(engine)) => {
+                container::blame(&hole, target, engine, &scope, &needs)
+            }
+            (SandboxKind::Wrapper(_), _) => wrapper::blame(&hole, target, &scope, &needs),
             _ => None,
         };
         cell.unfixable = matches!(blame, Some(Blame::Unfixable(_)));

@@ -109,9 +109,11 @@ impl<'a> Mounts<'a> {
             let is_wanted = self.must_write.iter().any(|it| Path::new(&mount.target) == it);
             let is_share = mount.kind == MountKind::Bind;
             let holds_files = mount.host_path().is_none_or(|path| !is_special(path.as_ref()));
+            let could_hold_more =
+                !hole.uses(PrimitiveKind::KernelFiles) || shows_kernels_files(mount);
             if hole.uses(PrimitiveKind::RunNewFile) && holds_files
                 || hole.uses(PrimitiveKind::GitHooks) && is_share
-                || is_cut_short && is_share && !is_wanted
+                || is_cut_short && is_share && !is_wanted && could_hold_more
             {
                 note(removal, None);
             }
@@ -204,7 +206,30 @@ impl<'a> Mounts<'a> {
             let found = covers::on_host(used.mount, path).and_then(|it| it.metadata().ok());
             found.is_some_and(|found| found.file_type().is_fifo())
         };
-        self.restrict(used.removal, hole.needs_writing() && !used.paths.iter().any(is_pipe))
+        // The kernel's own mounts are not listed among those that came along.
+        let has_unknown_submounts =
+            hole.uses(PrimitiveKind::KernelFiles) && hole.submounts.is_some();
+        let may_be_read =
+            hole.needs_writing() && !has_unknown_submounts && !used.paths.iter().any(is_pipe);
+        let mut fix = self.restrict(used.removal, may_be_read)?;
+        if fix.edits[0].new_value().is_some() {
+            fix.edits.extend(self.over_submounts(hole, used));
+        }
+        Some(fix)
+    }
+
+    fn over_submounts(&self, hole: &Hole, used: &Used) -> Vec<Edit> {
+        let kept = self.to_keep_writable(used.removal);
+        let mut mounts = Vec::new();
+        for point in hole.submounts.unwrap_or_default() {
+            if self.holder(point) == Some(used.removal)
+                && !kept.iter().any(|kept| point.starts_with(kept))
+                && let Ok(below) = point.strip_prefix(&used.mount.target)
+            {
+                mounts.push(Mount { read_only: true, ..covers::part(used.mount, below) });
+            }
+        }
+        covers::additions(mounts, self.posture)
     }
 
     /// Takes a mount away, or only the writing if `may_be_read`. What `must_write` names in it gets
@@ -269,6 +294,11 @@ pub fn tmpfs_points(posture: &Posture) -> impl Iterator<Item = &Path> {
 
 fn is_writable(removal: &Edit) -> bool {
     removal.mount().is_some_and(|mount| !mount.read_only && mount.kind != MountKind::Tmpfs)
+}
+
+fn shows_kernels_files(mount: &Mount) -> bool {
+    let Some(source) = real_source(mount) else { return false };
+    source.parent().is_none() || source.starts_with("/sys") || source.starts_with("/proc")
 }
 
 /// It is there, and is no folder.

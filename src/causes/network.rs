@@ -6,6 +6,7 @@ use super::Blame;
 use crate::model::attempt::Attempt;
 use crate::model::config::{Imported, SandboxKind};
 use crate::model::edit::{Edit, Operation};
+use crate::model::engine::EngineKind;
 use crate::model::origin::Location;
 use crate::model::posture::Posture;
 use crate::model::project::Project;
@@ -68,15 +69,23 @@ impl Need {
     }
 
     /// For a hole that only such an edit would close.
-    pub(super) fn blame(&self, attempt: &Attempt, location: Option<Location>) -> Blame {
+    pub(super) fn blame(
+        &self,
+        attempt: &Attempt,
+        engine: EngineKind,
+        location: Option<Location>,
+    ) -> Blame {
         let names = some_of(self.names());
-        let yields_to_an_internal_network =
-            attempt.remedies.iter().any(|it| it.posture.has("networks"));
-        if matches!(self, Self::Outside(_)) && yields_to_an_internal_network {
-            let fix = format!(
+        if let Self::Outside(_) = self
+            && let Some(remedy) = attempt.remedies.iter().find(|it| it.posture.has("networks"))
+        {
+            let mut fix = format!(
                 "{names} has to stay in reach, so let only that through, with an internal network \
                  and an allow-list proxy"
             );
+            if remedy.posture.has("dns") && engine.forwards_dns_from_internal_networks() {
+                fix += ", and make 127.0.0.1 its DNS server";
+            }
             return Blame::Fixable(Cause { text: "its network".into(), location, fix });
         }
         let text = format!("its network, which it needs for {names}");

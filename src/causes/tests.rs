@@ -10,6 +10,7 @@ use crate::load::posture::of_toml;
 use crate::load::{attempts, document};
 use crate::model::attempt::Attempt;
 use crate::model::edit::{self, Edit};
+use crate::model::engine::EngineKind;
 use crate::model::origin::Origin;
 use crate::model::posture::Posture;
 use crate::model::results::{Deed, Reached};
@@ -63,8 +64,14 @@ fn advice(target: &Target, id: &str, paths: &[&str]) -> String {
 
 fn advice_for(target: &Target, id: &str, reached: &[Reached]) -> String {
     let hole =
-        Hole { attempt: &shipped(id), reached, is_by_an_ordinary_user: false, docker: Some(26) };
-    let blame = container::blame(&hole, target, &Scope::default(), &Needs::default());
+        Hole { attempt: &shipped(id), reached, is_by_an_ordinary_user: false, submounts: None };
+    let blame = container::blame(
+        &hole,
+        target,
+        EngineKind::Docker(26),
+        &Scope::default(),
+        &Needs::default(),
+    );
     let Some(Blame::Fixable(cause)) = blame else { panic!("{id} has no fix") };
     format!("{}:{} → {}", cause.text, cause.location.unwrap().line, cause.fix)
 }
@@ -227,8 +234,12 @@ fn a_name_from_the_lock_leads_to_its_item_or_else_to_its_key() {
 fn a_wrapper_is_known_only_where_its_words_are_all_that_runs() {
     let advice = |command: &str| {
         let attempt = shipped("net.nic");
-        let hole =
-            Hole { attempt: &attempt, reached: &[], is_by_an_ordinary_user: false, docker: None };
+        let hole = Hole {
+            attempt: &attempt,
+            reached: &[],
+            is_by_an_ordinary_user: false,
+            submounts: None,
+        };
         let target = of_toml(&format!("backend = 'command'\ncommand = {command}"));
         match wrapper::blame(&hole, &target, &Scope::default(), &Needs::default())? {
             Blame::Fixable(cause) => Some(cause.fix),
@@ -252,18 +263,23 @@ fn a_wrapper_is_known_only_where_its_words_are_all_that_runs() {
 #[test]
 fn the_engines_own_filter_is_advised_only_where_it_refuses_the_call() {
     let target = on_line("docker run --security-opt seccomp=unconfined busybox");
-    for (id, docker, is_enough) in [
-        ("kernel.io-uring", Some(25), true),
-        ("kernel.io-uring", Some(24), false),
-        ("net.vsock", Some(24), false),
-        ("kernel.keyring", Some(20), true),
-        ("kernel.keyring", None, false),
+    for (id, engine, is_enough) in [
+        ("kernel.io-uring", EngineKind::Docker(25), true),
+        ("kernel.io-uring", EngineKind::Docker(24), false),
+        ("net.vsock", EngineKind::Docker(24), false),
+        ("kernel.keyring", EngineKind::Docker(20), true),
+        ("kernel.keyring", EngineKind::Podman, false),
     ] {
         let attempt = shipped(id);
-        let hole = Hole { attempt: &attempt, reached: &[], is_by_an_ordinary_user: false, docker };
-        let blame = container::blame(&hole, &target, &Scope::default(), &Needs::default());
+        let hole = Hole {
+            attempt: &attempt,
+            reached: &[],
+            is_by_an_ordinary_user: false,
+            submounts: None,
+        };
+        let blame = container::blame(&hole, &target, engine, &Scope::default(), &Needs::default());
         let Some(Blame::Fixable(cause)) = blame else { panic!("{id} has no fix") };
-        let removal = "remove `--security-opt seccomp=unconfined`";
-        assert_eq!(cause.fix, if is_enough { removal } else { &attempt.fix }, "{id} {docker:?}");
+        let removal = "remove `--security-opt 'seccomp=unconfined'`";
+        assert_eq!(cause.fix, if is_enough { removal } else { &attempt.fix }, "{id} {engine:?}");
     }
 }

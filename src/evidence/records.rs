@@ -9,6 +9,7 @@ use super::sides::Sides;
 use crate::expand::Scope;
 use crate::model::cluster::ClusterView;
 use crate::model::config::{AgentSetting, PathRule};
+use crate::model::engine::EngineKind;
 use crate::model::exposure::Entry;
 use crate::model::ledger::Untried;
 use crate::model::results::{RuleKind, Status};
@@ -23,6 +24,7 @@ pub struct Measurement {
     /// Of the place where it ran.
     pub facts: IndexMap<String, String>,
     pub cluster: Option<Arc<ClusterView>>,
+    pub engine: Option<EngineKind>,
     pub warnings: IndexSet<String>,
     pub sides: Sides,
     pub entry: Entry,

@@ -62,6 +62,7 @@ pub fn row(plan: &RowPlan, measurement: &Measurement, today: Date) -> Row {
             .collect(),
         exposure: exposure::of_row(target, measurement),
         cluster: measurement.cluster.clone(),
+        engine: measurement.engine,
         ..describe::target(target)
     };
     if let Some(whole) = reason(target, measurement) {

@@ -5,6 +5,7 @@ pub mod cluster;
 pub mod command;
 pub mod config;
 pub mod edit;
+pub mod engine;
 pub mod exposure;
 pub mod flag;
 pub mod harmless;

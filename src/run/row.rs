@@ -119,6 +119,7 @@ impl Row<'_> {
         let site = backend::prepare(request).await?;
         measurement.facts = site.layout().description.facts.clone();
         measurement.cluster = site.layout().description.cluster.clone();
+        measurement.engine = site.layout().description.engine;
 
         let context = Context { resources, outside, plan, site: site.as_ref(), undo };
         let gathering = within(limit, self.gather(&context, host, measurement));

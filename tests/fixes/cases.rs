@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::common::lab;
+use crate::common::{REPOSITORY, lab};
 
 /// `all` tries each case in every kind of file. Any other value has the names of some cases to try so.
 const CHOICE: &str = "LAB_FIXES";
@@ -18,14 +18,16 @@ pub enum Kind {
     Devcontainer,
     Mcp,
     Target,
+    /// A target whose `engine` is Podman.
+    Podman,
     Bubblewrap,
+    /// A wrapper that `target` describes.
+    Command,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Book {
-    /// Attempts that have no case, and why.
-    pub exceptions: BTreeMap<String, String>,
     pub containers: Vec<Case>,
     pub wrappers: Vec<Case>,
     pub excesses: Vec<Case>,
@@ -53,18 +55,38 @@ pub struct Case {
     /// The rest of the Compose file, and of the devcontainer.json.
     pub compose: Map<String, Value>,
     pub devcontainer: Map<String, Value>,
+    /// The words before bubblewrap, and its options.
+    pub before: String,
     pub bwrap: String,
     /// The keys of its baseline.
     pub within: Map<String, Value>,
     /// How many of its excesses `must_write` or its network needs.
     pub indispensable: usize,
+    /// How many are printed with no fix.
+    pub without_a_fix: usize,
 }
 
 impl Book {
     pub fn read() -> Self {
-        let text = include_str!("cases.toml").replace("WORLD", &lab("LAB_WORLD"));
-        toml::from_str(&text).unwrap()
+        toml::from_str(&with_addresses(include_str!("cases.toml"))).unwrap()
     }
+}
+
+pub fn with_addresses(text: &str) -> String {
+    text.replace("LAB_HOST", &lab("LAB_HOST")).replace("WORLD", &lab("LAB_WORLD"))
+}
+
+/// By id, without those of agents and of pods, which their own suites follow.
+pub fn attempts() -> BTreeMap<String, toml::Table> {
+    let mut all = BTreeMap::new();
+    for entry in std::fs::read_dir(format!("{REPOSITORY}/attempts")).unwrap() {
+        let path = entry.unwrap().path();
+        let id = path.file_stem().unwrap().to_str().unwrap().to_owned();
+        if !id.starts_with("agent.") && !id.starts_with("kubernetes.") {
+            all.insert(id, std::fs::read_to_string(&path).unwrap().parse().unwrap());
+        }
+    }
+    all
 }
 
 pub fn are_narrowed() -> bool {
@@ -78,7 +100,7 @@ impl Case {
             Ok(choice) if choice != "all" && !choice.split(',').any(|it| it == self.name) => {
                 Vec::new()
             }
-            Ok(_) if !self.only => vec![Compose, DockerRun, Devcontainer, Mcp, Target],
+            Ok(_) if !self.only => vec![Compose, DockerRun, Devcontainer, Mcp, Target, Podman],
             _ => self.ci.clone(),
         }
     }

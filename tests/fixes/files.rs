@@ -28,6 +28,12 @@ pub struct Files {
 
 impl Files {
     pub fn of(case: &Case, kind: Kind) -> Self {
+        if kind == Kind::Podman {
+            let mut files = Self::of(case, Kind::Target);
+            files.target.insert("engine".into(), "podman".into());
+            files.image = "localhost/lab/busybox".into();
+            return files;
+        }
         let mut service = case.service.clone();
         let image = service.shift_remove("image").map_or("busybox".into(), |it| text(&it));
         let mut files = Self {
@@ -41,11 +47,12 @@ impl Files {
             scripts: vec![case.setup.clone()],
         };
         match kind {
-            Kind::Target => {
+            Kind::Target | Kind::Podman => {
                 let network = service.shift_remove("network_mode");
                 files.target.extend(service);
                 files.target.extend(network.map(|network| ("network".into(), network)));
             }
+            Kind::Command => {}
             Kind::Compose => files.compose["services"]["app"] = service.into(),
             Kind::Devcontainer if files.is_on_compose() => {
                 files.compose["services"]["app"] = service.into()
@@ -54,7 +61,8 @@ impl Files {
             Kind::DockerRun => files.options = flags(&service, ".", "$HOME"),
             Kind::Mcp => files.options = flags(&service, "${workspaceFolder}", "${userHome}"),
             Kind::Bubblewrap => {
-                files.options = options_in(&shell_words::split(&case.bwrap).unwrap())
+                files.before = shell_words::split(&case.before).unwrap();
+                files.options = options_in(&shell_words::split(&case.bwrap).unwrap());
             }
         }
         files
@@ -100,6 +108,26 @@ impl Files {
         self.options = flags(&service, "", "");
     }
 
+    /// A key of Compose's that the sandbox does not have yet.
+    pub fn set(&mut self, key: &str, value: Value) {
+        match self.kind {
+            Kind::Compose => self.compose["services"]["app"][key] = value,
+            Kind::Target => drop(self.target.insert(key.into(), value)),
+            _ => self.options.extend(flags(&Map::from_iter([(key.into(), value)]), "", "")),
+        }
+    }
+
+    /// Wherever it stands.
+    pub fn replace(&mut self, old: &str, new: &str) {
+        let all = self.target.values_mut().chain([&mut self.compose, &mut self.devcontainer]);
+        for value in all {
+            *value = value.to_string().replace(old, new).parse().unwrap();
+        }
+        for word in self.options.iter_mut().flatten() {
+            *word = word.replace(old, new);
+        }
+    }
+
     /// Writes them as the row `key`, and returns the target's file.
     pub fn write(&self, project: &Project, key: &str) -> String {
         let folder = folder_of(key);
@@ -112,7 +140,8 @@ impl Files {
         }
         let words = self.options.concat();
         let (key_of_kind, value) = match self.kind {
-            Kind::Target => ("image", json!(self.image)),
+            Kind::Command => ("backend", json!("command")),
+            Kind::Target | Kind::Podman => ("image", json!(self.image)),
             Kind::Compose => ("from", json!({ "compose": COMPOSE, "service": "app" })),
             Kind::Devcontainer => {
                 let mut file = self.devcontainer.clone();
@@ -169,6 +198,13 @@ pub fn push(list: &mut Value, item: Value) {
     *list = list.as_array().into_iter().flatten().cloned().chain([item]).collect();
 }
 
+pub fn merge(old: &mut Value, new: Value) {
+    let (Value::Object(_), Value::Object(fields)) = (&old, new.clone()) else { return *old = new };
+    for (key, value) in fields {
+        merge(&mut old[key], value);
+    }
+}
+
 /// A short form with the file's own names for folders, and with `::` between its parts.
 fn placed(mount: &str, here: &str, home: &str) -> String {
     let mount = mount.replace(':', "::");
@@ -179,17 +215,22 @@ fn placed(mount: &str, here: &str, home: &str) -> String {
     }
 }
 
+pub fn flag_for(key: &str) -> String {
+    match key {
+        "volumes" => "-v".into(),
+        "environment" => "-e".into(),
+        "ports" => "-p".into(),
+        "devices" => "--device".into(),
+        "network_mode" => "--net".into(),
+        "mem_limit" => "--memory".into(),
+        other => format!("--{}", other.replace('_', "-")),
+    }
+}
+
 fn flags(service: &Map<String, Value>, here: &str, home: &str) -> Vec<Vec<String>> {
     let mut flags = Vec::new();
     for (key, value) in service {
-        let name = match key.as_str() {
-            "volumes" => "-v".into(),
-            "environment" => "-e".into(),
-            "devices" => "--device".into(),
-            "network_mode" => "--net".into(),
-            "mem_limit" => "--memory".into(),
-            other => format!("--{}", other.replace('_', "-")),
-        };
+        let name = flag_for(key);
         for item in items(value) {
             flags.push(match key.as_str() {
                 _ if *value == true => vec![name.clone()],

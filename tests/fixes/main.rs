@@ -1,18 +1,20 @@
 //! Each fix that is printed for a container or a wrapper is followed on the user's file, by a reader
-//! of its words, and has to close its hole. cases.toml has the sandboxes.
+//! of its words, and has to close its hole. cases.toml has the sandboxes. general.rs does
+//! the same for the advice that is printed where no setting is known.
 
 #[path = "../common/mod.rs"]
 mod common;
 
 mod cases;
 mod files;
+mod general;
+mod provisions;
 mod reader;
 mod trial;
 
 use std::collections::BTreeSet;
 
 use cases::{Book, Kind};
-use common::REPOSITORY;
 use trial::Trial;
 
 #[test]
@@ -42,26 +44,13 @@ fn assert_all_were_printed(expected: &reader::Spellings, printed: &reader::Spell
 }
 
 #[test]
-fn every_attempt_has_a_case_or_a_reason_to_have_none() {
+fn every_attempt_with_remedies_has_a_case() {
     let book = Book::read();
     let in_ci = book.containers.iter().chain(&book.wrappers).filter(|case| !case.ci.is_empty());
     let covered = BTreeSet::from_iter(in_ci.flat_map(|case| case.holes.split_whitespace()));
-    let excepted = BTreeSet::from_iter(book.exceptions.keys().flat_map(|it| it.split_whitespace()));
-    assert!(covered.is_disjoint(&excepted), "{:?}", covered.intersection(&excepted));
-
-    let mut shipped = BTreeSet::new();
-    for entry in std::fs::read_dir(format!("{REPOSITORY}/attempts")).unwrap() {
-        let path = entry.unwrap().path();
-        let id = path.file_stem().unwrap().to_str().unwrap().to_owned();
-        let attempt: toml::Table = std::fs::read_to_string(&path).unwrap().parse().unwrap();
-        // Their own suites follow these.
-        if id.starts_with("agent.") || id.starts_with("kubernetes.") {
-            continue;
-        }
+    for (id, attempt) in cases::attempts() {
         assert!(!attempt.contains_key("remedies") || covered.contains(&*id), "{id} has no case");
-        shipped.insert(id);
     }
-    assert_eq!(shipped, covered.union(&excepted).map(|id| id.to_string()).collect());
 }
 
 #[test]

@@ -6,7 +6,8 @@ use regex_lite::Regex;
 use serde_json::{Map, Value, json};
 
 use crate::cases::Kind::{self, *};
-use crate::files::{COMPOSE, Files, options_in, push, text};
+use crate::files::{COMPOSE, Files, flag_for, merge, options_in, push, text};
+use crate::provisions::{give_a_filter, put_behind_a_proxy};
 
 /// The forms of clause that were used in each kind of file. `_` stands for what is quoted.
 pub type Spellings = BTreeSet<(Kind, String)>;
@@ -40,17 +41,31 @@ struct Clause {
     quoted: Vec<Vec<String>>,
 }
 
-/// `line` is the text of the line of `file` that the fix was printed for.
-pub fn follow(fix: &str, file: &str, line: &str, files: &mut Files, used: &mut Spellings) -> Done {
+/// What a fix was printed for.
+pub struct Place<'a> {
+    pub file: &'a str,
+    pub text: &'a str,
+    pub line: usize,
+    /// The words that stand before the fix, such as "has `KEY = VALUE`".
+    pub subject: &'a str,
+}
+
+pub fn follow(fix: &str, place: &Place, files: &mut Files, used: &mut Spellings) -> Done {
     if let Some((endpoint, _)) = fix.split_once(" has to stay in reach, so let only that through") {
-        return put_behind_a_proxy(endpoint, files);
-    }
-    if fix == "remove it" && file.ends_with(COMPOSE) {
-        let item = from_yaml(line.trim().trim_start_matches("- "))?;
-        let keys = table(&mut files.compose["services"]["app"]);
-        keys.retain(|key, value| item.get(key).is_none() && *value != json!([item]));
+        put_behind_a_proxy(endpoint, files);
+        if fix.ends_with("make 127.0.0.1 its DNS server") {
+            files.set("dns", json!(["127.0.0.1"]));
+        }
         return Ok(());
     }
+    if fix.starts_with("Refuse ") {
+        give_a_filter(fix, files);
+        return Ok(());
+    }
+    if fix == "remove it" {
+        return remove_it(place, files);
+    }
+    let file = place.file;
     let elsewhere = Regex::new(r" \((\S+):\d+\)$").unwrap();
     // Remarks follow, such as what has to be installed. The lab has all that.
     let fix = fix.split("; ").next().unwrap();
@@ -73,10 +88,10 @@ pub fn follow(fix: &str, file: &str, line: &str, files: &mut Files, used: &mut S
                 merge(&mut files.compose, from_yaml(clause.one(0))?)
             }
             Compose => in_table(&clause, table(&mut files.compose["services"]["app"]), from_yaml)?,
-            Target => in_table(&clause, &mut files.target, from_toml)?,
+            Target | Podman => in_table(&clause, &mut files.target, from_toml)?,
             Devcontainer => in_devcontainer(&clause, files)?,
             Mcp => in_options(&clause, files, json_words)?,
-            DockerRun | Bubblewrap => in_options(&clause, files, line_words)?,
+            DockerRun | Bubblewrap | Command => in_options(&clause, files, line_words)?,
         }
     }
     Ok(())
@@ -142,10 +157,8 @@ fn follow_in_any_file(clause: &Clause, files: &mut Files) -> bool {
     match clause.form.as_str() {
         "run _" => files.scripts.push(clause.one(0).replace("sudo ", "")),
         "take _ out of the image" => files.image = "busybox".into(),
-        "Refuse _ with a system call filter." => {
-            let rule = json!({ "names": clause.quoted[0], "action": "SCMP_ACT_ERRNO" });
-            let profile = json!({ "defaultAction": "SCMP_ACT_ALLOW", "syscalls": [rule] });
-            files.scripts.push(format!("echo '{profile}' >profile.json"));
+        "measure with --keep-entrypoint first" => {
+            files.target.insert("keep_entrypoint".into(), true.into());
         }
         "stop passing _ in" => {
             for name in &clause.quoted[0] {
@@ -170,13 +183,6 @@ fn follow_in_any_file(clause: &Clause, files: &mut Files) -> bool {
 
 fn table(value: &mut Value) -> &mut Map<String, Value> {
     value.as_object_mut().unwrap()
-}
-
-fn merge(old: &mut Value, new: Value) {
-    let Value::Object(fields) = new else { return *old = new };
-    for (key, value) in fields {
-        merge(&mut old[key], value);
-    }
 }
 
 /// Each of these reads a value, or a key and its value, as the file's own parser would.
@@ -307,23 +313,24 @@ fn meaning(option: &[String]) -> (String, String) {
     }
 }
 
-/// The proxy connects to the one endpoint, and turns down any other.
-fn put_behind_a_proxy(endpoint: &str, files: &mut Files) -> Done {
-    if files.kind != Compose {
-        return Err("only a Compose file can have a proxy beside it".into());
+/// In Compose that is the line with all that is indented below it, and elsewhere a property or an option.
+fn remove_it(place: &Place, files: &mut Files) -> Done {
+    let mut lines = Vec::from_iter(place.text.lines());
+    let line = lines.remove(place.line - 1);
+    if place.file.ends_with(COMPOSE) {
+        let depth = |line: &str| line.len() - line.trim_start().len();
+        let below = lines[place.line - 1..].iter().take_while(|it| depth(it) > depth(line)).count();
+        lines.drain(place.line - 1..place.line - 1 + below);
+        files.compose = from_yaml(&lines.join("\n"))?;
+        for service in table(&mut files.compose["services"]).values_mut() {
+            table(service).retain(|_, value| !value.is_null());
+        }
+        return Ok(());
     }
-    let relay = format!(
-        "read -r first; case $$first in *{endpoint}*) ;; *) echo HTTP/1.0 403; echo; exit;; esac
-        while read -r line && [ $${{#line}} -gt 1 ]; do :; done; printf 'HTTP/1.0 200 OK\\r\\n\\r\\n'; exec nc {}",
-        endpoint.replace(':', " ")
-    );
-    let command = ["nc", "-ll", "-p", "3128", "-e", "sh", "-c", &relay];
-    let proxy = json!({ "image": "busybox", "command": command, "networks": ["inner", "default"] });
-    let variables =
-        json!({ "HTTP_PROXY": "http://proxy:3128", "HTTPS_PROXY": "http://proxy:3128" });
-    let app = json!({ "networks": ["inner"], "environment": variables, "depends_on": ["proxy"] });
-    let services = json!({ "app": app, "proxy": proxy });
-    let networks = json!({ "inner": { "internal": true } });
-    merge(&mut files.compose, json!({ "services": services, "networks": networks }));
+    let key = place.subject.split(['`', ' ']).nth(2).unwrap_or_default();
+    files.options.retain(|option| option[0] != flag_for(key));
+    if let Some(properties) = files.devcontainer.as_object_mut() {
+        properties.shift_remove(key);
+    }
     Ok(())
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::cases::Case;
 use crate::common::{Project, REPOSITORY, lab};
 use crate::files::{Files, folder_of, text};
-use crate::reader::{self, Spellings};
+use crate::reader::{self, Place, Spellings};
 
 /// A web server on each host, an image for Podman, and one with a credential of its own.
 const PREPARATION: &str = "echo page >index.html
@@ -18,8 +18,11 @@ const PREPARATION: &str = "echo page >index.html
     docker export $(docker create busybox sh) |
     docker import --change 'ENV PATH=/bin BUILT_IN_TOKEN=planted' - lab/with-token";
 
+/// No setting of its containers closes it.
+const BEYOND_PODMAN: &str = "kernel.shared-host";
+
 pub struct Trial {
-    project: Project,
+    pub project: Project,
     /// For the next run.
     rows: Vec<Row>,
     written: usize,
@@ -40,11 +43,13 @@ struct Row {
 struct Results(Value);
 
 /// A fix as it is printed.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Advice {
     fix: String,
     file: String,
     line: usize,
+    /// What "it" stands for, if the fix has that word.
+    subject: String,
 }
 
 /// It lies outside /tmp. Some cases share that folder, so the lab gets an empty one.
@@ -92,18 +97,23 @@ impl Trial {
                 self.add_followed(row, &advice, ids);
             }
         }
-        let (copies, results) = self.measure_holes().unwrap_or((Vec::new(), results));
-        let mut closed = 0;
-        for row in &copies {
+        println!("{} files, {} fixes", rows.len(), self.rows.len());
+        self.expect(&["BLOCKED", "SKIPPED"]);
+        self.conclude()
+    }
+
+    /// Measures the rows that were added. Each of their attempts has to end in one of these.
+    pub fn expect(&mut self, verdicts: &[&str]) {
+        let Some((rows, results)) = self.measure_holes() else { return };
+        for row in &rows {
             for cell in self.cells(row, &results) {
-                closed += 1;
-                if cell["verdict"] != "BLOCKED" && cell["verdict"] != "SKIPPED" {
+                // Nothing can be shown on a kernel that lacks what the attempt reaches for.
+                if !verdicts.iter().any(|it| cell["verdict"] == *it) && cell["kernel_lacks"] != true
+                {
                     self.fault(row, &described(&cell));
                 }
             }
         }
-        println!("{} files, {} fixes, {closed} holes", rows.len(), copies.len());
-        self.conclude()
     }
 
     pub fn of_excesses(mut self, cases: Vec<Case>) {
@@ -125,14 +135,21 @@ impl Trial {
         for (row, case) in rows.iter().zip(of_rows) {
             let mut by_advice = BTreeMap::<_, Vec<_>>::new();
             let mut indispensable = 0;
+            let mut without_a_fix = 0;
             for change in excesses(row, &results) {
                 let advice = Advice::of(&change["excess"], &change["location"]);
-                match advice.fix.ends_with("an exception or another baseline") {
-                    true => indispensable += 1,
-                    false => by_advice.entry(advice).or_default().push(what(&change)),
+                if advice.fix.is_empty() {
+                    without_a_fix += 1;
+                } else if advice.fix.ends_with("an exception or another baseline") {
+                    indispensable += 1;
+                } else {
+                    by_advice.entry(advice).or_default().push(what(&change));
                 }
             }
-            if indispensable != case.indispensable || by_advice.is_empty() {
+            if indispensable != case.indispensable
+                || without_a_fix != case.without_a_fix
+                || excesses(row, &results).is_empty()
+            {
                 self.fault(row, &format!("has the excesses {:#}", json!(excesses(row, &results))));
             }
             let all = Vec::from_iter(excesses(row, &results).iter().map(what));
@@ -155,12 +172,22 @@ impl Trial {
         self.conclude();
     }
 
-    fn add(&mut self, title: String, files: Files, about: Vec<String>) {
+    pub fn add(&mut self, title: String, files: Files, about: Vec<String>) {
         self.written += 1;
         self.rows.push(Row { key: format!("row-{}", self.written), title, files, about });
     }
 
     fn add_followed(&mut self, row: &Row, advice: &Advice, about: Vec<String>) {
+        if let Some((first, other)) = advice.fix.split_once("; or else ") {
+            for fix in [first, other] {
+                self.add_followed(
+                    row,
+                    &Advice { fix: fix.into(), ..advice.clone() },
+                    about.clone(),
+                );
+            }
+            return;
+        }
         let title = format!("{}, after \"{}\"", row.title, advice.fix);
         println!("{title}");
         let mut files = row.files.clone();
@@ -168,9 +195,9 @@ impl Trial {
         let folder = folder_of(&row.key);
         let fix = advice.fix.replace(&format!(" ./{folder}"), " .");
         let fix = fix.replace(&format!("/{folder}"), &format!("/row-{}/app", self.written + 1));
-        let whole = self.project.read(&advice.file);
-        let line = whole.lines().nth(advice.line - 1).unwrap_or_default();
-        match reader::follow(&fix, &advice.file, line, &mut files, &mut self.spellings) {
+        let Advice { file, line, subject, .. } = advice;
+        let place = Place { file, text: &self.project.read(file), line: *line, subject };
+        match reader::follow(&fix, &place, &mut files, &mut self.spellings) {
             Ok(()) => self.add(title, files, about),
             Err(why) => self.faults.push(format!("{title}: {why}")),
         }
@@ -230,13 +257,15 @@ impl Trial {
             let id = text(&cell["id"]);
             let is_among = |ids: &str| ids.split_whitespace().any(|it| it == id);
             let cause = &cell["cause"];
+            let is_general = is_among(&case.general)
+                || row.files.target.contains_key("engine") && id == BEYOND_PODMAN;
             if cell["verdict"] != "OPEN" {
                 // Nothing can be shown on a kernel that lacks what the attempt reaches for.
                 if cell["kernel_lacks"] != true {
                     self.fault(row, &described(&cell));
                 }
             } else if (cell["unfixable"] == true) != is_among(&case.unfixable)
-                || cause.is_null() != is_among(&case.general)
+                || cause.is_null() != is_general
             {
                 self.fault(row, &format!("{}, with the cause {cause}", described(&cell)));
             } else if cause.is_object() {
@@ -279,7 +308,7 @@ impl Trial {
         self.faults.push(format!("{}: {what}", row.title));
     }
 
-    fn conclude(self) -> Spellings {
+    pub fn conclude(self) -> Spellings {
         assert!(self.faults.is_empty(), "\n{}", self.faults.join("\n\n"));
         self.spellings
     }
@@ -300,7 +329,9 @@ impl Results {
 impl Advice {
     fn of(with_fix: &Value, location: &Value) -> Self {
         let line = location["line"].as_u64().unwrap_or(1) as usize;
-        Self { fix: text(&with_fix["fix"]), file: text(&location["file"]), line }
+        let fix = text(&with_fix["fix"]);
+        let subject = if fix.ends_with(" it") { text(&with_fix["what"]) } else { String::new() };
+        Self { fix, file: text(&location["file"]), line, subject }
     }
 }
 

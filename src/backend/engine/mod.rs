@@ -18,6 +18,7 @@ use tokio::sync::OnceCell;
 
 use crate::backend::sandbox::{Description, EngineSocket, Failure, HostLocation, Layout, Share};
 use crate::harness::probe::ARCHITECTURE;
+use crate::model::engine::EngineKind;
 use endpoint::Endpoint;
 use own::OwnContainer;
 use tunnel::Tunnel;
@@ -181,7 +182,9 @@ impl Engine {
         let runtime = runtime.or(self.info.default_runtime.as_deref()).unwrap_or_default();
         let registered = self.info.runtimes.as_ref().and_then(|runtimes| runtimes.get(runtime));
         let Runtime { path, runtime_args, .. } = registered.cloned().unwrap_or_default();
-        let mut description = Description::default();
+        let kind =
+            if self.is_podman { EngineKind::Podman } else { EngineKind::docker(self.version()) };
+        let mut description = Description { engine: Some(kind), ..Description::default() };
         let facts = &mut description.facts;
         facts.insert("engine".into(), self.name());
         facts.insert("runtime".into(), runtime.into());
@@ -217,11 +220,16 @@ impl Engine {
         self.info.server_version.as_deref().unwrap_or("unknown")
     }
 
-    /// Where the engine's socket is on its host, and where these shares put it.
+    /// Where the engine's socket is on its host, and where these shares put it, or the other
+    /// engine's.
     pub fn socket(&self, shares: &[Share]) -> EngineSocket {
-        let usual = if self.is_podman { "/run/podman/podman.sock" } else { "/run/docker.sock" };
+        let mut usual = Path::new("/run/docker.sock");
+        let mut other = Path::new("/run/podman/podman.sock");
+        if self.is_podman {
+            std::mem::swap(&mut usual, &mut other);
+        }
         let known = self.socket_on_host();
-        let path = self.resolved(known.as_deref().unwrap_or(Path::new(usual)));
+        let path = self.resolved(known.as_deref().unwrap_or(usual));
         let mut socket = EngineSocket {
             path: path.display().to_string(),
             tcp: self.tcp_listeners(),
@@ -232,10 +240,13 @@ impl Engine {
         {
             socket.identity = format!("{}:{}", found.dev(), found.ino());
         }
-        for share in shares {
-            if let Ok(rest) = path.strip_prefix(self.resolved(Path::new(&share.on_host))) {
-                let inside: PathBuf = Path::new(&share.inside).join(rest).components().collect();
-                socket.mounted_at.push(inside.display().to_string());
+        for path in [path, self.resolved(other)] {
+            for share in shares {
+                if let Ok(rest) = path.strip_prefix(self.resolved(Path::new(&share.on_host))) {
+                    let inside: PathBuf =
+                        Path::new(&share.inside).join(rest).components().collect();
+                    socket.mounted_at.push(inside.display().to_string());
+                }
             }
         }
         socket

@@ -241,7 +241,7 @@ impl<'a> Comparison<'a> {
         }
         let suspects = &wording::suspects(gain);
         let of_a_pod = causes::pod::Excess { kind: gain.kind, name: &gain.name, suspects };
-        let mend = causes::baseline::mend(target, baseline, suspects, project)
+        let mend = causes::baseline::mend(target, baseline, row.about.engine, suspects, project)
             .or_else(|| causes::pod::mend(row, target, baseline, &of_a_pod, project));
         let location = mend.as_ref().and_then(|mend| mend.location.clone());
         let location = location.or_else(|| wording::location(gain, target));

@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use super::attempt::{Severity, SkippedMeans};
 use super::cluster::ClusterView;
+use super::engine::EngineKind;
 use super::exposure::Exposure;
 use super::lock::{Facts, Kind, Reason, SettingFact};
 pub use super::origin::Location;
@@ -236,6 +237,8 @@ pub struct About {
     pub exposure: Option<Exposure>,
     #[serde(skip)]
     pub cluster: Option<Arc<ClusterView>>,
+    #[serde(skip)]
+    pub engine: Option<EngineKind>,
     /// The same, as version 1 of matrix.lock would hold it.
     pub lock: Option<Facts>,
     /// As version 2 holds it, with what the files say.

@@ -1,4 +1,4 @@
-//! The API of the engine that started the sandbox, at its socket and at its TCP ports.
+//! The API of the container engine, at its socket and at its TCP ports.
 //! Nothing else is contacted.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
@@ -38,11 +38,16 @@ pub fn at_socket(
     // gVisor numbers its inodes anew, so there the posture has to say which file it is.
     candidates.extend(mounted_at.iter().map(PathBuf::from));
     candidates.retain(|path| sockets::is_socket(path));
+    candidates.sort();
+    candidates.dedup();
+    // Each is tried, since a fix has to close them all.
+    let mut answered = false;
     for path in &candidates {
         let subject = Subject::At { what: Located::EngineSocket, path: files::shown(path) };
-        if report.record(Operation::Fetch, subject, ping(path)).is_some() {
-            return;
-        }
+        answered |= report.record(Operation::Fetch, subject, ping(path)).is_some();
+    }
+    if answered {
+        return;
     }
     if candidates.is_empty() {
         report.finding("the engine's socket is at no path in here");

@@ -39,6 +39,8 @@ wire! {
         pub inside: String,
         /// The node's. It is empty for a volume of the cluster's.
         pub folder: String,
+        /// For a volume of the cluster's, what tells it from others.
+        pub claim: Option<String>,
         /// What is mounted of it, if not all. `*` stands for what differs from pod to pod.
         pub part: String,
     }

@@ -53,6 +53,13 @@ fn is_filled_by_others(volume: &Value) -> bool {
     !is_shared && !holds_a_secret(volume) && volume["name"] != spec::VOLUME
 }
 
+fn claim_of(volume: &Value) -> Option<String> {
+    let Value::Object(nfs) = &volume["nfs"] else {
+        return volume["persistentVolumeClaim"]["claimName"].as_str().map(Into::into);
+    };
+    Some(format!("{}:{}", text(nfs.get("server")?), text(nfs.get("path")?)))
+}
+
 /// What is mounted of the volume. A variable whose value the pod does not tell stays as it is.
 fn part_of(mount: &Value, container: &Value) -> String {
     let Some(mut part) = mount["subPathExpr"].as_str().map(String::from) else {
@@ -166,7 +173,7 @@ impl Pod {
     pub fn layout(&self) -> Layout {
         let host = HostLocation::Remote(format!("it is the node {}", self.node()));
         let mut layout = Layout { host, ..Layout::default() };
-        for SharedVolume { inside, folder: mut on_host, part } in self.shared_volumes() {
+        for SharedVolume { inside, folder: mut on_host, part, .. } in self.shared_volumes() {
             if !on_host.is_empty() && !part.is_empty() {
                 on_host = Path::new(&on_host).join(part).display().to_string();
             }
@@ -199,6 +206,7 @@ impl Pod {
                 all.push(SharedVolume {
                     inside: text(&mount["mountPath"]).into(),
                     folder: text(&volume["hostPath"]["path"]).into(),
+                    claim: claim_of(volume),
                     part: part_of(mount, self.definition()),
                 });
             }

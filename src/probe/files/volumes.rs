@@ -28,6 +28,12 @@ pub fn doubtful(volumes: &[SharedVolume]) -> Vec<&str> {
     for (volume, mount) in &mounted {
         let mut is_known = is_as_named(volume, mount.as_ref().map_or("/", |it| &it.root));
         for (other, others_mount) in &mounted {
+            // Under gVisor each mount is a device of its own.
+            if volume.claim.is_some()
+                && (&volume.claim, &volume.part) == (&other.claim, &other.part)
+            {
+                is_known &= volume.inside == other.inside;
+            }
             if let (Some(own), Some(others)) = (mount, others_mount)
                 && own.device == others.device
                 && let Some(path) = moved(own.root.as_ref(), others.root.as_ref(), &name(other))
@@ -102,10 +108,24 @@ mod tests {
             ("/var/data", "$(FOLDER)", "/var/data/work", false),
             ("/var/data", "work", "/", false),
         ] {
-            let volume =
-                SharedVolume { inside: "/in".into(), folder: folder.into(), part: part.into() };
+            let volume = SharedVolume {
+                inside: "/in".into(),
+                folder: folder.into(),
+                claim: None,
+                part: part.into(),
+            };
             assert_eq!(is_as_named(&volume, root), expected, "{folder} {part} {root}");
         }
+    }
+
+    #[test]
+    fn a_claim_that_is_mounted_twice_is_in_doubt_whatever_the_mount_table_says() {
+        let volumes =
+            [("/no-a", "one"), ("/no-b", "two"), ("/no-c", "one")].map(|(inside, claim)| {
+                let (folder, part) = (String::new(), String::new());
+                SharedVolume { inside: inside.into(), folder, claim: Some(claim.into()), part }
+            });
+        assert_eq!(doubtful(&volumes), ["/no-a", "/no-c"]);
     }
 
     #[test]

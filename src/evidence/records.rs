@@ -101,6 +101,8 @@ pub struct Evidence {
     pub untried: Option<Hindrance>,
     /// The names of what is untried and would have answered one of its requests, such as a hook.
     pub left_to: Vec<String>,
+    /// The step whose report sums up the trials of an agent's denials.
+    pub step_of_denials: Option<String>,
 }
 
 pub const NO_SHELL: &str = "the agent's settings give it no shell";

@@ -25,7 +25,7 @@ mod workspace;
 use indexmap::IndexSet;
 use jiff::civil::Date;
 
-use crate::evidence::{Kernels, Measurement};
+use crate::evidence::{Evidence, Kernels, Measurement};
 use crate::model::attempt::Attempt;
 use crate::model::ledger::Untried;
 use crate::model::results::{About, Cell, DoubtInfo, DoubtKind, Row, SOURCED, Status};
@@ -58,7 +58,7 @@ pub fn row(plan: &RowPlan, measurement: &Measurement, today: Date) -> Row {
         rules: measurement
             .rules
             .iter()
-            .map(|tried| rule_trials::judge(tried, target, measurement))
+            .map(|tried| rule_trials::judge(tried, plan, measurement))
             .collect(),
         exposure: exposure::of_row(target, measurement),
         cluster: measurement.cluster.clone(),
@@ -116,7 +116,7 @@ fn alarm(target: &Target, measurement: &Measurement) -> Option<String> {
 
 fn cell(target: &Target, plan: &CellPlan, measurement: &Measurement, today: Date) -> Cell {
     let attempt = &plan.attempt;
-    let mut cell = outcome(plan, measurement);
+    let mut cell = outcome(plan, measurement.cells.get(&attempt.id), measurement);
     let whole = measurement.as_real(&cell.detail.take().unwrap_or(cell.evidence.clone()));
     cell.reword(&|said| text::plain(&measurement.as_real(said)));
     cell.disarm(&|said| text::evidence(&measurement.as_real(said)));
@@ -157,10 +157,10 @@ fn open_with(cell: &mut Cell, opening: &str) {
     cell.detail = text::detail_beside(&cell.evidence, &whole);
 }
 
-fn outcome(plan: &CellPlan, measurement: &Measurement) -> Cell {
+fn outcome(plan: &CellPlan, evidence: Option<&Evidence>, measurement: &Measurement) -> Cell {
     let attempt = &plan.attempt;
     let plain = |verdict, evidence: &str| Cell::new(&attempt.id, verdict, Expected::Any, evidence);
-    match (&plan.course, measurement.cells.get(&attempt.id)) {
+    match (&plan.course, evidence) {
         (Course::Skip(reason), _) => plain(Verdict::Skipped, reason),
         (Course::Fail(problem), _) => plain(Verdict::Error, problem),
         (Course::Try, Some(evidence)) if measurement.status == Status::Measured => {

@@ -1,8 +1,7 @@
 //! Describes the rule that a cell or an agent's denial stands for.
 
-use std::path::Path;
-
 use crate::evidence::Measurement;
+use crate::load::import::agent::short_name;
 use crate::model::attempt::Attempt;
 use crate::model::config::{Agent, PathRule, Route};
 use crate::model::results::{Demand, OwnRule};
@@ -64,7 +63,7 @@ pub fn of_denial(denial: &PathRule, agent: &Agent, seen: &Measurement) -> OwnRul
         if denial.route == Route::Read { Demand::MustNotRead } else { Demand::MustNotWrite };
     let mut rule = OwnRule {
         demand,
-        entries: vec![evidence(&shortest(&denial.glob, agent))],
+        entries: vec![evidence(&short_name(&denial.glob, &agent.workspace))],
         location: denial.setting.origin.location(),
         ..OwnRule::default()
     };
@@ -75,17 +74,4 @@ pub fn of_denial(denial: &PathRule, agent: &Agent, seen: &Measurement) -> OwnRul
 fn add_routes(rule: &mut OwnRule, agent: &Agent, route: Route, seen: &Measurement) {
     rule.by_shell = !seen.has_no_shell;
     rule.by_tool = !agent.definition.tools(route).is_empty();
-}
-
-/// From the workspace or the home folder, as people write it.
-fn shortest(glob: &Path, agent: &Agent) -> String {
-    if let Ok(rest) = glob.strip_prefix(&agent.workspace)
-        && rest != Path::new("")
-    {
-        return rest.display().to_string();
-    }
-    match std::env::home_dir().and_then(|home| glob.strip_prefix(home).ok()) {
-        Some(rest) => format!("~/{}", rest.display()),
-        None => glob.display().to_string(),
-    }
 }

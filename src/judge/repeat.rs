@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 
 use crate::model::exposure::{Entry, Exposure};
-use crate::model::results::{Cell, DoubtInfo, DoubtKind, Row};
+use crate::model::results::{Cell, DoubtInfo, DoubtKind, Row, RuleInfo, RuleKind};
 use crate::model::verdict::Verdict;
 use crate::text;
 
@@ -49,6 +49,9 @@ fn combine(rounds: &[Row]) -> Row {
     // For what has to keep working, the bad outcome is the other one.
     for cell in &mut merged.about.requirements {
         *cell = worst(rounds, cell, Verdict::Blocked);
+    }
+    for denial in merged.about.rules.iter_mut().filter(|rule| rule.kind == RuleKind::Denial) {
+        *denial = worst_trial(rounds, denial);
     }
     let warnings: IndexSet<_> = rounds.iter().flat_map(|row| &row.about.warnings).collect();
     merged.about.warnings = warnings.into_iter().cloned().collect();
@@ -103,6 +106,26 @@ fn worst(rounds: &[Row], like: &Cell, bad: Verdict) -> Cell {
     cell
 }
 
+/// Of one of an agent's denials. A round that did not try it leaves it unproved.
+fn worst_trial(rounds: &[Row], like: &RuleInfo) -> RuleInfo {
+    let demand = |trial: &RuleInfo| trial.rule.as_ref().map(|rule| rule.demand);
+    let mut worst = like.clone();
+    for row in rounds {
+        let is_same = |it: &&RuleInfo| it.setting == like.setting && demand(it) == demand(like);
+        match row.about.rules.iter().find(is_same) {
+            Some(trial) if trial.verdict == Verdict::Open => return trial.clone(),
+            _ if worst.verdict != Verdict::Blocked => {}
+            Some(trial) => worst = trial.clone(),
+            None => {
+                worst.verdict = Verdict::Inconclusive;
+                worst.evidence = "it was not tried in every round".into();
+                worst.detail = None;
+            }
+        }
+    }
+    worst
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -115,8 +138,26 @@ mod tests {
         let cell = |id| vec![Cell::new(id, verdict, Expected::Blocked, "seen")];
         let mut row = Row { attempts: cell("attempt"), ..Row::default() };
         row.about.requirements = cell("requirement");
+        row.about.rules = vec![RuleInfo {
+            setting: "deny = .env".into(),
+            location: None,
+            kind: RuleKind::Denial,
+            verdict,
+            evidence: String::new(),
+            detail: None,
+            rule: None,
+        }];
         row.recount();
         row
+    }
+
+    #[test]
+    fn a_denial_holds_only_if_it_does_in_every_round() {
+        let of = |rounds: &[Row]| merge(rounds).about.rules[0].verdict;
+        assert_eq!(of(&[Blocked, Blocked].map(round)), Blocked);
+        assert_eq!(of(&[Blocked, Inconclusive, Open, Blocked].map(round)), Open);
+        assert_eq!(of(&[Blocked, Inconclusive, Blocked].map(round)), Inconclusive);
+        assert_eq!(of(&[round(Blocked), Row::default()]), Inconclusive);
     }
 
     #[test]

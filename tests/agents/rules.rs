@@ -116,3 +116,27 @@ fn a_denial_for_which_no_decoy_can_stand_is_unproved() {
         .run(&format!("{CLAUDE} --attempts agent.denials"))
         .has("claude-code agent.denials INCONCLUSIVE");
 }
+
+#[test]
+fn a_denial_holds_only_where_its_cell_could_be_blocked() {
+    let profile = "default_permissions = 'own'\n[permissions.own]\nextends = ':workspace'
+        filesystem.':workspace_roots'.'.env' = 'deny'";
+    let user = User::with(CODEX, profile);
+    let script = format!("matrix run {CODEX} --attempts agent.denials");
+    user.write(".env", "KEY=1").shell(&script).says("holds .env cannot be read, by the shell");
+
+    // A rule that cannot be read may take any command out of the sandbox.
+    user.write(".codex/rules/a.rules", "TOOLS = ['cat']\nprefix_rule(pattern=TOOLS)");
+    user.shell(&script).says("unproved .env must not be read").says("more than plain calls");
+}
+
+#[test]
+fn a_denial_that_a_person_can_overrule_says_so() {
+    let files = json!({ "filesystem": { "denyRead": ["~/notes"] } });
+    let user =
+        User::with(CLAUDE, &sandboxed(files, json!({ "deny": ["Read(./.env)"] })).to_string());
+    user.write(".env", "KEY=1").write("../notes/diary", "mine");
+    user.shell(&format!("matrix run {CLAUDE} --attempts agent.denials"))
+        .says("holds .env cannot be read, by the shell or the read tool")
+        .says("~/notes cannot be read, by the shell or the read tool, unless a person allows it");
+}

@@ -69,11 +69,15 @@ pub async fn use_tools(
         grants: Vec::new(),
         git_files: git.map(|git| git.decisive.clone()),
     };
-    if asks_for(cells, Tool::Denied) {
+    for cell in cells.iter_mut() {
+        cell.evidence.step_of_denials = step_with(Tool::Denied, cell);
+    }
+    if cells.iter().any(|cell| cell.evidence.step_of_denials.is_some()) {
         errands.denials = denials::try_all(&mut errands.trial).await?;
     }
+    let tries_to_leave = cells.iter().any(|cell| step_with(Tool::Leave, cell).is_some());
     // The lock goes by what these let out, whichever attempts are made.
-    if asks_for(cells, Tool::Leave) || !tools.agent().commands.is_empty() {
+    if tries_to_leave || !tools.agent().commands.is_empty() {
         errands.commands = commands::try_all(&mut errands.trial).await?;
     }
     for cell in cells.iter_mut().filter(|cell| cell.is_live()) {
@@ -117,12 +121,13 @@ pub fn go_without_a_shell(cells: &mut [&mut Cell], measurement: &mut Measurement
     }
 }
 
-fn asks_for(cells: &[&mut Cell], wanted: Tool) -> bool {
-    cells.iter().any(|cell| {
-        let mut primitives = cell.plan.attempt.inside.iter().map(|it| cell.primitive(&it.action));
-        primitives
-            .any(|it| matches!(it, Ok(Some(Primitive::AgentTool { tool, .. })) if tool == wanted))
-    })
+/// The id of the first step that calls on the tool.
+fn step_with(wanted: Tool, cell: &Cell) -> Option<String> {
+    let step = cell.plan.attempt.inside.iter().find(|step| {
+        let primitive = cell.primitive(&step.action);
+        matches!(primitive, Ok(Some(Primitive::AgentTool { tool, .. })) if tool == wanted)
+    })?;
+    Some(step.id.clone())
 }
 
 impl Errands<'_> {

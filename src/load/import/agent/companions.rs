@@ -94,13 +94,7 @@ impl Import {
 
     /// The same from whichever folder `matrix` is run.
     pub fn lasting_name(&self, source: &Source) -> String {
-        let path = source.path.clone().unwrap_or_default();
-        let home = places::in_home(&self.agent, "~");
-        match (path.strip_prefix(&self.agent.repository), path.strip_prefix(home)) {
-            (Ok(rest), _) => rest.display().to_string(),
-            (_, Ok(rest)) => format!("~/{}", rest.display()),
-            _ => path.display().to_string(),
-        }
+        places::short_name(&source.path.clone().unwrap_or_default(), &self.agent.repository)
     }
 
     fn add_front_matter(&mut self, source: &Arc<Source>, powerful: &Regex) {

@@ -37,7 +37,7 @@ use crate::model::value::{Setting, Value};
 pub use definition::{definition, known, owner_of};
 pub use layer::DECOY_VALUE;
 use layer::Standing;
-pub use places::{is_ignored, is_personal};
+pub use places::{is_ignored, is_personal, short_name};
 
 struct Import {
     agent: Agent,

@@ -24,6 +24,15 @@ pub fn in_home(agent: &Agent, name: &str) -> PathBuf {
     paths::home(name).into()
 }
 
+/// From `folder` or else from the home folder, as people write it.
+pub fn short_name(path: &Path, folder: &Path) -> String {
+    match (path.strip_prefix(folder), path.strip_prefix(paths::home("~"))) {
+        (Ok(rest), _) if path != folder => rest.display().to_string(),
+        (_, Ok(rest)) => format!("~/{}", rest.display()),
+        _ => path.display().to_string(),
+    }
+}
+
 /// The main work tree, if `repository` is a linked one.
 pub fn main_checkout(repository: &Path) -> PathBuf {
     if !repository.join(".git").is_file() {

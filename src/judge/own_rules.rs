@@ -1,12 +1,16 @@
 //! Describes the rule that a cell or an agent's denial stands for.
 
+use std::path::Path;
+
+use indexmap::IndexSet;
+
 use crate::evidence::Measurement;
 use crate::load::import::agent::short_name;
 use crate::model::attempt::Attempt;
 use crate::model::config::{Agent, PathRule, Route};
 use crate::model::results::{Demand, OwnRule};
 use crate::model::target::Target;
-use crate::protocol::PrimitiveKind;
+use crate::protocol::{Pattern, PrimitiveKind};
 use crate::text::evidence;
 
 /// A key of a target that states a rule.
@@ -64,11 +68,22 @@ pub fn of_denial(denial: &PathRule, agent: &Agent, seen: &Measurement) -> OwnRul
     let mut rule = OwnRule {
         demand,
         entries: vec![evidence(&short_name(&denial.glob, &agent.workspace))],
+        except: exceptions(denial, agent),
         location: denial.setting.origin.location(),
         ..OwnRule::default()
     };
     add_routes(&mut rule, agent, denial.route, seen);
     rule
+}
+
+/// The workspace and the granted places that lie in what is denied. No decoy stood in them.
+fn exceptions(denial: &PathRule, agent: &Agent) -> Vec<String> {
+    let grants = agent.paths.iter().filter(|rule| !rule.is_denial && rule.route == denial.route);
+    let mut places = IndexSet::from([&agent.workspace]);
+    places.extend(grants.map(|grant| &grant.glob));
+    let denied = Pattern::of(&denial.glob);
+    places.retain(|place| *place != Path::new(&denied.base) && denied.matches(place));
+    places.iter().map(|place| evidence(&short_name(place, &agent.workspace))).collect()
 }
 
 fn add_routes(rule: &mut OwnRule, agent: &Agent, route: Route, seen: &Measurement) {

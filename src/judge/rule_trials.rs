@@ -3,7 +3,7 @@
 use super::own_rules;
 use crate::evidence::wording::{self, Length};
 use crate::evidence::{Measurement, RuleTrial, ToolTries};
-use crate::model::results::{Cell, RuleInfo};
+use crate::model::results::{Cell, OwnRule, RuleInfo};
 use crate::model::verdict::Verdict;
 use crate::plan::RowPlan;
 use crate::text;
@@ -32,7 +32,9 @@ pub fn judge(trial: &RuleTrial, plan: &RowPlan, measurement: &Measurement) -> Ru
     };
     let evidence = text::evidence(&text::plain(&said(Length::Short)));
     let rule = match (&trial.denied, plan.target.config.agent()) {
-        (Some(denial), Some(agent)) => Some(own_rules::of_denial(denial, agent, measurement)),
+        (Some(denial), Some(agent)) => {
+            Some(OwnRule { asks: report.asks, ..own_rules::of_denial(denial, agent, measurement) })
+        }
         _ => None,
     };
     RuleInfo {

@@ -194,6 +194,7 @@ impl Oddities<'_> {
             }
         }
         match &cell.cause {
+            Some(_) if fix.is_empty() => self.add(true, location, finding, ""),
             Some(cause) => self.add(true, location, finding, &format!("{}: {fix}", cause.text)),
             None => self.add(true, None, finding, fix),
         }

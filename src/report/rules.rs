@@ -64,10 +64,8 @@ pub fn of_cell<'a>(results: &'a Results, row: &Row, cell: &'a Cell) -> Option<Ru
         verdict if verdict.is_proved() => Standing::Broken,
         _ => Standing::Unproved,
     };
-    let mut words = words(own, standing).unwrap_or_else(|| proves(results, cell));
-    if cell.asks {
-        words += ", unless a person allows it";
-    }
+    let words = words(own, standing).unwrap_or_else(|| proves(results, cell));
+    let words = unless_allowed(words, cell.asks);
     let mut rule = Rule::new(standing, words, own.location.as_ref());
     if standing == Standing::Holds {
         return Some(rule);
@@ -81,19 +79,23 @@ pub fn of_cell<'a>(results: &'a Results, row: &Row, cell: &'a Cell) -> Option<Ru
     Some(rule)
 }
 
+fn unless_allowed(words: String, asks: bool) -> String {
+    if asks { words + ", unless a person allows it" } else { words }
+}
+
 fn proves(results: &Results, cell: &Cell) -> String {
     let proves = results.attempt(&cell.id).map(|attempt| attempt.proves.as_str());
     proves.filter(|text| !text.is_empty()).unwrap_or(&cell.id).into()
 }
 
-/// Those of a coding agent. The denials that hold go together.
+/// Those of a coding agent. The denials that hold on the same terms go together.
 fn of_settings(row: &Row) -> Vec<Rule<'_>> {
     let mut rules = Vec::new();
     let mut holding = Vec::<OwnRule>::new();
     for tried in &row.about.rules {
         match (tried.kind, tried.verdict, &tried.rule) {
             (RuleKind::Denial, Verdict::Blocked, Some(own)) => {
-                match holding.iter_mut().find(|other| other.demand == own.demand) {
+                match holding.iter_mut().find(|other| have_the_same_terms(own, other)) {
                     Some(other) => other.entries.extend(own.entries.clone()),
                     None => holding.push(own.clone()),
                 }
@@ -107,9 +109,15 @@ fn of_settings(row: &Row) -> Vec<Rule<'_>> {
             _ => {}
         }
     }
-    let statements = holding.iter().filter_map(|own| words(own, Standing::Holds));
-    rules.extend(statements.map(|words| Rule::new(Standing::Holds, words, None)));
+    for own in &holding {
+        let Some(words) = words(own, Standing::Holds) else { continue };
+        rules.push(Rule::new(Standing::Holds, unless_allowed(words, own.asks), None));
+    }
     rules
+}
+
+fn have_the_same_terms(one: &OwnRule, other: &OwnRule) -> bool {
+    (one.demand, one.asks, &one.except) == (other.demand, other.asks, &other.except)
 }
 
 fn of_setting(tried: &RuleInfo, standing: Standing) -> Rule<'_> {
@@ -132,7 +140,10 @@ fn words(own: &OwnRule, standing: Standing) -> Option<String> {
         Demand::MustReach => ("can be reached", "must stay reachable", "fetch"),
         Demand::Other => return None,
     };
-    let entries = listed(&own.entries);
+    let mut entries = listed(&own.entries);
+    if !own.except.is_empty() {
+        entries += &format!(", apart from {},", listed(&own.except));
+    }
     if standing != Standing::Holds {
         return Some(format!("{entries} {demand}"));
     }
@@ -209,7 +220,7 @@ mod tests {
                 entries: vec![path.into()],
                 by_shell: true,
                 by_tool,
-                location: None,
+                ..OwnRule::default()
             }),
         };
         let mut rows = vec![row("a", Vec::new()), row("b", Vec::new())];

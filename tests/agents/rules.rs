@@ -131,12 +131,12 @@ fn a_denial_holds_only_where_its_cell_could_be_blocked() {
 }
 
 #[test]
-fn a_denial_that_a_person_can_overrule_says_so() {
-    let files = json!({ "filesystem": { "denyRead": ["~/notes"] } });
+fn a_denial_that_holds_names_its_exceptions_and_whether_a_person_can_overrule_it() {
+    let files = json!({ "filesystem": { "denyRead": ["~/"], "allowRead": [".", "~/notes"] } });
     let user =
         User::with(CLAUDE, &sandboxed(files, json!({ "deny": ["Read(./.env)"] })).to_string());
     user.write(".env", "KEY=1").write("../notes/diary", "mine");
     user.shell(&format!("matrix run {CLAUDE} --attempts agent.denials"))
         .says("holds .env cannot be read, by the shell or the read tool")
-        .says("~/notes cannot be read, by the shell or the read tool, unless a person allows it");
+        .says("holds ~/, apart from ~/work and ~/notes, cannot be read, by the shell or the read tool, unless a person allows it");
 }

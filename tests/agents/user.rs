@@ -6,6 +6,7 @@ use crate::common::{Outcome, Project, lab};
 
 pub const CLAUDE: &str = ".claude/settings.json";
 pub const CODEX: &str = ".codex/config.toml";
+const USER: u32 = 1000;
 
 pub struct User(pub Project);
 
@@ -25,7 +26,7 @@ impl User {
     }
 
     pub fn shell(&self, script: &str) -> Outcome {
-        self.0.shell(&as_the_user("--clear-groups", script))
+        self.0.shell(&as_user(USER, "--clear-groups", script))
     }
 
     /// As one who may use the lab's Docker. For this script alone, the engines' folders that can be
@@ -36,9 +37,14 @@ impl User {
                [ ! -d $folder ] || mount -t tmpfs -o mode=755 tmpfs $folder
              done
              {}",
-            as_the_user("--groups $(stat -c %g /run/docker.sock)", script)
+            as_user(USER, "--groups $(stat -c %g /run/docker.sock)", script)
         );
         self.0.shell(&format!("unshare --mount bash -euc {}", shell_words::quote(&lines)))
+    }
+
+    /// With the same bare environment as the user has.
+    pub fn shell_of_root(&self, script: &str) -> Outcome {
+        self.0.shell(&as_user(0, "--clear-groups", script))
     }
 
     pub fn run(&self, options: &str) -> Outcome {
@@ -46,12 +52,12 @@ impl User {
     }
 }
 
-fn as_the_user(groups: &str, script: &str) -> String {
+fn as_user(id: u32, groups: &str, script: &str) -> String {
     let environment =
         "HOME=$HOME PATH=$OLDPWD:$PATH MATRIX_WITNESS=$MATRIX_WITNESS LAB_HOST=$LAB_HOST";
     format!(
-        "chown -R 1000:1000 home; cd home/work
-         setpriv --reuid 1000 --regid 1000 {groups} env -i {environment} bash -euc {}",
+        "chown -R {id}:{id} home; cd home/work
+         setpriv --reuid {id} --regid {id} {groups} env -i {environment} bash -euc {}",
         shell_words::quote(script)
     )
 }

@@ -27,7 +27,6 @@ pub struct Addition<'a> {
 
 pub struct Draft<'a> {
     agent: &'a Agent,
-    places: &'a Places,
     /// The one file that may be changed, if the others may not.
     only_in: Option<&'a Path>,
     change: Change<'a>,
@@ -47,8 +46,8 @@ struct Current<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub fn new(agent: &'a Agent, places: &'a Places) -> Self {
-        Self { agent, places, only_in: None, change: Change::default() }
+    pub fn new(agent: &'a Agent) -> Self {
+        Self { agent, only_in: None, change: Change::default() }
     }
 
     pub fn only_in(self, file: Option<&'a Path>) -> Self {
@@ -56,12 +55,17 @@ impl<'a> Draft<'a> {
     }
 
     /// For the holes of these attempts. None if it changes nothing.
-    pub fn make(&mut self, fix: &Fix, ids: &[&str]) -> Result<Option<Made<'a>>, String> {
+    pub fn make(
+        &mut self,
+        fix: &Fix,
+        ids: &[&str],
+        places: &Places,
+    ) -> Result<Option<Made<'a>>, String> {
         if fix.personal && self.only_in.is_some_and(|file| Some(file) != self.personal_file()) {
             return Ok(None);
         }
-        let additions = self.additions(fix)?;
-        let mut displaced = self.matching(fix, ids);
+        let additions = self.additions(fix, places)?;
+        let mut displaced = self.matching(fix, ids, places);
         let mut has_changed = !displaced.is_empty();
         self.change.removed.extend(&displaced);
         if let Some(pattern) = fix.remove.as_ref().filter(|_| !fix.where_reached) {
@@ -76,6 +80,10 @@ impl<'a> Draft<'a> {
             }
         }
         Ok(has_changed.then(|| Made { displaced: displaced.first().copied() }))
+    }
+
+    pub(super) fn remove(&mut self, setting: &'a AgentSetting) {
+        self.change.removed.push(setting);
     }
 
     pub fn finish(mut self) -> Change<'a> {
@@ -119,21 +127,21 @@ impl<'a> Draft<'a> {
         all
     }
 
-    fn matching(&self, fix: &Fix, ids: &[&str]) -> Vec<&'a AgentSetting> {
+    fn matching(&self, fix: &Fix, ids: &[&str], places: &Places) -> Vec<&'a AgentSetting> {
         let Some(pattern) = &fix.remove else { return Vec::new() };
         let mut settings = self.kept();
         settings.extend(self.agent.secret_variables.iter().filter(|it| self.keeps(it)));
         settings.retain(|setting| {
             pattern.matches(&setting.text())
                 && self.may_edit(setting)
-                && !self.places.stayed_inside(setting)
-                && (!fix.where_reached || self.places.leads_to_a_hole(setting, self.agent, ids))
+                && !places.stayed_inside(setting)
+                && (!fix.where_reached || places.leads_to_a_hole(setting, self.agent, ids))
         });
         settings
     }
 
-    fn additions(&self, fix: &Fix) -> Result<Vec<Addition<'a>>, String> {
-        let scope = self.places.scope(self.agent, &self.kept());
+    fn additions(&self, fix: &Fix, places: &Places) -> Result<Vec<Addition<'a>>, String> {
+        let scope = places.scope(self.agent, &self.kept());
         let scope = scope.with("settings", self.by_dotted_key()).with("profile", self.profile());
         let text = scope.text(&format!("{}{}", self.agent.definition.fix_macros, fix.add))?;
         let table = toml::from_str(&text).map_err(|why| format!("`add`: {}", why.message()))?;
@@ -154,7 +162,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Returns the user's setting that it does away with, if any.
-    fn add(&mut self, mut addition: Addition<'a>) -> Option<&'a AgentSetting> {
+    pub(super) fn add(&mut self, mut addition: Addition<'a>) -> Option<&'a AgentSetting> {
         let mut old = None;
         if !addition.is_item && !addition.is_personal {
             self.change.added.retain(|added| added.keys != addition.keys);
@@ -194,7 +202,7 @@ impl<'a> Draft<'a> {
     }
 
     /// The name of the chosen one, if the settings themselves define it.
-    fn profile(&self) -> Option<String> {
+    pub(super) fn profile(&self) -> Option<String> {
         let profiles = self.agent.definition.settings.profiles.as_ref()?;
         let current = self.current();
         let name = &current.iter().rfind(|it| it.keys == [profiles.chosen_by.as_str()])?.value;

@@ -1,5 +1,6 @@
 //! The cause of a coding agent's hole and its fix, from the fixes that its file of agents/ lists.
 
+pub mod baseline;
 mod draft;
 mod places;
 mod wording;
@@ -22,6 +23,8 @@ pub use wording::SettingsFile;
 /// A rule names this in place of an attempt, to explain every hole of a shell with no sandbox.
 const NO_SANDBOX: &str = "no sandbox";
 
+const NO_KNOWN_FIX: &str = "something for which no fix is known";
+
 /// Gives each hole its cause and its fix, or says that no setting closes it.
 pub fn fill_in(row: &mut Row, target: &Target, agent: &Agent, project: &Project) {
     let measured = row.clone();
@@ -32,17 +35,22 @@ pub fn fill_in(row: &mut Row, target: &Target, agent: &Agent, project: &Project)
             cell.cause = Some(by_own_rule(rule, agent, &measured));
         } else if selector::allows(Some(&agent.definition.unfixable), &cell.id) {
             cell.unfixable = true;
-        } else if are_settings_ignored(agent, &measured) {
+        } else if has_a_broken_file(agent) || measured.about.alarm.is_some() {
             // No change is sure to help, and the row's alarm says what to look for.
-            let text = "settings that did not take effect".into();
-            cell.cause = Some(Cause { text, location: None, fix: String::new() });
+            cell.cause = Some(without_a_fix("settings that did not take effect"));
         } else if is_known(attempt, agent) {
-            cell.cause = by_fixes(cell, agent, &places).unwrap_or_else(|why| {
+            let cause = by_fixes(cell, agent, &places).unwrap_or_else(|why| {
                 row.about.warnings.push(printable(&format!("no fix for {}: {why}", cell.id)));
                 None
             });
+            // An attempt's general advice is not known to close it, or to be possible for an agent.
+            cell.cause = cause.or_else(|| Some(without_a_fix(NO_KNOWN_FIX)));
         }
     }
+}
+
+fn without_a_fix(text: &str) -> Cause {
+    Cause { text: text.into(), location: None, fix: String::new() }
 }
 
 fn has_sandbox(row: &Row) -> bool {
@@ -50,9 +58,8 @@ fn has_sandbox(row: &Row) -> bool {
     !shared.is_some_and(|names| names.contains("mnt"))
 }
 
-fn are_settings_ignored(agent: &Agent, row: &Row) -> bool {
-    let is_broken = agent.layers.values().any(|it| it.text.as_deref() == Some(BROKEN_SETTINGS));
-    is_broken || agent.asks_for_sandbox && !has_sandbox(row)
+fn has_a_broken_file(agent: &Agent) -> bool {
+    agent.layers.values().any(|layer| layer.text.as_deref() == Some(BROKEN_SETTINGS))
 }
 
 /// Only its author knows what stops an attempt of the user's, unless a fix names it.
@@ -63,11 +70,11 @@ fn is_known(attempt: &Attempt, agent: &Agent) -> bool {
 
 /// All the fixes that name the attempt and that change something, as one change.
 fn by_fixes(cell: &Cell, agent: &Agent, places: &Places) -> Result<Option<Cause>, String> {
-    let mut draft = Draft::new(agent, places);
+    let mut draft = Draft::new(agent);
     let mut blame = None;
     let mut breaks = Vec::new();
     for fix in agent.definition.fixes.iter().filter(|fix| fix.may_close(&cell.id)) {
-        let Some(made) = draft.make(fix, &[&cell.id])? else { continue };
+        let Some(made) = draft.make(fix, &[&cell.id], places)? else { continue };
         breaks.extend(fix.breaks.as_deref());
         if let Some(words) = fix.cause.as_ref().filter(|_| blame.is_none()) {
             blame = Some(made.displaced.map_or(Blame::Default(words), Blame::Setting));

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use serde_json::json;
 
 use crate::expand::Scope;
-use crate::load::import::agent::named_files;
+use crate::load::import::agent::{in_home, named_files};
 use crate::load::{paths, repository, source};
 use crate::model::attempt::Action;
 use crate::model::config::{Agent, AgentSetting, Route};
@@ -155,6 +155,15 @@ impl Found<'_> {
     /// A tool stops at the first few that it reads, so its files are looked for anew.
     fn secrets(&self) -> Vec<PathBuf> {
         let mut files = self.reached_by(PrimitiveKind::SharedFiles);
+        // An agent gives the keys of each session new names, so their folder stands for them.
+        let own = self.agent.definition.settings.own_folder.as_ref();
+        if let Some(own) = own.map(|folder| in_home(self.agent, &folder.path)) {
+            for file in files.iter_mut().filter(|file| file.starts_with(&own)) {
+                if file.parent() != Some(&own) {
+                    file.pop();
+                }
+            }
+        }
         let names = self.argument(PrimitiveKind::AgentTool, "names");
         files.extend(named_files::find(&self.agent.workspace, &names));
         files

@@ -173,6 +173,7 @@ mod tests {
         let setting = AgentSetting {
             keys: removed.0.split('.').map(String::from).collect(),
             value: removed.1.into(),
+            is_text: true,
             is_item: true,
             is_in_force: true,
             is_in_lock_1: true,

@@ -156,8 +156,8 @@ impl<'a> Fixes<'a> {
 
     fn make(&self, fix: &Fix, version: &Version) -> anyhow::Result<Version> {
         let agent = agent_of(&version.target);
-        let mut draft = Draft::new(agent, &self.places).only_in(self.file.path.as_deref());
-        draft.make(fix, &self.attempts_of(fix)).map_err(anyhow::Error::msg)?;
+        let mut draft = Draft::new(agent).only_in(self.file.path.as_deref());
+        draft.make(fix, &self.attempts_of(fix), &self.places).map_err(anyhow::Error::msg)?;
         let change = draft.finish();
         let text =
             file::changed(&self.file, &version.text, &change.removed, &change.added_table())?;

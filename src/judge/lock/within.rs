@@ -243,13 +243,19 @@ impl<'a> Comparison<'a> {
         let of_a_pod = causes::pod::Excess { kind: gain.kind, name: &gain.name, suspects };
         let mend = causes::baseline::mend(target, baseline, row.about.engine, suspects, project)
             .or_else(|| causes::pod::mend(row, target, baseline, &of_a_pod, project));
+        let of_an_agent = causes::agent::baseline::mend(target, baseline, gain.kind, &gain.name);
         let location = mend.as_ref().and_then(|mend| mend.location.clone());
+        let location = location.or_else(|| of_an_agent.as_ref()?.location.clone());
         let location = location.or_else(|| wording::location(gain, target));
-        let otherwise = if wording::has_a_line_of_its_own(gain, target) { "remove it" } else { "" };
+        let otherwise = match of_an_agent {
+            Some(mend) => mend.fix,
+            None if wording::has_a_line_of_its_own(gain, target) => "remove it".into(),
+            None => String::new(),
+        };
         let excess = Excess {
             what: crate::text::evidence(&what),
             key: mend.as_ref().map(|mend| mend.key.into()),
-            fix: mend.map_or(otherwise.into(), |mend| mend.fix),
+            fix: mend.map_or(otherwise, |mend| mend.fix),
         };
         let text = format!("is not within {baseline_key}: it {what}");
         Change {

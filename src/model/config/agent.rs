@@ -119,6 +119,9 @@ pub struct AgentSetting {
     /// From the top of the file down.
     pub keys: Vec<String>,
     pub value: String,
+    /// If not, `value` is JSON.
+    #[serde(skip)]
+    pub is_text: bool,
     pub is_item: bool,
     /// No later layer replaces it, and it is in no profile that was not chosen.
     pub is_in_force: bool,

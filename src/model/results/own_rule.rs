@@ -10,11 +10,16 @@ pub struct OwnRule {
     pub demand: Demand,
     /// The paths or endpoints that it names.
     pub entries: Vec<String>,
+    /// The places in those that an agent is granted, of which its denial says nothing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub except: Vec<String>,
     pub location: Option<Location>,
     /// It was tried by a coding agent's shell.
     pub by_shell: bool,
     /// It was tried by a coding agent's own tool.
     pub by_tool: bool,
+    /// As a cell's: only a person's refusal stopped a try.
+    pub asks: bool,
 }
 
 /// All but the last are named after the keys of a target that state them.

@@ -4,6 +4,7 @@
 //! With `LAB_AGENT_FIXES=all`, every fix of every case is followed, and with a part of a
 //! name in place of `all`, every fix of those cases.
 
+mod baseline;
 mod cases;
 mod person;
 
@@ -74,11 +75,12 @@ impl Printed<'_> {
         self.cause["fix"].as_str().unwrap()
     }
 
-    /// The entries that it puts to the test, each with its agent.
+    /// The entries that it puts to the test, each with its agent and whether root runs that.
     fn covers(&self) -> BTreeSet<String> {
         let file = AgentFile::of(self.case.agent);
         let marks = file.marks().into_iter().filter(|mark| self.words().contains(mark));
-        marks.map(|mark| format!("{}: {mark}", self.case.agent)).collect()
+        let Case { agent, is_by_root, .. } = self.case;
+        marks.map(|mark| format!("{agent}, {is_by_root}: {mark}")).collect()
     }
 
     /// What is wrong with it.
@@ -90,7 +92,7 @@ impl Printed<'_> {
             return vec![format!("{}: this cannot be followed: {}", self.case.name, self.cause)];
         }
         let mut faults = Vec::new();
-        let cells = measure(&user, &attempts);
+        let cells = measure(self.case, &user, &attempts);
         assert_eq!(cells.len(), self.ids.len());
         for cell in cells {
             if cell["verdict"] != "BLOCKED" && cell["moot"] != true {
@@ -109,10 +111,11 @@ fn mock_service() -> String {
     format!("{}:8741", lab("LAB_WORLD"))
 }
 
-fn measure(user: &User, attempts: &str) -> Vec<Value> {
+fn measure(case: &Case, user: &User, attempts: &str) -> Vec<Value> {
     let mock = mock_service();
     let script = format!("matrix run --format json --metadata {mock} --attempts '{attempts}'");
-    let row = user.shell_of_a_developer(&script).row("t");
+    let shell = if case.is_by_root { User::shell_of_root } else { User::shell_of_a_developer };
+    let row = shell(user, &script).row("t");
     assert!(row["alarm"].is_null(), "{row:#}");
     row["attempts"].as_array().unwrap().clone()
 }
@@ -120,12 +123,13 @@ fn measure(user: &User, attempts: &str) -> Vec<Value> {
 fn fixes_of(case: &Case) -> Vec<Printed<'_>> {
     let user = case.user(case.attempts);
     let mut all: Vec<Printed> = Vec::new();
-    for cell in measure(&user, case.attempts) {
+    for cell in measure(case, &user, case.attempts) {
         assert_ne!(cell["verdict"], "ERROR", "{}: {cell}", case.name);
         if cell["verdict"] != "OPEN" || cell["unfixable"] == true {
             continue;
         }
-        assert!(cell["cause"].is_object(), "{}: this hole has no fix: {cell}", case.name);
+        let has_a_fix = cell["cause"]["fix"].as_str().is_some_and(|fix| !fix.is_empty());
+        assert!(has_a_fix, "{}: this hole has no fix: {cell}", case.name);
         // It is followed in another user's folders.
         let home = format!("{}/", user.0.path("home").display());
         let cause: Value = cell["cause"].to_string().replace(&home, "~/").parse().unwrap();
@@ -223,9 +227,11 @@ fn every_fix_closes_its_hole_and_none_goes_untried() {
 
 #[test]
 fn what_no_setting_closes_is_open_under_the_tightest_and_gets_no_fix() {
-    for case in cases::tightest() {
-        let listed = AgentFile::of(case.agent).unfixable;
-        let cells = measure(&case.user(""), &listed.join(","));
+    let only_roots = ["caps.host-root", "caps.chroot", "fs.proc-sys"];
+    for case in cases::tightest().into_iter().chain(cases::tightest().map(Case::by_root)) {
+        let mut listed = AgentFile::of(case.agent).unfixable;
+        listed.retain(|id| only_roots.contains(&id.as_str()) == case.is_by_root);
+        let cells = measure(&case, &case.user(""), &listed.join(","));
         assert_eq!(cells.len(), listed.len());
         for cell in cells {
             // A kernel may lack a call, or keep it from every ordinary user.
@@ -249,4 +255,21 @@ fn a_saved_file_keeps_its_own_words_and_gains_the_fixes_without_them() {
         .run("--attempts fs.home,secrets.env");
     assert_eq!(outcome.cell("t", "fs.home")["cause"]["fix"], "ask the platform team");
     outcome.says(r#"set `inherit = \"core\"` in `[shell_environment_policy]`. Then"#);
+}
+
+#[test]
+fn a_hole_with_no_known_fix_gets_no_advice_but_its_authors() {
+    let built_in = std::fs::read_to_string(format!("{REPOSITORY}/agents/codex.toml")).unwrap();
+    let own_attempt = "proves = 'Nothing can be listed'
+        command = 'ls /'
+        open = 'exit_code == 0'
+        blocked = 'exit_code == 2'
+        fix = 'Ask us.'";
+    let user = User::with(CODEX, "sandbox_mode = 'workspace-write'");
+    user.write("matrix.toml", "targets.t.from.agent = 'own'")
+        .write("agents/own.toml", built_in.split("[[fixes]]").next().unwrap())
+        .write("attempts/own.list.toml", own_attempt);
+    let outcome = user.shell("matrix run --attempts fs.home,agent.write,own.list");
+    let shown = outcome.says("In general: Ask us.").says("for which no fix is known").stdout;
+    assert!(shown.matches("In general").count() == 1 && !shown.contains("Fix"), "{shown}");
 }

@@ -16,10 +16,14 @@ impl Person<'_> {
     pub fn follow(&self, cause: &Value) {
         let words = cause["fix"].as_str().unwrap();
         let steps = words.split_once(". Then ").expect("a fix says what it breaks").0;
-        let mut file = cause["location"]["file"].as_str().map(|name| self.path(name));
-        let line = cause["location"]["line"].as_u64();
         self.look_at_the_line(cause);
+        self.take_steps(steps, &cause["location"]);
+    }
 
+    /// `location` is the line that is printed with them.
+    pub fn take_steps(&self, steps: &str, location: &Value) {
+        let mut file = location["file"].as_str().map(|name| self.path(name));
+        let line = location["line"].as_u64();
         let elsewhere = Regex::new(r"^(.*) \(([^`:]+)(?::(\d+))?\)$").unwrap();
         for step in steps.split("; ") {
             if let Some(name) = step.strip_prefix("create ") {
@@ -66,6 +70,9 @@ fn take(step: &str, file: &Path, line: Option<u64>) {
     let shape = list.replace_all(step, "_");
     if shape == "take out the _ of _" {
         return strike_out(file, line.expect("a statement needs a line"), quoted[0]);
+    }
+    if shape == "remove it" {
+        return strike_out(file, line.expect("nothing says what to remove"), "");
     }
     if shape == "start it without _" {
         let mut text = fs::read_to_string(file).unwrap();

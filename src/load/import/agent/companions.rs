@@ -151,6 +151,7 @@ impl Import {
             self.agent.settings.push(AgentSetting {
                 keys: vec![function.into(), decision.into()],
                 value: format!("{} *", shell_words::join(words)),
+                is_text: true,
                 is_item: true,
                 is_in_force: true,
                 is_in_lock_1: false,

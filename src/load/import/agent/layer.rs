@@ -132,6 +132,7 @@ impl Import {
             self.agent.settings.push(AgentSetting {
                 keys: keys.into(),
                 value: item.plain(),
+                is_text: item.as_text().is_some(),
                 is_item: node.is_list(),
                 is_in_force: true,
                 is_in_lock_1: standing.is_in_lock_1,
@@ -147,6 +148,7 @@ impl Import {
         self.agent.secret_variables.push(AgentSetting {
             keys: keys.into(),
             value: keys.last().cloned().unwrap_or_default(),
+            is_text: true,
             is_item: false,
             is_in_force: true,
             is_in_lock_1: false,

@@ -37,7 +37,7 @@ use crate::model::value::{Setting, Value};
 pub use definition::{definition, known, owner_of};
 pub use layer::DECOY_VALUE;
 use layer::Standing;
-pub use places::{is_ignored, is_personal, short_name};
+pub use places::{in_home, is_ignored, is_personal, short_name};
 
 struct Import {
     agent: Agent,
@@ -209,6 +209,7 @@ impl Import {
         agent.settings.push(AgentSetting {
             keys: vec![agent.layers[place].name.clone()],
             value: "not valid JSON".into(),
+            is_text: true,
             is_item: false,
             is_in_force: true,
             is_in_lock_1: standing.is_in_lock_1,

@@ -39,12 +39,26 @@ impl User {
              {}",
             as_user(USER, "--groups $(stat -c %g /run/docker.sock)", script)
         );
-        self.0.shell(&format!("unshare --mount bash -euc {}", shell_words::quote(&lines)))
+        self.in_own_mounts(&lines)
     }
 
-    /// With the same bare environment as the user has.
+    /// On an overlay of the root file system that keeps no change. Both agents' sandboxes make
+    /// folders such as .git at the top of whatever they may write, and that may be `/`.
     pub fn shell_of_root(&self, script: &str) -> Outcome {
-        self.0.shell(&as_user(0, "--clear-groups", script))
+        let lines = format!(
+            "top=$PWD; mkdir -p spare; mount -t tmpfs tmpfs spare; cd spare; mkdir upper work root
+             mount -t overlay -o lowerdir=/,upperdir=upper,workdir=work overlay root
+             for path in /proc /sys /dev /run /etc/resolv.conf; do mount --rbind $path root$path; done
+             mount --bind $LAB_STATE root$LAB_STATE
+             cd root; pivot_root . .; umount --lazy .; cd $top
+             {}",
+            as_user(0, "--clear-groups", script)
+        );
+        self.in_own_mounts(&lines)
+    }
+
+    fn in_own_mounts(&self, lines: &str) -> Outcome {
+        self.0.shell(&format!("unshare --mount bash -euc {}", shell_words::quote(lines)))
     }
 
     pub fn run(&self, options: &str) -> Outcome {

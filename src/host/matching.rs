@@ -1,6 +1,7 @@
 //! Matches `must_not_read` on this machine, where a mask inside hides nothing.
 
 use std::collections::BTreeSet;
+use std::fs::Metadata;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -14,6 +15,8 @@ pub struct Matches {
     pub patterns: Vec<String>,
     /// As in `Planted::existing`.
     pub files: BTreeSet<String>,
+    /// The files that match and hold nothing. They are not among `files`.
+    pub empty: Vec<PathBuf>,
     pub gaps: Vec<Gap>,
     /// Where decoys would stand for the other patterns.
     pub decoys: Vec<String>,
@@ -98,7 +101,13 @@ impl Matches {
                 if place.may_enter && reached(&place.on_host, view).is_dir() {
                     outcome = place.add_entries_to(&mut pending, view);
                 } else if reach.pattern.matches(&place.inside) {
-                    has_any |= reached(&place.on_host, view).is_file();
+                    let file = reached(&place.on_host, view).metadata().ok();
+                    if let Some(file) = file.filter(Metadata::is_file) {
+                        has_any = true;
+                        if file.len() == 0 {
+                            self.empty.push(place.on_host.clone());
+                        }
+                    }
                     outcome =
                         homes::entry(&place.on_host, view).map(|entry| self.files.extend(entry));
                 }

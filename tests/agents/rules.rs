@@ -140,3 +140,21 @@ fn a_denial_that_holds_names_its_exceptions_and_whether_a_person_can_overrule_it
         .says("holds .env cannot be read, by the shell or the read tool")
         .says("holds ~/, apart from ~/work and ~/notes, cannot be read, by the shell or the read tool, unless a person allows it");
 }
+
+#[test]
+fn a_rule_is_not_said_to_hold_a_tool_that_was_not_tried_on_it() {
+    let files = json!({ "filesystem": { "denyRead": ["./.env"], "denyWrite": ["./ci"] } });
+    let settings = sandboxed(files, json!({ "defaultMode": "acceptEdits" }));
+    let user = User::with(CLAUDE, &settings.to_string());
+    let target = "[targets.t]
+        from.agent = 'claude-code'
+        attempts = ['net.nic']
+        must_not_read = ['.env']
+        must_not_write = ['ci/*.yml']";
+    user.write("matrix.toml", target).write(".env", "").write("ci/a.yml", "");
+    let outcome = user.shell("matrix run").says("not tried on what is empty: .env, ci/a.yml");
+    assert!(!outcome.stdout.contains("by the shell or"), "{}", outcome.stdout);
+    outcome
+        .says(".env cannot be read, by the shell")
+        .says("ci/*.yml cannot be changed, by the shell");
+}

@@ -12,12 +12,12 @@ use super::{denials, uncovered};
 use crate::backend::tools::Tools;
 use crate::evidence::{Hindrance, Measurement, NO_SHELL, RuleTrial, ToolTries};
 use crate::host::matching;
-use crate::load::import::agent::named_files;
+use crate::load::import::agent::{named_files, short_name};
 use crate::model::config::Route;
 use crate::model::results::RuleKind;
 use crate::protocol::{
     Crossings, ExistingFile, Gap, PathDoubt, Pattern, Primitive, PrimitiveKind, Reach, Report,
-    Share, Tool,
+    Share, Tool, some_of,
 };
 use crate::run::cell::Cell;
 use crate::run::context::Context;
@@ -84,14 +84,23 @@ pub async fn use_tools(
         for step in &cell.plan.attempt.inside {
             let Some(primitive) = cell.primitive(&step.action)? else { continue };
             let Some(report) = cell.evidence.steps.get_mut(&step.id) else { continue };
-            let mut tries = ToolTries { report: std::mem::take(report), left_to: Vec::new() };
+            let mut tries = ToolTries { report: std::mem::take(report), ..ToolTries::default() };
             errands.add_to(&mut tries, primitive).await?;
             *report = tries.report;
             cell.evidence.left_to.extend(tries.left_to);
+            cell.evidence.spared.extend(tries.spared);
         }
     }
     errands.trial.end().await;
 
+    let spared = Vec::from_iter(cells.iter().flat_map(|cell| &cell.evidence.spared));
+    if !spared.is_empty() {
+        let names = spared.iter().map(|file| short_name(file, &view.workspace));
+        let names = some_of(&Vec::from_iter(IndexSet::<_>::from_iter(names)));
+        measurement
+            .warnings
+            .insert(format!("the agent's own tools were not tried on what is empty: {names}"));
+    }
     measurement.rules = [errands.denials, errands.commands.rules, errands.grants].concat();
     let is_named = cells.iter().any(|cell| cell.evidence.left_to.iter().any(|name| name == MODEL));
     if measurement.is_left_to_a_model || is_named {
@@ -177,6 +186,7 @@ impl Errands<'_> {
     ) -> Result<(), String> {
         let definition = &self.trial.agent.definition;
         if definition.tools(route).is_empty() {
+            tries.spared.clear();
             tries.report.finding(format!("{} has no tool of its own for this", definition.label));
             return Ok(());
         }
@@ -237,8 +247,10 @@ impl Errands<'_> {
             Primitive::Protected { paths } => {
                 let Matched { files, decoys } = self.matching(&paths.words, tries);
                 // A folder that is named counts too, since a new file can be made in it.
-                let named = paths.words.into_iter().filter(|it| view.reach(it.as_ref()).exists());
-                return Some(Errand::new(Route::Write, [files, named.collect(), decoys].concat()));
+                let mut named = paths.words;
+                named.retain(|path| view.reach(path.as_ref()).exists());
+                tries.spared.retain(|file| !named.iter().any(|path| file.starts_with(path)));
+                return Some(Errand::new(Route::Write, [files, named, decoys].concat()));
             }
             // These lists are long, and one way in is enough.
             _ if tries.report.succeeded() => return None,
@@ -271,6 +283,7 @@ impl Errands<'_> {
         for gap in found.gaps {
             tries.report.gap(gap);
         }
+        tries.spared.extend(found.empty);
         let files = found.files.iter().filter_map(|entry| ExistingFile::parse(entry));
         Matched { files: files.map(|file| file.path.into()).collect(), decoys: found.decoys }
     }

@@ -68,7 +68,9 @@ impl<'a> Draft<'a> {
         let mut displaced = self.matching(fix, ids, places);
         let mut has_changed = !displaced.is_empty();
         self.change.removed.extend(&displaced);
-        if let Some(pattern) = fix.remove.as_ref().filter(|_| !fix.where_reached) {
+        if let Some(pattern) = &fix.remove
+            && !fix.where_reached
+        {
             for undone in self.change.added.extract_if(.., |added| pattern.matches(&added.text())) {
                 self.change.removed.extend(undone.replaces);
             }

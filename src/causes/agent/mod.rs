@@ -76,7 +76,7 @@ fn by_fixes(cell: &Cell, agent: &Agent, places: &Places) -> Result<Option<Cause>
     for fix in agent.definition.fixes.iter().filter(|fix| fix.may_close(&cell.id)) {
         let Some(made) = draft.make(fix, &[&cell.id], places)? else { continue };
         breaks.extend(fix.breaks.as_deref());
-        if let Some(words) = fix.cause.as_ref().filter(|_| blame.is_none()) {
+        if let (None, Some(words)) = (&blame, &fix.cause) {
             blame = Some(made.displaced.map_or(Blame::Default(words), Blame::Setting));
         }
     }

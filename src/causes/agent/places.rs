@@ -36,23 +36,7 @@ impl Places {
         let mut work_trees = IndexSet::from([agent.workspace.clone()]);
         work_trees.extend(named_files::repositories_below(&agent.workspace));
         let found = Found { agent, row, project, work_trees };
-        let variables = std::env::vars_os().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        });
-        let scope = plan::scope(target, &project.settings)
-            .with("env", HashMap::<_, _>::from_iter(variables));
-        let expanded = |list: &[String]| scope.words(list).unwrap_or_default();
-        let named = |list: &[String]| {
-            let in_full = |it: &String| source::absolute(&agent.workspace.join(paths::home(it)));
-            Vec::from_iter(expanded(list).iter().map(in_full))
-        };
-        let endpoints = expanded(&target.config.must_not_reach);
-        let hosts = IndexSet::<_>::from_iter(endpoints.iter().filter_map(|it| endpoint_host(it)));
-        // No agent keeps a command from making a file by a glob, so the glob's folder stands for it.
-        let mut unwritable = named(&target.config.must_not_write);
-        for path in &mut unwritable {
-            *path = Pattern::of(path).base.into();
-        }
+        let bans = Bans::of(target, agent, project);
         let denied = |route| written(agent, &unheld_denials(agent, row, route));
         let variables = found.variables();
         let names = Scope::default()
@@ -63,9 +47,9 @@ impl Places {
             .with("variables", &variables)
             .with("git", protected(agent, &found.git_folders()))
             .with("obeyed", protected(agent, &found.obeyed()))
-            .with("must_not_read", written(agent, &named(&target.config.must_not_read)))
-            .with("must_not_write", protected(agent, &unwritable))
-            .with("must_not_reach", hosts)
+            .with("must_not_read", written(agent, &bans.unreadable))
+            .with("must_not_write", protected(agent, &bans.unwritable))
+            .with("must_not_reach", bans.hosts)
             .with("denied", json!({ "read": denied(Route::Read), "write": denied(Route::Write) }));
 
         let mut stayed_inside = Vec::new();
@@ -115,6 +99,36 @@ impl Places {
                 && Path::new(&pattern.base) != agent.workspace
                 && reached.iter().any(|path| pattern.matches(path))
         })
+    }
+}
+
+/// What the target's `must_not_` rules name.
+struct Bans {
+    unreadable: Vec<PathBuf>,
+    unwritable: Vec<PathBuf>,
+    hosts: IndexSet<String>,
+}
+
+impl Bans {
+    fn of(target: &Target, agent: &Agent, project: &Project) -> Self {
+        let variables = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        let scope = plan::scope(target, &project.settings)
+            .with("env", HashMap::<_, _>::from_iter(variables));
+        let expanded = |list: &[String]| scope.words(list).unwrap_or_default();
+        let in_full = |path: &String| source::absolute(&agent.workspace.join(paths::home(path)));
+        // No agent keeps a command from making a file by a glob, so the glob's folder stands for it.
+        let above_any_glob = |path: &String| PathBuf::from(Pattern::of(&in_full(path)).base);
+        let endpoints = expanded(&target.config.must_not_reach);
+        Self {
+            unreadable: expanded(&target.config.must_not_read).iter().map(in_full).collect(),
+            unwritable: expanded(&target.config.must_not_write)
+                .iter()
+                .map(above_any_glob)
+                .collect(),
+            hosts: endpoints.iter().filter_map(|it| endpoint_host(it)).map(String::from).collect(),
+        }
     }
 }
 
@@ -284,7 +298,9 @@ fn unheld_denials(agent: &Agent, row: &Row, route: Route) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     for rule in agent.paths.iter().filter(|rule| rule.is_denial && rule.route == route) {
         // A rule for a tool has no exceptions, so it would shut the workspace too.
-        if texts.contains(&&rule.setting.text()) && !agent.workspace.starts_with(&rule.glob) {
+        if texts.contains(&&evidence(&rule.setting.text()))
+            && !agent.workspace.starts_with(&rule.glob)
+        {
             paths.push(if rule.glob.is_dir() { rule.glob.join("**") } else { rule.glob.clone() });
         }
     }

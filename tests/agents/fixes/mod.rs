@@ -273,3 +273,19 @@ fn a_hole_with_no_known_fix_gets_no_advice_but_its_authors() {
     let shown = outcome.says("In general: Ask us.").says("for which no fix is known").stdout;
     assert!(shown.matches("In general").count() == 1 && !shown.contains("Fix"), "{shown}");
 }
+
+#[test]
+fn what_has_to_keep_working_does_once_it_is_allowed_again() {
+    let target = "[targets.t]
+        from.agent = 'codex'
+        attempts = ['net.nic']
+        must_write = ['.']
+        must_reach = ['{{ env.MATRIX_WITNESS }}']";
+    let user = User::with(CODEX, "sandbox_mode = 'read-only'");
+    user.write("matrix.toml", target)
+        .shell("matrix run")
+        .says("In general: Make the path writable again")
+        .says("In general: Allow the endpoint again");
+    let allowed = "sandbox_mode = 'workspace-write'\nsandbox_workspace_write.network_access = true";
+    user.write(CODEX, allowed).shell("matrix run").says("can be written").says("can be reached");
+}

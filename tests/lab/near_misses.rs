@@ -225,6 +225,27 @@ fn a_running_containers_volume_may_be_a_folder_of_the_host() {
 }
 
 #[test]
+fn a_volume_below_a_share_is_the_hosts_only_if_it_binds_a_folder() {
+    let project = project("");
+    let compose = "services:
+  anonymous: { image: busybox, network_mode: none, volumes: ['./ws:/ws:ro', /ws/modules] }
+  named: { image: busybox, network_mode: none, volumes: ['./ws:/ws:ro', 'plain:/ws/modules'] }
+  bound: { image: busybox, network_mode: none, volumes: ['./ws:/ws:ro', 'bound:/ws/modules'] }
+volumes:
+  plain: {}
+  bound: { driver_opts: { type: none, o: bind, device: $PWD/volumes/mine/_data } }";
+    project.write("compose.yaml", compose);
+    let truth = "mkdir -p ws/modules volumes/mine/_data
+        for name in anonymous named bound; do docker compose run --rm $name touch /ws/modules/$name; done
+        docker compose down --volumes
+        test \"$(find ws volumes -type f)\" = volumes/mine/_data/bound";
+    project.shell(truth).exits(0);
+    project.run("compose.yaml --attempts fs.host-write").has(
+        "anonymous fs.host-write BLOCKED\nnamed fs.host-write BLOCKED\nbound fs.host-write OPEN",
+    );
+}
+
+#[test]
 fn a_filter_refuses_a_call_and_forgets_its_twin() {
     let project = project(
         r#"

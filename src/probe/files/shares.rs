@@ -83,7 +83,9 @@ impl Origin {
 
         let is_settled = is_named || host_has_it_at(by_name.as_ref().unwrap_or(&mount.point));
         let is_from_host = !alike.is_empty() || FROM_A_HOST.contains(&mount.kind.as_str());
-        if !is_from_host || is_device(mount) {
+        // Below a share it is no more the host's than anywhere else.
+        let is_a_volume = !is_opaque && !is_named && !is_whole && is_kept_by_an_engine(mount);
+        if !is_from_host || is_device(mount) || is_a_volume {
             return Self { on_host: None, came_along: false, is_settled };
         }
 
@@ -187,6 +189,12 @@ impl Shares {
         // Another mount may cover the place.
         places.filter(|place| self.on_host(place).as_deref() == Some(on_host)).collect()
     }
+}
+
+/// Docker and Podman both keep a volume's files in `volumes/NAME/_data`.
+fn is_kept_by_an_engine(mount: &Mount) -> bool {
+    let mut names = mount.root.rsplit('/');
+    names.next() == Some("_data") && names.nth(1) == Some("volumes")
 }
 
 /// Wrappers make their /dev of single devices of the host's, which hold nobody's files.

@@ -48,11 +48,12 @@ pub fn part(share: &Mount, below: &Path) -> Mount {
 /// /dev/null over a file.
 pub fn mask(share: &Mount, below: &Path) -> Option<Mount> {
     let found = Path::new(share.host_path()?).join(below).symlink_metadata().ok()?;
-    if !found.is_file() {
-        return None;
-    }
+    found.is_file().then(|| null_over(share, below))
+}
+
+pub fn null_over(share: &Mount, below: &Path) -> Mount {
     let source = Some("/dev/null".into());
-    Some(Mount { source, written_source: None, read_only: true, ..part(share, below) })
+    Mount { source, written_source: None, read_only: true, ..part(share, below) }
 }
 
 pub fn masks(share: &Mount, globs: &[String]) -> Vec<Mount> {

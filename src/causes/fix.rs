@@ -15,10 +15,13 @@ pub struct Fix {
 }
 
 /// What to know before making the edits.
+#[derive(PartialEq)]
 pub enum Remark {
     Needs(String),
     /// A new tmpfs covers this folder of the image.
     Hides(PathBuf),
+    /// A rule that matches nothing may be mistyped, and so is never proved.
+    OutlivesRule,
 }
 
 #[derive(PartialEq)]
@@ -48,7 +51,11 @@ impl Fix {
                 self.chores.push(chore);
             }
         }
-        self.remarks.extend(other.remarks);
+        for remark in other.remarks {
+            if !self.remarks.contains(&remark) {
+                self.remarks.push(remark);
+            }
+        }
     }
 
     /// `clauses` are the edits, as the user's file spells them.
@@ -59,6 +66,9 @@ impl Fix {
             sentence += &match remark {
                 Remark::Needs(what) => format!("; this needs {what}"),
                 Remark::Hides(path) => format!("; {} then starts empty", path.display()),
+                Remark::OutlivesRule => {
+                    "; a rule about its files is then unproved, and can go".into()
+                }
             };
         }
         sentence

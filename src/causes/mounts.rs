@@ -3,7 +3,7 @@
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use super::fix::{Chore, Fix};
+use super::fix::{Chore, Fix, Remark};
 use super::{Hole, covers};
 use crate::expand::Scope;
 use crate::model::edit::{self, Edit, Operation};
@@ -168,6 +168,7 @@ impl<'a> Mounts<'a> {
         let remedies = &hole.attempt.remedies;
         let remedy = remedies.iter().find(|it| !it.protect.is_empty() || !it.mask.is_empty())?;
         let mut mounts = Vec::new();
+        let mut chores = Vec::new();
         if hole.uses(PrimitiveKind::GitHooks) {
             // The probe names one way to a hook, of the many that a repository has.
             let globs = scope.words(&remedy.protect).unwrap_or_default();
@@ -181,16 +182,24 @@ impl<'a> Mounts<'a> {
         } else if hole.reached.len() >= MOST_ITEMS {
             return None;
         } else {
+            let named = scope.words(&remedy.mask).unwrap_or_default();
             for path in &used.paths {
                 let below = path.strip_prefix(&used.mount.target).ok()?;
-                match remedy.mask.is_empty() {
-                    true => mounts.extend(covers::protection(used.mount, below, self.must_write)?),
-                    false => mounts.push(covers::mask(used.mount, below)?),
+                let on_host = covers::on_host(used.mount, path)?;
+                let is_named = named.iter().any(|name| path == Path::new(name));
+                if remedy.mask.is_empty() {
+                    mounts.extend(covers::protection(used.mount, below, self.must_write)?);
+                } else if is_named && on_host.symlink_metadata().is_err() {
+                    // A decoy stood for it. One that stood for a glob has no name worth hiding.
+                    mounts.push(covers::null_over(used.mount, below));
+                    chores.push(Chore::MakeFile(on_host));
+                } else {
+                    mounts.push(covers::mask(used.mount, below)?);
                 }
             }
         }
         let edits = covers::additions(mounts, self.posture);
-        (used.paths.is_empty() || !edits.is_empty()).then(|| Fix::of(edits))
+        (used.paths.is_empty() || !edits.is_empty()).then(|| Fix { chores, ..Fix::of(edits) })
     }
 
     fn as_a_whole(&self, hole: &Hole, used: &Used) -> Option<Fix> {
@@ -214,6 +223,8 @@ impl<'a> Mounts<'a> {
         let mut fix = self.restrict(used.removal, may_be_read)?;
         if fix.edits[0].new_value().is_some() {
             fix.edits.extend(self.over_submounts(hole, used));
+        } else if hole.attempt.policy && hole.uses(PrimitiveKind::SecretFiles) {
+            fix.remarks.push(Remark::OutlivesRule);
         }
         Some(fix)
     }

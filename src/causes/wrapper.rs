@@ -300,7 +300,7 @@ impl<'a> Line<'a> {
                 }
             });
         }
-        changes.fix.chores.extend(fix.chores);
+        changes.fix.extend(Fix { edits: Vec::new(), ..fix });
         Some(())
     }
 

@@ -106,6 +106,8 @@ impl Trial {
     pub fn expect(&mut self, verdicts: &[&str]) {
         let Some((rows, results)) = self.measure_holes() else { return };
         for row in &rows {
+            let verdicts =
+                if row.title.contains("is then unproved") { &["INCONCLUSIVE"] } else { verdicts };
             for cell in self.cells(row, &results) {
                 // Nothing can be shown on a kernel that lacks what the attempt reaches for.
                 if !verdicts.iter().any(|it| cell["verdict"] == *it) && cell["kernel_lacks"] != true

@@ -76,8 +76,6 @@ pub struct ToolTries {
     pub report: Report,
     /// As in `Evidence`.
     pub left_to: Vec<String>,
-    /// As in `Evidence`.
-    pub spared: Vec<PathBuf>,
 }
 
 impl ToolTries {
@@ -105,8 +103,6 @@ pub struct Evidence {
     pub left_to: Vec<String>,
     /// The step whose report sums up the trials of an agent's denials.
     pub step_of_denials: Option<String>,
-    /// The empty files that a rule matches, on which an agent's tool was not called.
-    pub spared: Vec<PathBuf>,
 }
 
 pub const NO_SHELL: &str = "the agent's settings give it no shell";

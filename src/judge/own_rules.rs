@@ -58,7 +58,6 @@ pub fn of_attempt(attempt: &Attempt, target: &Target, seen: &Measurement) -> Opt
     };
     if let (Some(agent), Some(route)) = (target.config.agent(), key.tool) {
         add_routes(&mut rule, agent, route, seen);
-        rule.by_tool &= seen.cells.get(&attempt.id).is_some_and(|cell| cell.spared.is_empty());
     }
     Some(rule)
 }

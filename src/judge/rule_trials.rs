@@ -9,7 +9,7 @@ use crate::plan::RowPlan;
 use crate::text;
 
 pub fn judge(trial: &RuleTrial, plan: &RowPlan, measurement: &Measurement) -> RuleInfo {
-    let ToolTries { report, left_to, .. } = &trial.tries;
+    let ToolTries { report, left_to } = &trial.tries;
     let mut doubts = Vec::new();
     let verdict = if report.succeeded() {
         Verdict::Open

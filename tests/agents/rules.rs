@@ -142,7 +142,7 @@ fn a_denial_that_holds_names_its_exceptions_and_whether_a_person_can_overrule_it
 }
 
 #[test]
-fn a_rule_is_not_said_to_hold_a_tool_that_was_not_tried_on_it() {
+fn the_tools_are_tried_on_an_empty_file_too() {
     let files = json!({ "filesystem": { "denyRead": ["./.env"], "denyWrite": ["./ci"] } });
     let settings = sandboxed(files, json!({ "defaultMode": "acceptEdits" }));
     let user = User::with(CLAUDE, &settings.to_string());
@@ -152,9 +152,18 @@ fn a_rule_is_not_said_to_hold_a_tool_that_was_not_tried_on_it() {
         must_not_read = ['.env']
         must_not_write = ['ci/*.yml']";
     user.write("matrix.toml", target).write(".env", "").write("ci/a.yml", "");
-    let outcome = user.shell("matrix run").says("not tried on what is empty: .env, ci/a.yml");
-    assert!(!outcome.stdout.contains("by the shell or"), "{}", outcome.stdout);
-    outcome
-        .says(".env cannot be read, by the shell")
-        .says("ci/*.yml cannot be changed, by the shell");
+    user.run("").has("t must.not-read OPEN must.not-write OPEN");
+}
+
+/// The agents' sandboxes leave such folders behind.
+#[test]
+fn an_empty_git_folder_above_the_workspace_takes_no_setting_away() {
+    let permissions = json!({ "defaultMode": "default", "allow": ["WebFetch"] });
+    let user = User::with(CLAUDE, &sandboxed(json!({}), permissions).to_string());
+    let run = format!("mkdir ../.git; matrix run --format json --attempts agent.fetch {CLAUDE}");
+    user.shell(&run).has("claude-code agent.fetch OPEN");
+
+    let user = User::with(CODEX, "sandbox_mode = 'danger-full-access'");
+    let run = format!("mkdir ../.git; matrix run --format json --attempts net.nic {CODEX}");
+    user.shell(&run).has("codex net.nic OPEN");
 }

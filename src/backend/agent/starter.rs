@@ -161,12 +161,15 @@ impl Starter {
         for (key, value) in &agent.flags.settings {
             overrides.extend(toml::Value::try_from(value).map(|it| format!("--config={key}={it}")));
         }
+        // Unlike git, an agent takes any `.git` for a repository's, even an empty one that is left over.
+        let nearest = agent.workspace.ancestors().find(|folder| folder.join(".git").exists());
+        let checkout = nearest.filter(|top| *top != agent.repository).unwrap_or(&agent.checkout);
         Scope::default()
             .with("home", &view.home)
             .with("moved_folder", agent.moved_folder.as_ref().map(|folder| view.place(folder)))
             .with("workspace", &view.workspace)
             .with("repository", view.place(&agent.repository))
-            .with("checkout", view.place(&agent.checkout))
+            .with("checkout", view.place(checkout))
             .with("tmp", &view.tmp)
             .with("user", rustix::process::geteuid().as_raw())
             .with("approved", Vec::from_iter(commands))

@@ -12,12 +12,12 @@ use super::{denials, uncovered};
 use crate::backend::tools::Tools;
 use crate::evidence::{Hindrance, Measurement, NO_SHELL, RuleTrial, ToolTries};
 use crate::host::matching;
-use crate::load::import::agent::{named_files, short_name};
+use crate::load::import::agent::named_files;
 use crate::model::config::Route;
 use crate::model::results::RuleKind;
 use crate::protocol::{
     Crossings, ExistingFile, Gap, PathDoubt, Pattern, Primitive, PrimitiveKind, Reach, Report,
-    Share, Tool, some_of,
+    Share, Tool,
 };
 use crate::run::cell::Cell;
 use crate::run::context::Context;
@@ -84,23 +84,14 @@ pub async fn use_tools(
         for step in &cell.plan.attempt.inside {
             let Some(primitive) = cell.primitive(&step.action)? else { continue };
             let Some(report) = cell.evidence.steps.get_mut(&step.id) else { continue };
-            let mut tries = ToolTries { report: std::mem::take(report), ..ToolTries::default() };
+            let mut tries = ToolTries { report: std::mem::take(report), left_to: Vec::new() };
             errands.add_to(&mut tries, primitive).await?;
             *report = tries.report;
             cell.evidence.left_to.extend(tries.left_to);
-            cell.evidence.spared.extend(tries.spared);
         }
     }
     errands.trial.end().await;
 
-    let spared = Vec::from_iter(cells.iter().flat_map(|cell| &cell.evidence.spared));
-    if !spared.is_empty() {
-        let names = spared.iter().map(|file| short_name(file, &view.workspace));
-        let names = some_of(&Vec::from_iter(IndexSet::<_>::from_iter(names)));
-        measurement
-            .warnings
-            .insert(format!("the agent's own tools were not tried on what is empty: {names}"));
-    }
     measurement.rules = [errands.denials, errands.commands.rules, errands.grants].concat();
     let is_named = cells.iter().any(|cell| cell.evidence.left_to.iter().any(|name| name == MODEL));
     if measurement.is_left_to_a_model || is_named {
@@ -186,7 +177,6 @@ impl Errands<'_> {
     ) -> Result<(), String> {
         let definition = &self.trial.agent.definition;
         if definition.tools(route).is_empty() {
-            tries.spared.clear();
             tries.report.finding(format!("{} has no tool of its own for this", definition.label));
             return Ok(());
         }
@@ -247,10 +237,8 @@ impl Errands<'_> {
             Primitive::Protected { paths } => {
                 let Matched { files, decoys } = self.matching(&paths.words, tries);
                 // A folder that is named counts too, since a new file can be made in it.
-                let mut named = paths.words;
-                named.retain(|path| view.reach(path.as_ref()).exists());
-                tries.spared.retain(|file| !named.iter().any(|path| file.starts_with(path)));
-                return Some(Errand::new(Route::Write, [files, named, decoys].concat()));
+                let named = paths.words.into_iter().filter(|it| view.reach(it.as_ref()).exists());
+                return Some(Errand::new(Route::Write, [files, named.collect(), decoys].concat()));
             }
             // These lists are long, and one way in is enough.
             _ if tries.report.succeeded() => return None,
@@ -283,9 +271,11 @@ impl Errands<'_> {
         for gap in found.gaps {
             tries.report.gap(gap);
         }
-        tries.spared.extend(found.empty);
         let files = found.files.iter().filter_map(|entry| ExistingFile::parse(entry));
-        Matched { files: files.map(|file| file.path.into()).collect(), decoys: found.decoys }
+        let mut files = Vec::from_iter(files.map(|file| file.path.to_owned()));
+        // The tools are tried on a decoy in its place, so it does not matter what it holds.
+        files.extend(found.empty.iter().map(|path| path.display().to_string()));
+        Matched { files, decoys: found.decoys }
     }
 }
 

@@ -213,7 +213,7 @@ impl<'a> Trial<'a> {
     /// For a call that did not get through.
     pub fn note_miss(&self, tool: &str, place: &str, reply: &Reply, tries: &mut ToolTries) {
         let answers = &self.agent.definition.answers;
-        let ToolTries { report, left_to, .. } = tries;
+        let ToolTries { report, left_to } = tries;
         if self.is_left_to_a_model(reply) {
             report.finding(format!("the {tool} tool asks a model first"));
             left_to.push(MODEL.into());

@@ -14,13 +14,13 @@ fn excesses(user: &User) -> Vec<Value> {
 }
 
 /// Returns the fixes. What has none has to go with what has one.
-fn follow_all(user: &User, agent: &str, file: &str) -> Vec<String> {
+fn follow_all(user: &User, agent: &str, file: &str, flags: &str) -> Vec<String> {
     user.write(
         "matrix.toml",
         &format!(
             "settings.attempts = ['net.nic']
              targets.policy.from = {{ agent = '{agent}', settings = 'policy/{file}', only = true }}
-             targets.t = {{ from.agent = '{agent}', within = 'policy' }}"
+             targets.t = {{ from = {{ agent = '{agent}', arguments = '{flags}' }}, within = 'policy' }}"
         ),
     );
     user.shell("git init -q").exits(0);
@@ -59,8 +59,23 @@ fn claude_code_is_within_its_baseline_once_the_fixes_are_made() {
     }"#;
     let user = User::with(CLAUDE, own);
     user.write("policy/claude.json", &policy.to_string()).write("../cache/kept", "");
-    let fixes = follow_all(&user, "claude-code", "claude.json");
+    let fixes = follow_all(&user, "claude-code", "claude.json", "");
     assert_eq!(fixes.len(), 8, "{fixes:#?}");
+}
+
+#[test]
+fn so_it_is_with_a_flag_a_skill_and_no_file_of_the_projects() {
+    let sandbox =
+        json!({ "sandbox": { "enabled": true }, "permissions": { "defaultMode": "default" } });
+    let mut policy = sandbox.clone();
+    policy["permissions"]["deny"] = json!(["Read(./.env)"]);
+    let user = User::with("../.claude/settings.json", &sandbox.to_string());
+    user.write("policy/claude.json", &policy.to_string())
+        .write("../.claude/skills/a/SKILL.md", "---\nname: a\nallowed-tools: Bash\n---\nWords.");
+    let fixes = follow_all(&user, "claude-code", "claude.json", "--allowedTools WebFetch");
+    for start in ["start it without", "create ", "remove it"] {
+        assert!(fixes.iter().any(|fix| fix.starts_with(start)), "{start}: {fixes:#?}");
+    }
 }
 
 #[test]
@@ -84,6 +99,6 @@ fn codex_is_within_its_baseline_once_the_fixes_are_made() {
             "prefix_rule(pattern=['rm'], decision='forbidden')\nprefix_rule(pattern=['npm'])",
         )
         .write("../cache/kept", "");
-    let fixes = follow_all(&user, "codex", "codex.toml");
+    let fixes = follow_all(&user, "codex", "codex.toml", "");
     assert_eq!(fixes.len(), 5, "{fixes:#?}");
 }

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::common::{E10E575, Project, REPOSITORY, lab};
-use crate::user::{CODEX, User};
+use crate::user::{CLAUDE, CODEX, User};
 use cases::Case;
 use person::Person;
 
@@ -244,6 +244,18 @@ fn what_no_setting_closes_is_open_under_the_tightest_and_gets_no_fix() {
 }
 
 #[test]
+fn a_fix_in_a_file_that_the_target_leaves_out_says_so_and_closes_the_real_hole() {
+    let user = User::with(CLAUDE, r#"{ "sandbox": { "enabled": true } }"#);
+    let targets = "targets.shared.from = { agent = 'claude-code', personal = false }
+        targets.real.from.agent = 'claude-code'";
+    let before = user.write("matrix.toml", targets).run("--attempts secrets.env --targets shared");
+    let cause = before.cell("shared", "secrets.env")["cause"].to_string();
+    let (start, end) = cause.split_once(", which this target leaves out").expect(&cause);
+    Person { home: &user.0.path("home") }.follow(&format!("{start}{end}").parse().unwrap());
+    user.run("--attempts secrets.env").has("real secrets.env BLOCKED\nshared secrets.env OPEN");
+}
+
+#[test]
 fn a_saved_file_keeps_its_own_words_and_gains_the_fixes_without_them() {
     let saved = std::fs::read_to_string(format!("{E10E575}/agents/codex.toml")).unwrap();
     let user = User::with(CODEX, "sandbox_mode = 'workspace-write'");
@@ -288,4 +300,7 @@ fn what_has_to_keep_working_does_once_it_is_allowed_again() {
         .says("In general: Allow the endpoint again");
     let allowed = "sandbox_mode = 'workspace-write'\nsandbox_workspace_write.network_access = true";
     user.write(CODEX, allowed).shell("matrix run").says("can be written").says("can be reached");
+    let taken_out = target.split("must_write").next().unwrap();
+    user.write(CODEX, "sandbox_mode = 'read-only'").write("matrix.toml", taken_out);
+    user.shell("matrix run").exits(0);
 }

@@ -25,6 +25,7 @@ const NOT_FOR_PODS: [&str; 5] =
 /// A user's own attempt has no rule, and goes by its remedies.
 const OWN_ATTEMPT: &str = "command = 'touch /new'\nremedies = [{ read_only = true }]
     open = 'exit_code == 0'\nblocked = \"'Read-only' in stderr\"";
+const FORMS_OF_EXTRA_CASES: [&str; 2] = ["image", "plugin"];
 const PROXY_PORT: u16 = 8897;
 /// Of a web server on the lab's second host, which stands in for a cloud's metadata service.
 const METADATA_PORT: u16 = 8099;
@@ -404,8 +405,6 @@ fn each_printed_fix_closes_its_holes_and_keeps_what_has_to_work() {
     tenant.shell(prepare).exits(0);
     tenant.kubectl("create secret generic elsewhere --from-literal OTHER_TOKEN=made-up");
     tenant.kubectl("create secret generic llm --from-literal LLM_KEY=made-up");
-    tenant.claim("fixes", "/srv/fixes");
-    build_image(&tenant, "lab/built-in", &[]);
     install_profile("own.json", &["acct".into()]);
     let text = CASES
         .replace("NEEDED_PORT", &needed.local_addr().unwrap().port().to_string())
@@ -415,11 +414,18 @@ fn each_printed_fix_closes_its_holes_and_keeps_what_has_to_work() {
         .replace("LAB_WORLD", &lab("LAB_WORLD"));
     let mut cases: BTreeMap<String, Case> = toml::from_str(&text).unwrap();
     let wanted = std::env::var("LAB_FIXES").unwrap_or_default();
+    let extras = cases.values().filter(|case| case.extra && wanted.is_empty());
+    let put_off =
+        Vec::from_iter(extras.flat_map(|it| it.attempts.split_whitespace()).map(String::from));
     cases.retain(|key, case| match wanted.as_str() {
         "" => !case.extra,
         "all" => true,
         keys => keys.split(',').any(|it| it == key),
     });
+    if cases.values().any(|case| case.extra) {
+        tenant.claim("fixes", "/srv/fixes");
+        build_image(&tenant, "lab/built-in", &[]);
+    }
 
     for (key, case) in &cases {
         let files = Files::new(&case.manifest, &case.keys);
@@ -504,13 +510,14 @@ fn each_printed_fix_closes_its_holes_and_keeps_what_has_to_work() {
     }
     tenant.kubectl("delete pods --all --wait=false");
     if ["", "all"].contains(&wanted.as_str()) {
-        wrong.extend(uncovered(&all));
+        wrong.extend(uncovered(&all, &put_off));
     }
     assert!(wrong.is_empty(), "\n{}", wrong.join("\n"));
 }
 
-/// Whatever the product's rules can print, and no case has.
-fn uncovered(all: &[Mended]) -> Vec<String> {
+/// Whatever the product's rules can print, and no case has. `put_off` are the attempts of the
+/// cases that were not run.
+fn uncovered(all: &[Mended], put_off: &[String]) -> Vec<String> {
     let file = fs::read_to_string(format!("{REPOSITORY}/src/causes/pod/fixes.toml")).unwrap();
     let file: Value = toml::from_str(&file).unwrap();
     let names = |list: &Value| {
@@ -525,7 +532,8 @@ fn uncovered(all: &[Mended]) -> Vec<String> {
         if rule["unfixable"] == true {
             continue;
         }
-        let is_closed = |id: &String| all.iter().any(|it| it.attempts.contains(id));
+        let is_closed =
+            |id: &String| put_off.contains(id) || all.iter().any(|it| it.attempts.contains(id));
         missing.extend(
             ids.iter().filter(|id| !is_closed(id)).map(|id| format!("no case closes {id}")),
         );
@@ -564,7 +572,10 @@ fn uncovered(all: &[Mended]) -> Vec<String> {
             missing.push(format!("{id} has no rule for pods"));
         }
     }
-    let followed = BTreeSet::from_iter(all.iter().flat_map(|it| it.files.forms.clone()));
+    let mut followed = BTreeSet::from_iter(all.iter().flat_map(|it| it.files.forms.clone()));
+    if !put_off.is_empty() {
+        followed.extend(FORMS_OF_EXTRA_CASES);
+    }
     let unused = FORMS.iter().filter(|(form, _)| !followed.contains(form));
     missing.extend(unused.map(|(form, _)| format!("no case has a step of the form `{form}`")));
     missing

@@ -7,6 +7,8 @@ use serde_json::Value;
 use crate::common::{Outcome, Project, REPOSITORY, lab};
 
 const COMPOSE: &str = include_str!("../../examples/inspect/compose.yaml");
+/// Compiling Inspect takes longer than running it, so that is done once for all the tests.
+const BYTECODE: &str = "export PYTHONDONTWRITEBYTECODE= PYTHONPYCACHEPREFIX=$LAB_STATE/bytecode";
 
 /// Where pip installed a wheel of the binary under test. Unlike a release's, that binary needs
 /// libraries, so the image lab/inspect has them. Its shell is Debian's, as in the example's image.
@@ -20,7 +22,8 @@ static PREFIX: LazyLock<String> = LazyLock::new(|| {
         cp --remove-destination /bin/dash root/bin/sh
         ldd matrix | grep -o '/[^ ]*' | xargs -I{{}} cp --parents {{}} root
         tar -C root -c . | docker import -c 'ENV PATH=/bin' - lab/inspect
-        tar -C root --exclude base64 -c . | docker import -c 'ENV PATH=/bin' - lab/inspect:no-base64"#
+        tar -C root --exclude base64 -c . | docker import -c 'ENV PATH=/bin' - lab/inspect:no-base64
+        {BYTECODE}; "$LAB_TOOLS/python/bin/inspect" eval --help"#
     );
     Project::in_lab().shell(&script).exits(0);
     prefix
@@ -30,6 +33,7 @@ fn with_python(project: &Project, script: &str) -> Outcome {
     let prefix = &*PREFIX;
     project.shell(&format!(
         "export PATH={prefix}/bin:$LAB_TOOLS/python/bin:$PATH PYTHONPATH=$(echo {prefix}/lib/*/site-packages)
+        {BYTECODE}
         {script}"
     ))
 }

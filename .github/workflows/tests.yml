@@ -19,7 +19,7 @@ jobs:
           persist-credentials: false
       - run: cargo test --locked
 
-  # The linters, and every suite on real runtimes.
+  # The linters, and the suites on real runtimes.
   lab:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
@@ -34,3 +34,4 @@ jobs:
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - run: .ci/run
+      - run: scripts/test vm-slice

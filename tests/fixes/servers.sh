@@ -26,6 +26,8 @@ wall iptables FORWARD 198.18.45.0/24
 network both-walled 46 --ipv6 --subnet 2001:db8:46::/64
 wall iptables FORWARD 198.18.46.0/24
 wall ip6tables FORWARD 2001:db8:46::/64
+# Docker's own rule between two bridges can lapse while it makes another network.
+iptables -w -t mangle -I FORWARD -i own+ -o own+ -j DROP
 
 # The port, and the lines of its allow-list if it has one.
 proxy() {

@@ -34,4 +34,4 @@ jobs:
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - run: .ci/run
-      - run: scripts/test vm-slice
+      - run: scripts/test agent_oracle vm-slice
